@@ -41,7 +41,7 @@ const AGENTS = {
 };
 
 const [name, calls] = process.argv.slice(2);
-const seen = await startModel(PORT, JSON.parse(calls));
+const seen = await startModel(PORT, () => ({ calls: JSON.parse(calls) }));
 const agent = spawn(`${import.meta.dirname}/node_modules/.bin/${name}`, AGENTS[name].args, {
   env: { ...process.env, ...AGENTS[name].env },
   stdio: ["ignore", process.stderr, process.stderr],

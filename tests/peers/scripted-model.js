@@ -1,16 +1,24 @@
 // A model that makes the given tool calls, one a turn, and records what its client tells it.
 // It speaks just enough of Anthropic's Messages API and of OpenAI's Responses API.
 
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
-export async function startModel(port, calls) {
+// `script` is given the request, and gives the `calls` to make and the `answer` after them, or a `refusal`.
+export async function startModel(port, script) {
   const seen = { tools: [], results: [] };
   const server = createServer(async (request, response) => {
     const api = { "/v1/messages": messages, "/v1/responses": responses }[request.url.split("?")[0]];
     if (request.method !== "POST" || !api) return response.writeHead(404).end();
-    const events = api(await json(request), calls, seen);
+    const body = await json(request);
+    const { calls = [], answer = "done", refusal } = script(body);
+    if (refusal) {
+      response.writeHead(refusal.status, { "content-type": "application/json", ...refusal.headers });
+      return response.end(JSON.stringify({ type: "error", error: refusal.error }));
+    }
+    const events = api(body, calls, answer, seen);
     response.writeHead(200, { "content-type": "text/event-stream" });
     response.end(events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""));
   });
@@ -19,7 +27,7 @@ export async function startModel(port, calls) {
   return seen;
 }
 
-function messages(request, calls, seen) {
+function messages(request, calls, answer, seen) {
   let call;
   // A request with no tools is a side errand, such as naming the session.
   if (request.tools?.length) {
@@ -38,10 +46,10 @@ function messages(request, calls, seen) {
       ]
     : [
         { type: "text", text: "" },
-        { type: "text_delta", text: "done" },
+        { type: "text_delta", text: answer },
       ];
   const usage = { input_tokens: 1, output_tokens: 1 };
-  const message = { id: `msg_${turn}`, type: "message", role: "assistant", model: request.model, content: [], usage };
+  const message = { id: `msg_${randomUUID()}`, type: "message", role: "assistant", model: request.model, content: [], usage };
   return [
     { type: "message_start", message },
     { type: "content_block_start", index: 0, content_block },
@@ -52,7 +60,7 @@ function messages(request, calls, seen) {
   ];
 }
 
-function responses(request, calls, seen) {
+function responses(request, calls, answer, seen) {
   // Codex groups a server's tools in a namespace. Here they are named as Claude Code names them.
   const tools = request.tools.flatMap((tool) =>
     tool.type === "namespace"
@@ -70,7 +78,7 @@ function responses(request, calls, seen) {
         ...(new Map(tools).get(call.name) ?? { name: call.name }),
         arguments: JSON.stringify(call.arguments),
       }
-    : { type: "message", role: "assistant", content: [{ type: "output_text", text: "done" }] };
+    : { type: "message", role: "assistant", content: [{ type: "output_text", text: answer }] };
   return [
     { type: "response.output_item.done", item },
     { type: "response.completed", response: { id: `resp_${turn}` } },
