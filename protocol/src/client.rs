@@ -75,6 +75,11 @@ impl Client {
         self.wait_for(|state| matches!(state, State::Closed(..))).await;
     }
 
+    /// Ends the connection, for all its clones.
+    pub fn close(&self) {
+        self.0.channel.close();
+    }
+
     pub fn is_closed(&self) -> bool {
         matches!(*self.0.state.borrow(), State::Closed(..))
     }

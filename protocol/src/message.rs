@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Bytes, Context, Fault, Reply, Request, Scope};
 use crate::boot::Boot;
-use crate::call::{Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire};
+use crate::call::{
+    Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire, WorkerEvent,
+};
 use crate::network::{Endpoint, Traffic};
 use crate::secret::Secret;
 use crate::vault::{Bound, Head, SealedFields, Sealing, Source, Unlocked, WrappedKeys};
@@ -131,6 +133,7 @@ pub enum Message {
         bytes: Vec<u8>,
     },
     Traffic(Box<Traffic>),
+    Worker(Box<WorkerEvent>),
     /// No rule covers this host, and the profile says to ask the owner.
     MayConnect(Endpoint),
     Finished(Box<Outcome>),

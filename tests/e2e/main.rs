@@ -23,3 +23,4 @@ mod store;
 mod tools;
 mod tree;
 mod vault;
+mod workers;

@@ -10,6 +10,7 @@ mod runner;
 mod survey;
 mod sys;
 mod view;
+mod workers;
 
 pub use self::jail::private_home::PrivateHome;
 pub use self::jail::trust::certificates_in;

@@ -11,17 +11,43 @@ use super::exchange::Exchange;
 type Controlled = Result<JobWith<Warning>, Fault>;
 
 pub async fn submit(mut exchange: Exchange, mut submit: JobSubmit) -> Result<Job, Fault> {
-    let name = HeaderName::from_static("idempotency-key");
-    if exchange.head.headers.contains_key(&name) {
-        let key = admission::only(&exchange.head.headers, name).map(str::to_owned);
-        if key.is_none() || submit.idempotency_key.is_some() && submit.idempotency_key != key {
-            return Err(exchange
-                .refuse(Code::InvalidRequest.because("give one idempotency key, in ASCII"))
-                .await);
-        }
-        submit.idempotency_key = key;
-    }
+    submit.idempotency_key = idempotency_key(&mut exchange, submit.idempotency_key).await?;
     exchange.ask(submit, &[]).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FollowUp {
+    id: Reference,
+    /// What the worker is to do next.
+    message: String,
+    /// The same key with the same text sends nothing again.
+    idempotency_key: Option<String>,
+}
+
+pub async fn message(mut exchange: Exchange, body: FollowUp) -> Result<Job, Fault> {
+    let idempotency_key = idempotency_key(&mut exchange, body.idempotency_key).await?;
+    let control = JobControl {
+        message: Some(body.message),
+        idempotency_key,
+        ..JobControl::of(body.id, JobAction::Message)
+    };
+    exchange.ask(control, &[]).await.map(|(job, _)| job)
+}
+
+/// From the header or the body, which must agree.
+async fn idempotency_key(exchange: &mut Exchange, in_body: Option<String>) -> Result<Option<String>, Fault> {
+    let name = HeaderName::from_static("idempotency-key");
+    if !exchange.head.headers.contains_key(&name) {
+        return Ok(in_body);
+    }
+    let key = admission::only(&exchange.head.headers, name).map(str::to_owned);
+    if key.is_none() || in_body.is_some() && in_body != key {
+        return Err(exchange
+            .refuse(Code::InvalidRequest.because("give one idempotency key, in ASCII"))
+            .await);
+    }
+    Ok(key)
 }
 
 pub async fn get(mut exchange: Exchange, get: JobGet) -> Result<JobWith<JobContent>, Fault> {
@@ -51,7 +77,7 @@ pub async fn retry(exchange: Exchange, job: OneJob) -> Controlled {
 }
 
 async fn control(mut exchange: Exchange, OneJob { id }: OneJob, action: JobAction) -> Controlled {
-    exchange.ask(JobControl { id, action, outcome: None, note: None }, &[]).await.map(JobWith::from)
+    exchange.ask(JobControl::of(id, action), &[]).await.map(JobWith::from)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,6 +94,6 @@ pub async fn reconcile(
     mut exchange: Exchange,
     Reconcile { id, outcome, note }: Reconcile,
 ) -> Result<Job, Fault> {
-    let control = JobControl { id, action: JobAction::Reconcile, outcome: Some(outcome), note };
+    let control = JobControl { outcome: Some(outcome), note, ..JobControl::of(id, JobAction::Reconcile) };
     exchange.ask(control, &[]).await.map(|(job, _)| job)
 }

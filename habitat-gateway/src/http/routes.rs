@@ -55,6 +55,7 @@ pub fn all() -> Vec<Route> {
             jobs::pause,
             "Stop a job's processes, or keep it from starting",
         ),
+        handled(WRITE, "jobs/message", Scope::Control, jobs::message, "Go on with a worker's conversation"),
         handled(WRITE, "jobs/resume", Scope::Control, jobs::resume, "Let a paused job go on"),
         handled(WRITE, "jobs/cancel", Scope::Control, jobs::cancel, "End a job"),
         handled(WRITE, "jobs/retry", Scope::Control, jobs::retry, "Run a job again; its effects may repeat"),

@@ -11,6 +11,7 @@ use rmcp::ServiceExt;
 use rmcp::model::Extensions;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
 
 use super::server::{Link, Server};
@@ -19,10 +20,20 @@ use super::server::{Link, Server};
 pub type Connect =
     Arc<dyn Fn() -> Pin<Box<dyn Future<Output = anyhow::Result<Client>> + Send>> + Send + Sync>;
 
-/// `anima mcp`: serves stdin and stdout, as one conversation, until stdin ends.
+/// `anima mcp`.
 pub async fn serve_stdio(connect: Connect, caller: Caller) -> anyhow::Result<()> {
     let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
-    let transport = AsyncRwTransport::new_server(stdin, stdout).with_max_line_length(REQUEST_BODY_BYTES);
+    serve_streams(stdin, stdout, connect, caller).await
+}
+
+/// Serves one client as one conversation, until its input ends.
+pub async fn serve_streams(
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+    connect: Connect,
+    caller: Caller,
+) -> anyhow::Result<()> {
+    let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(REQUEST_BODY_BYTES);
     match Server(OneConversation { connect, caller, state: Mutex::default() }).serve(transport).await {
         Ok(server) => drop(server.waiting().await?),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
@@ -43,6 +54,13 @@ struct OneConversation {
 struct State {
     warden: Option<Client>,
     conversation_id: Option<String>,
+}
+
+impl Drop for State {
+    /// The conversation ends with the connection, also in a process that goes on.
+    fn drop(&mut self) {
+        self.warden.iter().for_each(Client::close);
+    }
 }
 
 impl OneConversation {

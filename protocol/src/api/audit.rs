@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Json, Time};
+use crate::call::ToolStatus;
 use crate::network::Traffic;
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -99,10 +100,23 @@ pub struct AuditDetail {
     pub stderr: String,
     /// A later page may repeat a `number`, and then has its final state.
     pub network: Vec<Traffic>,
+    /// Those of a worker. A later page may repeat a `number`, and then has its output.
+    pub tool_calls: Vec<WorkerToolCall>,
     /// Set while more output follows.
     pub next_after: Option<i64>,
     /// `audit.keep_days` has removed its input and output.
     pub pruned: bool,
+}
+
+/// A worker's call of one of its own tools, as the worker has told it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WorkerToolCall {
+    /// From 1, in the order that they began.
+    pub number: u32,
+    pub name: String,
+    pub status: ToolStatus,
+    pub input: Json,
+    pub output: Json,
 }
 
 #[derive(Serialize, Deserialize)]

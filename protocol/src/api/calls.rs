@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Json;
-use crate::call::{Denial, HeldBack, JailKind, Wiring};
+use crate::call::{Denial, HeldBack, JailKind, Program, Wiring};
 use crate::network::{Endpoint, Published};
 use crate::tools::{SecretUse, ToolCall};
 
@@ -71,9 +71,11 @@ pub struct CloseConversation {
 }
 
 /// `anima run`. Its three descriptors are the caller's ends of the command's stdin, stdout and stderr.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Run {
     pub argv: Vec<OsString>,
+    /// For `anima agent`. `argv` then holds only further arguments of this program.
+    pub agent: Option<(Program, AgentTools)>,
     pub workdir: PathBuf,
     pub profile: Option<String>,
     /// An `id` of the form `tag:T` stands for every item with that tag.
@@ -86,6 +88,13 @@ pub struct Run {
     pub publish: Vec<Published>,
     pub timeout_ms: Option<u64>,
     pub wiring: Wiring,
+}
+
+/// What an agent program starts, in its jail, to reach Habitat's tools over MCP.
+#[derive(Serialize, Deserialize)]
+pub struct AgentTools {
+    pub command: PathBuf,
+    pub arguments: Vec<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Reference, Time};
+use super::{Json, Reference, Time, WorkerToolCall};
+use crate::call::WorkerFailure;
 use crate::tools::SecretUse;
 
 #[derive(
@@ -12,6 +13,7 @@ use crate::tools::SecretUse;
     Debug,
     PartialEq,
     Serialize,
+    Default,
     Deserialize,
     JsonSchema,
     strum::Display,
@@ -23,6 +25,7 @@ use crate::tools::SecretUse;
 #[strum(serialize_all = "snake_case")]
 #[schemars(inline)]
 pub enum JobStatus {
+    #[default]
     Queued,
     Running,
     Paused,
@@ -42,7 +45,7 @@ impl JobStatus {
 
 /// A job, without what it was given and what it printed.
 // Its JSON is also a stored format: a new member needs a default.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
     pub id: i64,
     pub status: JobStatus,
@@ -55,6 +58,17 @@ pub struct Job {
     pub updated_at: Time,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
+    /// Counts its changes.
+    #[serde(default)]
+    pub revision: i64,
+    /// How many follow-up messages it has been sent.
+    #[serde(default)]
+    pub message_count: u32,
+    /// Which of them its newest or next attempt is about. 0 is what was submitted.
+    #[serde(default)]
+    pub message: u32,
+    /// The worker's own id of its conversation.
+    pub conversation: Option<String>,
 }
 
 /// One run of a job.
@@ -68,6 +82,11 @@ pub struct Attempt {
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub exit_code: Option<i32>,
+    /// Why a worker that is an agent has failed, if the cause is one of these.
+    pub failure: Option<WorkerFailure>,
+    /// The follow-up message that it was about. 0 is what was submitted.
+    #[serde(default)]
+    pub message: u32,
     /// What an interrupted attempt was later found to have come to.
     pub finding: Option<Finding>,
 }
@@ -143,8 +162,12 @@ pub struct JobGet {
 pub struct JobContent {
     /// What was submitted, masked.
     pub input: Json,
-    /// How the attempt ended.
+    /// Its follow-up messages, masked.
+    pub messages: Vec<String>,
+    /// How the attempt ended. An agent's last words are in `answer`.
     pub result: Json,
+    /// Without their inputs and outputs, which the attempt's audit record has.
+    pub tool_calls: Vec<WorkerToolCall>,
     /// Stdout and stderr in the order that they came, masked, from `offset`.
     pub output: String,
     pub offset: u64,
@@ -179,6 +202,16 @@ pub struct JobControl {
     pub outcome: Option<Conclusion>,
     /// For reconcile: how that is known.
     pub note: Option<String>,
+    /// For message: what the worker is to do next.
+    pub message: Option<String>,
+    /// For message: the same key with the same text sends nothing again.
+    pub idempotency_key: Option<String>,
+}
+
+impl JobControl {
+    pub fn of(id: Reference, action: JobAction) -> Self {
+        Self { id, action, outcome: None, note: None, message: None, idempotency_key: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -190,6 +223,7 @@ pub enum JobAction {
     Cancel,
     Retry,
     Reconcile,
+    Message,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

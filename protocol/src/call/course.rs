@@ -72,6 +72,8 @@ pub enum Stop {
     Processes,
     Tmp,
     Output,
+    /// A worker has had its `max_turns`.
+    Turns,
     /// Its caller asked, or went away.
     Caller,
     Shutdown,

@@ -4,5 +4,6 @@ mod course;
 mod outcome;
 mod plan;
 mod wires;
+mod worker;
 
-pub use self::{course::*, outcome::*, plan::*, wires::*};
+pub use self::{course::*, outcome::*, plan::*, wires::*, worker::*};

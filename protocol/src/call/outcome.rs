@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, JailKind, Stop};
+use super::{Digest, JailKind, Stop, WorkerEnd};
 use crate::api::{Explanation, Json};
 
 #[derive(Serialize, Deserialize)]
@@ -17,11 +17,12 @@ pub struct Outcome {
     pub swept: Option<Swept>,
     /// Bytes that the caller got or sent, past what the audit keeps.
     pub unrecorded: u64,
+    pub worker: Option<WorkerEnd>,
 }
 
 impl Outcome {
     pub fn of(end: End) -> Self {
-        Self { end, stop: None, jail: None, denials: Vec::new(), swept: None, unrecorded: 0 }
+        Self { end, stop: None, jail: None, denials: Vec::new(), swept: None, unrecorded: 0, worker: None }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{Digest, Worker};
 use crate::api::{Delivery, Json};
 use crate::network::{Endpoint, Network, Proxies};
 use crate::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
@@ -79,6 +79,8 @@ pub struct JailPlan {
     pub network: Network,
     /// Content that this workspace has held before, or that the owner accepted.
     pub known: Vec<Digest>,
+    /// Set if the command is an official agent program, whose lasting home the jail then has.
+    pub worker: Option<Worker>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -93,7 +93,7 @@ tools! {
         "List your jobs, without their commands and output.";
     JobControl, "job_control", "job", read_only: false,
         "Pause, resume or cancel a job. `retry` runs it again, and its effects may repeat. `reconcile` records what \
-         an interrupted job was found to have come to.";
+         an interrupted job was found to have come to. `message` goes on with the conversation of a job that had a prompt.";
     VaultList, "vault_list", "vault", read_only: true,
         "List the vault items that you may use, without their values. A command gets a value through `secrets`.";
     VaultSearch, "vault_search", "vault", read_only: true,

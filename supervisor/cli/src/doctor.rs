@@ -20,7 +20,8 @@ use crate::{config, print};
 
 const WHAT_IS_CONFINED: &str = "\
 Habitat confines only what runs through it. An agent that still has its own shell runs as you, and can read the
-machine key. `anima mcp install claude --enforce` (or codex, cursor) switches that shell off.";
+machine key. `anima mcp install claude --enforce` (or codex, cursor) switches that shell off, and
+`anima agent claude` (or codex) puts the whole agent in a jail.";
 
 #[derive(clap::Args)]
 pub struct Arguments {

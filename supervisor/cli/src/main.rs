@@ -1,5 +1,6 @@
 //! `anima`: the owner's commands and, when the supervisor executes it under a title, each of the roles.
 
+mod agent;
 mod allow;
 mod approvals;
 mod audit;
@@ -30,7 +31,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::surroundings::Surroundings;
 
-/// What `anima run` exits with when it, and not its command, has failed.
+/// What `anima run` and `anima agent` exit with when they, and not the command, have failed.
 const RUN_FAILED: u8 = 125;
 
 /// Lets AI agents do real work with your credentials, without being able to read them or harm the machine.
@@ -48,6 +49,8 @@ struct Arguments {
 enum Command {
     /// Run a command in a jail
     Run(run::Arguments),
+    /// Run Claude Code or Codex in a jail, with Habitat's tools
+    Agent(agent::Arguments),
     /// Hand over work that goes on without you
     #[command(subcommand)]
     Job(job::Command),
@@ -87,13 +90,15 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Print a completion script for a shell
     Completion { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    McpRelay { socket: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
     if let Some(role) = role::from_title() {
         return role::play(role);
     }
-    let is_run = std::env::args_os().nth(1).is_some_and(|first| first == "run");
+    let is_run = std::env::args_os().nth(1).is_some_and(|first| first == "run" || first == "agent");
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) if is_run && error.use_stderr() => {
@@ -124,11 +129,15 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
         clap_complete::generate(shell, &mut Arguments::command(), "anima", &mut script);
         return Ok(io::Write::write_all(&mut io::stdout(), &script).map(|()| ExitCode::SUCCESS)?);
     }
+    if let Command::McpRelay { socket } = command {
+        return agent::relay(&socket).map(|()| ExitCode::SUCCESS);
+    }
     let here = &Surroundings::find()?;
     let runtime = habitat_protocol::boot::runtime()?;
     let status = runtime.block_on(async {
         match command {
             Command::Run(arguments) => return run::run(here, arguments).await,
+            Command::Agent(arguments) => return agent::run(here, arguments).await,
             Command::Job(command) => return job::run(here, command, json).await,
             Command::Audit(command) => return audit::run(here, command, json).await,
             Command::Service(command) => return service::run(here, command, json).await,
@@ -144,7 +153,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
             Command::Restore(arguments) => backup::restore::run(here, arguments).await,
             Command::Ps => ps::run(here, json),
             Command::Workspace(command) => workspace::run(here, command, json),
-            Command::Completion { .. } => Ok(()),
+            Command::Completion { .. } | Command::McpRelay { .. } => Ok(()),
         }
         .map(|()| ExitCode::SUCCESS)
     });

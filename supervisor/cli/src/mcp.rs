@@ -1,8 +1,9 @@
 //! `anima mcp`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use habitat_gateway::mcp::{Connect, serve_stdio};
 use habitat_protocol::client::Caller;
 
 use crate::mcp_install;
@@ -32,14 +33,19 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<()
     if let Some(Command::Install(install)) = &arguments.command {
         return mcp_install::run(install, &here.owner_home, &here.home);
     }
-    let caller = Caller::Agent {
-        context: here.workspace_context(arguments.workspace.as_deref())?,
-        profile: arguments.profile,
-    };
+    let (connect, caller) = as_agent(here, arguments.workspace.as_deref(), arguments.profile)?;
+    serve_stdio(connect, caller).await
+}
+
+pub fn as_agent(
+    here: &Surroundings,
+    workspace: Option<&Path>,
+    profile: Option<String>,
+) -> anyhow::Result<(Connect, Caller)> {
     let home = here.home.clone();
-    let connect: habitat_gateway::mcp::Connect = Arc::new(move || {
+    let connect: Connect = Arc::new(move || {
         let home = home.clone();
         Box::pin(async move { connect_or_start(&home).await })
     });
-    habitat_gateway::mcp::serve_stdio(connect, caller).await
+    Ok((connect, Caller::Agent { context: here.workspace_context(workspace)?, profile }))
 }

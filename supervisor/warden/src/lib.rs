@@ -27,6 +27,7 @@ mod store;
 mod tokens;
 mod vault;
 mod warden;
+mod workers;
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;

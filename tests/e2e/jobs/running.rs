@@ -72,7 +72,7 @@ fn what_cannot_run_is_refused_at_once_and_makes_no_job() {
     let http = owner.http(&[]);
     let cases = [
         (json!({}), 400, "`command`"),
-        (json!({ "prompt": "hello" }), 400, "no prompt"),
+        (json!({ "prompt": "hello" }), 400, "takes a `command` and no prompt"),
         (json!({ "command": [1] }), 400, "list of strings"),
         (json!({ "command": [] }), 400, "empty"),
         (json!({ "command": "true", "worker": "claude" }), 400, "unknown field"),

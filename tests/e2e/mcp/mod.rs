@@ -2,6 +2,6 @@
 
 mod agents;
 mod install;
-mod peers;
+pub mod peers;
 mod protocol;
 pub mod transports;

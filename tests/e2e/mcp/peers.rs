@@ -60,7 +60,7 @@ fn run_script(owner: &Owner, mut launcher: Command, script: &str, arguments: &[&
 }
 
 /// The checkout may be closed to the owner's account.
-fn within_reach(owner: &Owner) -> PathBuf {
+pub fn within_reach(owner: &Owner) -> PathBuf {
     let installed = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target").join("peers");
     assert!(installed.join("installed.json").exists(), "the clients are missing; run tests/peers/install");
     if owner.command("test").arg("-r").arg(&installed).status().unwrap().success() {

@@ -29,6 +29,7 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 4] = [
             (Kind::Prepared, 2),
             (Kind::Output, 0),
             (Kind::Traffic, 0),
+            (Kind::Worker, 0),
             (Kind::MayConnect, 0),
             (Kind::Finished, 0),
         ],

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use habitat_protocol::call::{Access, JailPlan, Outfit};
+use habitat_protocol::call::{Access, JailPlan, Outfit, WORKERS_HOME};
 use habitat_protocol::confine::{FileRules, Reach, Rights};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::Signal;
@@ -53,6 +53,7 @@ pub fn furnish(
     view: &View,
     private: &PrivateHome,
     shared_tmp: Option<&Path>,
+    workers_home: Option<&Path>,
 ) -> anyhow::Result<Furnished> {
     let mut rules = FileRules::new(Reach::Namespaces)?;
     root.limit_temporary(plan.limits.tmp_mb).context("cannot limit /tmp")?;
@@ -64,7 +65,11 @@ pub fn furnish(
     }
 
     let home = private.home();
-    let own = [(Path::new("/tmp"), shared_tmp), (&plan.owner_home, Some(&home))];
+    let own = [
+        (Path::new("/tmp"), shared_tmp),
+        (&plan.owner_home, Some(&home)),
+        (Path::new(WORKERS_HOME), workers_home),
+    ];
     let own = own.into_iter().filter(|(target, _)| !view.shows(plan, target));
     let mut wanted: Vec<_> =
         own.filter_map(|(target, source)| Some((target, source?, Access::Write))).collect();

@@ -28,6 +28,7 @@ use crate::files::Places;
 use crate::guard::{Guard, Hidden, Roots};
 use crate::view::View;
 use crate::view::standing::{Rules, is_unhidden};
+use crate::workers;
 
 /// What either kind of jail has made for a call, short of sealing it.
 pub struct Furnished {
@@ -77,6 +78,11 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
     };
     let namespaces = std::mem::take(&mut ahead.namespaces);
     let sealed = seal(runner, ahead, &start, plan, &task, &outfit, pipes).and_then(|sealed| {
+        sealed
+            .plan
+            .worker
+            .map(|worker| workers::settings::check(worker.program, &sealed.plan))
+            .transpose()?;
         let snapshots =
             if task.is_guarded() { guard(&sealed.plan, &sealed.roots).snapshot()? } else { Vec::new() };
         Ok((Prepared { masked_input: None, snapshots, granted: sealed.granted.clone() }, sealed))
@@ -136,7 +142,10 @@ fn seal(
     let (mut furnished, orders) = match ahead.root.as_ref().zip(ahead.wiring) {
         Some((root, mut wiring)) => {
             let host_sockets = wiring.outside(&plan.network, &view.sockets)?;
-            let mut furnished = full::furnish(root, &plan, outfit, &view, &private, tmp.as_deref())?;
+            let workers =
+                private_home::workers_home(start.home, &plan).context("cannot make the worker's home")?;
+            let mut furnished =
+                full::furnish(root, &plan, outfit, &view, &private, tmp.as_deref(), workers.as_deref())?;
             full::connect(&mut wiring, &plan, outfit, &view, host_sockets, start.more_roots, &mut furnished)?;
             (furnished, wiring.hand_over(runner)?)
         }

@@ -1,4 +1,5 @@
-//! What jails keep under `homes/`: a home for each workspace and profile, and a `/tmp` for each conversation.
+//! What jails keep under `homes/`: a home for each workspace and profile, one for each agent program, and a
+//! `/tmp` for each conversation.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -107,6 +108,12 @@ impl PrivateHome {
             Sha256::new().chain_update(self.workspace.as_os_str().as_encoded_bytes()).chain_update([0]);
         hex::encode(&digest.chain_update(&self.profile).finalize()[..12])
     }
+}
+
+/// It holds the program's login, so only that program's jails have it.
+pub(super) fn workers_home(home: &Home, plan: &JailPlan) -> io::Result<Option<PathBuf>> {
+    let path = plan.worker.map(|worker| home.homes().join(worker.program.name()));
+    path.map(|path| make_usable(&path).map(|()| path)).transpose()
 }
 
 pub(super) fn shared_tmp(home: &Home, plan: &JailPlan) -> io::Result<Option<PathBuf>> {

@@ -23,19 +23,22 @@ use super::masking::Masking;
 use super::output::{Output, Progress};
 use super::pipe::Pipe;
 use super::steering::{Input, Steering};
-use super::{confinement, report};
+use super::{confinement, report, transcript};
 use crate::broker::{Broker, Provisions};
 use crate::mask::Masks;
 use crate::view::standing::Rules;
+use crate::workers::Listener;
 
 /// The runner's ends of the command's streams.
-struct Ends {
+struct Ends<'a> {
     stdin: Pipe,
     stdout: Pipe,
     stderr: Pipe,
     terminal: Option<(Pipe, Terminal)>,
     /// The caller's own stdin, stdout and stderr, if it streams.
     callers: Vec<OwnedFd>,
+    /// Takes stdout, if that is a worker's events.
+    listener: Option<&'a mut Listener>,
 }
 
 /// A jail that waits for the word to start.
@@ -101,8 +104,11 @@ impl Runner<'_> {
         let (broker, mut reports) = provisions.start(wires, own_masks, self.boot.ticket.is_some())?;
 
         let progress = watch::Sender::new(Progress::default());
-        let output = Output::new(&self.warden, &masks, &progress);
-        let ends = Ends { stdin, stdout, stderr, terminal, callers: callers_streams };
+        let is_attended = jail_plan.worker.is_some_and(|worker| worker.is_attended);
+        let output = Output::new(&self.warden, &masks, &progress, !is_attended);
+        let mut listener = jail_plan.worker.filter(|_| !is_attended).map(Listener::new);
+        let ends =
+            Ends { stdin, stdout, stderr, terminal, callers: callers_streams, listener: listener.as_mut() };
         let timeout = timeout_ms.map(Duration::from_millis);
         let mut outcome = report::while_passing_on(
             &mut reports,
@@ -111,6 +117,8 @@ impl Runner<'_> {
         )
         .await?;
 
+        outcome.worker =
+            listener.map(|listener| listener.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
         let kind = self.boot.jail.kind.clone().unwrap_or(JailKind::Reduced);
         let (home, system_secrets) = (&self.boot.home, &self.boot.jail.system_secrets);
         let rules = Rules { plan: &jail_plan, kind, granted: &granted, home, system_secrets };
@@ -177,7 +185,7 @@ impl Runner<'_> {
         jail: &AsyncChannel,
         broker: &Broker,
         output: &Output<'_>,
-        ends: Ends,
+        ends: Ends<'_>,
         feed: Feed,
         timeout: Option<Duration>,
     ) -> io::Result<Outcome> {
@@ -213,10 +221,18 @@ impl Runner<'_> {
                 None => Ok(()),
             }
         };
+        let from_stdout = async {
+            match ends.listener {
+                Some(listener) => transcript::keep(ends.stdout, output, listener).await,
+                None => {
+                    output.forward(Stream::Stdout, Box::new(ends.stdout), false, caller_out.as_ref()).await
+                }
+            }
+        };
         let carried = async {
             let (outcome, stdout, stderr, terminal) = tokio::join!(
                 steering.outcome(),
-                output.forward(Stream::Stdout, Box::new(ends.stdout), false, caller_out.as_ref()),
+                from_stdout,
                 output.forward(Stream::Stderr, Box::new(ends.stderr), false, caller_err.as_ref()),
                 from_terminal,
             );

@@ -7,6 +7,7 @@ mod output;
 mod pipe;
 mod report;
 mod steering;
+mod transcript;
 
 use std::os::fd::{AsFd, OwnedFd};
 

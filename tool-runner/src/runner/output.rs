@@ -30,12 +30,14 @@ pub struct Progress {
     /// The caller's streams are not to be waited for.
     pub is_abandoned: bool,
     pub is_over_the_limit: bool,
+    pub has_too_many_turns: bool,
 }
 
 pub struct Output<'a> {
     pub warden: &'a AsyncChannel,
     pub masks: &'a Masking<'a>,
     pub progress: &'a watch::Sender<Progress>,
+    is_recorded: bool,
     recorded: [Cell<usize>; 2],
     unrecorded: Cell<u64>,
     tails: RefCell<[Vec<u8>; 2]>,
@@ -46,11 +48,13 @@ impl<'a> Output<'a> {
         warden: &'a AsyncChannel,
         masks: &'a Masking<'a>,
         progress: &'a watch::Sender<Progress>,
+        is_recorded: bool,
     ) -> Self {
         Self {
             warden,
             masks,
             progress,
+            is_recorded,
             recorded: Default::default(),
             unrecorded: Cell::new(0),
             tails: RefCell::default(),
@@ -70,12 +74,7 @@ impl<'a> Output<'a> {
         loop {
             let length = tokio::select! {
                 biased;
-                () = self.until(|progress| progress.has_ended) => {
-                    let length = source.read_now(&mut buffer);
-                    after_the_end += length;
-                    Some(if after_the_end > MOST_AFTER_THE_END { 0 } else { length })
-                }
-                length = source.read(&mut buffer) => Some(length),
+                length = self.read(&source, &mut buffer, &mut after_the_end) => Some(length),
                 () = async { tokio::time::sleep(QUIET).await }, if may_flush => None,
             };
             match length {
@@ -93,19 +92,37 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Gives 0 at the end of `source`, which comes with the jail's at the latest.
+    pub async fn read(&self, source: &Pipe, buffer: &mut [u8], after_the_end: &mut usize) -> usize {
+        tokio::select! {
+            biased;
+            () = self.until(|progress| progress.has_ended) => {
+                let length = source.read_now(buffer);
+                *after_the_end += length;
+                if *after_the_end > MOST_AFTER_THE_END { 0 } else { length }
+            }
+            length = source.read(buffer) => length,
+        }
+    }
+
+    /// How many of these bytes the audit still keeps.
+    pub fn count(&self, stream: Stream, bytes: usize) -> usize {
+        let recorded = &self.recorded[usize::from(stream == Stream::Stdin)];
+        let kept = if self.is_recorded { bytes.min(OUTPUT_KEPT_BYTES - recorded.get()) } else { 0 };
+        recorded.set(recorded.get() + kept);
+        self.unrecorded.set(self.unrecorded.get() + (bytes - kept) as u64);
+        if stream != Stream::Stdin && kept < bytes && !self.progress.borrow().is_over_the_limit {
+            self.progress.send_modify(|progress| progress.is_over_the_limit = true);
+        }
+        kept
+    }
+
     /// Sends masked bytes to the audit, as far as it keeps them.
     pub async fn record(&self, stream: Stream, masked: &[u8]) -> io::Result<()> {
-        let recorded = &self.recorded[usize::from(stream == Stream::Stdin)];
-        let (kept, dropped) = masked.split_at(masked.len().min(OUTPUT_KEPT_BYTES - recorded.get()));
-        recorded.set(recorded.get() + kept.len());
-        self.unrecorded.set(self.unrecorded.get() + dropped.len() as u64);
-        if stream != Stream::Stdin {
+        if stream != Stream::Stdin && self.is_recorded {
             self.keep_tail(stream, masked);
-            if !dropped.is_empty() && !self.progress.borrow().is_over_the_limit {
-                self.progress.send_modify(|progress| progress.is_over_the_limit = true);
-            }
         }
-        for bytes in kept.chunks(CHUNK_BYTES) {
+        for bytes in masked[..self.count(stream, masked.len())].chunks(CHUNK_BYTES) {
             self.warden.send(Message::Output { stream, bytes: bytes.to_vec() }, &[]).await?;
         }
         Ok(())

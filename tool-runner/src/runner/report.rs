@@ -111,6 +111,9 @@ pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
     for Denial { target, reason, fix, .. } in &mut outcome.denials {
         [target, reason, fix].into_iter().for_each(|text| mask_and_cut(text, masks));
     }
+    if let Some(worker) = &mut outcome.worker {
+        worker.answer.iter_mut().chain(&mut worker.error).for_each(mask);
+    }
     if let Some(swept) = &mut outcome.swept {
         swept.failures.iter_mut().for_each(mask);
         for undone in &mut swept.undone {

@@ -76,7 +76,11 @@ impl Steering<'_> {
             self.output.until(|progress| self.limits_output && progress.is_over_the_limit).await;
             self.steer(Steer::Stop(Stop::Output)).await;
         };
-        tokio::join!(hand_over, time, size, pending::<()>());
+        let turns = async {
+            self.output.until(|progress| progress.has_too_many_turns).await;
+            self.steer(Steer::Stop(Stop::Turns)).await;
+        };
+        tokio::join!(hand_over, time, size, turns, pending::<()>());
     }
 
     /// Pauses do not count.

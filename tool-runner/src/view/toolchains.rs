@@ -20,6 +20,7 @@ const IN_HOME: &[&str] = &[
     ".goenv",
     ".local/lib",
     ".local/pipx/venvs",
+    ".local/share/claude/versions",
     ".local/share/fnm",
     ".local/share/mise/installs",
     ".local/share/pipx/venvs",

@@ -11,7 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use habitat_protocol::api::{AuditDetail, AuditRecord, GetAudit, ListAudit, VerifyAudit};
+use habitat_protocol::api::{AuditDetail, AuditRecord, GetAudit, ListAudit, VerifyAudit, WorkerToolCall};
 
 use habitat_protocol::network::Traffic;
 use serde_json::{Value, json};
@@ -78,6 +78,12 @@ async fn whole(session: &Session, id: i64) -> anyhow::Result<AuditDetail> {
         detail.stdout += &more.stdout;
         detail.stderr += &more.stderr;
         detail.network.extend(more.network);
+        for call in more.tool_calls {
+            match detail.tool_calls.iter_mut().rfind(|begun| begun.number == call.number) {
+                Some(begun) => (begun.status, begun.output) = (call.status, call.output),
+                None => detail.tool_calls.push(call),
+            }
+        }
         detail.next_after = more.next_after;
     }
     detail.network =
@@ -145,7 +151,8 @@ fn show(detail: AuditDetail, json: bool) -> anyhow::Result<()> {
     if json {
         return print::json(&detail);
     }
-    let AuditDetail { record, input, result, stdin, stdout, stderr, network, pruned, .. } = detail;
+    let AuditDetail { record, input, result, stdin, stdout, stderr, network, tool_calls, pruned, .. } =
+        detail;
     print::fields([
         ("id", record.id.to_string()),
         ("time", record.at.to_string()),
@@ -159,7 +166,14 @@ fn show(detail: AuditDetail, json: bool) -> anyhow::Result<()> {
         ("result", brief(result.0)),
     ])?;
     let network = Vec::from_iter(network.iter().map(traffic)).join("\n");
-    for (name, text) in [("network", network), ("stdin", stdin), ("stdout", stdout), ("stderr", stderr)] {
+    let tool_calls = Vec::from_iter(tool_calls.iter().map(tool_call)).join("\n");
+    for (name, text) in [
+        ("network", network),
+        ("tool calls", tool_calls),
+        ("stdin", stdin),
+        ("stdout", stdout),
+        ("stderr", stderr),
+    ] {
         if !text.is_empty() {
             print::line(format_args!(
                 "--- {name} ---\n{}",
@@ -168,6 +182,10 @@ fn show(detail: AuditDetail, json: bool) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+fn tool_call(WorkerToolCall { number, name, status, input, output }: &WorkerToolCall) -> String {
+    format!("{number} {name} {status}\n  input: {}\n  output: {}", input.0, output.0)
 }
 
 fn traffic(one: &Traffic) -> String {

@@ -59,7 +59,7 @@ pub async fn wait(session: &Session, id: Reference, json: bool) -> anyhow::Resul
             if json {
                 print::json(&job)
             } else {
-                print::line(format_args!("job {} is {}", job.id, job.status))
+                print::line(format_args!("job {} is {}", job.id, show::status(&job)))
             }?;
             return Ok(if job.status == JobStatus::Succeeded {
                 ExitCode::SUCCESS

@@ -40,6 +40,14 @@ pub enum Command {
     },
     /// Wait for a job's end; exit 1 unless it has succeeded
     Wait { id: String },
+    /// Have a job's agent go on with its conversation, once it has done what it was told before
+    Message {
+        id: String,
+        text: String,
+        /// The same key with the same text sends nothing again
+        #[arg(long)]
+        key: Option<String>,
+    },
     /// End a job: SIGTERM, then SIGKILL
     Cancel { id: String },
     /// Stop a job's processes, or keep it from starting
@@ -85,8 +93,8 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
     let context =
         if let Command::Submit(_) = command { here.workspace_context(None)? } else { here.context() };
     let session = &Session::open(here, context).await?;
-    let control = async |id, action, outcome, note| {
-        let (job, warning) = session.ask(JobControl { id: Reference(id), action, outcome, note }).await?;
+    let control = async |control: JobControl| {
+        let (job, warning) = session.ask(control).await?;
         warning.warning.iter().for_each(|warning| print::notice(format_args!("warning: {warning}")));
         if json {
             print::json(&JobWith::from((job, warning)))
@@ -113,6 +121,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
                 idempotency_key: key,
             };
             let job = session.ask(submit).await?;
+            job.worker.parse().into_iter().for_each(crate::agent::tell_of_billing_variables);
             if json { print::json(&job) } else { print::line(job.id) }
         }
         Command::List { status } => {
@@ -129,12 +138,25 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
         }
         Command::Logs { id, follow, attempt } => follow::logs(session, Reference(id), attempt, follow).await,
         Command::Wait { id } => return follow::wait(session, Reference(id), json).await,
-        Command::Cancel { id } => control(id, JobAction::Cancel, None, None).await,
-        Command::Pause { id } => control(id, JobAction::Pause, None, None).await,
-        Command::Resume { id } => control(id, JobAction::Resume, None, None).await,
-        Command::Retry { id } => control(id, JobAction::Retry, None, None).await,
+        Command::Cancel { id } => control(JobControl::of(Reference(id), JobAction::Cancel)).await,
+        Command::Pause { id } => control(JobControl::of(Reference(id), JobAction::Pause)).await,
+        Command::Resume { id } => control(JobControl::of(Reference(id), JobAction::Resume)).await,
+        Command::Retry { id } => control(JobControl::of(Reference(id), JobAction::Retry)).await,
         Command::Reconcile { id, outcome, note } => {
-            control(id, JobAction::Reconcile, Some(outcome), note).await
+            control(JobControl {
+                outcome: Some(outcome),
+                note,
+                ..JobControl::of(Reference(id), JobAction::Reconcile)
+            })
+            .await
+        }
+        Command::Message { id, text, key } => {
+            control(JobControl {
+                message: Some(text),
+                idempotency_key: key,
+                ..JobControl::of(Reference(id), JobAction::Message)
+            })
+            .await
         }
     }
     .map(|()| ExitCode::SUCCESS)

@@ -10,7 +10,7 @@ pub fn list(jobs: &[Job], json: bool) -> anyhow::Result<()> {
     print::list(jobs, json, ["ID", "STATUS", "WORKER", "BY", "SUBMITTED", "ATTEMPTS", "WORKSPACE"], |job| {
         [
             job.id.to_string(),
-            job.status.to_string(),
+            status(job),
             job.worker.clone(),
             job.principal.clone(),
             job.created_at.to_string(),
@@ -27,10 +27,13 @@ pub fn job((job, content): (Job, JobContent), json: bool) -> anyhow::Result<()> 
     let given = |name: &str| or_blank(Some(&content.input.0[name]).filter(|value| !value.is_null()));
     print::fields([
         ("id", job.id.to_string()),
-        ("status", job.status.to_string()),
+        ("status", status(&job)),
         ("waiting for", or_blank(content.waiting_for.as_ref())),
         ("command", given("command")),
         ("prompt", given("prompt")),
+        ("newest message", or_blank(content.messages.last())),
+        ("answer", or_blank(content.result.0["answer"].as_str())),
+        ("tool calls", tool_calls(&content)),
         ("worker", job.worker),
         ("profile", job.profile),
         ("by", job.principal),
@@ -53,6 +56,19 @@ pub fn job((job, content): (Job, JobContent), json: bool) -> anyhow::Result<()> 
         ));
     }
     Ok(())
+}
+
+pub fn status(job: &Job) -> String {
+    let failure =
+        job.attempts.last().and_then(|last| last.failure).filter(|_| job.status == JobStatus::Failed);
+    format!("{}{}", job.status, or_blank(failure.map(|failure| format!(" ({failure})"))))
+}
+
+/// How many have ended how.
+fn tool_calls(content: &JobContent) -> String {
+    let mut counts = std::collections::BTreeMap::<_, usize>::new();
+    content.tool_calls.iter().for_each(|call| *counts.entry(call.status.to_string()).or_default() += 1);
+    Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {status}"))).join(", ")
 }
 
 fn row(attempt: &Attempt) -> [String; 6] {

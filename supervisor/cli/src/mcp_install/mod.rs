@@ -96,7 +96,8 @@ fn explain(out: &mut impl Write, setup: &Setup, plan: &Plan) -> std::io::Result<
         writeln!(
             out,
             "Not confined: its own shell and file tools, unless you have switched them off. They run as you, \
-             so they can read the vault's key in {}. Run this again with --enforce to switch the shell off.",
+             so they can read the vault's key in {}. Run this again with --enforce to switch the shell off, \
+             or use `anima agent`, which jails the whole of Claude Code or Codex.",
             setup.home.display()
         )?;
     }

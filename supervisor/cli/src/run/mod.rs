@@ -78,11 +78,6 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<Ex
     };
     let (read, write, workdir) = (all_real(read, "--read")?, all_real(write, "--write")?, current_folder()?);
     let host_sockets = all_real(host_socket, "--host-socket")?;
-    let context = here.workspace_context(None)?;
-    let workspace = context.workspace.clone().unwrap_or_default();
-    let session = Session::open(here, context).await?;
-    let signals = catch_signals()?;
-    let (streams, passed) = Streams::connect()?;
     let run = Run {
         argv: command,
         workdir,
@@ -95,8 +90,19 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<Ex
         host_sockets,
         publish,
         timeout_ms: timeout,
-        wiring: streams.wiring,
+        ..Run::default()
     };
+    attend(here, run).await
+}
+
+/// Runs it with this process's streams and signals.
+pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCode> {
+    let context = here.workspace_context(None)?;
+    let workspace = context.workspace.clone().unwrap_or_default();
+    let session = Session::open(here, context).await?;
+    let signals = catch_signals()?;
+    let (streams, passed) = Streams::connect()?;
+    run.wiring = streams.wiring;
     let descriptors = passed.each_ref().map(AsFd::as_fd);
     let outcome = tokio::select! {
         biased;

@@ -9,6 +9,7 @@ mod retention;
 mod summary;
 mod unlock;
 mod verify;
+pub mod worker;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -82,7 +83,8 @@ impl Audit {
         entries: Vec<Entry>,
         also: impl FnOnce(i64, &mut Batch),
     ) -> Result<i64, Fault> {
-        let is_output = |entry: &Entry| matches!(entry.kind, "output" | "network");
+        let is_output =
+            |entry: &Entry| matches!(entry.kind, "output" | "network" | worker::TOOL | worker::CONVERSATION);
         let is_end = entries.last().is_some_and(|entry| entry.kind == "finished");
         let can_wait = is_end || !entries.is_empty() && entries.iter().all(is_output);
         let mut chain = self.chain.lock().await;

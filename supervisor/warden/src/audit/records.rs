@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::entry::{is_pruned, place};
 use super::frames;
+use super::worker::{self, ToolCalls};
 use crate::principal::Principal;
 use crate::store::{Row, damaged, page_size, values};
 use crate::warden::Warden;
@@ -92,8 +93,8 @@ impl Warden {
         let input =
             if get.after.is_none() && is_shown { json(self.payload(get.id).await?) } else { Json::default() };
         let (mut result, mut streams, mut next_after) = (Json::default(), [const { Vec::new() }; 3], None);
-        let (mut network, mut size) = (BTreeMap::new(), 0);
-        let statement = "SELECT id, kind FROM audit WHERE parent = $1 AND id > $2 ORDER BY id";
+        let (mut network, mut tool_calls, mut size) = (BTreeMap::new(), ToolCalls::default(), 0);
+        let statement = "SELECT id, kind, facts FROM audit WHERE parent = $1 AND id > $2 ORDER BY id";
         for mut row in self.store.query(statement, values![get.id, get.after.unwrap_or(0)]).await? {
             let (id, kind): (i64, String) = (row.take()?, row.take()?);
             if kind == "finished" {
@@ -104,18 +105,35 @@ impl Warden {
                 if kind == "network" && !payload.is_empty() {
                     let traffic: Vec<Traffic> = serde_json::from_slice(&payload).map_err(|_| damaged())?;
                     network.extend(traffic.into_iter().map(|one| (one.number, one)));
+                } else if kind == worker::TOOL {
+                    tool_calls.add(row.take_json()?, json(payload));
                 } else {
                     frames::read(&payload)
                         .for_each(|(stream, bytes)| streams[stream as usize].extend_from_slice(bytes));
                 }
             } else {
                 next_after.get_or_insert(id - 1);
+                if kind == worker::TOOL {
+                    tool_calls.note_end(&row.take_json()?);
+                }
             }
         }
         let [stdin, stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let network = network.into_values().collect();
+        let (network, tool_calls) =
+            (network.into_values().collect(), tool_calls.finish(record.status.as_deref() == Some("running")));
         let pruned = get.id <= self.store.counter("audit_pruned").await?;
-        Ok(AuditDetail { record, input, result, stdin, stdout, stderr, network, next_after, pruned })
+        Ok(AuditDetail {
+            record,
+            input,
+            result,
+            stdin,
+            stdout,
+            stderr,
+            network,
+            tool_calls,
+            next_after,
+            pruned,
+        })
     }
 
     pub async fn printed(&self, call_id: i64, offset: u64, limit: u64) -> Result<Printed, Fault> {

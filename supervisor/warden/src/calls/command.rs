@@ -74,21 +74,11 @@ fn vault(call: impl Into<VaultWish>) -> Result<Wish, Fault> {
     Ok(Wish::Vault(Box::new(call.into())))
 }
 
-pub fn terminal_run(run: TerminalRun) -> Result<Work, Fault> {
+fn terminal_run(run: TerminalRun) -> Result<Work, Fault> {
     let TerminalRun { command, shell, workdir, timeout, background, pty, stdin, secrets } = run;
-    check_size(command.len())?;
-    if command.contains('\0') {
-        return Err(invalid("the command holds a NUL character"));
-    }
-    let choices = match shlex::split(&command) {
-        _ if command.trim().is_empty() => return Err(invalid("the command is empty")),
-        _ if shell => vec![argv(&["bash", "-c", &command]), argv(&["sh", "-c", &command])],
-        Some(words) if !words.is_empty() => vec![words.into_iter().map(OsString::from).collect()],
-        Some(_) => return Err(invalid("the command is only a comment")),
-        None => return Err(invalid("the command has a quote that is not closed, or ends in a backslash")),
-    };
+    let choices = split_command(&command, shell)?;
     let timeout_ms = match background {
-        true => timeout.map(|seconds| milliseconds(seconds, f64::MAX)).transpose()?,
+        true => timeout.map(any_timeout_ms).transpose()?,
         false => Some(tool_timeout_ms(timeout.unwrap_or(RUN_SECONDS))?),
     };
     let no_input = stdin.is_none() && !background;
@@ -104,6 +94,26 @@ pub fn terminal_run(run: TerminalRun) -> Result<Work, Fault> {
         secrets: Some(secrets),
         is_background: background,
     })
+}
+
+/// The command lines to try, in order.
+pub fn split_command(command: &str, shell: bool) -> Result<Vec<Vec<OsString>>, Fault> {
+    check_command(command)?;
+    match shlex::split(command) {
+        _ if shell => Ok(vec![argv(&["bash", "-c", command]), argv(&["sh", "-c", command])]),
+        Some(words) if !words.is_empty() => Ok(vec![words.into_iter().map(OsString::from).collect()]),
+        Some(_) => Err(invalid("the command is only a comment")),
+        None => Err(invalid("the command has a quote that is not closed, or ends in a backslash")),
+    }
+}
+
+pub fn check_command(command: &str) -> Result<(), Fault> {
+    check_size(command.len())?;
+    match command {
+        _ if command.contains('\0') => Err(invalid("the command holds a NUL character")),
+        _ if command.trim().is_empty() => Err(invalid("the command is empty")),
+        _ => Ok(()),
+    }
 }
 
 /// The code goes in on stdin, so it is in no file and no command line, and imports start from the workspace.
@@ -143,6 +153,10 @@ pub fn check_size(bytes: usize) -> Result<(), Fault> {
 
 pub fn tool_timeout_ms(seconds: f64) -> Result<u64, Fault> {
     milliseconds(seconds, TOOL_TIMEOUT_SECONDS as f64)
+}
+
+pub fn any_timeout_ms(seconds: f64) -> Result<u64, Fault> {
+    milliseconds(seconds, f64::MAX)
 }
 
 fn milliseconds(seconds: f64, most: f64) -> Result<u64, Fault> {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use habitat_protocol::api::{Json, ToolResult};
-use habitat_protocol::call::{Denial, DenialKind, End, HeldBack, JailKind, Outcome, Stop};
+use habitat_protocol::call::{Denial, DenialKind, End, HeldBack, JailKind, Outcome, Stop, WorkerEnd};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -19,6 +19,7 @@ pub struct Ending {
     pub denials: Vec<Denial>,
     pub held_back: Vec<HeldBack>,
     pub warnings: Vec<String>,
+    worker: WorkerEnd,
     is_interrupted: bool,
     duration_ms: u64,
     unrecorded: u64,
@@ -26,7 +27,7 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(process: &Process, outcome: Outcome, is_interrupted: bool) -> Self {
-        let Outcome { end, stop, jail, mut denials, unrecorded, .. } = outcome;
+        let Outcome { end, stop, jail, mut denials, unrecorded, worker, .. } = outcome;
         denials.extend(stop.and_then(|stop| breach(stop, process)));
         let duration_ms = process.started.elapsed().as_millis() as u64;
         Self {
@@ -36,6 +37,7 @@ impl Ending {
             denials,
             held_back: Vec::new(),
             warnings: Vec::new(),
+            worker: worker.unwrap_or_default(),
             is_interrupted,
             duration_ms,
             unrecorded,
@@ -46,7 +48,9 @@ impl Ending {
         match (&self.end, self.stop) {
             _ if self.is_interrupted => "interrupted",
             (_, Some(Stop::Time)) => "timed_out",
+            (_, Some(Stop::Turns)) => "failed",
             (_, Some(_)) => "stopped",
+            _ if self.worker.error.is_some() => "failed",
             (End::Exited(0), _) => "succeeded",
             (End::File(file), _) if !file.is_error => "succeeded",
             _ => "failed",
@@ -66,6 +70,7 @@ impl Ending {
     /// Why the command did not start or was ended, where no denial says so.
     pub fn notice(&self) -> Option<String> {
         match (&self.end, self.stop) {
+            _ if self.worker.error.is_some() => self.worker.error.clone(),
             (End::NoProgram(name), _) => {
                 Some(format!("{name:.200}: no such program in the jail; check its name and PATH"))
             }
@@ -131,6 +136,12 @@ impl Ending {
         summary["jail"] = json!(self.jail);
         summary["denials"] = json!(self.denials);
         summary["held_back"] = json!(self.held_back);
+        if let Some(answer) = &self.worker.answer {
+            summary["answer"] = answer.as_str().into();
+        }
+        if let Some(failure) = self.worker.failure {
+            summary["failure"] = json!(failure);
+        }
         if let Some(notice) = self.notice() {
             summary["error"] = notice.into();
         }
@@ -206,7 +217,7 @@ fn breach(stop: Stop, process: &Process) -> Option<Denial> {
         Stop::Output => {
             ("output", "64 MiB".to_owned(), "no setting raises it; write the output to a file".to_owned())
         }
-        Stop::Caller | Stop::Shutdown => return None,
+        Stop::Turns | Stop::Caller | Stop::Shutdown => return None,
     };
     let reason = format!("the command was stopped at the limit of {limit}");
     Some(Denial { kind: DenialKind::Limit, target: target.to_owned(), reason, fix })

@@ -82,6 +82,7 @@ impl Warden {
             limits: profile.limits,
             network,
             known: self.known(workspace).await?,
+            worker: None,
         })
     }
 }

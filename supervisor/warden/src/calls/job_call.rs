@@ -1,29 +1,24 @@
 //! The call that is one attempt of a job.
 
-use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, JobSubmit, Json, Time};
-use habitat_protocol::call::{JailPlan, Task};
-use habitat_protocol::tools::TerminalRun;
-use serde_json::{Value, json};
+use habitat_protocol::api::{Code, Fault, Job, JobSubmit, Json, Time};
+use habitat_protocol::call::Program;
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::command::{Work, check_size, terminal_run};
-use super::jail_plan::{Audience, complete_env};
+use super::job_work::{TOOL, Turn};
+use super::launch::is_refusal;
 use super::{Asked, Launch, Process};
 use crate::approvals::{Heard, Question, REQUEST_LIFE};
 use crate::audit::{Entry, Origin};
 use crate::connections::Caller;
 use crate::principal::Principal;
 use crate::profiles::Profile;
-use crate::secrets::Secrets;
 use crate::store::Batch;
 use crate::warden::Warden;
 
-/// What a job's command is called in the audit and in profiles.
-pub(super) const TOOL: &str = "terminal_run";
 /// After this long without an answer, all is looked at anew.
 const WAIT: Duration = Duration::from_secs(60);
 
@@ -43,14 +38,10 @@ impl Warden {
         profile: &Profile,
         request: &JobSubmit,
     ) -> Result<Json, Fault> {
-        let (work, mut asked) = (work_of(request)?, asked(who, profile, request));
-        let planned = async {
-            let jail = self.jail_plan(who, profile, work.workdir.as_deref().map(Path::new)).await?;
-            may_run(profile).and_then(|()| self.refuse_the_ruinous(&work.task, &jail))?;
-            self.secrets(who, profile, work.secrets.as_deref()).await
-        };
-        if let Err(fault) = planned.await {
-            if super::launch::is_refusal(&fault) {
+        let (turn, mut asked) =
+            (Turn { request: request.clone(), conversation: None }, asked(who, profile, request));
+        if let Err(fault) = self.plan_turn(who, profile, &turn).await {
+            if is_refusal(&fault) {
                 self.record_refusal(who, profile, &mut asked, &fault.message).await?;
             }
             return Err(fault);
@@ -58,13 +49,13 @@ impl Warden {
         self.mask(who, profile, &asked, asked.input.clone()).await
     }
 
-    /// `waits` hears of each request to the owner that it waits for.
+    /// `begin` is asked last of all. `waits` hears of each request to the owner that it waits for.
     pub async fn launch_job(
         self: &Rc<Self>,
         who: &Principal,
-        profile: &str,
-        request: &JobSubmit,
-        beginning: Beginning,
+        job: &Job,
+        turn: &Turn,
+        begin: impl AsyncFnOnce() -> Result<Beginning, Fault>,
         caller: &mut Caller,
         waits: impl Fn(i64),
     ) -> Result<Rc<Process>, Fault> {
@@ -77,15 +68,22 @@ impl Warden {
                 return Err(Code::Conflict.because("blocked: the owner has not answered for a day"));
             }
             let profiles = self.profiles().await?;
-            let (profile, work) = (who.profile(&profiles, Some(profile))?, work_of(request)?);
-            may_run(profile)?;
-            let ((mut jail, mut secrets), mut asked) =
-                (self.plan(who, profile, &work).await?, asked(who, profile, request));
-            secrets.unapproved.retain(|item| !approved.contains(&item.id));
-            if secrets.unapproved.is_empty() {
-                complete_env(&mut jail, profile, Audience::Program { has_terminal: false }, &secrets.plain);
-                return self.launch(&mut asked, call_of(work, jail, secrets, beginning), caller).await;
+            let profile = who.profile(&profiles, Some(&job.profile))?;
+            if profile.worker.name() != job.worker {
+                return Err(Code::Conflict.because(format!(
+                    "blocked: the worker of the profile {} is not `{}` any more; submit a new job",
+                    job.profile, job.worker
+                )));
             }
+            let (mut launch, mut asked) =
+                (self.plan_turn(who, profile, turn).await?, asked(who, profile, &turn.request));
+            launch.secrets.unapproved.retain(|item| !approved.contains(&item.id));
+            if launch.secrets.unapproved.is_empty() {
+                return self
+                    .launch(&mut asked, Launch { beginning: Some(begin().await?), ..launch }, caller)
+                    .await;
+            }
+            let secrets = launch.secrets;
             let arguments = Question::shown(&self.mask(who, profile, &asked, asked.input.clone()).await?);
             let question = Question {
                 items: secrets.unapproved.clone(),
@@ -120,79 +118,31 @@ impl Warden {
     }
 
     /// `masked` is the job's input.
-    pub async fn record_refused_job(
-        &self,
-        job: &habitat_protocol::api::Job,
-        masked: Json,
-        fault: &Fault,
-    ) -> Result<i64, Fault> {
+    pub async fn record_refused_job(&self, job: &Job, masked: Json, fault: &Fault) -> Result<i64, Fault> {
         let workspace = Some(job.workspace.to_string_lossy().into_owned());
         let origin = Origin { principal: job.principal.clone(), workspace, conversation: None };
-        let asked =
-            Asked { tool: TOOL, profile: job.profile.clone(), input: masked, origin, token_name: None };
+        let asked = Asked {
+            tool: tool_of(job.worker.parse().ok()),
+            profile: job.profile.clone(),
+            input: masked,
+            origin,
+            token_name: None,
+        };
         self.record_whole(&asked, "refused", json!({ "status": "refused", "error": fault.message })).await
     }
 }
 
-fn may_run(profile: &Profile) -> Result<(), Fault> {
-    let refusal = || {
-        Code::Conflict
-            .because(format!("blocked: a job's command needs {TOOL}, which this caller may not use"))
-    };
-    profile.allows_tool(TOOL).then_some(()).ok_or_else(refusal)
-}
-
 fn asked(who: &Principal, profile: &Profile, request: &JobSubmit) -> Asked {
     let (input, token_name) = (Json::of(request), who.token_name.clone());
-    Asked { tool: TOOL, profile: profile.name.clone(), input, origin: who.origin(), token_name }
-}
-
-fn call_of(work: Work, jail: JailPlan, secrets: Secrets, beginning: Beginning) -> Launch {
-    let Work { task, feed, timeout_ms, .. } = work;
-    let beginning = Some(beginning);
-    Launch {
-        jail,
-        task,
-        feed,
-        timeout_ms,
-        secrets,
-        callers_streams: Vec::new(),
-        conversation: None,
-        is_background: false,
-        beginning,
+    Asked {
+        tool: tool_of(profile.worker.program),
+        profile: profile.name.clone(),
+        input,
+        origin: who.origin(),
+        token_name,
     }
 }
 
-fn work_of(request: &JobSubmit) -> Result<Work, Fault> {
-    let invalid = |problem: &str| Code::InvalidRequest.because(problem);
-    if request.prompt.is_some() {
-        return Err(invalid("this profile's worker is `command`, which takes a command and no prompt"));
-    }
-    let command = match request.command.as_ref().map(|command| &command.0) {
-        None => return Err(invalid("missing field `command`")),
-        Some(Value::String(line)) => line.clone(),
-        Some(_) if request.shell => return Err(invalid("with `shell`, the command must be one string")),
-        Some(words) => {
-            let words: Vec<String> = serde_json::from_value(words.clone())
-                .map_err(|_| invalid("the command must be a string, or a list of strings"))?;
-            check_size(words.iter().map(String::len).sum())?;
-            shlex::try_join(words.iter().map(String::as_str))
-                .map_err(|_| invalid("the command holds a NUL character"))?
-        }
-    };
-    let JobSubmit { shell, workdir, timeout, secrets, .. } = request.clone();
-    // As a background process, it may take any time. Nobody writes to its stdin.
-    let work = terminal_run(TerminalRun {
-        command,
-        shell,
-        workdir,
-        timeout,
-        background: true,
-        pty: false,
-        stdin: None,
-        secrets,
-    })?;
-    let Task::Command { choices, wiring } = work.task else { return Err(invalid("the command is empty")) };
-    let task = Task::Command { choices, wiring: habitat_protocol::call::Wiring { no_input: true, ..wiring } };
-    Ok(Work { task, feed: habitat_protocol::call::Feed::Fixed(Vec::new()), is_background: false, ..work })
+fn tool_of(program: Option<Program>) -> &'static str {
+    program.map_or(TOOL, Program::name)
 }

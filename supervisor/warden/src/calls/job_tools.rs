@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Asked;
 use super::consent::Calling;
-use super::job_call::TOOL;
+use super::job_work::TOOL;
 use crate::warden::Warden;
 
 pub enum JobWish {

@@ -9,6 +9,7 @@ mod host_questions;
 mod jail_plan;
 mod job_call;
 mod job_tools;
+mod job_work;
 mod launch;
 mod manage;
 mod network;
@@ -16,6 +17,7 @@ mod process;
 mod run;
 mod secret_request;
 mod tools;
+mod transcript;
 mod vault_tools;
 
 use std::os::fd::OwnedFd;
@@ -26,10 +28,14 @@ use habitat_protocol::call::{Feed, JailPlan, Task};
 use serde_json::json;
 
 pub use self::admission::Admission;
+use self::command::Work;
+use self::jail_plan::{Audience, complete_env};
 pub use self::job_call::Beginning;
+pub use self::job_work::{Turn, check_prompt};
 pub use self::process::Process;
 use crate::audit::{Entry, Origin};
 use crate::conversations::Conversation;
+use crate::profiles::Profile;
 use crate::secrets::Secrets;
 
 /// A call as it was asked for, whether or not it may run.
@@ -60,4 +66,25 @@ pub struct Launch {
     pub conversation: Option<Rc<Conversation>>,
     pub is_background: bool,
     pub beginning: Option<Beginning>,
+}
+
+impl Launch {
+    /// For a caller that is a program.
+    fn of(profile: &Profile, work: Work, mut jail: JailPlan, secrets: Secrets) -> Self {
+        let Work { task, feed, timeout_ms, is_background, .. } = work;
+        let has_terminal = matches!(&task, Task::Command { wiring, .. } if wiring.terminal.is_some());
+        complete_env(&mut jail, profile, Audience::Program { has_terminal }, &secrets.plain);
+        let (callers_streams, conversation, beginning) = (Vec::new(), None, None);
+        Self {
+            jail,
+            task,
+            feed,
+            timeout_ms,
+            secrets,
+            callers_streams,
+            conversation,
+            is_background,
+            beginning,
+        }
+    }
 }

@@ -12,26 +12,24 @@ use habitat_protocol::api::Fault;
 use habitat_protocol::call::{End, Limits, Outcome, Steer, Stream};
 use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::{Endpoint, Traffic};
+use habitat_protocol::network::Endpoint;
 use habitat_protocol::permit::Role;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::time::{Instant, sleep_until};
 
 use super::admission::Slot;
-use super::clip::{Clip, Returned};
+use super::clip::Returned;
 use super::ending::Ending;
+use super::transcript::Transcript;
 use crate::approvals::Question;
-use crate::audit::Entry;
-use crate::audit::frames::{Frames, whole_characters};
+use crate::audit::worker;
 use crate::baselines::Hold;
 use crate::injections::Listener;
 use crate::store::is_passing;
-use crate::store::json;
+
 use crate::warden::Warden;
 
-/// Output becomes an audit entry when there is this much of it, or it is this old.
-const ENTRY_BYTES: usize = 256 << 10;
-const ENTRY_TRAFFIC: usize = 256;
+/// Output becomes an audit entry when it is this old at the latest.
 const ENTRY_AGE: Duration = Duration::from_secs(1);
 
 /// What is known of a call when it starts.
@@ -69,41 +67,6 @@ pub struct Process {
     namespaces: RefCell<Option<Rc<[OwnedFd]>>>,
     transcript: RefCell<Transcript>,
     ending: SetOnce<Ending>,
-}
-
-#[derive(Default)]
-struct Transcript {
-    /// For each stream, the start of a character whose rest has not come.
-    cut: [Vec<u8>; 3],
-    unrecorded: Frames,
-    /// By number, so that the end of something short replaces its start.
-    traffic: BTreeMap<u64, Traffic>,
-    /// Stdout and stderr since a caller last took them.
-    unread: [Clip; 2],
-}
-
-impl Transcript {
-    fn is_full(&self) -> bool {
-        self.unrecorded.size() >= ENTRY_BYTES || self.traffic.len() >= ENTRY_TRAFFIC
-    }
-
-    fn take_entries(&mut self, call_id: i64) -> Vec<Entry> {
-        let traffic = Vec::from_iter(std::mem::take(&mut self.traffic).into_values());
-        let network = (!traffic.is_empty()).then(|| Entry::part("network", call_id).payload(json(&traffic)));
-        self.unrecorded.take_entry(call_id).into_iter().chain(network).collect()
-    }
-
-    fn push(&mut self, stream: Stream, mut bytes: Vec<u8>, is_last: bool) {
-        let cut = &mut self.cut[stream as usize];
-        bytes.splice(..0, cut.drain(..));
-        if !is_last {
-            *cut = bytes.split_off(whole_characters(&bytes));
-        }
-        self.unrecorded.push(stream, &bytes);
-        if stream != Stream::Stdin {
-            self.unread[usize::from(stream == Stream::Stderr)].push(&String::from_utf8_lossy(&bytes));
-        }
-    }
 }
 
 impl Deref for Process {
@@ -219,6 +182,13 @@ impl Warden {
                 }
                 Some(Ok((Message::Traffic(traffic), _))) => {
                     process.transcript.borrow_mut().traffic.insert(traffic.number, *traffic);
+                }
+                // At once, so that a tool call which a crash cuts off is on record.
+                Some(Ok((Message::Worker(event), _))) => {
+                    let mut entries = process.transcript.borrow_mut().take_entries(process.id);
+                    entries.push(worker::entry(*event, process.id));
+                    self.audit.append(entries, |_, _| {}).await.ok()?;
+                    tokio::task::yield_now().await;
                 }
                 Some(Ok((Message::MayConnect(host), _)))
                     if process.question.is_some() && !host.is_wildcard() =>

@@ -16,6 +16,7 @@ use crate::connections::Caller;
 use crate::principal::Principal;
 use crate::profiles::Profile;
 use crate::warden::Warden;
+use crate::workers::Purpose;
 
 /// What `anima run` is called in the audit and in profiles.
 const TOOL: &str = "terminal_run";
@@ -31,13 +32,13 @@ impl Warden {
         mut caller: Caller,
     ) -> Result<RunOutcome, Fault> {
         check_size(run.argv.iter().map(|word| word.len() + 1).sum::<usize>().saturating_sub(1))?;
-        if run.argv.is_empty() || streams.len() != 3 {
+        if run.argv.is_empty() && run.agent.is_none() || streams.len() != 3 {
             return Err(Code::InvalidRequest.because("a command and its three streams are needed"));
         }
         let profiles = self.profiles().await?;
         let profile = owner.profile(&profiles, run.profile.as_deref())?;
         let mut asked = Asked {
-            tool: TOOL,
+            tool: run.agent.as_ref().map_or(TOOL, |(program, _)| program.name()),
             profile: profile.name.clone(),
             input: input_of(&run),
             origin: owner.origin(),
@@ -103,9 +104,17 @@ impl Warden {
         jail.network.host_sockets.extend(run.host_sockets);
         jail.network.must_publish = !run.publish.is_empty();
         jail.network.publish.extend(run.publish);
-        let secrets = self.secrets(owner, profile, Some(&run.secrets)).await?;
+        // An agent program gets no item, also none that the profile attaches. Its calls of the tools do.
+        let secrets = self.secrets(owner, profile, run.agent.is_none().then_some(&run.secrets)).await?;
         complete_env(&mut jail, profile, Audience::Owner(run.wiring.terminal), &secrets.plain);
-        let task = Task::Command { choices: vec![run.argv], wiring: run.wiring };
+        let argv = match &run.agent {
+            Some((program, tools)) => {
+                let purpose = Purpose::Session { tools, arguments: &run.argv };
+                self.fit_for_worker(*program, &purpose, profile, &mut jail, &secrets)?
+            }
+            None => run.argv,
+        };
+        let task = Task::Command { choices: vec![argv], wiring: run.wiring };
         let timeout_ms = run.timeout_ms;
         Ok(Launch {
             jail,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_protocol::api::{CallTool, Code, Fault, Json, List, ListTools, ToolInfo, ToolResult};
-use habitat_protocol::call::{JailPlan, Steer, Stop, Task};
+use habitat_protocol::call::{JailPlan, Steer, Stop};
 use habitat_protocol::tools::{TOOLS, is_offered_over_mcp};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::command::{Wish, Work, wants_a_shell, wish_of};
 use super::consent::Calling;
 use super::ending::{add_line, still_running};
-use super::jail_plan::{Audience, complete_env};
+
 use super::launch::is_refusal;
 use super::{Asked, Launch, Process};
 use crate::audit::Origin;
@@ -120,8 +120,10 @@ impl Warden {
             (jail, secrets) = self.plan(who, profile, &work).await?;
             secrets.unapproved.retain(|item| approved.iter().all(|approved| approved.id != item.id));
         }
-        let process =
-            self.launch(asked, launch_of(profile, conversation, work, jail, secrets), caller).await?;
+        conversation.share_tmp(&mut jail);
+        let launch =
+            Launch { conversation: Some(conversation.clone()), ..Launch::of(profile, work, jail, secrets) };
+        let process = self.launch(asked, launch, caller).await?;
         let deadline = patience.and_then(|patience| since.checked_add(patience));
         let mut result = self.await_result(&process, conversation, deadline, caller).await;
         if result.is_error && wants_a_shell(&asked.input.0) {
@@ -173,31 +175,6 @@ impl Warden {
                 still_running(process, self.boot.jail)
             }
         }
-    }
-}
-
-fn launch_of(
-    profile: &Profile,
-    conversation: &Rc<Conversation>,
-    work: Work,
-    mut jail: JailPlan,
-    secrets: Secrets,
-) -> Launch {
-    let Work { task, feed, timeout_ms, is_background, .. } = work;
-    let has_terminal = matches!(&task, Task::Command { wiring, .. } if wiring.terminal.is_some());
-    complete_env(&mut jail, profile, Audience::Program { has_terminal }, &secrets.plain);
-    conversation.share_tmp(&mut jail);
-    let conversation = Some(conversation.clone());
-    Launch {
-        jail,
-        task,
-        feed,
-        timeout_ms,
-        secrets,
-        callers_streams: Vec::new(),
-        conversation,
-        is_background,
-        beginning: None,
     }
 }
 

@@ -12,7 +12,7 @@ use super::states::{Step, advance};
 use crate::calls::{Beginning, Process};
 use crate::connections::Caller;
 use crate::principal::Principal;
-use crate::store::is_passing;
+use crate::store::{damaged, is_passing, raced};
 use crate::warden::Warden;
 
 impl Warden {
@@ -58,15 +58,6 @@ impl Warden {
         let Some(job) = self.job_row(job.id).await?.filter(|job| job.status == JobStatus::Queued) else {
             return Ok(None);
         };
-        let (warden, queued) = (self.clone(), job.clone());
-        let started = move |call_id| {
-            advance(&queued, Step::Start { call_id }, Time::now()).unwrap_or_else(|_| queued.clone())
-        };
-        let beginning = Beginning {
-            job: job.id,
-            entry: rows::entry(&started(0), "job.started", SERVICE),
-            write: Box::new(move |call_id, batch| rows::update(&started(call_id), &warden.audit.key, batch)),
-        };
         let submitted = self.submitted(job.id).await;
         let launched = async {
             let submitted = match &submitted {
@@ -79,17 +70,38 @@ impl Warden {
                 live.asks_the_owner.set(true);
                 self.jobs.look_again();
             };
-            self.launch_job(&who, &job.profile, &submitted.request, beginning, caller, waits).await
+            self.launch_job(
+                &who,
+                &job,
+                &submitted.turn(&job)?,
+                async || self.beginning(job.id).await,
+                caller,
+                waits,
+            )
+            .await
         };
         match launched.await {
             Ok(process) => Ok(Some(process)),
             Err(fault) if caller.has_gone() || matches!(fault.code.http_status(), 429 | 503) => Err(fault),
             Err(fault) => {
-                let masked = submitted.map(|submitted| submitted.masked).unwrap_or_default();
+                let masked = submitted.map(|submitted| submitted.masked_turn(&job)).unwrap_or_default();
                 let call_id = self.record_refused_job(&job, masked, &fault).await?;
-                self.take_step(&job, Step::Refuse { call_id }, SERVICE, None).await.map(|_| None)
+                let job = self.job_row(job.id).await?.ok_or_else(damaged)?;
+                self.take_step(&job, Step::Refuse { call_id }, SERVICE).await.map(|_| None)
             }
         }
+    }
+
+    /// From the row as it is now, since a message may have come while the owner was asked.
+    async fn beginning(self: &Rc<Self>, id: i64) -> Result<Beginning, Fault> {
+        let queued = self.job_row(id).await?.ok_or_else(damaged)?;
+        let mut job = advance(&queued, Step::Start { call_id: 0 }, Time::now()).map_err(|_| raced())?;
+        let (warden, entry) = (self.clone(), rows::entry(&job, "job.started", SERVICE));
+        let write = move |call_id, batch: &mut _| {
+            job.attempts.last_mut().into_iter().for_each(|attempt| attempt.call_id = call_id);
+            rows::update(&job, &warden.audit.key, batch);
+        };
+        Ok(Beginning { job: id, entry, write: Box::new(write) })
     }
 
     /// Who submitted it, with the rights that they have now.

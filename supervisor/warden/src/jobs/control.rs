@@ -1,4 +1,4 @@
-//! Pausing, resuming, canceling, retrying and reconciling.
+//! What a caller can do to a job that it has submitted.
 
 use habitat_protocol::api::{Code, Fault, Finding, Job, JobAction, JobControl, JobStatus, Warning};
 use habitat_protocol::call::{Steer, Stop};
@@ -19,13 +19,16 @@ impl Warden {
     pub async fn control_job(
         &self,
         who: &Principal,
-        JobControl { id, action, outcome, note }: JobControl,
+        JobControl { id, action, outcome, note, message, idempotency_key }: JobControl,
         only_profile: Option<&str>,
     ) -> Result<(Job, Warning), Fault> {
         let invalid = |problem: &str| Err(Code::InvalidRequest.because(problem));
         let step = match (action, outcome) {
             _ if note.as_ref().is_some_and(|note| note.len() > NOTE_BYTES) => {
                 return invalid("a note may have 4096 bytes");
+            }
+            _ if action != JobAction::Message && (message.is_some() || idempotency_key.is_some()) => {
+                return invalid("only message takes a `message` or an `idempotency_key`");
             }
             (JobAction::Reconcile, Some(outcome)) => {
                 Step::Reconcile(Finding { outcome, by: who.name.clone(), record: 0 })
@@ -40,6 +43,7 @@ impl Warden {
             (JobAction::Resume, _) => Step::Resume,
             (JobAction::Cancel, _) => Step::Cancel,
             (JobAction::Retry, _) => Step::Retry,
+            (JobAction::Message, _) => Step::Message,
         };
         let job = self.own_job(who, &id).await?;
         // What lets a job run lends the caller that job's rights.
@@ -52,22 +56,16 @@ impl Warden {
                 job.id
             )));
         }
-        let note = match note {
-            Some(note) => {
-                let submitted = self.submitted(job.id).await?;
-                Some(
-                    self.mask_note(
-                        &Principal::owner(submitted.context),
-                        &job.profile,
-                        &submitted.request,
-                        note,
-                    )
-                    .await?,
-                )
-            }
+        let remark = match note {
+            Some(note) => Some(serde_json::json!({ "note": self.mask_for(&job, note).await? })),
             None => None,
         };
-        let job = self.steer_job(job.id, step, &who.name, note).await?;
+        let job = match step {
+            Step::Message => {
+                self.message_job(who, &job, &message.unwrap_or_default(), idempotency_key.as_ref()).await?
+            }
+            step => self.steer_job(job.id, step, &who.name, remark).await?,
+        };
         let warning = (action == JobAction::Retry && !job.attempts.is_empty()).then(|| MAY_REPEAT.to_owned());
         Ok((job, Warning { warning }))
     }
@@ -86,7 +84,13 @@ impl Warden {
         done
     }
 
-    async fn steer_job(&self, id: i64, step: Step, by: &str, note: Option<String>) -> Result<Job, Fault> {
+    async fn steer_job(
+        &self,
+        id: i64,
+        step: Step,
+        by: &str,
+        remark: Option<serde_json::Value>,
+    ) -> Result<Job, Fault> {
         let lock = self.jobs.lock.lock().await;
         let live = self.jobs.live(id).filter(|_| matches!(step, Step::Pause | Step::Resume | Step::Cancel));
         let mut process = None;
@@ -123,7 +127,7 @@ impl Warden {
         if matches!(step, Step::Retry) {
             self.check_room_for(&job).await?;
         }
-        let taken = self.take_step(&job, step, by, note).await;
+        let taken = self.take_step_with(&job, step, by, remark, None).await;
         self.jobs.has_news.notify_one();
         let job = taken?;
         process.inspect(|process| process.steer(Steer::Pause(job.status == JobStatus::Paused)));

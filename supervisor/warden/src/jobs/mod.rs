@@ -2,6 +2,7 @@
 
 mod attempt;
 mod control;
+mod messages;
 mod queue;
 mod requests;
 mod rows;

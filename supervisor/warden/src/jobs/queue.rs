@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::Live;
 use super::rows::{caller_of, read_job};
-use super::states::{Step, open_attempt};
+use super::states::{Ended, Step, open_attempt};
 use crate::connections::Caller;
 use crate::store::values;
 use crate::warden::Warden;
@@ -95,7 +95,7 @@ impl Warden {
             match read_job(&mut row, &self.audit.key) {
                 Ok(job) if open_attempt(&job).is_some() => self.end_attempt(job.id, SERVICE).await?,
                 Ok(job) if job.status == JobStatus::Queued => {
-                    drop(self.take_step(&job, Step::Pause, SERVICE, None).await?)
+                    drop(self.take_step(&job, Step::Pause, SERVICE).await?)
                 }
                 Ok(_paused_in_the_queue) => {}
                 Err(fault) => tracing::error!("a job cannot be recovered: {fault}"),
@@ -129,8 +129,11 @@ impl Warden {
         };
         let exit_code = result["exit_code"].as_i64().and_then(|code| code.try_into().ok());
         let by = if status == JobStatus::Canceled { stopped_by } else { SERVICE };
-        self.take_step(&job, Step::End { attempt: attempt.number, status, exit_code }, by, None)
-            .await
-            .map(drop)
+        let (failure, conversation) = (
+            serde_json::from_value(result["failure"].clone()).ok(),
+            self.conversation_of(attempt.call_id).await?,
+        );
+        let ended = Ended { attempt: attempt.number, status, exit_code, failure, conversation, was_canceled };
+        self.take_step(&job, Step::End(ended), by).await.map(drop)
     }
 }

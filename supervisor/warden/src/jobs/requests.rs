@@ -1,6 +1,6 @@
 //! Submitting, listing and reading jobs.
 
-use habitat_protocol::api::{Code, Fault, Job, JobContent, JobGet, JobList, JobStatus, JobSubmit, Time};
+use habitat_protocol::api::{Code, Fault, Job, JobContent, JobGet, JobList, JobSubmit, Time};
 use habitat_protocol::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS};
 
 use super::rows::{self, Submitted, caller_of, read_job};
@@ -10,26 +10,29 @@ use crate::warden::Warden;
 
 const KEY_BYTES: usize = 255;
 
+pub fn check_key(key: Option<&String>) -> Result<(), Fault> {
+    if key.is_some_and(|key| !(1..=KEY_BYTES).contains(&key.len())) {
+        return Err(
+            Code::InvalidRequest.because(format!("an idempotency key must have 1 to {KEY_BYTES} bytes"))
+        );
+    }
+    Ok(())
+}
+
 impl Warden {
     pub async fn submit_job(&self, who: &Principal, mut request: JobSubmit) -> Result<Job, Fault> {
         let key = request.idempotency_key.take();
-        if key.as_ref().is_some_and(|key| !(1..=KEY_BYTES).contains(&key.len())) {
-            return Err(
-                Code::InvalidRequest.because(format!("an idempotency key must have 1 to {KEY_BYTES} bytes"))
-            );
-        }
+        check_key(key.as_ref())?;
         let (profiles, workspace, now) = (self.profiles().await?, who.workspace()?, Time::now());
         let profile = who.profile(&profiles, request.profile.as_deref())?;
         let job = Job {
-            id: 0,
-            status: JobStatus::Queued,
             principal: who.name.clone(),
             workspace: workspace.to_owned(),
             profile: profile.name.clone(),
-            worker: "command".to_owned(),
+            worker: profile.worker.name().to_owned(),
             created_at: now,
             updated_at: now,
-            attempts: Vec::new(),
+            ..Job::default()
         };
         let digest =
             self.audit.key.sign(&[b"job", json(&(&request, workspace.to_string_lossy())).as_bytes()]);
@@ -55,6 +58,7 @@ impl Warden {
             digest,
             context: who.context.clone(),
             agents_profile: who.connection().and(who.profiles.first().cloned()),
+            messages: Vec::new(),
         };
         let stored = self
             .audit
@@ -122,17 +126,19 @@ impl Warden {
     ) -> Result<(Job, JobContent), Fault> {
         let job = self.own_job(who, &id).await?;
         let waiting_for = self.jobs.live(job.id).and_then(|live| live.waiting_for.borrow().clone());
-        let mut content =
-            JobContent { input: self.submitted(job.id).await?.masked, waiting_for, ..JobContent::default() };
+        let Submitted { masked: input, messages, .. } = self.submitted(job.id).await?;
+        let messages = messages.into_iter().map(|message| message.masked).collect();
+        let mut content = JobContent { input, messages, waiting_for, ..JobContent::default() };
         let found = job.attempts.iter().rfind(|one| attempt.is_none_or(|number| one.number == number));
-        let call_id = match (found, attempt) {
-            (Some(found), _) => found.call_id,
+        let (call_id, is_open) = match (found, attempt) {
+            (Some(found), _) => (found.call_id, found.ended_at.is_none()),
             (None, Some(number)) => {
                 return Err(Code::NotFound.because(format!("job {} has no attempt {number}", job.id)));
             }
             (None, None) => return Ok((job, content)),
         };
         content.result = self.result_of(call_id).await?;
+        content.tool_calls = self.tool_calls_of(call_id, is_open).await?;
         let page = OUTPUT_RETURNED_CHARS as u64;
         content.offset = match offset {
             Some(offset) => offset,

@@ -1,10 +1,13 @@
 //! A job as a row. Its state, its event and its audit entry are one commit, since the event is that entry.
 
+use std::path::Path;
+
 use habitat_protocol::api::{Code, Context, Fault, Job, JobSubmit, Json, Reference, Time};
 use habitat_protocol::call::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::messages::FollowUp;
 use super::states::{Step, advance};
 use crate::audit::{Entry, Origin};
 use crate::data_key::DataKey;
@@ -23,14 +26,20 @@ pub struct Submitted {
     pub context: Context,
     /// The profile that an agent on stdio was started with, if it was not just its workspace's.
     pub agents_profile: Option<String>,
+    #[serde(default)]
+    pub messages: Vec<FollowUp>,
 }
 
 /// Whose jobs these are. Agents on stdio share a name, and are told apart by where and how they work.
 pub fn caller_of(job: &Job) -> String {
     match job.principal.as_str() {
-        "agent" => format!("agent {} {}", job.profile, job.workspace.display()),
+        "agent" => agent_caller(&job.profile, &job.workspace),
         name => name.to_owned(),
     }
+}
+
+fn agent_caller(profile: &str, workspace: &Path) -> String {
+    format!("agent {profile} {}", workspace.display())
 }
 
 pub fn read_job(row: &mut Row, key: &DataKey) -> Result<Job, Fault> {
@@ -45,7 +54,7 @@ pub fn insert(
     key: &DataKey,
     batch: &mut Batch,
 ) {
-    let (state, submitted) = (seal(job, key), key.seal_json(&format!("job {} submitted", job.id), submitted));
+    let (state, submitted) = (seal(job, key), key.seal_json(&submitted_place(job.id), submitted));
     batch.add(
         "INSERT INTO jobs (id, status, caller, caller_key, state, submitted) VALUES ($1, $2, $3, $4, $5, $6)",
         values![job.id, job.status.to_string(), caller_of(job), caller_key, state, submitted],
@@ -63,6 +72,10 @@ fn seal(job: &Job, key: &DataKey) -> Vec<u8> {
     key.seal_json(&format!("job {}", job.id), job)
 }
 
+fn submitted_place(id: i64) -> String {
+    format!("job {id} submitted")
+}
+
 /// It is the job's principal's, whoever has brought it about.
 pub fn entry(job: &Job, kind: &'static str, by: &str) -> Entry {
     let workspace = Some(job.workspace.to_string_lossy().into_owned());
@@ -73,11 +86,12 @@ pub fn entry(job: &Job, kind: &'static str, by: &str) -> Entry {
 fn kind_of(step: &Step) -> &'static str {
     match step {
         Step::Start { .. } => "job.started",
-        Step::Refuse { .. } | Step::End { .. } | Step::Cancel => "job.ended",
+        Step::Refuse { .. } | Step::End(_) | Step::Cancel => "job.ended",
         Step::Pause => "job.paused",
         Step::Resume => "job.resumed",
         Step::Retry => "job.queued",
         Step::Reconcile(_) => "job.reconciled",
+        Step::Message => "job.message",
     }
 }
 
@@ -100,7 +114,7 @@ impl Warden {
             return Ok((!who.sees_everything()).then(|| who.name.clone()));
         }
         let profiles = self.profiles().await?;
-        Ok(Some(format!("agent {} {}", who.profile(&profiles, None)?.name, who.workspace()?.display())))
+        Ok(Some(agent_caller(&who.profile(&profiles, None)?.name, who.workspace()?)))
     }
 
     pub(super) async fn submitted(&self, id: i64) -> Result<Submitted, Fault> {
@@ -109,23 +123,33 @@ impl Warden {
             .one("SELECT submitted FROM jobs WHERE id = $1", values![id])
             .await?
             .ok_or_else(damaged)?;
-        self.audit.key.open_json(&format!("job {id} submitted"), &row.take::<Vec<u8>>()?)
+        self.audit.key.open_json(&submitted_place(id), &row.take::<Vec<u8>>()?)
+    }
+
+    /// As a call of that job would have it masked.
+    pub(super) async fn mask_for(&self, job: &Job, text: String) -> Result<String, Fault> {
+        let Submitted { context, request, .. } = self.submitted(job.id).await?;
+        self.mask_note(&Principal::owner(context), &job.profile, &request, text).await
     }
 
     /// Takes a step, and returns once it is on the disk. `old` was read under the jobs' lock, which is still held.
-    pub(super) async fn take_step(
+    pub(super) async fn take_step(&self, old: &Job, step: Step, by: &str) -> Result<Job, Fault> {
+        self.take_step_with(old, step, by, None, None).await
+    }
+
+    /// `remark` is masked, and becomes the entry's payload.
+    pub(super) async fn take_step_with(
         &self,
         old: &Job,
         step: Step,
         by: &str,
-        note: Option<String>,
+        remark: Option<serde_json::Value>,
+        submitted: Option<&Submitted>,
     ) -> Result<Job, Fault> {
         let (kind, now) = (kind_of(&step), Time::now());
         let mut job = advance(old, step, now).map_err(|problem| Code::Conflict.because(problem))?;
-        let entry = Entry {
-            payload: note.map(|note| json!({ "note": note }).to_string().into()),
-            ..entry(&job, kind, by)
-        };
+        let entry =
+            Entry { payload: remark.map(|remark| remark.to_string().into()), ..entry(&job, kind, by) };
         let write = |record, batch: &mut _| {
             let finding = job.attempts.last_mut().and_then(|last| last.finding.as_mut());
             finding
@@ -133,6 +157,10 @@ impl Warden {
                 .filter(|finding| finding.record == 0)
                 .for_each(|finding| finding.record = record);
             update(&job, &self.audit.key, batch);
+            if let Some(submitted) = submitted {
+                let sealed = self.audit.key.seal_json(&submitted_place(job.id), submitted);
+                Batch::add(batch, "UPDATE jobs SET submitted = $1 WHERE id = $2", values![sealed, job.id]);
+            }
         };
         self.audit.append(vec![entry], write).await?;
         self.store.sync().await.map(|()| job)

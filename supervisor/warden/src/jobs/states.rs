@@ -1,6 +1,7 @@
 //! What may happen to a job in each state. Nothing here touches the store or a process.
 
 use habitat_protocol::api::{Attempt, Conclusion, Finding, Job, JobStatus, Time};
+use habitat_protocol::call::{Program, WorkerFailure};
 
 const MOST_ATTEMPTS: usize = 100;
 
@@ -13,17 +14,25 @@ pub enum Step {
     Refuse {
         call_id: i64,
     },
-    End {
-        attempt: u32,
-        status: JobStatus,
-        exit_code: Option<i32>,
-    },
+    End(Ended),
     Pause,
     Resume,
     /// Of a job that does not run. One that does is stopped, and then ends.
     Cancel,
     Retry,
     Reconcile(Finding),
+    Message,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ended {
+    pub attempt: u32,
+    pub status: JobStatus,
+    pub exit_code: Option<i32>,
+    pub failure: Option<WorkerFailure>,
+    pub conversation: Option<String>,
+    /// Messages that wait are then not taken up, also if the attempt has just succeeded.
+    pub was_canceled: bool,
 }
 
 /// The attempt that has started and not ended.
@@ -34,8 +43,10 @@ pub fn open_attempt(job: &Job) -> Option<&Attempt> {
 /// The job after `step`, or why it cannot be taken.
 pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
     use JobStatus::*;
-    let (mut job, open) =
-        (Job { updated_at: now, ..old.clone() }, open_attempt(old).map(|attempt| attempt.number));
+    let (mut job, open) = (
+        Job { updated_at: now, revision: old.revision + 1, ..old.clone() },
+        open_attempt(old).map(|attempt| attempt.number),
+    );
     let number = old.attempts.len() as u32 + 1;
     let attempt = |call_id, status, ended_at| Attempt {
         number,
@@ -44,6 +55,8 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
         started_at: now,
         ended_at,
         exit_code: None,
+        failure: None,
+        message: old.message,
         finding: None,
     };
     let cannot = |what: &str| Err(format!("job {} is {}, so it cannot {what}", old.id, old.status));
@@ -57,18 +70,30 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
             Failed
         }
         (Step::Start { .. } | Step::Refuse { .. }, _) => return cannot("start"),
-        (Step::End { attempt, status, exit_code }, _) => match job.attempts.last_mut() {
-            Some(last) if open == Some(attempt) && status.has_ended() => {
-                (last.status, last.exit_code, last.ended_at) = (status, exit_code, Some(now));
-                status
+        (Step::End(Ended { attempt, status, exit_code, failure, conversation, was_canceled }), _) => {
+            match job.attempts.last_mut() {
+                Some(last) if open == Some(attempt) && status.has_ended() => {
+                    (last.status, last.exit_code, last.failure, last.ended_at) =
+                        (status, exit_code, failure, Some(now));
+                    job.conversation = conversation.or(job.conversation);
+                    let has_more = status == Succeeded && old.message < old.message_count;
+                    job.message += u32::from(has_more);
+                    if has_more && was_canceled {
+                        Canceled
+                    } else if has_more {
+                        Queued
+                    } else {
+                        status
+                    }
+                }
+                _ => {
+                    return Err(format!(
+                        "attempt {attempt} of job {} is over, and changes nothing any more",
+                        old.id
+                    ));
+                }
             }
-            _ => {
-                return Err(format!(
-                    "attempt {attempt} of job {} is over, and changes nothing any more",
-                    old.id
-                ));
-            }
-        },
+        }
         (Step::Pause, Queued | Running) => Paused,
         (Step::Pause, _) => return cannot("be paused"),
         (Step::Resume, Paused) if open.is_some() => Running,
@@ -76,8 +101,25 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
         (Step::Resume, _) => return cannot("be resumed"),
         (Step::Cancel, Queued | Paused) if open.is_none() => Canceled,
         (Step::Cancel, _) => return cannot("be canceled"),
-        (Step::Retry, _) if old.attempts.len() >= MOST_ATTEMPTS => {
+        (Step::Message, _) if old.worker.parse::<Program>().is_err() => {
+            return Err(format!("job {} runs a command, which takes no message; submit another job", old.id));
+        }
+        (Step::Retry | Step::Message, _)
+            if old.attempts.len() + (old.message_count - old.message) as usize >= MOST_ATTEMPTS =>
+        {
             return Err(format!("a job may have {MOST_ATTEMPTS} attempts; submit it anew"));
+        }
+        (Step::Message, status) if status.has_ended() && old.conversation.is_none() => {
+            return Err(format!("the worker of job {} has begun no conversation; retry the job", old.id));
+        }
+        (Step::Message, status) if status.has_ended() => {
+            job.message_count += 1;
+            job.message = job.message_count;
+            Queued
+        }
+        (Step::Message, status) => {
+            job.message_count += 1;
+            status
         }
         (Step::Retry, Failed | TimedOut | Canceled | Interrupted) => Queued,
         (Step::Retry, _) => return cannot("be retried"),
@@ -102,23 +144,33 @@ mod tests {
     use super::*;
 
     fn queued() -> Job {
-        let (principal, profile, worker) = ("owner".into(), "default".into(), "command".into());
-        let (status, created_at, updated_at) = (JobStatus::Queued, Time(0), Time(0));
-        Job {
-            id: 1,
-            status,
-            principal,
-            workspace: "/a".into(),
-            profile,
-            worker,
-            created_at,
-            updated_at,
-            attempts: Vec::new(),
-        }
+        Job { worker: "claude".into(), ..Job::default() }
     }
 
     fn end(attempt: u32, status: JobStatus) -> Step {
-        Step::End { attempt, status, exit_code: None }
+        Step::End(Ended { attempt, status, conversation: Some("id".into()), ..Ended::default() })
+    }
+
+    #[test]
+    fn messages_wait_for_a_success_and_a_new_one_passes_over_those_behind_a_failure() {
+        use JobStatus::*;
+        let (mut job, start) = (queued(), || Step::Start { call_id: 1 });
+        for (step, status, message) in [
+            (Step::Message, Queued, 0),
+            (start(), Running, 0),
+            (Step::Message, Running, 0),
+            (end(1, Succeeded), Queued, 1),
+            (start(), Running, 1),
+            (end(2, Failed), Failed, 1),
+            (Step::Retry, Queued, 1),
+            (Step::Cancel, Canceled, 1),
+            (Step::Message, Queued, 3),
+            (start(), Running, 3),
+            (end(3, Succeeded), Succeeded, 3),
+        ] {
+            job = advance(&job, step, Time(1)).unwrap();
+            assert_eq!((job.status, job.message), (status, message));
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use habitat_protocol::yaml::{Node, shown};
 use super::layer::{Layer, Layers};
 use super::secrets::SecretRules;
 use super::tools::ToolRules;
-use super::{DEFAULT, Profile};
+use super::{DEFAULT, Profile, WorkerSettings};
 
 const LONGEST_CHAIN: usize = 32;
 
@@ -50,6 +50,13 @@ pub fn resolve(name: &str, layers: &Layers<'_>) -> Result<Profile, String> {
         idle: (stack.last(|layer| &layer.idle_seconds))
             .map_or(CONVERSATION_IDLE, |seconds| std::time::Duration::from_secs(seconds.into())),
         attach: stack.last(|layer| &layer.attach).unwrap_or_default(),
+        worker: WorkerSettings {
+            program: stack.last(|layer| &layer.program).flatten(),
+            bypasses: stack.last(|layer| &layer.bypasses).unwrap_or_default(),
+            max_turns: stack.last(|layer| &layer.max_turns),
+            model: stack.last(|layer| &layer.model),
+            server: stack.last(|layer| &layer.server),
+        },
         tools: ToolRules {
             allowed: stack.last(|layer| &layer.allowed_tools),
             denied: stack.all(|layer| &layer.denied_tools),

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use habitat_protocol::call::Program;
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::network::{HostRule, Published};
 use habitat_protocol::yaml::Node;
 
 use super::paths::{self, OwnerPath};
+use super::worker::{self, ModelServer};
 use super::{network, secrets, tools};
-
-const PLANNED_KEYS: &[&str] = &["worker", "permission_mode", "max_turns"];
 
 pub type Layers<'a> = BTreeMap<&'a str, Layer<'a>>;
 
@@ -37,6 +37,11 @@ pub struct Layer<'a> {
     pub host_sockets: Option<Vec<OwnerPath>>,
     pub publish: Option<Vec<Published>>,
     pub asks: Option<bool>,
+    pub program: Option<Option<Program>>,
+    pub bypasses: Option<bool>,
+    pub max_turns: Option<u32>,
+    pub model: Option<String>,
+    pub server: Option<ModelServer>,
 }
 
 impl<'a> Layer<'a> {
@@ -56,9 +61,27 @@ impl<'a> Layer<'a> {
             "secrets",
             "limits",
             "network",
+            "worker",
+            "permission_mode",
+            "max_turns",
+            "model",
+            "model_url",
         ];
-        let [tool_keys @ .., read, write, hide, env, secrets, limits, network] =
-            node.fields(keys, PLANNED_KEYS)?;
+        let [
+            tool_keys @ ..,
+            read,
+            write,
+            hide,
+            env,
+            secrets,
+            limits,
+            network,
+            program,
+            mode,
+            max_turns,
+            model,
+            url,
+        ] = node.fields(keys, &[])?;
         let [allow, ask, deny, attach] = section(secrets, ["allow", "ask", "deny", "attach"])?;
         let [memory_mb, processes, tmp_mb, calls_per_minute, idle_seconds] =
             section(limits, ["memory_mb", "processes", "tmp_mb", "calls_per_minute", "idle_seconds"])?;
@@ -84,6 +107,11 @@ impl<'a> Layer<'a> {
             host_sockets: list(host_sockets, "/run/postgresql/.s.PGSQL.5432", OwnerPath::read)?,
             publish: list(publish, "3000, \"8081:8080\"", network::read_published)?,
             asks: otherwise.map(network::read_otherwise).transpose()?,
+            program: program.map(worker::read_worker).transpose()?,
+            bypasses: mode.map(worker::read_permission_mode).transpose()?,
+            max_turns: max_turns.map(read_limit).transpose()?,
+            model: model.map(worker::read_model).transpose()?,
+            server: url.map(worker::read_model_url).transpose()?,
             ..Self::of_tool_keys(tool_keys)?
         })
     }

@@ -8,6 +8,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod worker;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,6 +22,7 @@ use self::layer::{Layer, Layers};
 use self::paths::OwnerPath;
 use self::secrets::SecretRules;
 use self::tools::ToolRules;
+pub use self::worker::WorkerSettings;
 
 const DEFAULT: &str = "default";
 const MOST_PROFILES: usize = 256;
@@ -125,6 +127,7 @@ pub struct Profile {
     pub idle: std::time::Duration,
     /// Items for every call: ids, titles or `tag:T`.
     pub attach: Vec<String>,
+    pub worker: WorkerSettings,
     tools: ToolRules,
     secrets: SecretRules,
     read: Vec<OwnerPath>,

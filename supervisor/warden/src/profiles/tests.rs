@@ -209,10 +209,16 @@ fn a_wrong_line_is_named_with_the_expected_form_and_its_twin_passes() {
 }
 
 #[test]
-fn a_key_of_a_later_release_is_refused() {
-    for key in ["worker", "permission_mode", "max_turns"] {
-        let expected = format!("profiles.yaml:3: `{key}` is not available in this release");
-        assert!(problem(&with_line(&format!("{key}:\n      a: 1"))).starts_with(&expected));
+fn a_workers_keys_are_checked() {
+    for (sound, wrong, form) in [
+        ("worker: Claude", "worker: cursor", "`command`, `claude` or `codex`"),
+        ("permission_mode: bypass", "permission_mode: true", "`default` or `bypass`"),
+        ("max_turns: 5", "max_turns: 0", "a whole number"),
+        ("model: small-1.5", "model: two words", "the name of a model"),
+        ("model_url: http://[::1]:8080/v1/", "model_url: https://a:b@example.test", "without a login"),
+    ] {
+        assert!(Profiles::parse(Some(with_line(sound).as_bytes()), None).is_ok(), "{sound}");
+        assert!(problem(&with_line(wrong)).contains(form), "{wrong}");
     }
 }
 

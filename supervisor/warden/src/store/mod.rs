@@ -180,6 +180,11 @@ fn passing(problem: String) -> Fault {
     Fault { retry_after_seconds: Some(1), ..Code::Unavailable.because(problem) }
 }
 
+/// Another request has changed what this one had read.
+pub fn raced() -> Fault {
+    passing("something else has changed this meanwhile; try again".into())
+}
+
 pub fn is_passing(fault: &Fault) -> bool {
     fault.retry_after_seconds.is_some()
 }

@@ -1,0 +1,75 @@
+//! What a worker has told, as parts of its call's record.
+
+use std::collections::BTreeMap;
+
+use habitat_protocol::api::{Fault, Json, WorkerToolCall};
+use habitat_protocol::call::{ToolStatus, WorkerEvent};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Entry;
+use crate::store::values;
+use crate::warden::Warden;
+
+/// A tool call has one with its input and, if the worker has told its end, one with its output.
+pub const TOOL: &str = "tool";
+pub const CONVERSATION: &str = "conversation";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ToolFacts {
+    number: u32,
+    name: String,
+    status: ToolStatus,
+}
+
+pub fn entry(event: WorkerEvent, call_id: i64) -> Entry {
+    match event {
+        WorkerEvent::Conversation(id) => Entry::part(CONVERSATION, call_id).facts(json!({ "id": id })),
+        WorkerEvent::Tool { number, name, status, content } => Entry::part(TOOL, call_id)
+            .facts(json!(ToolFacts { number, name, status }))
+            .payload(content.0.to_string()),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ToolCalls(BTreeMap<u32, WorkerToolCall>);
+
+impl ToolCalls {
+    pub fn add(&mut self, ToolFacts { number, name, status }: ToolFacts, content: Json) {
+        let new = WorkerToolCall { number, name, status, input: Json::default(), output: Json::default() };
+        let call = self.0.entry(number).or_insert(new);
+        call.status = status;
+        *if status == ToolStatus::Running { &mut call.input } else { &mut call.output } = content;
+    }
+
+    /// For an entry of a later page, so that a call that has ended there does not read as open here.
+    pub fn note_end(&mut self, facts: &ToolFacts) {
+        self.0.entry(facts.number).and_modify(|call| call.status = facts.status);
+    }
+
+    pub fn finish(self, worker_runs: bool) -> Vec<WorkerToolCall> {
+        let mut calls = Vec::from_iter(self.0.into_values());
+        let open = calls.iter_mut().filter(|call| call.status == ToolStatus::Running && !worker_runs);
+        open.for_each(|call| call.status = ToolStatus::Unknown);
+        calls
+    }
+}
+
+impl Warden {
+    /// Without their inputs and outputs.
+    pub async fn tool_calls_of(&self, call_id: i64, worker_runs: bool) -> Result<Vec<WorkerToolCall>, Fault> {
+        let (mut calls, statement) =
+            (ToolCalls::default(), "SELECT facts FROM audit WHERE parent = $1 AND kind = $2 ORDER BY id");
+        for mut row in self.store.query(statement, values![call_id, TOOL]).await? {
+            calls.add(row.take_json()?, Json::default());
+        }
+        Ok(calls.finish(worker_runs))
+    }
+
+    pub async fn conversation_of(&self, call_id: i64) -> Result<Option<String>, Fault> {
+        let statement = "SELECT facts FROM audit WHERE parent = $1 AND kind = $2 ORDER BY id LIMIT 1";
+        let row = self.store.one(statement, values![call_id, CONVERSATION]).await?;
+        let facts = row.map(|mut row| row.take_json::<Value>()).transpose()?.unwrap_or_default();
+        Ok(facts["id"].as_str().map(str::to_owned))
+    }
+}

@@ -1,0 +1,104 @@
+//! What one attempt of a job runs: a command, or its profile's program with a prompt.
+
+use habitat_protocol::api::{Code, Fault, JobSubmit};
+use habitat_protocol::call::{Feed, Task, Wiring};
+use habitat_protocol::limits::PROMPT_BYTES;
+use serde_json::Value;
+
+use super::Launch;
+use super::command::{Work, any_timeout_ms, check_command, split_command};
+use crate::principal::Principal;
+use crate::profiles::Profile;
+use crate::warden::Warden;
+use crate::workers::Purpose;
+
+/// What a job's command is called in the audit and in profiles.
+pub(super) const TOOL: &str = "terminal_run";
+
+pub struct Turn {
+    /// With a follow-up message in place of the prompt.
+    pub request: JobSubmit,
+    /// The worker's own id of the conversation that it goes on with.
+    pub conversation: Option<String>,
+}
+
+impl Warden {
+    /// Its secrets may still need the owner's approval.
+    pub(super) async fn plan_turn(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        turn: &Turn,
+    ) -> Result<Launch, Fault> {
+        let work = work_of(profile, &turn.request)?;
+        if !profile.allows_tool(TOOL) {
+            return Err(
+                Code::Conflict.because(format!("blocked: a job needs {TOOL}, which this caller may not use"))
+            );
+        }
+        let (jail, secrets) = self.plan(who, profile, &work).await?;
+        let mut launch = Launch::of(profile, work, jail, secrets);
+        if let (Some(program), Task::Command { choices, .. }) = (profile.worker.program, &mut launch.task) {
+            let purpose = Purpose::Job { conversation: turn.conversation.as_deref() };
+            choices.push(self.fit_for_worker(
+                program,
+                &purpose,
+                profile,
+                &mut launch.jail,
+                &launch.secrets,
+            )?);
+        }
+        self.refuse_the_ruinous(&launch.task, &launch.jail).map(|()| launch)
+    }
+}
+
+pub fn check_prompt(what: &str, text: &str) -> Result<(), Fault> {
+    match text.len() {
+        _ if text.trim().is_empty() => Err(invalid(format!("the {what} is empty"))),
+        ..=PROMPT_BYTES => Ok(()),
+        _ => {
+            Err(invalid(format!("the {what} is over the limit of 128 KiB; put it in a file, and name that")))
+        }
+    }
+}
+
+/// A program's command line is still missing.
+fn work_of(profile: &Profile, request: &JobSubmit) -> Result<Work, Fault> {
+    let JobSubmit { command, prompt, shell, workdir, timeout, secrets, .. } = request.clone();
+    let takes = |this, not| {
+        let (name, worker) = (&profile.name, profile.worker.name());
+        invalid(format!(
+            "the worker of the profile {name} is `{worker}`, which takes a `{this}` and no {not}"
+        ))
+    };
+    let (choices, input) = match (profile.worker.program, command.map(|command| command.0), prompt) {
+        (Some(_), None, Some(prompt)) if !shell => {
+            (Vec::new(), check_prompt("prompt", &prompt).map(|()| prompt)?)
+        }
+        (Some(_), ..) => return Err(takes("prompt", "command")),
+        (None, _, Some(_)) => return Err(takes("command", "prompt")),
+        (None, None, None) => return Err(invalid("missing field `command`")),
+        (None, Some(Value::String(line)), None) => (split_command(&line, shell)?, String::new()),
+        (None, Some(_), None) if shell => {
+            return Err(invalid("with `shell`, the command must be one string"));
+        }
+        (None, Some(words), None) => {
+            let words: Vec<String> = serde_json::from_value(words)
+                .map_err(|_| invalid("the command must be a string, or a list of strings"))?;
+            check_command(&words.join(" "))?;
+            (vec![words.into_iter().map(Into::into).collect()], String::new())
+        }
+    };
+    Ok(Work {
+        task: Task::Command { choices, wiring: Wiring { no_input: input.is_empty(), ..Wiring::default() } },
+        feed: Feed::Fixed(input.into_bytes()),
+        timeout_ms: timeout.map(any_timeout_ms).transpose()?,
+        workdir,
+        secrets: Some(secrets),
+        is_background: false,
+    })
+}
+
+fn invalid(problem: impl Into<String>) -> Fault {
+    Code::InvalidRequest.because(problem)
+}

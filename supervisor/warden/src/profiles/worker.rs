@@ -1,0 +1,69 @@
+//! A profile's keys for its worker.
+
+use habitat_protocol::call::Program;
+use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
+use habitat_protocol::yaml::Node;
+
+const COMMAND: &str = "command";
+
+#[derive(Clone, Default)]
+pub struct WorkerSettings {
+    /// Absent for the `command` worker.
+    pub program: Option<Program>,
+    /// The program's own checks are off.
+    pub bypasses: bool,
+    pub max_turns: Option<u32>,
+    pub model: Option<String>,
+    pub server: Option<ModelServer>,
+}
+
+/// What a program talks to in place of its provider.
+#[derive(Clone)]
+pub struct ModelServer {
+    pub url: String,
+    pub endpoint: Endpoint,
+}
+
+impl WorkerSettings {
+    pub fn name(&self) -> &'static str {
+        self.program.map_or(COMMAND, Program::name)
+    }
+}
+
+pub fn read_worker(node: &Node) -> Result<Option<Program>, String> {
+    const FORM: &str = "`command`, `claude` or `codex`";
+    match node.text(FORM)?.trim().to_ascii_lowercase().as_str() {
+        COMMAND => Ok(None),
+        name => name.parse().map(Some).map_err(|_| node.expected(FORM)),
+    }
+}
+
+/// Whether it says to bypass.
+pub fn read_permission_mode(node: &Node) -> Result<bool, String> {
+    const FORM: &str = "`default` or `bypass`";
+    match node.text(FORM)?.trim().to_ascii_lowercase().as_str() {
+        "default" => Ok(false),
+        "bypass" => Ok(true),
+        _ => Err(node.expected(FORM)),
+    }
+}
+
+pub fn read_model(node: &Node) -> Result<String, String> {
+    const FORM: &str = "the name of a model, as the worker knows it";
+    let name = node.text(FORM)?.trim();
+    let is_name = (1..=200).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
+    is_name.then(|| name.to_owned()).ok_or_else(|| node.expected(FORM))
+}
+
+pub fn read_model_url(node: &Node) -> Result<ModelServer, String> {
+    const FORM: &str = "a URL without a login or a query, such as http://127.0.0.1:8080";
+    let url = node.text(FORM)?.trim();
+    let endpoint = url.split_once("://").and_then(|(scheme, rest)| {
+        let port =
+            [("http", HTTP_PORT), ("https", HTTPS_PORT)].into_iter().find(|(name, _)| *name == scheme)?.1;
+        Endpoint::parse(rest.split('/').next()?, port).ok().filter(|endpoint| !endpoint.is_wildcard())
+    });
+    let is_plain = url.bytes().all(|byte| byte.is_ascii_graphic() && !b"@?#".contains(&byte));
+    let endpoint = endpoint.filter(|_| is_plain).ok_or_else(|| node.expected(FORM))?;
+    Ok(ModelServer { url: url.trim_end_matches('/').to_owned(), endpoint })
+}

@@ -1,0 +1,118 @@
+//! How the official agent programs are started. They are not changed, and Habitat never handles their login.
+
+mod command_lines;
+
+use std::ffi::OsString;
+
+use habitat_protocol::api::{AgentTools, Code, Fault};
+use habitat_protocol::call::{JailKind, JailPlan, Program, WORKERS_HOME, Worker};
+use habitat_protocol::network::{Endpoint, HTTPS_PORT, HostRule, Published};
+
+use crate::profiles::{Profile, WorkerSettings};
+use crate::secrets::Secrets;
+use crate::warden::Warden;
+
+/// Where the owner's browser comes back to when Codex signs in.
+const CODEX_LOGIN: Published = Published { host: 1455, jail: 1455 };
+
+/// Why a program is started.
+pub enum Purpose<'a> {
+    /// It gets a prompt on stdin.
+    Job { conversation: Option<&'a str> },
+    /// `anima agent`.
+    Session { tools: &'a AgentTools, arguments: &'a [OsString] },
+}
+
+impl Warden {
+    /// Makes `jail` a jail for `program`, and gives the command line. Call it when the jail's variables are complete.
+    pub fn fit_for_worker(
+        &self,
+        program: Program,
+        purpose: &Purpose<'_>,
+        profile: &Profile,
+        jail: &mut JailPlan,
+        secrets: &Secrets,
+    ) -> Result<Vec<OsString>, Fault> {
+        let (name, refuse) =
+            (program.name(), |problem: String| Code::Conflict.because(format!("blocked: {problem}")));
+        if self.boot.jail == Some(JailKind::Reduced) {
+            return Err(refuse(format!(
+                "{name} needs the full jail, which this machine does not give; see `anima doctor`"
+            )));
+        }
+        let variables = jail.env.iter().map(|(name, _)| name);
+        let mut variables = variables.chain(secrets.roles.iter().filter_map(|role| role.env_name.as_ref()));
+        if let Some(variable) =
+            variables.find(|one| program.is_billed_by(one) || *one == program.home_variable())
+        {
+            return Err(refuse(format!(
+                "{variable} would change who pays for {name}, which uses its own login; take it out of the profile's \
+                 `env` and the secrets"
+            )));
+        }
+        // What a profile says for one program does not fit the other.
+        let settings =
+            Some(&profile.worker).filter(|settings| settings.program.is_none_or(|own| own == program));
+        let settings = settings.cloned().unwrap_or_default();
+        open_the_way(program, &settings, jail, secrets).map_err(refuse)?;
+
+        let is_attended = matches!(purpose, Purpose::Session { .. });
+        jail.worker = Some(Worker { program, is_attended, max_turns: settings.max_turns });
+        jail.env.push((program.home_variable().to_owned(), WORKERS_HOME.to_owned()));
+        jail.env.extend(command_lines::variables(program, &settings));
+        let mut argv =
+            Vec::from_iter(command_lines::of(program, purpose, &settings).into_iter().map(OsString::from));
+        if let Purpose::Session { arguments, .. } = purpose {
+            let signs_in =
+                program == Program::Codex && arguments.first().is_some_and(|first| first == "login");
+            jail.network.publish.extend(signs_in.then_some(CODEX_LOGIN));
+            argv.extend_from_slice(arguments);
+        }
+        Ok(argv)
+    }
+}
+
+fn providers_hosts(program: Program) -> &'static [&'static str] {
+    match program {
+        Program::Claude => &["api.anthropic.com", "claude.ai", "claude.com", "platform.claude.com"],
+        Program::Codex => &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+    }
+}
+
+/// Opens the model's server or the provider's hosts. The login passes those, so the broker must never end their TLS.
+fn open_the_way(
+    program: Program,
+    settings: &WorkerSettings,
+    jail: &mut JailPlan,
+    secrets: &Secrets,
+) -> Result<(), String> {
+    let network = &mut jail.network;
+    match settings.server.as_ref().map(|server| &server.endpoint) {
+        Some(local) if local.is_loopback() => network.host_ports.push(local.port),
+        Some(remote) => network.rules.push(HostRule::whole(remote.clone(), "`model_url` names it")),
+        None => {}
+    }
+    for host in
+        providers_hosts(program).iter().map(|host| Endpoint { host: (*host).to_owned(), port: HTTPS_PORT })
+    {
+        let is_named = network.rules.iter().any(|rule| rule.endpoint == host);
+        if settings.server.is_none() && !is_named {
+            network.rules.push(HostRule::whole(host.clone(), "it is the worker's provider"));
+        }
+        let brokered = secrets.roles.iter().filter_map(|role| role.brokered.as_ref());
+        let item = brokered.into_iter().find(|item| item.hosts.iter().any(|own| own.covers(&host)));
+        let cause = match item {
+            Some(item) => format!("the vault item {}", item.item),
+            None if network.deciding(&host).into_iter().any(HostRule::narrows) => {
+                "a rule with methods or paths".to_owned()
+            }
+            None => continue,
+        };
+        return Err(format!(
+            "{cause} would have Habitat read what {} sends to {}, its login too; use a profile without it",
+            program.name(),
+            host.host
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! `anima agent`.
+
+use habitat_tests::{assert_has, assert_lacks, wait_for, wait_until};
+use serde_json::json;
+
+use super::{Desk, SECRET, prompt, shell};
+use crate::jobs::ends;
+
+fn use_of_the_secret() -> serde_json::Value {
+    let arguments =
+        json!({ "command": "echo $DEMO ${#DEMO} | tee used", "shell": true, "secrets": [{ "id": "demo" }] });
+    json!({ "name": "mcp__habitat__terminal_run", "arguments": arguments })
+}
+
+#[track_caller]
+fn assert_an_agent_has_used_the_secret(desk: &Desk) {
+    assert!(desk.read("used").ends_with(" 18\n"));
+    let records = desk.anima(&["audit", "list", "--json"]).json();
+    let call = records.as_array().unwrap().iter().find(|record| record["facts"]["tool"] == "terminal_run");
+    assert_eq!(call.unwrap()["principal"], "agent");
+    let record = desk.anima(&["audit", "show", &call.unwrap()["id"].to_string(), "--json"]).json();
+    assert_eq!(record["stdout"], "*** 18\n");
+}
+
+#[test]
+fn claude_on_a_terminal_asks_for_consent_once_and_uses_a_secret_that_it_never_holds() {
+    let desk = Desk::new("claude");
+    desk.add_secret("demo", SECRET);
+    let tmux = |arguments: &str| desk.shell(&format!("SHELL=/bin/sh tmux -S ~/tmux {arguments}")).ok();
+    let screen_with = |text: &str| {
+        let mut last = String::new();
+        wait_for(text, || {
+            let screen = tmux("capture-pane -p");
+            if std::mem::replace(&mut last, screen.clone()) != screen {
+                eprintln!("the screen:\n{screen}");
+            }
+            Some(screen).filter(|screen| screen.contains(text))
+        })
+    };
+    let script = prompt(json!({ "name": "one", "calls": [use_of_the_secret()] }));
+    tmux(&format!(
+        "new -d -x 150 -y 50 'anima agent claude -- {script}; echo $? > status; mv status ended; sleep 60'"
+    ));
+    // Its first run goes through its own questions, which ignore a key that comes too soon.
+    screen_with("text style");
+    let keys = [
+        ("text style", "Enter"),
+        ("Press Enter", "Enter"),
+        ("❯ No, exit", "Down"),
+        ("❯ Yes, I trust", "Enter"),
+    ];
+    wait_until("the answer", || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let screen = screen_with("");
+        keys.iter()
+            .find(|(question, _)| screen.contains(question))
+            .inspect(|(_, key)| drop(tmux(&format!("send-keys {key}"))));
+        screen.contains("heard one.")
+    });
+    assert_lacks(screen_with("heard one."), SECRET);
+    assert_an_agent_has_used_the_secret(&desk);
+    tmux("send-keys /exit Enter");
+    wait_until("its end", || desk.has("ended"));
+    assert_eq!(desk.read("ended"), "0\n");
+    tmux("new -d -x 150 -y 50 'anima agent claude'");
+    assert_lacks(screen_with("shift+tab"), "Trust this");
+    tmux("kill-server");
+}
+
+#[test]
+fn codex_has_the_tools_and_its_own_shell_has_neither_the_secret_nor_the_owners_rights() {
+    let desk = Desk::new("codex");
+    desk.add_secret("demo", SECRET);
+    let own = shell("codex", "env > own; anima vault get demo >> own 2>&1; echo status $? >> own");
+    let script = prompt(json!({ "name": "one", "calls": [use_of_the_secret(), own] }));
+    assert_has(
+        desk.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).ok(),
+        "heard one.",
+    );
+    assert_an_agent_has_used_the_secret(&desk);
+    assert_lacks(desk.read("own"), SECRET);
+    assert_has(desk.read("own"), "status 1");
+}
+
+#[test]
+fn a_login_lasts_is_not_recorded_and_is_in_no_other_jail() {
+    const LOGIN: &str = "fake-login-5c1f77";
+    let desk = Desk::new("codex");
+    let codex = |arguments: &[&str], input: &str| {
+        desk.anima_with_input(
+            &[&["agent", "--profile", "provider", "codex", "--"], arguments].concat(),
+            input,
+        )
+    };
+    assert_has(codex(&["login", "status"], "").fails(1), "Not logged in");
+    codex(&["login", "--with-api-key"], LOGIN).ok();
+    codex(&["login", "status"], "").ok();
+    assert_lacks(desk.anima(&["audit", "export"]).ok(), LOGIN);
+
+    let look = "grep -rl fake-login- /.habitat/worker ~ > found";
+    assert_ne!(desk.jailed(look).status, 0);
+    assert_eq!(desk.read("found"), "");
+    // The worker's own commands can read it.
+    ends(&desk, desk.submit(&[], json!({ "calls": [shell("codex", look)] })), "succeeded");
+    assert_has(desk.read("found"), "/.habitat/worker/auth.json");
+}

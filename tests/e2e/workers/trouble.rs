@@ -1,0 +1,86 @@
+//! Why a worker does not work.
+
+use habitat_tests::{Owner, assert_has};
+use serde_json::{Value, json};
+
+use super::{Desk, shell, with_both_programs};
+use crate::jobs::ends;
+
+with_both_programs!(each_cause_has_its_own_state, what_would_change_who_pays_is_refused_by_name);
+
+#[track_caller]
+fn fails_for(owner: &Owner, id: i64, failure: Value, advice: &str) {
+    let job = ends(owner, id, "failed");
+    assert_eq!(job["attempts"][0]["failure"], failure, "{job:#}");
+    assert_has(job["result"]["error"].as_str().unwrap(), advice);
+}
+
+fn each_cause_has_its_own_state(program: &str) {
+    let desk = Desk::new(program);
+    let id = desk.submit(&["--profile", "provider"], json!({}));
+    fails_for(&desk, id, json!("logged_out"), &format!("anima agent {program}"));
+
+    let kind = if program == "claude" { "rate_limit_error" } else { "usage_limit_reached" };
+    let refusal = json!({
+        "status": 429,
+        "headers": { "x-should-retry": "false" },
+        "error": { "type": kind, "message": "No more until Monday" },
+    });
+    fails_for(&desk, desk.submit(&[], json!({ "refusal": refusal })), json!("quota"), "used up its quota");
+
+    let calls = vec![shell(program, "echo >> turns; sleep 0.1"); 20];
+    let id = desk.submit(&["--profile", "short"], json!({ "calls": calls }));
+    fails_for(&desk, id, json!("max_turns"), "MaxTurnsExceeded");
+    assert!((2..20).contains(&desk.read("turns").len()));
+
+    std::fs::remove_file(desk.top.join("npm/bin").join(program)).unwrap();
+    fails_for(&desk, desk.submit(&[], json!({})), json!("missing_program"), "install it");
+    assert_has(desk.anima(&["job", "wait", "4"]).stdout, "failed (missing_program)");
+}
+
+fn what_would_change_who_pays_is_refused_by_name(program: &str) {
+    let (variable, file, harmless, costly, key) = match program {
+        "claude" => (
+            "ANTHROPIC_API_KEY",
+            ".claude/settings.json",
+            r#"{"env": {"COLOR": "1"}}"#,
+            r#"{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}"#,
+            "env.ANTHROPIC_BASE_URL",
+        ),
+        _ => {
+            ("OPENAI_API_KEY", ".codex/config.toml", "model = 'a'", "model_provider = 'a'", "model_provider")
+        }
+    };
+    let desk = Desk::new(program);
+    desk.add_secret("key", "fake-api-key-1");
+    let secret = format!("{variable}=key");
+    assert_has(desk.anima(&["job", "submit", "--secret", &secret, "--prompt", "go"]).fails(1), variable);
+
+    desk.write(file, costly);
+    fails_for(&desk, desk.submit(&[], json!({})), Value::Null, key);
+    assert_has(desk.anima(&["agent", program, "--", "--version"]).fails(125), key);
+    desk.write(file, harmless);
+    ends(&desk, desk.submit(&["--secret", "OTHER=key"], json!({ "name": "one" })), "succeeded");
+}
+
+#[test]
+fn the_profile_chooses_the_worker_and_no_item_is_brokered_to_its_provider() {
+    let owner = Owner::new();
+    owner.write(owner.habitat.join("profiles.yaml"), "profiles: {default: {}, agent: {worker: claude}}");
+    let http = owner.http(&["--profile", "default", "--profile", "agent"]);
+    let refusal = |request: Value, status| http.post("jobs/submit", request).fails(status);
+    assert_has(refusal(json!({ "profile": "agent", "command": "true" }), 400), "takes a `prompt`");
+    assert_has(refusal(json!({ "profile": "agent", "prompt": " " }), 400), "the prompt is empty");
+    assert_has(refusal(json!({ "profile": "agent", "prompt": "a".repeat(129 << 10) }), 400), "128 KiB");
+
+    let add = ["vault", "add", "key", "--host", "api.anthropic.com"];
+    owner.anima_with_input(&add, "fake-api-key-1").ok();
+    let brokered = ["job", "submit", "--profile", "agent", "--secret", "OTHER=key", "--prompt", "go"];
+    assert_has(owner.anima(&brokered).fails(1), "its login too");
+
+    let id = http.post("jobs/submit", json!({ "profile": "default", "command": "true" })).ok()["id"].take();
+    assert_has(
+        http.post("jobs/message", json!({ "id": id, "message": "more" })).fails(409),
+        "takes no message",
+    );
+}

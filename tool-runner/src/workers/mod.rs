@@ -1,0 +1,182 @@
+//! What the official agent programs print when they run unattended, and what they read in a workspace.
+
+mod claude;
+mod codex;
+pub mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use habitat_protocol::api::Json;
+use habitat_protocol::call::{End, Program, ToolStatus, Worker, WorkerEnd, WorkerEvent, WorkerFailure};
+use serde_json::Value;
+
+const NAME_BYTES: usize = 100;
+
+/// One thing that an event says, in the terms that the programs share.
+enum News {
+    Conversation(String),
+    Words(String),
+    Notice(String),
+    ToolBegun { id: String, name: String, input: Value },
+    ToolEnded { id: String, has_failed: bool, output: Value },
+    Done,
+    Failed(String),
+    Cause(WorkerFailure),
+}
+
+/// What comes of an event.
+pub enum Told {
+    /// A line for the job's log.
+    Line(String),
+    Event(WorkerEvent),
+}
+
+/// Follows a worker's events. It takes the worker's word, and adds nothing that the worker has not said.
+pub struct Listener {
+    worker: Worker,
+    has_begun: bool,
+    tool_calls: u32,
+    /// Each one's number and name, by the worker's id for it.
+    open: HashMap<String, (u32, String)>,
+    last_words: Option<String>,
+    verdict: Option<Result<(), String>>,
+    cause: Option<WorkerFailure>,
+}
+
+impl Listener {
+    pub fn new(worker: Worker) -> Self {
+        let open = HashMap::new();
+        Self { worker, has_begun: false, tool_calls: 0, open, last_words: None, verdict: None, cause: None }
+    }
+
+    /// `None` if the line is no event. `mask` is applied to all that is passed on.
+    pub fn hear(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<Told>> {
+        let event = serde_json::from_slice(line).ok().filter(|event: &Value| event["type"].is_string())?;
+        let masked = |text: String| {
+            let mut text = text.into();
+            mask(&mut text);
+            take_text(&mut text)
+        };
+        let mut told = Vec::new();
+        for news in
+            if self.worker.program == Program::Claude { claude::read(event) } else { codex::read(event) }
+        {
+            match news {
+                News::Conversation(id) if !self.has_begun => {
+                    self.has_begun = true;
+                    let id = Some(masked(id)).filter(|id| is_uuid(id));
+                    told.extend(id.map(|id| Told::Event(WorkerEvent::Conversation(id))));
+                }
+                News::Words(words) => told.push(Told::Line(self.last_words.insert(masked(words)).clone())),
+                News::Notice(notice) => told.push(Told::Line(format!("! {}", masked(notice)))),
+                News::ToolBegun { id, name, mut input } if !self.open.contains_key(&id) => {
+                    mask(&mut input);
+                    self.tool_calls += 1;
+                    let (number, name) = (self.tool_calls, plain_name(masked(name)));
+                    self.open.insert(id, (number, name.clone()));
+                    told.push(Told::Line(format!("> {name} {}", gist(&input))));
+                    let (status, content) = (ToolStatus::Running, Json(input));
+                    told.push(Told::Event(WorkerEvent::Tool { number, name, status, content }));
+                }
+                News::ToolEnded { id, has_failed, mut output } => {
+                    let Some((number, name)) = self.open.remove(&id) else { continue };
+                    mask(&mut output);
+                    told.extend(has_failed.then(|| Told::Line(format!("! {name} has failed"))));
+                    let status = if has_failed { ToolStatus::Failed } else { ToolStatus::Succeeded };
+                    told.push(Told::Event(WorkerEvent::Tool { number, name, status, content: Json(output) }));
+                }
+                News::Done => (self.verdict, self.cause) = (Some(Ok(())), None),
+                News::Failed(problem) => self.verdict = Some(Err(masked(problem))),
+                News::Cause(cause) => self.cause = Some(cause),
+                News::Conversation(_) | News::ToolBegun { .. } => {}
+            }
+        }
+        Some(told)
+    }
+
+    /// Claude Code counts its own turns. Codex does not show them, so each of its tool calls counts as one.
+    pub fn has_too_many_turns(&self) -> bool {
+        self.worker.program == Program::Codex
+            && self.worker.max_turns.is_some_and(|most| self.tool_calls > most)
+    }
+
+    /// `printed` is the end of all that it has printed, masked.
+    pub fn conclude(self, end: &End, was_stopped: bool, printed: &str) -> WorkerEnd {
+        let (name, last_line) =
+            (self.worker.program.name(), printed.trim_end().lines().last().unwrap_or_default());
+        let failure = match (end, &self.verdict) {
+            _ if self.has_too_many_turns() => Some(WorkerFailure::MaxTurns),
+            (End::NoProgram(_) | End::Exited(127), None) if !self.has_begun => {
+                Some(WorkerFailure::MissingProgram)
+            }
+            (End::Exited(1..), None) if !self.has_begun => codex::cause_of(printed),
+            (_, Some(Err(_))) => self.cause,
+            _ => None,
+        };
+        let said = match &self.verdict {
+            Some(Err(problem)) => format!("{problem:.1000}"),
+            _ => format!("{last_line:.1000}"),
+        };
+        let error = match (failure, end, &self.verdict) {
+            (Some(WorkerFailure::MissingProgram), ..) => Some(format!(
+                "{name} cannot be started in the jail; install it in a folder on PATH, or name where its files are \
+                 under `read` in the profile. {said}"
+            )),
+            (Some(WorkerFailure::LoggedOut), ..) => {
+                let login = if self.worker.program == Program::Codex { " -- login" } else { "" };
+                Some(format!(
+                    "{name} is not signed in; run `anima agent {name}{login}` once, then retry the job"
+                ))
+            }
+            (Some(WorkerFailure::Quota), ..) => Some(format!(
+                "{name} has used up its quota; retry the job when there is more. It says: {said}"
+            )),
+            (Some(WorkerFailure::MaxTurns), ..) => Some(format!(
+                "MaxTurnsExceeded: {name} was stopped after {} turns; send it a message to go on, or raise \
+                 `max_turns` in the profile",
+                self.worker.max_turns.unwrap_or_default()
+            )),
+            (None, _, Some(Err(_))) => Some(format!("{name} has failed: {said}")),
+            (None, End::Exited(_), None) if !was_stopped => {
+                Some(format!("{name} has ended without a result. {said}"))
+            }
+            (None, ..) => None,
+        };
+        let answer = self.last_words.filter(|_| self.verdict == Some(Ok(())));
+        WorkerEnd { answer, error: error.map(|error| error.trim_end().to_owned()), failure }
+    }
+}
+
+fn take_text(value: &mut Value) -> String {
+    if let Value::String(text) = value.take() { text } else { String::new() }
+}
+
+/// Indexing a `Value` mutably would panic on anything but an object.
+fn take(value: &mut Value, pointer: &str) -> Value {
+    value.pointer_mut(pointer).map(Value::take).unwrap_or_default()
+}
+
+fn text(value: &Value, pointer: &str) -> String {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
+}
+
+/// It becomes an argument of a later attempt.
+fn is_uuid(id: &str) -> bool {
+    id.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+}
+
+/// A tool's name is stored unsealed, and shown in lists.
+fn plain_name(name: String) -> String {
+    let is_plain = (1..=NAME_BYTES).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    if is_plain { name } else { "unnamed".to_owned() }
+}
+
+fn gist(input: &Value) -> String {
+    let named =
+        ["/command", "/file_path", "/changes/0/path"].iter().find_map(|place| input.pointer(place)?.as_str());
+    format!("{:.200}", named.map_or_else(|| input.to_string(), str::to_owned)).replace('\n', " ")
+}

@@ -1,0 +1,67 @@
+//! A workspace's settings must not choose who pays for a worker, or where its login is sent.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::bail;
+use habitat_protocol::call::{JailPlan, Program};
+
+const FILE_BYTES: u64 = 4 << 20;
+const CLAUDES_KEYS: &[&str] =
+    &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "forceLoginOrgUUID"];
+const CODEXS_KEYS: &[&str] = &[
+    "chatgpt_base_url",
+    "forced_chatgpt_workspace_id",
+    "forced_login_method",
+    "model_provider",
+    "model_providers",
+    "openai_base_url",
+    "profile",
+];
+
+/// In the sealed jail, so that it reads what the program would.
+pub fn check(program: Program, plan: &JailPlan) -> anyhow::Result<()> {
+    let names: &[&str] = match program {
+        Program::Claude => &[".claude/settings.json", ".claude/settings.local.json"],
+        Program::Codex => &[".codex/config.toml"],
+    };
+    let folders = plan.workdir.ancestors().take_while(|folder| folder.starts_with(&plan.workspace));
+    for path in folders.flat_map(|folder| names.iter().map(|name| folder.join(name))) {
+        let Some(text) = read(&path) else { continue };
+        let (path, name) = (path.display(), program.name());
+        match billing_key(program, &text) {
+            Ok(None) => {}
+            Ok(Some(key)) => {
+                bail!("blocked: `{key:.100}` in {path} would change who pays for {name}; remove it")
+            }
+            Err(form) => {
+                bail!("blocked: {path} is not {form}, so what it tells {name} is not known; mend it")
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Without waiting, since it may be a named pipe.
+fn read(path: &Path) -> Option<String> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    let mut bytes = Vec::new();
+    file.take(FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        .filter(|text| !text.trim().is_empty())
+}
+
+/// The error is the form that the file should have.
+pub(super) fn billing_key(program: Program, text: &str) -> Result<Option<String>, &'static str> {
+    if program == Program::Codex {
+        let settings: toml_edit::DocumentMut = text.parse().map_err(|_| "TOML")?;
+        return Ok(CODEXS_KEYS.iter().find(|key| settings.contains_key(key)).map(ToString::to_string));
+    }
+    let settings: serde_json::Value = serde_json::from_str(text).map_err(|_| "JSON")?;
+    let mut variables = settings["env"].as_object().into_iter().flat_map(|env| env.keys());
+    let variable = variables.find(|name| program.is_billed_by(name) || *name == program.home_variable());
+    let key = CLAUDES_KEYS.iter().find(|key| settings.get(key).is_some());
+    Ok(key.map(ToString::to_string).or(variable.map(|name| format!("env.{name}"))))
+}

@@ -1,0 +1,99 @@
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use serde_json::json;
+
+use super::settings::billing_key;
+use super::*;
+
+fn listener(program: Program) -> Listener {
+    Listener::new(Worker { program, is_attended: false, max_turns: None })
+}
+
+fn events(listener: &mut Listener, event: &Value) -> Vec<WorkerEvent> {
+    let told = listener.hear(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
+    told.filter_map(|told| if let Told::Event(event) = told { Some(event) } else { None }).collect()
+}
+
+#[test]
+fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
+    let started = |id| json!({ "type": "thread.started", "thread_id": id });
+    let (uuid, mut codex) = ("01a2b29e-6891-7053-acad-034b011fbc99", listener(Program::Codex));
+    assert!(events(&mut listener(Program::Codex), &started("--last")).is_empty());
+    assert!(matches!(&events(&mut codex, &started(uuid))[..], [WorkerEvent::Conversation(id)] if id == uuid));
+    assert!(events(&mut codex, &started(uuid)).is_empty());
+}
+
+#[test]
+fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
+    for (kind, kept) in [("web_search", "web_search"), ("two words", "unnamed")] {
+        let event = json!({ "type": "item.completed", "item": { "id": "item_1", "type": kind } });
+        let calls = events(&mut listener(Program::Codex), &event).into_iter().map(|event| match event {
+            WorkerEvent::Tool { number, name, status, .. } => format!("{number} {name} {status}"),
+            WorkerEvent::Conversation(id) => id,
+        });
+        assert_eq!(Vec::from_iter(calls), [format!("1 {kept} running"), format!("1 {kept} succeeded")]);
+    }
+}
+
+#[test]
+fn an_exit_code_of_0_is_no_success_without_the_workers_word() {
+    let mut claude = listener(Program::Claude);
+    events(&mut claude, &json!({ "type": "result", "subtype": "success", "is_error": false }));
+    assert_eq!(claude.conclude(&End::Exited(0), false, "").error, None);
+    let error = listener(Program::Claude).conclude(&End::Exited(0), false, "a\nlast line\n").error;
+    assert_eq!(error.unwrap(), "claude has ended without a result. last line");
+}
+
+#[test]
+fn events_of_any_shape_end_only_calls_that_have_begun() {
+    const KEYS: [&str; 9] =
+        ["type", "subtype", "message", "content", "item", "id", "tool_use_id", "input", "error"];
+    const WORDS: [&str; 7] =
+        ["assistant", "user", "tool_use", "tool_result", "item.started", "item.completed", "result"];
+    fn any(random: &mut StdRng, depth: u32) -> Value {
+        match random.random_range(0..if depth == 0 { 2 } else { 5 }) {
+            0 | 1 if random.random_bool(0.1) => json!(7),
+            0 | 1 => json!(WORDS.choose(random)),
+            2 => (0..3).map(|_| any(random, depth - 1)).collect(),
+            _ => KEYS.iter().map(|key| (*key, any(random, depth - 1))).collect(),
+        }
+    }
+    let (mut random, mut ends) = (StdRng::seed_from_u64(1), 0);
+    for program in [Program::Claude, Program::Codex] {
+        let (mut listener, mut open) = (listener(program), Vec::new());
+        for _ in 0..1000 {
+            for event in events(&mut listener, &any(&mut random, 4)) {
+                match event {
+                    WorkerEvent::Tool { number, status: ToolStatus::Running, .. } => open.push(number),
+                    WorkerEvent::Tool { number, .. } => {
+                        open.remove(open.iter().position(|begun| *begun == number).unwrap());
+                        ends += 1;
+                    }
+                    WorkerEvent::Conversation(_) => {}
+                }
+            }
+        }
+    }
+    assert!(ends > 0);
+}
+
+#[test]
+fn a_setting_that_changes_billing_is_named_and_others_pass() {
+    for (program, text, found) in [
+        (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
+        (Program::Claude, r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#, Ok(Some("env.ANTHROPIC_BASE_URL"))),
+        (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
+        (Program::Claude, "[]", Ok(None)),
+        (Program::Claude, "{", Err("JSON")),
+        (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
+        (Program::Codex, "model = 'x' # no model_provider", Ok(None)),
+        (Program::Codex, "=", Err("TOML")),
+    ] {
+        assert_eq!(
+            billing_key(program, text),
+            found.map(|key: Option<&str>| key.map(str::to_owned)),
+            "{text}"
+        );
+    }
+}
