@@ -4,34 +4,52 @@ mod confinement;
 mod connections;
 mod http;
 pub mod mcp;
+pub mod tls;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 
 use anyhow::Context;
 use habitat_protocol::boot::{self, GatewayBoot};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
+use habitat_protocol::listen::CertificateSource;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 
-use self::connections::Listener;
+use self::connections::{Listeners, Site};
+use self::tls::{Certificates, Renewal};
 
 /// Confines the process, reports `Ready` on `link`, and serves until the warden's connection ends.
-pub fn run(link: &Channel, boot: GatewayBoot, listener: Option<OwnedFd>) -> anyhow::Result<()> {
-    let socket = socket::connect(&boot.home, Role::Gateway).context("cannot connect to the warden")?;
+pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::Result<()> {
+    let GatewayBoot { home, token, mut http, doors, certificate } = boot;
+    let socket = socket::connect(&home, Role::Gateway).context("cannot connect to the warden")?;
+    let supervisor = link.as_fd().try_clone_to_owned()?;
+    if let Some(CertificateSource::Acme(acme)) = &certificate {
+        http.allowed_hosts.extend(acme.domains.iter().cloned());
+    }
     boot::runtime()?.block_on(async {
-        let warden = Client::new(socket, Role::Gateway, Role::Warden, Some(&boot.token))?;
-        let listener = listener.map(Listener::new).transpose().context("cannot use the listening socket")?;
+        let warden = Client::new(socket, Role::Gateway, Role::Warden, Some(&token))?;
+        let supervisor = Client::new(supervisor, Role::Gateway, Role::Supervisor, None)?;
+        let listeners = Listeners::new(&doors, sockets).context("cannot use the listening sockets")?;
         confinement::apply()?;
-        link.send(Message::Ready, &[])?;
-        match listener {
-            Some(listener) => {
-                let router = http::router(warden.clone(), boot.http, listener.address());
-                listener.serve(router, &warden).await;
+        let certificates = Arc::new(Certificates::default());
+        if let Some(source) = certificate {
+            // A service that is starting ends at this. One that runs goes on serving its other ports.
+            if let Err(problem) = Renewal::new(source, certificates.clone(), supervisor.clone()).start().await
+            {
+                supervisor.tell(Message::Failed(problem)).await?;
             }
-            None => warden.closed().await,
         }
+        supervisor.tell(Message::Ready).await?;
+        let site = Site {
+            api: http::router(warden.clone(), http, doors, certificates.clone()),
+            challenges: tls::challenges::router(certificates.clone()),
+            certificates,
+            warden,
+        };
+        listeners.serve(site).await;
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! How a role starts: what the supervisor tells it, and the first steps that all roles take.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -17,6 +17,7 @@ use crate::api::Time;
 use crate::call::JailKind;
 use crate::channel::Channel;
 use crate::home::Home;
+use crate::listen::{CertificateSource, CertifierBoot, Doors, Listen};
 use crate::message::Message;
 use crate::network::Proxies;
 use crate::permit::Role;
@@ -30,7 +31,7 @@ const ONLY_THE_SERVICE: &str = "only `anima service start` starts a role";
 pub struct Settings {
     pub home: Home,
     /// Absent for a service started on demand, which leaves when it is idle.
-    pub listen: Option<SocketAddr>,
+    pub listen: Option<Listen>,
     pub http: HttpSettings,
     pub require_full_jail: bool,
     /// Absent for SQLite.
@@ -57,7 +58,7 @@ pub struct HttpSettings {
 /// A PostgreSQL database. It is shown without its password.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Database {
-    pub address: DatabaseAddress,
+    pub address: ServerAddress,
     pub name: String,
     pub user: String,
     pub password: Option<Secret>,
@@ -69,12 +70,12 @@ pub struct Database {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum DatabaseAddress {
+pub enum ServerAddress {
     Tcp { host: String, port: u16 },
     Socket(PathBuf),
 }
 
-impl DatabaseAddress {
+impl ServerAddress {
     pub fn is_local(&self) -> bool {
         let Self::Tcp { host, .. } = self else { return true };
         host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
@@ -85,11 +86,11 @@ impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, user, .. } = self;
         match &self.address {
-            DatabaseAddress::Tcp { host, port } if host.contains(':') => {
+            ServerAddress::Tcp { host, port } if host.contains(':') => {
                 write!(f, "postgres://{user}@[{host}]:{port}/{name}")
             }
-            DatabaseAddress::Tcp { host, port } => write!(f, "postgres://{user}@{host}:{port}/{name}"),
-            DatabaseAddress::Socket(path) => write!(f, "postgres://{user}@/{name}?host={}", path.display()),
+            ServerAddress::Tcp { host, port } => write!(f, "postgres://{user}@{host}:{port}/{name}"),
+            ServerAddress::Socket(path) => write!(f, "postgres://{user}@/{name}?host={}", path.display()),
         }
     }
 }
@@ -107,7 +108,7 @@ pub struct JailSettings {
 #[derive(Serialize, Deserialize)]
 pub enum Boot {
     Supervisor(Settings),
-    /// Comes with the TCP listener, if there is one.
+    /// Comes with a listener for each of its doors.
     Gateway(GatewayBoot),
     /// Comes with the listeners for the gateway, the runners and the CLI.
     Warden(WardenBoot),
@@ -117,7 +118,9 @@ pub enum Boot {
     /// The handshake token follows on its own, so that the jail's pid 1 is forked without it.
     Runner(RunnerBoot),
     Holder(HolderBoot),
-    Dialer(DatabaseAddress),
+    Dialer(ServerAddress),
+    /// Comes with its link to the gateway.
+    Certifier(CertifierBoot),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,6 +137,9 @@ pub struct GatewayBoot {
     pub home: Home,
     pub token: Secret,
     pub http: HttpSettings,
+    pub doors: Doors,
+    /// Absent without TLS.
+    pub certificate: Option<CertificateSource>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -144,7 +150,7 @@ pub struct WardenBoot {
     /// How long the audit keeps payloads. If absent, for ever.
     pub keep_payloads: Option<std::time::Duration>,
     pub supervisor_pid: u32,
-    pub address: Option<SocketAddr>,
+    pub doors: Doors,
     pub started_at: Time,
     pub jail: Option<JailKind>,
     pub has_cgroups: bool,

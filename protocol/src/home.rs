@@ -52,6 +52,11 @@ impl Home {
         self.vault().join("agent-machine.key")
     }
 
+    /// The certifier's keys and certificates.
+    pub fn tls(&self) -> PathBuf {
+        self.0.join("tls")
+    }
+
     pub fn run(&self) -> PathBuf {
         self.0.join("run")
     }

@@ -11,6 +11,7 @@ pub mod env_name;
 pub mod home;
 pub mod item;
 pub mod limits;
+pub mod listen;
 pub mod message;
 pub mod network;
 pub mod path;

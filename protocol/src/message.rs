@@ -46,10 +46,29 @@ pub enum Message {
     OpenSettings(SettingsFile),
     /// `Opened` then comes with the link to a dialer, on which the next `Opened` brings the connection.
     DialDatabase,
+    /// The same for the ACME server.
+    DialAcme,
+    /// `Opened` then comes with the owner's certificate and key.
+    OpenCertificate,
+    /// `Opened` then comes with the link to a certifier.
+    Certify,
     /// Comes with the file or the socket, unless there is none.
     Opened,
     /// A request waits for the owner. It has no text, so that no caller's words reach the desktop.
     Notify,
+
+    // From the certifier to the gateway, until `Done` or `Failed`.
+    Certificate {
+        /// The chain and its key, in PEM.
+        identity: Secret,
+        /// The local authority's certificate, in PEM.
+        authority: Option<String>,
+    },
+    /// The gateway says `Done` once it would give this answer to the ACME server.
+    Challenge {
+        token: String,
+        answer: String,
+    },
 
     // Between a client and the warden.
     /// Judges a token, and a scope if one is given, and nothing else.

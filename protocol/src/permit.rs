@@ -10,8 +10,10 @@ pub enum Role {
     Keeper,
     Runner,
     Jail,
-    /// Connects to PostgreSQL for the warden, and ends.
+    /// Connects to PostgreSQL for the warden, or to the ACME server for the certifier, and ends.
     Dialer,
+    /// Gets the gateway a certificate, and ends.
+    Certifier,
     Cli,
     /// The owner's client that keeps the master key while the User library is unlocked.
     Holder,
@@ -29,6 +31,7 @@ impl Role {
             Self::Runner => "runner",
             Self::Jail => "jail",
             Self::Dialer => "dialer",
+            Self::Certifier => "certifier",
             Self::Cli => "cli",
             Self::Holder => "key-holder",
             Self::Stranger => "stranger",
@@ -50,8 +53,8 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
 
         (Cli,        Supervisor, &[(Boot, 0)]),
         (Supervisor, Cli,        &[(Ready, 0), (Failed, 0)]),
-        (Supervisor, Gateway,    &[(Boot, 1)]),
-        (Gateway,    Supervisor, &[(Ready, 0), (Failed, 0)]),
+        (Supervisor, Gateway,    &[(Boot, 4), (Opened, 2), (Failed, 0)]),
+        (Gateway,    Supervisor, &[(Ready, 0), (Failed, 0), (OpenCertificate, 0), (Certify, 0)]),
         (Supervisor, Keeper,     &[(Boot, 1)]),
         (Keeper,     Supervisor, &[(Ready, 0), (Failed, 0)]),
         (Supervisor, Runner,     &[(Boot, 3), (RunnerToken, 0)]),
@@ -60,6 +63,12 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (Notify, 0)]),
         (Supervisor, Dialer,     &[(Boot, 0)]),
         (Dialer,     Warden,     &[(Opened, 1), (Failed, 0)]),
+
+        (Supervisor, Certifier,  &[(Boot, 1), (Opened, 1), (Failed, 0)]),
+        (Certifier,  Supervisor, &[(DialAcme, 0), (Failed, 0)]),
+        (Dialer,     Certifier,  &[(Opened, 1), (Failed, 0)]),
+        (Certifier,  Gateway,    &[(Certificate, 0), (Challenge, 0), (Done, 0), (Failed, 0)]),
+        (Gateway,    Certifier,  &[(Done, 0)]),
 
         (Gateway,    Warden,     &[(Check, 0), (WithToken, 1), (Cancel, 0)]),
         (Warden,     Gateway,    &[(Welcome, 0), (Failed, 0), (Done, 0), (Answer, 0)]),

@@ -23,6 +23,8 @@ pub struct Child {
     /// A runner that has a call, or was made for one.
     pub is_taken: bool,
     pub cgroup: Option<PathBuf>,
+    /// The role that a dialer or a certifier was started for.
+    pub errand_of: Option<Role>,
 }
 
 impl Child {
@@ -32,7 +34,16 @@ impl Child {
         link.send(Message::Boot(Box::new(boot)), descriptors)?;
         let pid = Pid::from_raw(boot::command(role, theirs).spawn()?.id().cast_signed());
         let born = Instant::now();
-        Ok(Self { role, pid, link: Some(link), born, is_ready: false, is_taken: false, cgroup: None })
+        Ok(Self {
+            role,
+            pid,
+            link: Some(link),
+            born,
+            is_ready: false,
+            is_taken: false,
+            cgroup: None,
+            errand_of: None,
+        })
     }
 
     /// The id cannot have been reused: a child is forgotten when it is reaped.

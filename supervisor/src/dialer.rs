@@ -1,5 +1,5 @@
-//! Connects to the database for the warden, which can make no socket. A short-lived process does it, since looking
-//! a name up takes time and reads what the network sends.
+//! Connects to a server for the warden or the certifier, which can make no socket. A short-lived process does it,
+//! since looking a name up takes time and reads what the network sends.
 
 use std::fs::File;
 use std::io;
@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use habitat_protocol::boot::DatabaseAddress;
+use habitat_protocol::boot::ServerAddress;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::{FileRules, Reach, Rights, drop_privileges};
 use habitat_protocol::message::Message;
@@ -22,7 +22,7 @@ const RESOLVER: [&str; 7] =
     ["/etc", "/usr", "/lib", "/lib64", "/nix/store", "/etc/hosts", "/etc/resolv.conf"];
 
 /// It has no list of system calls, since the resolver's modules are the machine's choice.
-pub fn run(warden: &Channel, address: &DatabaseAddress) -> anyhow::Result<()> {
+pub fn run(asker: &Channel, address: &ServerAddress) -> anyhow::Result<()> {
     drop_privileges()?;
     let mut rules = FileRules::new(Reach::Sockets)?;
     for place in RESOLVER.iter().filter_map(|path| File::open(path).ok()) {
@@ -30,14 +30,14 @@ pub fn run(warden: &Channel, address: &DatabaseAddress) -> anyhow::Result<()> {
     }
     rules.enforce()?;
     let socket = dial(address).map_err(anyhow::Error::msg)?;
-    Ok(warden.send(Message::Opened, &[socket.as_fd()])?)
+    Ok(asker.send(Message::Opened, &[socket.as_fd()])?)
 }
 
 /// Gives a non-blocking socket.
-pub fn dial(address: &DatabaseAddress) -> Result<OwnedFd, String> {
+pub fn dial(address: &ServerAddress) -> Result<OwnedFd, String> {
     let socket = match address {
-        DatabaseAddress::Tcp { host, port } => dial_tcp(host, *port),
-        DatabaseAddress::Socket(path) => {
+        ServerAddress::Tcp { host, port } => dial_tcp(host, *port),
+        ServerAddress::Socket(path) => {
             UnixStream::connect(path).and_then(|socket| socket.set_nonblocking(true).map(|()| socket.into()))
         }
     };

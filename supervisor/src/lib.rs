@@ -6,6 +6,7 @@ mod cgroup;
 mod child;
 mod desktop;
 pub mod dialer;
+mod doors;
 mod premises;
 mod strays;
 mod tree;

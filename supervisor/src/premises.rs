@@ -3,13 +3,14 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use anyhow::{Context, bail, ensure};
 use habitat_protocol::boot::{RoleTokens, Settings};
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
+use habitat_protocol::listen::Doors;
 use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
@@ -17,13 +18,16 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
+use crate::doors;
+
 /// In the order that the warden expects their listeners.
 const WARDENS_CLIENTS: [Role; 3] = [Role::Gateway, Role::Runner, Role::Cli];
 
 pub struct Premises {
     pub tokens: RoleTokens,
-    pub http: Option<TcpListener>,
-    pub address: Option<SocketAddr>,
+    /// One for each of `doors`.
+    pub http: Vec<TcpListener>,
+    pub doors: Doors,
     pub keeper_listener: OwnedFd,
     pub warden_listeners: Vec<OwnedFd>,
     home: Home,
@@ -38,17 +42,17 @@ impl Premises {
         if let Err(error) = remove_tree(&home.scratch()) {
             tracing::warn!("cannot clear {}: {error}", home.scratch().display());
         }
-        for folder in [home.store(), home.vault(), home.jail_stage(), home.scratch()] {
+        for folder in [home.store(), home.vault(), home.tls(), home.jail_stage(), home.scratch()] {
             make_private_folder(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         }
-        let http = settings.listen.map(listen).transpose()?;
+        let (doors, http) = settings.listen.as_ref().map(doors::bind).transpose()?.unwrap_or_default();
         let [gateway, warden, runner, cli] = [(); 4].map(|()| Secret::random());
         // Written before the sockets listen, so a client that has connected reads the right one.
         fs::write(home.control_token(), cli.expose()).context("cannot write the control token")?;
         let listen = |client| socket::listen(home, client).context("cannot make the service's sockets");
         Ok(Self {
             tokens: RoleTokens { gateway, warden, runner, cli },
-            address: http.as_ref().map(TcpListener::local_addr).transpose()?,
+            doors,
             http,
             keeper_listener: listen(Role::Warden)?,
             warden_listeners: WARDENS_CLIENTS.into_iter().map(listen).collect::<Result<_, _>>()?,
@@ -104,9 +108,4 @@ fn check_private(home: &Home) -> anyhow::Result<()> {
     );
     ensure!(metadata.mode() & 0o002 == 0, "anyone can write to {path}; run `chmod 700` on it");
     Ok(())
-}
-
-fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address)
-        .with_context(|| format!("cannot listen on {address} (choose another with --host or --port)"))
 }

@@ -17,6 +17,7 @@ mod network;
 mod profiles;
 mod real_work;
 mod reduced;
+mod remote;
 mod run;
 mod secrets;
 mod store;

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::admission;
 use super::exchange::Exchange;
-use crate::connections::Hangup;
+use crate::connections::Connection;
 
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// A reader that takes nothing for this long, with the kernel's buffers full, is dropped.
@@ -60,12 +60,7 @@ async fn feed(mut exchange: Exchange, mut events: Events, reader: mpsc::Sender<B
         let is_quiet = std::mem::replace(&mut last_cursor, events.cursor) == events.cursor;
         if !events.items.is_empty() || last_sent.is_none_or(|last| last.elapsed() + GATHER >= HEARTBEAT) {
             let Some(room) = room(&mut exchange, &reader).await else {
-                return exchange
-                    .head
-                    .extensions
-                    .get::<Hangup>()
-                    .into_iter()
-                    .for_each(|hangup| hangup.0.notify_one());
+                return exchange.attached::<Connection>().iter().for_each(|connection| connection.hang_up());
             };
             room.send(text_of(&events).into());
             last_sent = Some(Instant::now());

@@ -5,6 +5,7 @@
 //! before any other refusal.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -20,7 +21,9 @@ use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
+use super::throttle::Throttle;
 use super::{admission, decode, respond};
+use crate::connections::Connection;
 
 /// The most that is kept in memory for a caller who may have no valid token.
 const UNVETTED_BODY_BYTES: usize = 64 * 1024;
@@ -61,18 +64,15 @@ impl Exchange {
             Needs::Token => None,
             Needs::Scope(scope) => Some(scope),
         };
-        let bearer = self.bearer()?;
-        self.warden().await?.check(bearer, scope).await?;
+        self.check(scope).await?;
         self.is_vetted = true;
         Ok(())
     }
 
     /// For a route that works with or without a token.
     pub async fn has_valid_token(&mut self) -> Result<bool, Fault> {
-        let bearer = self.bearer();
-        let warden = self.warden().await?;
-        let Ok(bearer) = bearer else { return Ok(false) };
-        match warden.check(bearer, None).await {
+        self.warden().await?;
+        match self.check(None).await {
             Err(fault) if fault.code != Code::Unauthorized => Err(fault),
             verdict => Ok(verdict.is_ok()),
         }
@@ -108,7 +108,14 @@ impl Exchange {
 
     pub async fn ask<M: Method>(&mut self, method: M, parcel: &[BorrowedFd<'_>]) -> Result<M::Reply, Fault> {
         let caller = Caller::Token(self.bearer()?);
-        self.warden().await?.request(&caller, method, parcel).await
+        let warden = self.warden().await?.clone();
+        self.throttled(warden.request(&caller, method, parcel)).await
+    }
+
+    /// What the listener or the router has put with the request.
+    pub fn attached<T: Send + Sync + 'static>(&self) -> Result<Arc<T>, Fault> {
+        let attached = self.head.extensions.get().cloned();
+        attached.ok_or_else(|| Code::Unavailable.because("the request came by no listener"))
     }
 
     pub fn is_local(&self) -> bool {
@@ -171,6 +178,19 @@ impl Exchange {
             return decode::body(&self.body().await?, &in_path);
         }
         decode::query(&form_urlencoded::Serializer::for_suffix(query, 0).extend_pairs(&in_path).finish())
+    }
+
+    async fn check(&mut self, scope: Option<Scope>) -> Result<(), Fault> {
+        let bearer = self.bearer()?;
+        let warden = self.warden().await?.clone();
+        self.throttled(warden.check(bearer, scope)).await
+    }
+
+    /// Every question that has the token judged goes through here.
+    async fn throttled<T>(&mut self, question: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let (throttle, connection) = (self.attached::<Throttle>()?, self.attached::<Connection>()?);
+        let bearer = self.bearer()?;
+        throttle.pass(&connection, &bearer, question).await
     }
 
     fn bearer(&self) -> Result<Secret, Fault> {

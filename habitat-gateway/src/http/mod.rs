@@ -9,26 +9,34 @@ mod openapi;
 mod probes;
 mod respond;
 mod routes;
+mod throttle;
 mod vault;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::from_fn_with_state;
 use axum::response::Response;
 use axum::routing::any;
+use axum::{Extension, Router};
 use habitat_protocol::api::{Code, Fault, Scope};
 use habitat_protocol::boot::HttpSettings;
 use habitat_protocol::client::Client;
+use habitat_protocol::listen::Doors;
 
 use self::admission::Admission;
 use self::exchange::{Exchange, Needs};
 use self::routes::Route;
+use self::throttle::Throttle;
 use crate::mcp::Sessions;
+use crate::tls::Certificates;
 
-pub fn router(warden: Client, settings: HttpSettings, bound: SocketAddr) -> Router {
+pub fn router(
+    warden: Client,
+    settings: HttpSettings,
+    doors: Doors,
+    certificates: Arc<Certificates>,
+) -> Router {
     let sessions = Arc::new(Sessions::new(warden.clone()));
     let router = routes::all().into_iter().fold(Router::new(), |router, route| {
         let route = Arc::new(route);
@@ -37,7 +45,9 @@ pub fn router(warden: Client, settings: HttpSettings, bound: SocketAddr) -> Rout
     router
         .route("/mcp", any(move |State(warden), request| mcp(sessions, warden, request)))
         .fallback(unknown)
-        .layer(from_fn_with_state(Arc::new(Admission::new(settings, bound)), admission::admit))
+        .layer(from_fn_with_state(Arc::new(Admission::new(settings, doors)), admission::admit))
+        .layer(Extension(certificates))
+        .layer(Extension(Arc::new(Throttle::default())))
         .with_state(warden)
 }
 

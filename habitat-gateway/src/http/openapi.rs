@@ -7,6 +7,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::exchange::{Exchange, Needs};
+use super::probes::PEM;
 use super::respond::Failure;
 use super::routes::{self, Route};
 
@@ -53,9 +54,10 @@ fn operation(route: &Route, verb: &str, schemas: &mut SchemaGenerator) -> Value 
             "default": { "description": "Failure", "content": content(schemas.subschema_for::<Failure>()) },
         },
     });
-    if route.name == "events" {
+    let not_json = [("events", "text/event-stream"), ("tls/ca", PEM)];
+    if let Some((_, media_type)) = not_json.into_iter().find(|(name, _)| *name == route.name) {
         let success = &mut operation["responses"]["200"]["content"];
-        *success = json!({ "text/event-stream": success["application/json"] });
+        *success = json!({ media_type: success["application/json"] });
     }
     match route.input.map(|describe| describe(schemas).to_value()) {
         Some(mut input) if verb == "POST" => {

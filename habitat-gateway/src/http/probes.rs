@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use axum::http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, PROXY_AUTHORIZATION};
+use axum::response::{IntoResponse, Response};
 use habitat_protocol::VERSION;
-use habitat_protocol::api::Fault;
+use habitat_protocol::api::{Code, Fault};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::admission::TOKEN_PREFIX;
 use super::exchange::Exchange;
+use crate::tls::Certificates;
+
+pub const PEM: &str = "application/x-pem-file";
 
 #[derive(Serialize, JsonSchema)]
 pub struct Health {
@@ -33,6 +37,13 @@ pub struct Echo {
 
 pub async fn health(mut exchange: Exchange) -> Result<Health, Fault> {
     Ok(Health { status: "ok", version: VERSION, authed: exchange.has_valid_token().await? })
+}
+
+pub async fn authority(exchange: Exchange) -> Result<Response, Fault> {
+    let pem = exchange.attached::<Certificates>()?.authority().ok_or_else(|| {
+        Code::NotFound.because("the service has an authority of its own only with TLS in the mode `local`")
+    })?;
+    Ok(([(CONTENT_TYPE, PEM)], pem).into_response())
 }
 
 pub async fn echo(mut exchange: Exchange) -> Result<Echo, Fault> {

@@ -21,6 +21,7 @@ pub fn all() -> Vec<Route> {
     vec![
         local(READ, "health/probe", Needs::Nothing, probes::health, "Tell whether the service is up"),
         local(&["GET", "POST"], "echo", Needs::Nothing, probes::echo, "Show the request as it arrived"),
+        authority(),
         local(READ, "openapi.json", Needs::Token, openapi::serve, "Give this document"),
         relayed::<ListTools>(READ, "tools/list", "List the tools that the token may use"),
         handled(WRITE, "tools/call", Scope::Tools, call_tool, "Call a tool and wait for its result"),
@@ -140,6 +141,18 @@ where
         input: None,
         output: SchemaGenerator::subschema_for::<Output>,
         answer,
+    }
+}
+
+fn authority() -> Route {
+    Route {
+        name: "tls/ca",
+        verbs: READ,
+        needs: Needs::Nothing,
+        summary: "Give the local authority's certificate",
+        input: None,
+        output: SchemaGenerator::subschema_for::<String>,
+        answer: Box::new(|exchange| Box::pin(probes::authority(exchange))),
     }
 }
 

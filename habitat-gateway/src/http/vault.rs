@@ -207,7 +207,7 @@ pub async fn get(mut exchange: Exchange, Get { id, include_secrets }: Get) -> Re
     }
     if item.library == Library::Agent && !exchange.is_local() {
         return Err(Code::LoopbackOnly.because(
-            "an Agent item's values are given only over loopback, and through no proxy; send include_secrets: false for the rest",
+            "an Agent item's values are given only on the plain loopback port, and through no proxy; send include_secrets: false for the rest",
         ));
     }
     let (parcel, other_end) = Parcel::pair().map_err(no_parcel)?;

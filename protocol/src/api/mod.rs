@@ -174,6 +174,10 @@ pub struct Status {
     pub pid: u32,
     /// Absent for a service that a command started on demand.
     pub url: Option<String>,
+    /// Absent unless `http.tls` is enabled.
+    pub tls_url: Option<String>,
+    /// Absent unless `http.proxy_port` is set.
+    pub proxy_url: Option<String>,
     pub started_at: Time,
     /// `full` or `reduced`. Absent if no call can run.
     pub jail: Option<String>,

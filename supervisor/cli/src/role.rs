@@ -16,9 +16,18 @@ use tracing_subscriber::prelude::*;
 pub fn from_title() -> Option<Role> {
     let title = std::env::args_os().next()?.into_string().ok()?;
     let name = title.strip_prefix(TITLE_PREFIX)?.trim_end();
-    [Role::Supervisor, Role::Gateway, Role::Warden, Role::Keeper, Role::Runner, Role::Dialer, Role::Holder]
-        .into_iter()
-        .find(|role| role.name() == name)
+    [
+        Role::Supervisor,
+        Role::Gateway,
+        Role::Warden,
+        Role::Keeper,
+        Role::Runner,
+        Role::Dialer,
+        Role::Certifier,
+        Role::Holder,
+    ]
+    .into_iter()
+    .find(|role| role.name() == name)
 }
 
 pub fn play(role: Role) -> ExitCode {
@@ -63,12 +72,15 @@ fn run(
             let (home, require_full) = (settings.home.clone(), settings.require_full_jail);
             habitat_supervisor::run(link, settings, || habitat_tool_runner::survey(&home, require_full))
         }
-        (Boot::Gateway(boot), Some(link)) => habitat_gateway::run(link, boot, descriptors.pop()),
+        (Boot::Gateway(boot), Some(link)) => habitat_gateway::run(link, boot, descriptors),
         (Boot::Warden(boot), Some(link)) => habitat_warden::run(link, boot, descriptors),
         (Boot::Keeper(boot), Some(link)) => {
             habitat_vault_keeper::run(link, boot, descriptors.pop().context("the listener is missing")?)
         }
         (Boot::Dialer(address), Some(link)) => habitat_supervisor::dialer::run(link, &address),
+        (Boot::Certifier(boot), Some(link)) => {
+            habitat_gateway::tls::certify(link, boot, descriptors.pop().context("the gateway is missing")?)
+        }
         (Boot::Holder(boot), Some(link)) => crate::vault::holder::run(link, boot),
         (_, None) => bail!("the link to the parent is gone"),
     }

@@ -1,6 +1,6 @@
 //! `anima service`.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -39,7 +39,7 @@ pub struct Start {
     /// Stay attached, and log to stderr
     #[arg(long)]
     foreground: bool,
-    /// The loopback address to listen on [default: 127.0.0.1]
+    /// The address to listen on; one beyond loopback needs TLS [default: 127.0.0.1]
     #[arg(long, value_parser = parse_host)]
     host: Option<IpAddr>,
     /// The port; 0 picks a free one [default: 2658]
@@ -53,7 +53,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
         Command::Stop => return stop(&here.home).await.map(|()| ExitCode::SUCCESS),
         Command::Restart(arguments) => {
             // A mistake in the settings must not cost the running service.
-            address(&config::load(&here.home)?, &arguments)?;
+            config::load(&here.home)?.listen(arguments.host, arguments.port)?;
             stop(&here.home).await?;
             start(here, &arguments).await?;
         }
@@ -73,11 +73,11 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
 async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()> {
     loop {
         let config = config::load(&here.home)?;
-        let listen = address(&config, arguments)?;
+        let listen = config.listen(arguments.host, arguments.port)?;
         if let Some(session) = Session::if_running(here).await? {
             let status = session.ask(GetStatus {}).await?;
             if let Some(url) = status.url {
-                let is_elsewhere = listen.port() != 0 && url != format!("http://{listen}");
+                let is_elsewhere = listen.plain.port() != 0 && url != format!("http://{}", listen.plain);
                 let is_asked_for = arguments.host.is_some() || arguments.port.is_some();
                 ensure!(
                     !(arguments.foreground || is_asked_for && is_elsewhere),
@@ -98,7 +98,7 @@ async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()> {
             }
         }
         settle_any_restore(&here.home, config.database.as_ref()).await?;
-        for warning in &config.warnings {
+        for warning in config.warnings.iter().chain(&config::exposures(&listen)) {
             print::notice(format_args!("warning: {}; {}", warning.problem, warning.fix));
         }
         if arguments.foreground {
@@ -132,16 +132,6 @@ async fn stop(home: &Home) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn address(config: &config::Config, arguments: &Start) -> anyhow::Result<SocketAddr> {
-    let host = arguments.host.unwrap_or(config.host);
-    ensure!(
-        host.is_loopback(),
-        "{host} is not a loopback address, and without TLS tokens would cross the network in the clear; \
-         listen on 127.0.0.1, behind a tunnel or a TLS proxy"
-    );
-    Ok(SocketAddr::new(host, arguments.port.unwrap_or(config.port)))
-}
-
 fn parse_host(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
     if text == "localhost" { Ok(Ipv4Addr::LOCALHOST.into()) } else { text.parse() }
 }
@@ -158,6 +148,8 @@ fn show(status: Status, as_json: bool) -> anyhow::Result<()> {
             "url",
             status.url.unwrap_or_else(|| "none; it was started on demand, and leaves when idle".to_owned()),
         ),
+        ("tls url", status.tls_url.unwrap_or_default()),
+        ("proxy url", status.proxy_url.unwrap_or_default()),
         ("pid", status.pid.to_string()),
         ("jail", status.jail.unwrap_or_else(|| "none, so calls are refused; see `anima doctor`".to_owned())),
         ("calls", status.running_calls.to_string()),

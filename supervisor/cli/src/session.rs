@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
@@ -14,6 +13,7 @@ use habitat_protocol::boot::{self, Boot, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::{Caller, Client};
 use habitat_protocol::home::Home;
+use habitat_protocol::listen::Listen;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
@@ -110,7 +110,7 @@ pub async fn greet(home: &Home) -> io::Result<Client> {
 }
 
 /// Says whether it was this call that started the service. It was not if another was quicker.
-pub fn start_detached(home: &Home, config: Config, listen: Option<SocketAddr>) -> anyhow::Result<bool> {
+pub fn start_detached(home: &Home, config: Config, listen: Option<Listen>) -> anyhow::Result<bool> {
     if fs::metadata(home.log()).is_ok_and(|log| log.len() > LOG_BYTES) {
         fs::rename(home.log(), home.log().with_extension("log.old"))?;
     }
@@ -129,7 +129,7 @@ pub fn start_detached(home: &Home, config: Config, listen: Option<SocketAddr>) -
 }
 
 /// This process becomes the supervisor, so it returns only with an error.
-pub fn start_in_the_foreground(home: &Home, config: Config, listen: SocketAddr) -> anyhow::Error {
+pub fn start_in_the_foreground(home: &Home, config: Config, listen: Listen) -> anyhow::Error {
     match supervisor(home, config, Some(listen), false) {
         Ok((_link, mut command)) => command.exec().into(),
         Err(error) => error,
@@ -139,7 +139,7 @@ pub fn start_in_the_foreground(home: &Home, config: Config, listen: SocketAddr) 
 fn supervisor(
     home: &Home,
     config: Config,
-    listen: Option<SocketAddr>,
+    listen: Option<Listen>,
     detached: bool,
 ) -> anyhow::Result<(Channel, std::process::Command)> {
     let Config { http, require_full_jail, database, keep_payloads, more_roots, proxies, .. } = config;

@@ -1,5 +1,6 @@
 //! The supervisor's loop.
 
+mod certificates;
 mod requests;
 mod spawn;
 
@@ -11,6 +12,7 @@ use habitat_protocol::api::Time;
 use habitat_protocol::boot::{JailSettings, Settings};
 use habitat_protocol::call::JailKind;
 use habitat_protocol::channel::Channel;
+use habitat_protocol::listen::Door;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use nix::errno::Errno;
@@ -89,8 +91,8 @@ impl Tree {
             self.take_signals()?;
             if self.phase == Phase::Starting && self.is_ready() {
                 self.phase = Phase::Serving;
-                match self.premises.address {
-                    Some(address) => tracing::info!("ready at http://{address}"),
+                match self.premises.doors.url(Door::Plain) {
+                    Some(url) => tracing::info!("ready at {url}"),
                     None => tracing::info!("ready, with no TCP listener"),
                 }
                 let _nobody_waits_in_the_foreground = starter.send(Message::Ready, &[]);
@@ -184,21 +186,22 @@ impl Tree {
             }
             let (role, now) = (child.role, Instant::now());
             let is_clean = matches!(status, WaitStatus::Exited(_, 0));
+            let is_dismissed = matches!(role, Role::Dialer | Role::Certifier) && child.errand_of.is_none();
             if let WaitStatus::Signaled(_, signal, _) = status
-                && !(signal == SIGKILL && matches!(self.phase, Phase::Leaving { .. }))
+                && !(signal == SIGKILL && (is_dismissed || matches!(self.phase, Phase::Leaving { .. })))
             {
                 tracing::warn!("the {} ({pid}) was killed by {signal}", role.name());
             }
             match (role, self.phase) {
                 (Role::Runner, _) if child.is_ready => {}
-                (Role::Dialer, _) => {}
+                (Role::Dialer | Role::Certifier, _) => {}
                 (_, Phase::Starting) => bail!("the {} ended as it started ({status:?})", role.name()),
                 // A warden that ends well has drained, or found the service idle.
                 (Role::Warden, phase) if is_clean || phase != Phase::Serving => {
                     self.phase = Phase::Leaving { until: now + FAREWELL };
                     // A runner that the warden never accepted would wait for it for ever.
                     let may_still_answer =
-                        |child: &&Child| child.role == Role::Gateway && self.premises.http.is_some();
+                        |child: &&Child| child.role == Role::Gateway && !self.premises.http.is_empty();
                     self.children
                         .iter()
                         .filter(|child| !may_still_answer(child))

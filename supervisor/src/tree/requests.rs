@@ -1,6 +1,6 @@
 //! What children tell the supervisor, and ask of it.
 
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
@@ -32,7 +32,7 @@ impl Tree {
 
     fn hear(&mut self, index: usize, packet: Packet, descriptors: &[OwnedFd]) -> anyhow::Result<()> {
         let child = &mut self.children[index];
-        let (answer, file) = match packet.message {
+        let (answer, files) = match packet.message {
             Message::Ready => {
                 child.is_ready = true;
                 if child.role == Role::Runner {
@@ -54,20 +54,17 @@ impl Tree {
                 return Ok(());
             }
             Message::SpawnJoining { ticket } => match self.spawn_runner(Some(ticket), descriptors) {
-                Ok(()) => (Message::Done, None),
-                Err(error) => (Message::Failed(format!("cannot start a runner: {error}")), None),
+                Ok(()) => (Message::Done, Vec::new()),
+                Err(error) => (Message::Failed(format!("cannot start a runner: {error}")), Vec::new()),
             },
-            Message::OpenSettings(file) => match self.open(file) {
-                Ok(opened) => (Message::Opened, opened.map(OwnedFd::from)),
-                Err(error) => (Message::Failed(format!("cannot open {}: {error}", file.name())), None),
-            },
-            Message::DialDatabase => match self.spawn_dialer() {
-                Ok(link) => (Message::Opened, link),
-                Err(error) => (Message::Failed(format!("cannot start the dialer: {error}")), None),
-            },
+            Message::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
+            Message::DialDatabase => opened(self.dial_database(), "start the dialer"),
+            Message::DialAcme => opened(self.dial_acme(), "start the dialer"),
+            Message::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),
+            Message::Certify => opened(self.spawn_certifier(), "start the certifier"),
             _ => return Ok(()),
         };
-        let descriptors: Vec<_> = file.iter().map(AsFd::as_fd).collect();
+        let descriptors: Vec<_> = files.iter().map(AsFd::as_fd).collect();
         let answer = Packet { id: packet.id, message: answer };
         // Never waits: a child that does not read its answers must not stall the supervisor.
         if let Some(link) = &self.children[index].link
@@ -87,11 +84,18 @@ impl Tree {
         }
     }
 
-    fn open(&self, file: SettingsFile) -> io::Result<Option<File>> {
+    fn open(&self, file: SettingsFile) -> io::Result<Vec<OwnedFd>> {
         let path = self.settings.home.path().join(file.name());
         match OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            opened => opened.map(Some),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            opened => Ok(vec![opened?.into()]),
         }
+    }
+}
+
+fn opened(descriptors: io::Result<Vec<OwnedFd>>, attempt: &str) -> (Message, Vec<OwnedFd>) {
+    match descriptors {
+        Ok(descriptors) => (Message::Opened, descriptors),
+        Err(error) => (Message::Failed(format!("cannot {attempt}: {error}")), Vec::new()),
     }
 }

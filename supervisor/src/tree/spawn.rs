@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use habitat_protocol::boot::{Boot, GatewayBoot, KeeperBoot, RunnerBoot, WardenBoot};
+use habitat_protocol::boot::{Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot};
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use nix::sys::signal::SIGKILL;
@@ -27,7 +27,7 @@ impl Tree {
                     database: self.settings.database.clone(),
                     keep_payloads: self.settings.keep_payloads,
                     supervisor_pid: std::process::id(),
-                    address: premises.address,
+                    doors: premises.doors.clone(),
                     started_at: self.started_at,
                     jail: self.jail.kind.clone().ok(),
                     has_cgroups: self.cgroups.is_some(),
@@ -40,6 +40,8 @@ impl Tree {
                     home,
                     token: premises.tokens.gateway.clone(),
                     http: self.settings.http.clone(),
+                    doors: premises.doors.clone(),
+                    certificate: self.tls().map(|tls| tls.source.clone()),
                 }),
                 premises.http.iter().map(AsFd::as_fd).collect(),
             ),
@@ -49,19 +51,29 @@ impl Tree {
         Ok(())
     }
 
-    /// Gives the link to it, which is for the warden.
-    pub(super) fn spawn_dialer(&mut self) -> io::Result<Option<OwnedFd>> {
+    pub(super) fn dial_database(&mut self) -> io::Result<Vec<OwnedFd>> {
         let database =
             self.settings.database.as_ref().ok_or_else(|| io::Error::other("there is no database"))?;
-        // The warden has given up on any earlier one.
-        self.children
-            .iter()
-            .filter(|child| child.role == Role::Dialer)
-            .for_each(|child| child.signal(SIGKILL));
-        let mut dialer = Child::spawn(Role::Dialer, Boot::Dialer(database.address.clone()), &[])?;
+        self.spawn_dialer(Role::Warden, database.address.clone())
+    }
+
+    /// Gives the link to it, which is for `asker`.
+    pub(super) fn spawn_dialer(&mut self, asker: Role, address: ServerAddress) -> io::Result<Vec<OwnedFd>> {
+        let mut dialer = Child::spawn(Role::Dialer, Boot::Dialer(address), &[])?;
         let link = dialer.link.take().map(OwnedFd::from);
-        self.children.push(dialer);
-        Ok(link)
+        self.send_on_errand(asker, dialer);
+        Ok(link.into_iter().collect())
+    }
+
+    /// A role has one errand at a time: it has given up on any earlier one.
+    pub(super) fn send_on_errand(&mut self, asker: Role, child: Child) {
+        let errand_of = Some(asker);
+        let earlier = self.children.iter_mut().filter(|child| child.errand_of == errand_of);
+        for child in earlier {
+            child.signal(SIGKILL);
+            child.errand_of = None;
+        }
+        self.children.push(Child { errand_of, ..child });
     }
 
     pub(super) fn spawn_runner(&mut self, ticket: Option<u64>, namespaces: &[OwnedFd]) -> io::Result<()> {

@@ -117,7 +117,7 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
         let serve = async {
             tokio::select! {
                 _ = terminate.recv() => {}
-                () = warden.activity.not_needed(warden.boot.address.is_none()) => {}
+                () = warden.activity.not_needed(warden.boot.doors.is_empty()) => {}
             }
             warden.drain().await;
         };

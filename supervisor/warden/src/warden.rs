@@ -10,6 +10,7 @@ use habitat_protocol::api::Status;
 use habitat_protocol::boot::WardenBoot;
 use habitat_protocol::call::{Denial, Steer, Stop};
 use habitat_protocol::client::Client;
+use habitat_protocol::listen::Door;
 use tokio::time::timeout;
 
 use crate::activity::Activity;
@@ -85,7 +86,9 @@ impl Warden {
         Status {
             version: habitat_protocol::VERSION.to_owned(),
             pid: self.boot.supervisor_pid,
-            url: self.boot.address.map(|address| format!("http://{address}")),
+            url: self.boot.doors.url(Door::Plain),
+            tls_url: self.boot.doors.url(Door::Tls),
+            proxy_url: self.boot.doors.url(Door::Proxy),
             started_at: self.boot.started_at,
             jail: self.boot.jail.map(|kind| kind.to_string()),
             has_cgroups: self.boot.has_cgroups,

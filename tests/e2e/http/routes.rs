@@ -39,6 +39,8 @@ fn the_openapi_document_and_the_manual_match_the_routes() {
                 assert_has(request.send().fails(400, "invalid_request"), "missing field");
             } else if path.ends_with("/events") || path.ends_with("/jobs/submit") {
                 request.send().fails(400, "invalid_request");
+            } else if path.ends_with("/tls/ca") {
+                assert_has(request.send().fails(404, "not_found"), "only with TLS");
             } else if path.contains("/vault/patch/") {
                 assert_has(request.send().fails(409, "conflict"), "agent library");
             } else {

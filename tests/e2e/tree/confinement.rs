@@ -1,6 +1,7 @@
 //! The kernel stops each role from what is not its job.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
@@ -137,6 +138,7 @@ impl Scene {
 }
 
 const KEY: &str = ".anima/vault/agent-machine.key";
+const AUTHORITY_KEY: &str = ".anima/tls/authority.key";
 const STORE: &str = ".anima/store/last-used";
 const CONTROL_TOKEN: &str = ".anima/run/control.token";
 const NOTES: &str = "src/project/notes.txt";
@@ -185,6 +187,44 @@ fn the_dialer_cannot_open_the_machine_key_the_store_or_the_owners_files() {
     }
     drop(listener);
     assert_has(Ran::of(starter).fails(1), "is not available");
+}
+
+#[test]
+fn the_certifier_has_its_own_folder_alone_and_cannot_connect_or_run_programs() {
+    let scene = Scene::new();
+    let owner = &scene.0;
+    owner.stop();
+    // A server that never answers keeps the certifier waiting.
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let acme = format!(
+        "domains: [a.test], challenge_port: 0, directory: 'https://{}'",
+        server.local_addr().unwrap()
+    );
+    let settings = format!("http: {{tls: {{enabled: true, port: 0, acme: {{{acme}}}}}}}\n");
+    owner.write(owner.habitat.join("config.yaml"), settings);
+    owner.write(owner.home.join(AUTHORITY_KEY), "");
+    serve_observably(owner);
+    let waiting = || (server.accept().unwrap(), owner.process("certifier"));
+
+    let (mut connection, mut certifier) = waiting();
+    assert_eq!(
+        scene.verdict_of(&certifier, open(owner.home.join(AUTHORITY_KEY), libc::O_RDONLY)),
+        Verdict::Allowed
+    );
+    for path in [KEY, STORE, NOTES, CONTROL_TOKEN] {
+        assert_eq!(
+            scene.verdict_of(&certifier, open(owner.home.join(path), libc::O_RDONLY)),
+            DENIED,
+            "{path}"
+        );
+    }
+    let execve = (libc::SYS_execve, vec![Argument::path(owner.workspace.join("no-such-program"))]);
+    for call in [numbers(libc::SYS_socket, &[libc::AF_INET, libc::SOCK_STREAM]), execve] {
+        assert_eq!(scene.verdict_of(&certifier, call), KILLED);
+        (connection, certifier) = waiting();
+    }
+    assert_eq!(scene.open("gateway", AUTHORITY_KEY, libc::O_RDONLY), KILLED);
+    drop(connection);
 }
 
 #[test]

@@ -53,6 +53,14 @@ impl Default for Network {
 impl Network {
     /// The service is not started yet, so that a test can still change its settings and environment.
     pub fn new() -> Self {
+        let (mut network, api) = (Self::without_servers(), TcpListener::bind("127.0.0.1:0").unwrap());
+        network.api_port = api.local_addr().unwrap().port();
+        network.spawn("serve", &[SECRET, &network.api_port.to_string()], OwnedFd::from(api).into());
+        network
+    }
+
+    /// Every port is free, only the names in `etc/hosts` resolve, and [`Self::http`] has no way in.
+    pub fn without_servers() -> Self {
         let mut owner = Owner::new();
         owner.borrow_node();
         let folder = owner.top.join("network");
@@ -66,10 +74,7 @@ impl Network {
         }
         owner.namespaces_of = Some(holder.id());
 
-        let api = TcpListener::bind("127.0.0.1:0").unwrap();
-        let api_port = api.local_addr().unwrap().port();
-        let mut network = Self { owner, folder, api_port, holder, servers: Vec::new() };
-        network.spawn("serve", &[SECRET, &api_port.to_string()], OwnedFd::from(api).into());
+        let network = Self { owner, folder, api_port: 0, holder, servers: Vec::new() };
         let settings = format!("network:\n  ca_file: {}\n", network.authority().display());
         network.write(network.habitat.join("config.yaml"), settings);
         network
@@ -80,7 +85,7 @@ impl Network {
         self.folder.join("tls/authority.pem")
     }
 
-    /// Starts one more server, by its script in `peers/network`: `sshd`, `postgres` or `nginx`.
+    /// Starts one more server, by its script in `peers/network`: `sshd`, `postgres`, `nginx`, `pebble` and so on.
     pub fn start(&mut self, server: &str) {
         let unpacked = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers/debian");
         assert!(unpacked.exists(), "the servers are missing; run tests/peers/unpack-servers");

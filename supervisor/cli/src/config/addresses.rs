@@ -30,6 +30,21 @@ pub fn origin(text: &str) -> Option<String> {
     is_scheme.then(|| format!("{scheme}://{authority}"))
 }
 
+/// A name that an ACME authority can check over HTTP, so no address.
+pub fn domain(text: &str) -> Option<String> {
+    let (_, last_label) = text.rsplit_once('.')?;
+    let is_name = last_label.starts_with(|first: char| first.is_ascii_alphabetic()) && text.len() <= 253;
+    host(text).filter(|_| is_name && !text.contains('_'))
+}
+
+/// The host and port that an `https` URL leads to.
+pub fn https_server(url: &str) -> Option<(String, u16)> {
+    let written = url.strip_prefix("https://")?.split('/').next()?;
+    let server = authority(written, None).filter(|_| url.bytes().all(|byte| byte.is_ascii_graphic()))?;
+    let (name, port) = server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((&server, "443"));
+    Some((name.trim_matches(['[', ']']).to_owned(), port.parse().ok()?))
+}
+
 fn authority(text: &str, implied_port: Option<u16>) -> Option<String> {
     let Some((name, port)) = text.rsplit_once(':').filter(|_| !text.ends_with(']')) else {
         return host(text);

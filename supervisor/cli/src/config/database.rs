@@ -4,15 +4,9 @@ use habitat_protocol::boot::Database;
 use habitat_protocol::yaml::Node;
 use nix::unistd::{User, geteuid};
 
-use super::network::read_certificates;
+use super::network::{read_certificates, system_roots};
 use super::substitution::{Environment, expand};
 
-const SYSTEM_ROOTS: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
 /// Stands for every variable, to see what the file itself holds.
 const VARIABLE: &str = "\0";
 
@@ -34,10 +28,9 @@ const NO_TLS: Warning = Warning {
 pub fn read(node: &Node, environment: Environment<'_>) -> Result<(Database, Vec<Warning>), String> {
     let written = node.text("a URL that starts with postgres://")?.trim();
     let roots = |file: Option<&str>| {
-        let system = SYSTEM_ROOTS.iter().find_map(|path| std::fs::read(path).ok()).unwrap_or_default();
         let named = file.filter(|file| *file != "system").map(|file| read_certificates(file, environment));
         let named = named.transpose().map_err(|problem| format!("sslrootcert: {problem}"))?;
-        Ok(named.unwrap_or_default() + &String::from_utf8_lossy(&system))
+        Ok(named.unwrap_or_default() + &system_roots())
     };
     let account = User::from_uid(geteuid()).ok().flatten().map(|user| user.name);
     let database = expand(written, environment)

@@ -2,10 +2,12 @@
 
 mod addresses;
 mod database;
+mod listening;
 mod network;
 mod substitution;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr};
@@ -14,10 +16,12 @@ use std::time::Duration;
 use anyhow::Context;
 use habitat_protocol::boot::{Database, HttpSettings};
 use habitat_protocol::home::Home;
+use habitat_protocol::listen::CertificateSource;
 use habitat_protocol::network::Proxies;
 use habitat_protocol::yaml::{self, Node};
 
 pub use self::database::Warning;
+pub use self::listening::exposures;
 use self::substitution::Environment;
 
 const DEFAULT_PORT: u16 = 2658;
@@ -26,6 +30,10 @@ const DEFAULT_UNLOCK: Duration = Duration::from_mins(15);
 pub struct Config {
     pub host: IpAddr,
     pub port: u16,
+    proxy_port: Option<u16>,
+    allows_unencrypted: bool,
+    /// Its port, and where its certificate comes from.
+    tls: Option<(u16, CertificateSource)>,
     pub http: HttpSettings,
     pub require_full_jail: bool,
     /// Absent for SQLite.
@@ -52,24 +60,26 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
     let file = yaml::parse("config.yaml", bytes)?;
     let [http, jail, database, network, vault, audit] =
         file.fields(["http", "jail", "database", "network", "vault", "audit"], &[])?;
-    let [keep_days] = section(audit, ["keep_days"], &[])?;
-    let [url] = section(database, ["url"], &[])?;
-    let [host, port, allowed_hosts, cors_origins, tls] =
-        section(http, ["host", "port", "allowed_hosts", "cors_origins", "tls"], &[])?;
-    let [tls_enabled] = section(tls, ["enabled"], &["port", "mode", "cert", "key", "acme"])?;
-    let [ca_file] = section(network, ["ca_file"], &[])?;
-    let [require] = section(jail, ["require"], &[])?;
+    let [keep_days] = section(audit, ["keep_days"])?;
+    let [url] = section(database, ["url"])?;
+    let [host, port, proxy_port, allow_unencrypted, allowed_hosts, cors_origins, tls] = section(
+        http,
+        ["host", "port", "proxy_port", "allow_unencrypted", "allowed_hosts", "cors_origins", "tls"],
+    )?;
+    let [ca_file] = section(network, ["ca_file"])?;
+    let [require] = section(jail, ["require"])?;
 
-    let [unlock_minutes] = section(vault, ["unlock_minutes"], &[])?;
+    let [unlock_minutes] = section(vault, ["unlock_minutes"])?;
 
     let values = Values(environment);
-    if let Some(node) = tls_enabled
-        && values.read(node, "true or false", boolean)?
-    {
-        return Err(node.error("TLS is not available in this release; expected `enabled: false`"));
+    let more_roots =
+        ca_file.map(|node| network::read_roots(node, environment)).transpose()?.unwrap_or_default();
+    let allowed_hosts = values.list(allowed_hosts, "HOST or HOST:PORT", addresses::allowed_host)?;
+    if let Some(node) = proxy_port.filter(|_| allowed_hosts.is_empty()) {
+        return Err(node.error("this port answers only to `allowed_hosts`; list the proxy's name there"));
     }
     let host = values.optional(host, "an IP address or localhost", addresses::listen_address)?;
-    let port = values.optional(port, "a port from 0 to 65535", |text| text.parse().ok())?;
+    let port = values.port(port)?;
     let require_full_jail = values.optional(require, "`full` or `any`", |text| match text {
         "full" => Some(true),
         "any" => Some(false),
@@ -91,8 +101,11 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
         unlock: unlock.unwrap_or(DEFAULT_UNLOCK),
         host: host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
         port: port.unwrap_or(DEFAULT_PORT),
+        proxy_port: values.port(proxy_port)?,
+        allows_unencrypted: values.switch(allow_unencrypted)?.unwrap_or(false),
+        tls: tls::read(tls, &values, &more_roots)?,
         http: HttpSettings {
-            allowed_hosts: values.list(allowed_hosts, "HOST or HOST:PORT", addresses::allowed_host)?,
+            allowed_hosts,
             cors_origins: values.list(
                 cors_origins,
                 "SCHEME://HOST or SCHEME://HOST:PORT",
@@ -100,10 +113,7 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
             )?,
         },
         require_full_jail: require_full_jail.unwrap_or(false),
-        more_roots: ca_file
-            .map(|node| network::read_roots(node, environment))
-            .transpose()?
-            .unwrap_or_default(),
+        more_roots,
         proxies: network::proxies(environment),
     })
 }
@@ -111,9 +121,8 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
 fn section<'a, const N: usize>(
     node: Option<&'a Node>,
     keys: [&str; N],
-    planned: &[&str],
 ) -> Result<[Option<&'a Node>; N], String> {
-    node.map_or(Ok([None; N]), |node| node.fields(keys, planned))
+    node.map_or(Ok([None; N]), |node| node.fields(keys, &[]))
 }
 
 fn boolean(text: &str) -> Option<bool> {
@@ -137,6 +146,14 @@ impl Values<'_> {
 
     fn optional<T>(&self, node: Option<&Node>, form: &str, convert: Convert<T>) -> Result<Option<T>, String> {
         node.map(|node| self.read(node, form, convert)).transpose()
+    }
+
+    fn port(&self, node: Option<&Node>) -> Result<Option<u16>, String> {
+        self.optional(node, "a port from 0 to 65535", |text| text.parse().ok())
+    }
+
+    fn switch(&self, node: Option<&Node>) -> Result<Option<bool>, String> {
+        self.optional(node, "true or false", boolean)
     }
 
     fn list(

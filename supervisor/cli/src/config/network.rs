@@ -8,23 +8,36 @@ use habitat_protocol::yaml::Node;
 
 use super::substitution::{Environment, expand};
 
-const FORM: &str = "the path of a PEM file, starting with / or ~/";
+pub const PEM_FILE: &str = "the path of a PEM file, starting with / or ~/";
+const SYSTEM_ROOTS: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
 
 pub fn read_roots(node: &Node, environment: Environment<'_>) -> Result<String, String> {
-    let path = expand(node.text(FORM)?, environment);
+    let path = expand(node.text(PEM_FILE)?, environment);
     path.and_then(|path| read_certificates(&path, environment)).map_err(|problem| node.error(problem))
 }
 
-/// Only the file's certificates, since jails get to see them and it may hold a key too.
-pub fn read_certificates(path: &str, environment: Environment<'_>) -> Result<String, String> {
+pub fn system_roots() -> String {
+    let bundle = SYSTEM_ROOTS.iter().find_map(|path| std::fs::read(path).ok());
+    String::from_utf8_lossy(&bundle.unwrap_or_default()).into_owned()
+}
+
+pub fn pem_path(path: &str, environment: Environment<'_>) -> Result<PathBuf, String> {
     let path = match path.strip_prefix("~/") {
         Some(rest) => PathBuf::from(environment("HOME").unwrap_or_default()).join(rest),
         None => PathBuf::from(path),
     };
-    if !path.is_absolute() {
-        return Err(format!("expected {FORM}"));
-    }
-    let bytes = std::fs::read(&path).map_err(|error| format!("cannot read this file: {error}"))?;
+    if path.is_absolute() { Ok(path) } else { Err(format!("expected {PEM_FILE}")) }
+}
+
+/// Only the file's certificates, since jails get to see them and it may hold a key too.
+pub fn read_certificates(path: &str, environment: Environment<'_>) -> Result<String, String> {
+    let bytes = std::fs::read(pem_path(path, environment)?)
+        .map_err(|error| format!("cannot read this file: {error}"))?;
     Ok(habitat_tool_runner::certificates_in(&bytes)?)
 }
 

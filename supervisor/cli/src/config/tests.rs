@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::env::VarError;
 
 use super::*;
@@ -76,6 +77,8 @@ fn a_wrong_line_is_named_with_the_expected_form_and_its_twin_passes() {
         ("http", "cors_origins: ['http://a.test/b']", "path", "cors_origins: ['http://a.test']"),
         ("http", "cors_origins: ['http://a:hunter2@b']", "SCHEME://", "cors_origins: ['http://[::1]:3']"),
         ("http", "tls: {enabled: maybe}", "true or false", "tls: {enabled: no}"),
+        ("http", "tls: {mode: local}", "enabled: true", "tls: {}"),
+        ("http", "proxy_port: 9", "allowed_hosts", "{proxy_port: 9, allowed_hosts: [a.test]}"),
         ("jail", "require: reduced", "`full` or `any`", "require: any"),
     ] {
         let problem = read(&format!("{section}:\n  {wrong}\n")).err().unwrap();
@@ -86,11 +89,87 @@ fn a_wrong_line_is_named_with_the_expected_form_and_its_twin_passes() {
 }
 
 #[test]
-fn a_key_of_a_later_release_is_refused() {
-    for text in ["http:\n  tls: {enabled: true}", "http:\n  tls: {enabled: false, mode: acme}"] {
-        let problem = read(text).err().unwrap();
-        assert!(problem.starts_with("config.yaml:2: ") && problem.contains("not available in this release"));
-        assert!(!problem.contains("hunter2"));
+fn a_wrong_tls_setting_is_named_and_its_twin_passes() {
+    let acme = |keys: &str| format!("acme: {{domains: [a.test], {keys}}}");
+    let plain = |keys: &str| keys.to_owned();
+    for (wrong, hint, right) in [
+        (plain("mode: auto"), "`local`, `manual` or `acme`", plain("mode: mkcert")),
+        (plain("cert: /a"), "both `cert` and `key`", plain("cert: /a, key: /b")),
+        (plain("cert: a, key: /b"), "starting with /", plain("cert: ~/a, key: /b, mode: local")),
+        (plain("mode: acme"), "acme.domains", acme("")),
+        (acme("") + ", key: /a", "choose `mode", acme("") + ", key: /a, mode: acme"),
+        (plain("acme: {domains: ['*.a.test']}"), "wildcard", plain("acme: {domains: [B.a.test]}")),
+        (plain("acme: {domains: [192.0.2.1]}"), "domain name", plain("acme: {domains: [1.test]}")),
+        (acme("email: hunter2"), "e-mail", acme("email: a@b.test")),
+        (acme("directory: 'http://b.test'"), "https://", acme("directory: 'https://[::1]:8/Dir'")),
+        (acme("directory: 'https://a:hunter2@b'"), "https://", acme("directory: 'https://b'")),
+        (acme("directory: 'https://b', staging: true"), "choose", acme("staging: true")),
+    ] {
+        let read = |keys| read(&format!("http:\n  tls: {{enabled: true, {keys}}}\n"));
+        let problem = read(&wrong).err().unwrap();
+        assert!(problem.starts_with("config.yaml:2: ") && problem.contains(hint), "{wrong}: {problem}");
+        assert!(!problem.contains("hunter2") && read(&right).is_ok(), "{right}");
+    }
+}
+
+#[test]
+fn with_tls_only_its_own_ports_leave_loopback() {
+    let doors = |http: &str| {
+        let listen = read(&format!("http: {{{http}}}"))
+            .unwrap()
+            .listen(None, None)
+            .map_err(|error| error.to_string())?;
+        Ok::<_, String>(
+            listen.doors().iter().map(|(_, address)| address.to_string()).collect::<Vec<_>>().join(" "),
+        )
+    };
+    let acme = "tls: {enabled: true, acme: {domains: [a.test]}}";
+    for (http, expected) in [
+        (format!("host: '::', {acme}"), "127.0.0.1:2658 [::]:2659 [::]:80"),
+        ("host: '::1', tls: {enabled: true}".into(), "[::1]:2658 [::1]:2659"),
+        (
+            "host: 0.0.0.0, allow_unencrypted: true, proxy_port: 9, allowed_hosts: [a]".into(),
+            "0.0.0.0:2658 127.0.0.1:9",
+        ),
+    ] {
+        assert_eq!(doors(&http).unwrap(), expected);
+    }
+    assert!(doors("host: 192.0.2.1, tls: {enabled: false}").unwrap_err().contains("not a loopback address"));
+    assert!(doors(&format!("port: 80, {acme}")).unwrap_err().contains("share the port 80"));
+}
+
+/// The parser names a section's keys when it refuses another, and the example must have just those.
+fn assert_has_every_key(example: &serde_json::Value, path: &[&str]) {
+    let Some(section) = example.as_object() else { return };
+    let stray = path.iter().rev().fold("{stray: 1}".to_owned(), |inner, key| format!("{{{key}: {inner}}}"));
+    let refusal = read(&stray).err().unwrap();
+    let known: BTreeSet<_> = refusal.split_once("expected one of: ").unwrap().1.split(", ").collect();
+    assert_eq!(section.keys().map(String::as_str).collect::<BTreeSet<_>>(), known, "{path:?}");
+    section.iter().for_each(|(key, value)| assert_has_every_key(value, &[path, &[key]].concat()));
+}
+
+#[test]
+fn the_example_gives_the_defaults_and_has_every_setting() {
+    let example = include_str!("../../../../config.example.yaml");
+    let facts = |config: Config| {
+        let Config { http, require_full_jail, unlock, keep_payloads, .. } = &config;
+        format!("{:?}", (config.listen(None, None).unwrap(), http, require_full_jail, unlock, keep_payloads))
+    };
+    assert_eq!(facts(read(example).unwrap()), facts(read("").unwrap()));
+
+    let lines = example.lines().filter(|line| !line.trim_start().starts_with("# "));
+    let whole: String = lines.map(|line| line.replacen('#', "", 1) + "\n").collect();
+    assert_has_every_key(&yaml::parse("the example", whole.as_bytes()).unwrap().into_json(), &[]);
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join(".anima")).unwrap();
+    std::fs::write(home.path().join(".anima/roots.pem"), CERTIFICATE).unwrap();
+    let environment =
+        |name: &str| Ok(if name == "HOME" { home.path().display().to_string() } else { "x".into() });
+    for mode in ["local", "manual", "acme"] {
+        let text =
+            whole.replace("enabled: false", "enabled: true").replace("mode: local", &format!("mode: {mode}"));
+        let config = parse(text.as_bytes(), &environment).unwrap();
+        assert!(config.tls.is_some() && config.warnings.is_empty());
     }
 }
 

@@ -40,7 +40,7 @@ impl StandIn {
             database: None,
             keep_payloads: None,
             supervisor_pid: std::process::id(),
-            address: None,
+            doors: Default::default(),
             started_at: Time::now(),
             jail: None,
             has_cgroups: false,

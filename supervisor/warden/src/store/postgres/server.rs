@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use habitat_protocol::boot::{Database, DatabaseAddress};
+use habitat_protocol::boot::{Database, ServerAddress};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -88,10 +88,10 @@ impl Server {
         let socket = (self.dial)().await.map_err(Failure::Unreachable)?;
         let unusable = |error: std::io::Error| Failure::Unreachable(error.to_string());
         match &self.database.address {
-            DatabaseAddress::Tcp { host, .. } => {
+            ServerAddress::Tcp { host, .. } => {
                 self.log_in_over(TcpStream::from_std(socket.into()).map_err(unusable)?, host).await
             }
-            DatabaseAddress::Socket(_) => {
+            ServerAddress::Socket(_) => {
                 self.log_in_over(UnixStream::from_std(socket.into()).map_err(unusable)?, "").await
             }
         }

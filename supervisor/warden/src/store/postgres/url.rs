@@ -1,6 +1,6 @@
 //! `database.url`. No error quotes it, since any part of a malformed one may be the password.
 
-use habitat_protocol::boot::{Database, DatabaseAddress};
+use habitat_protocol::boot::{Database, ServerAddress};
 use habitat_protocol::secret::Secret;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
@@ -46,7 +46,7 @@ pub fn parse(
         Some("require" | "verify-ca" | "verify-full") => true,
         Some(_) => return Err("expected sslmode=verify-full, or sslmode=disable for no TLS".to_owned()),
     };
-    if has_tls && matches!(address, DatabaseAddress::Socket(_)) {
+    if has_tls && matches!(address, ServerAddress::Socket(_)) {
         return Err("PostgreSQL has no TLS on a socket; remove the parameters that ask for it".to_owned());
     }
     let user =
@@ -62,15 +62,15 @@ pub fn parse(
     })
 }
 
-fn address(config: &Config) -> Result<DatabaseAddress, &'static str> {
+fn address(config: &Config) -> Result<ServerAddress, &'static str> {
     let port = config.get_ports().last().copied().unwrap_or(DEFAULT_PORT);
     let is_plain =
         |host: &str| host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte));
     match config.get_hosts() {
         [Host::Tcp(host)] if !host.is_empty() && is_plain(host) => {
-            Ok(DatabaseAddress::Tcp { host: host.to_ascii_lowercase(), port })
+            Ok(ServerAddress::Tcp { host: host.to_ascii_lowercase(), port })
         }
-        [Host::Unix(folder)] => Ok(DatabaseAddress::Socket(folder.join(format!(".s.PGSQL.{port}")))),
+        [Host::Unix(folder)] => Ok(ServerAddress::Socket(folder.join(format!(".s.PGSQL.{port}")))),
         [_, _, ..] => Err("it names several hosts; name one"),
         _ => Err(FORM),
     }

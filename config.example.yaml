@@ -1,0 +1,55 @@
+# Every setting of config.yaml, which belongs in Habitat's home (~/.anima). The file and each key are optional.
+# The keys in effect here have their defaults. To use one of the others, remove the "#" before it and its section.
+# A value may use env("KEY"), whole or embedded. Keep passwords there, and out of this file.
+# `anima service restart` applies a change.
+
+http:
+  # Beyond loopback this needs TLS, which then listens here while plain HTTP stays on 127.0.0.1.
+  host: 127.0.0.1
+  port: 2658
+  # Plain HTTP on `host` too. Only for a network that encrypts by itself, such as WireGuard.
+  allow_unencrypted: false
+  # A loopback port for a reverse proxy or a tunnel. It answers only to `allowed_hosts`.
+  #proxy_port: 2660
+  # More names to answer to, exactly. Without a port: on any port.
+  #allowed_hosts: [desk.example.test]
+  # Pages that may call from a browser, besides the service's own.
+  #cors_origins: ["https://app.example.test"]
+
+  tls:
+    enabled: false
+    port: 2659
+    # local, manual or acme. See docs/remote.md.
+    mode: local
+    # For manual: the chain and its key, in PEM.
+    #cert: ~/.anima/desk.pem
+    #key: ~/.anima/desk.key
+    #acme:
+      #email: owner@example.test
+      #domains: [desk.example.test]
+      # The authority always dials port 80. Choose another only if that one is forwarded to it.
+      #challenge_port: 80
+      # Let's Encrypt's test server, whose certificates nobody trusts.
+      #staging: false
+      # Another authority than Let's Encrypt.
+      #directory: https://acme.example.test/directory
+
+# PostgreSQL in place of SQLite. See docs/storage.md.
+#database:
+  #url: postgres://habitat:env("HABITAT_DB_PASSWORD")@localhost/habitat
+
+#network:
+  # More roots to trust, for the hosts that commands reach and for the ACME server.
+  #ca_file: ~/.anima/roots.pem
+
+jail:
+  # `full` refuses calls on a machine that has only the reduced jail.
+  require: any
+
+vault:
+  # How long `anima vault unlock` lasts.
+  unlock_minutes: 15
+
+#audit:
+  # How long inputs and outputs are kept. Without it, for ever.
+  #keep_days: 90

@@ -1,0 +1,117 @@
+//! One TCP connection: who is on it, how long it may take, and how it ends.
+
+use std::io;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use habitat_protocol::listen::Door;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::Site;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const HEAD_BYTES: usize = 64 * 1024;
+/// Also how long an idle connection is kept.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Each of its requests has it attached.
+pub struct Connection {
+    pub door: Door,
+    /// The address of this machine that it was made to.
+    pub dialled: IpAddr,
+    pub peer: IpAddr,
+    pub since: Instant,
+    is_stranger: AtomicBool,
+    hangup: Notify,
+}
+
+impl Connection {
+    pub fn new(door: Door, dialled: IpAddr, peer: IpAddr) -> Self {
+        let (dialled, peer) = (dialled.to_canonical(), peer.to_canonical());
+        Self { door, dialled, peer, since: Instant::now(), is_stranger: true.into(), hangup: Notify::new() }
+    }
+
+    /// The other doors are there to be reached from elsewhere, also through what forwards a port.
+    pub fn is_plain_loopback(&self) -> bool {
+        self.door == Door::Plain && self.dialled.is_loopback() && self.peer.is_loopback()
+    }
+
+    /// It has shown no valid token, and is not waiting to have one judged.
+    pub fn is_stranger(&self) -> bool {
+        self.is_stranger.load(Ordering::Relaxed)
+    }
+
+    /// Gives what it was before.
+    pub fn set_stranger(&self, is_stranger: bool) -> bool {
+        self.is_stranger.swap(is_stranger, Ordering::Relaxed)
+    }
+
+    /// Ends it, also while its client takes nothing.
+    pub fn hang_up(&self) {
+        self.hangup.notify_one();
+    }
+
+    /// Errors here are the client's own affair, and are not logged: anyone who can connect could fill the log.
+    pub(super) async fn serve(self: Arc<Self>, stream: TcpStream, site: Arc<Site>) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let talk = async {
+            if self.door != Door::Tls {
+                return self.converse(stream, &site).await;
+            }
+            let stream = timeout(HANDSHAKE_TIMEOUT, site.certificates.accept(stream)).await??;
+            self.converse(stream, &site).await
+        };
+        tokio::select! {
+            biased;
+            ended = talk => ended,
+            () = self.hangup.notified() => Ok(()),
+        }
+    }
+
+    async fn converse(
+        self: &Arc<Self>,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        site: &Site,
+    ) -> io::Result<()> {
+        let router = if self.door == Door::Challenge { &site.challenges } else { &site.api };
+        let router = TowerToHyperService::new(router.clone());
+        let service = service_fn(|mut request| {
+            request.extensions_mut().insert(self.clone());
+            router.call(request)
+        });
+        {
+            let mut http = pin!(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .header_read_timeout(HEAD_TIMEOUT)
+                    .max_buf_size(HEAD_BYTES)
+                    .serve_connection(TokioIo::new(&mut stream), service)
+            );
+            let _ended = tokio::select! {
+                biased;
+                ended = &mut http => ended,
+                () = site.warden.closed() => {
+                    http.as_mut().graceful_shutdown();
+                    http.await
+                }
+            };
+        }
+        // Closing with a refused body unread would reset the connection, and the client would lose the refusal.
+        let linger = async {
+            stream.shutdown().await?;
+            tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+        };
+        timeout(LINGER, linger).await?.map(drop)
+    }
+}

@@ -1,0 +1,179 @@
+//! The limit on failed authentication.
+//!
+//! Behind a proxy the guesser and the owner have one address, so no address is ever barred. Past the limit, its
+//! tokens are judged one by one, slowly, and a wrong one gets 429. A token that has passed before does not wait.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::secret::Secret;
+use sha2::{Digest, Sha256};
+use tokio::time::sleep;
+
+use crate::connections::Connection;
+
+const BURST: u32 = 100;
+const FORGIVEN_AFTER: Duration = Duration::from_secs(1);
+const TURN: Duration = Duration::from_millis(10);
+/// Addresses share these at random, so that no number of them takes more memory.
+const SOURCES: usize = 1024;
+const KNOWN_TOKENS: usize = 4096;
+const LOG_INTERVAL: Duration = Duration::from_mins(10);
+
+pub struct Throttle {
+    sources: Vec<Source>,
+    hasher: RandomState,
+    /// Hashes of the tokens that were valid when last judged. It saves them the wait, never the judging.
+    known: Mutex<HashSet<[u8; 32]>>,
+}
+
+#[derive(Default)]
+struct Source {
+    failures: Mutex<Failures>,
+    queue: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Failures {
+    all_forgiven_at: Option<Instant>,
+    logged_at: Option<Instant>,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        let sources = (0..SOURCES).map(|_| Source::default()).collect();
+        Self { sources, hasher: RandomState::new(), known: Mutex::default() }
+    }
+}
+
+impl Throttle {
+    /// Asks `question`, which has `bearer` judged, once it is that token's turn.
+    pub async fn pass<T>(
+        &self,
+        connection: &Connection,
+        bearer: &Secret,
+        question: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let token: [u8; 32] = Sha256::digest(bearer.expose()).into();
+        let index = self.hasher.hash_one((connection.door, network_of(connection.peer))) as usize % SOURCES;
+        let source = &self.sources[index];
+        if lock(&source.failures).is_over_limit(Instant::now()) && !lock(&self.known).contains(&token) {
+            let _turn = source.queue.lock().await;
+            sleep(TURN).await;
+        }
+        // A call may run for minutes before its answer shows that the token was good.
+        let was_stranger = connection.set_stranger(false);
+        let answer = question.await;
+        match answer.as_ref().err() {
+            Some(fault) if fault.code == Code::Unauthorized => {
+                connection.set_stranger(was_stranger);
+                lock(&self.known).remove(&token);
+                lock(&source.failures)
+                    .count(connection.peer, Instant::now())
+                    .map_err(|()| too_many(fault))?;
+            }
+            // These can come before the token has been judged.
+            Some(Fault { code: Code::Unavailable | Code::InvalidRequest, .. }) => {
+                connection.set_stranger(was_stranger);
+            }
+            _ => self.remember(token),
+        }
+        answer
+    }
+
+    fn remember(&self, token: [u8; 32]) {
+        let mut known = lock(&self.known);
+        if known.len() >= KNOWN_TOKENS {
+            known.clear();
+        }
+        known.insert(token);
+    }
+}
+
+impl Failures {
+    fn is_over_limit(&self, now: Instant) -> bool {
+        self.all_forgiven_at.is_some_and(|then| then > now + FORGIVEN_AFTER * (BURST - 1))
+    }
+
+    /// Fails if this failure was past the limit.
+    fn count(&mut self, peer: IpAddr, now: Instant) -> Result<(), ()> {
+        let was_over_limit = self.is_over_limit(now);
+        let later = self.all_forgiven_at.unwrap_or(now).max(now) + FORGIVEN_AFTER;
+        self.all_forgiven_at = Some(later.min(now + FORGIVEN_AFTER * BURST));
+        if was_over_limit && self.logged_at.is_none_or(|then| now - then >= LOG_INTERVAL) {
+            self.logged_at = Some(now);
+            tracing::warn!("too many failed authentications from {peer}");
+        }
+        if was_over_limit { Err(()) } else { Ok(()) }
+    }
+}
+
+fn too_many(cause: &Fault) -> Fault {
+    let fault = Code::RateLimited.because(format!(
+        "this address is over the limit of {BURST} failed authentications, and {}",
+        cause.message
+    ));
+    Fault { retry_after_seconds: Some(FORGIVEN_AFTER.as_secs() as u32), ..fault }
+}
+
+/// Whoever has one IPv6 address has its whole /64.
+fn network_of(peer: IpAddr) -> IpAddr {
+    match peer {
+        IpAddr::V4(_) => peer,
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use habitat_protocol::listen::Door;
+
+    use super::*;
+
+    #[test]
+    fn a_burst_of_failures_is_followed_by_one_for_each_quiet_second() {
+        let (mut failures, start) = (Failures::default(), Instant::now());
+        let mut granted = |seconds| {
+            let now = start + Duration::from_secs(seconds);
+            (0..1000).filter(|_| failures.count([192, 0, 2, 1].into(), now).is_ok()).count()
+        };
+        assert_eq!([0, 0, 3, 1000].map(&mut granted), [100, 0, 3, 100]);
+    }
+
+    #[test]
+    fn an_ipv6_network_counts_as_one_address() {
+        let [one, same, other] = ["2001:db8::1", "2001:db8::f:0:0:2", "2001:db8:0:1::1"]
+            .map(|text| network_of(text.parse().unwrap()));
+        assert!(one == same && one != other);
+    }
+
+    #[tokio::test]
+    async fn past_the_limit_only_a_token_that_has_passed_skips_the_queue() {
+        let throttle = Throttle::default();
+        let connection = Connection::new(Door::Tls, [192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+        let [known, new, wrong] = ["known", "new", "wrong"].map(Secret::new);
+        let waits = |token| {
+            let question = pin!(throttle.pass(&connection, token, async { Ok(()) }));
+            question.poll(&mut Context::from_waker(Waker::noop())).is_pending()
+        };
+        let fail =
+            |token| throttle.pass::<()>(&connection, token, async { Err(Code::Unauthorized.because("")) });
+        while fail(&wrong).await.unwrap_err().code != Code::RateLimited {}
+        assert!(connection.is_stranger() && waits(&known));
+        throttle.pass(&connection, &known, async { Ok(()) }).await.unwrap();
+        assert!(!connection.is_stranger() && !waits(&known) && waits(&new));
+        fail(&known).await.unwrap_err();
+        assert!(waits(&known));
+    }
+}
