@@ -4,6 +4,7 @@ mod confinement;
 mod connections;
 mod http;
 pub mod mcp;
+mod quota;
 pub mod tls;
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -44,7 +45,13 @@ pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::
         }
         supervisor.tell(Message::Ready).await?;
         let site = Site {
-            api: http::router(warden.clone(), http, doors, certificates.clone()),
+            api: http::router(
+                warden.clone(),
+                http,
+                doors,
+                certificates.clone(),
+                listeners.share_of_a_token(),
+            ),
             challenges: tls::challenges::router(certificates.clone()),
             certificates,
             warden,

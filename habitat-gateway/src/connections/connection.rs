@@ -3,8 +3,7 @@
 use std::io;
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use habitat_protocol::listen::Door;
@@ -18,6 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Site;
+use crate::quota::Claim;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEAD_BYTES: usize = 64 * 1024;
@@ -32,14 +32,14 @@ pub struct Connection {
     pub dialled: IpAddr,
     pub peer: IpAddr,
     pub since: Instant,
-    is_stranger: AtomicBool,
+    seat: Mutex<Option<Claim>>,
     hangup: Notify,
 }
 
 impl Connection {
     pub fn new(door: Door, dialled: IpAddr, peer: IpAddr) -> Self {
         let (dialled, peer) = (dialled.to_canonical(), peer.to_canonical());
-        Self { door, dialled, peer, since: Instant::now(), is_stranger: true.into(), hangup: Notify::new() }
+        Self { door, dialled, peer, since: Instant::now(), seat: Mutex::default(), hangup: Notify::new() }
     }
 
     /// The other doors are there to be reached from elsewhere, also through what forwards a port.
@@ -49,12 +49,12 @@ impl Connection {
 
     /// It has shown no valid token, and is not waiting to have one judged.
     pub fn is_stranger(&self) -> bool {
-        self.is_stranger.load(Ordering::Relaxed)
+        self.seat().is_none()
     }
 
-    /// Gives what it was before.
-    pub fn set_stranger(&self, is_stranger: bool) -> bool {
-        self.is_stranger.swap(is_stranger, Ordering::Relaxed)
+    /// Its place among the connections of the token that it showed last.
+    pub fn seat(&self) -> MutexGuard<'_, Option<Claim>> {
+        self.seat.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Ends it, also while its client takes nothing.

@@ -55,6 +55,11 @@ impl Listeners {
         Ok(Self { sockets, capacity: make_room()? })
     }
 
+    /// Of 2,048, that is more than the calls that may run and wait.
+    pub fn share_of_a_token(&self) -> usize {
+        self.capacity - self.capacity / 4
+    }
+
     /// Serves until the warden has gone. Connections not yet accepted wait for the next gateway.
     pub async fn serve(mut self, site: Site) {
         let (site, mut tasks) = (Arc::new(site), JoinSet::new());

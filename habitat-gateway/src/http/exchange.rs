@@ -24,6 +24,7 @@ use tokio::time::timeout;
 use super::throttle::Throttle;
 use super::{admission, decode, respond};
 use crate::connections::Connection;
+use crate::quota::Claim;
 
 /// The most that is kept in memory for a caller who may have no valid token.
 const UNVETTED_BODY_BYTES: usize = 64 * 1024;
@@ -44,12 +45,14 @@ pub struct Exchange {
     pub head: Parts,
     body: Body,
     is_vetted: bool,
+    /// For a large body, or what has been made of it.
+    room: Option<Claim>,
 }
 
 impl Exchange {
     pub fn new(warden: Client, needs: Needs, request: Request) -> Self {
         let (head, body) = request.into_parts();
-        Self { warden, needs, head, body, is_vetted: false }
+        Self { warden, needs, head, body, is_vetted: false, room: None }
     }
 
     pub fn uses(&self, verbs: &[&str]) -> bool {
@@ -129,6 +132,7 @@ impl Exchange {
         if self.uses(&["POST"]) {
             decode::json(&body)?;
         }
+        self.head.extensions.insert(self.room.take().map(Arc::new));
         Ok((self.bearer()?, Request::from_parts(self.head, body.into())))
     }
 
@@ -146,7 +150,13 @@ impl Exchange {
             let frame =
                 frame.map_err(|_| Code::InvalidRequest.because("the request's body is cut or garbled"))?;
             if let Ok(data) = frame.into_data() {
-                self.permit_body(bytes.len() + data.len()).await?;
+                let length = bytes.len() + data.len();
+                self.permit_body(length).await?;
+                if length > UNVETTED_BODY_BYTES {
+                    // The smaller claim goes first, or both would count.
+                    self.room = None;
+                    self.room = Some(self.attached::<Throttle>()?.room_for_body(&self.bearer()?, length)?);
+                }
                 bytes.extend_from_slice(&data);
             }
         }

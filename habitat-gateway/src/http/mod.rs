@@ -8,6 +8,7 @@ mod jobs;
 mod openapi;
 mod probes;
 mod respond;
+mod revocation;
 mod routes;
 mod throttle;
 mod vault;
@@ -36,6 +37,7 @@ pub fn router(
     settings: HttpSettings,
     doors: Doors,
     certificates: Arc<Certificates>,
+    connections_per_token: usize,
 ) -> Router {
     let sessions = Arc::new(Sessions::new(warden.clone()));
     let router = routes::all().into_iter().fold(Router::new(), |router, route| {
@@ -47,7 +49,7 @@ pub fn router(
         .fallback(unknown)
         .layer(from_fn_with_state(Arc::new(Admission::new(settings, doors)), admission::admit))
         .layer(Extension(certificates))
-        .layer(Extension(Arc::new(Throttle::default())))
+        .layer(Extension(Arc::new(Throttle::new(connections_per_token))))
         .with_state(warden)
 }
 
@@ -61,13 +63,19 @@ async fn rpc(route: Arc<Route>, warden: Client, request: Request) -> Response {
 
 async fn mcp(sessions: Arc<Sessions>, warden: Client, request: Request) -> Response {
     const VERBS: &[&str] = &["GET", "POST", "DELETE"];
-    let exchange = Exchange::new(warden, Needs::Scope(Scope::Tools), request);
+    let exchange = Exchange::new(warden.clone(), Needs::Scope(Scope::Tools), request);
     if !exchange.uses(VERBS) {
         return exchange.refuse_verb(VERBS).await;
     }
     let answer = async {
+        let (connection, is_stream) = (exchange.attached()?, exchange.uses(&["GET"]));
         let (bearer, request) = exchange.into_vetted_request().await?;
-        Ok::<_, Fault>(respond::with_shaped_failure(sessions.handle(bearer, request).await?).await)
+        let mut response =
+            respond::with_shaped_failure(sessions.handle(bearer.clone(), request).await?).await;
+        if is_stream && response.status().is_success() {
+            response = revocation::end_with_token(response, warden, bearer, connection);
+        }
+        Ok::<_, Fault>(response)
     };
     answer.await.unwrap_or_else(respond::failure)
 }

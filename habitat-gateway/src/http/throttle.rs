@@ -1,4 +1,4 @@
-//! The limit on failed authentication.
+//! The limits on failed authentication, and on what one token may hold of the gateway.
 //!
 //! Behind a proxy the guesser and the owner have one address, so no address is ever barred. Past the limit, its
 //! tokens are judged one by one, slowly, and a wrong one gets 429. A token that has passed before does not wait.
@@ -6,15 +6,15 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, Ipv6Addr};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use habitat_protocol::api::{Code, Fault};
 use habitat_protocol::secret::Secret;
-use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
 use crate::connections::Connection;
+use crate::quota::{Claim, Quota, TokenHash, hash_of};
 
 const BURST: u32 = 100;
 const FORGIVEN_AFTER: Duration = Duration::from_secs(1);
@@ -23,12 +23,15 @@ const TURN: Duration = Duration::from_millis(10);
 const SOURCES: usize = 1024;
 const KNOWN_TOKENS: usize = 4096;
 const LOG_INTERVAL: Duration = Duration::from_mins(10);
+const BODY_BYTES_PER_TOKEN: usize = 256 << 20;
 
 pub struct Throttle {
     sources: Vec<Source>,
     hasher: RandomState,
     /// Hashes of the tokens that were valid when last judged. It saves them the wait, never the judging.
-    known: Mutex<HashSet<[u8; 32]>>,
+    known: Mutex<HashSet<TokenHash>>,
+    connections: Arc<Quota>,
+    body_bytes: Arc<Quota>,
 }
 
 #[derive(Default)]
@@ -43,14 +46,17 @@ struct Failures {
     logged_at: Option<Instant>,
 }
 
-impl Default for Throttle {
-    fn default() -> Self {
-        let sources = (0..SOURCES).map(|_| Source::default()).collect();
-        Self { sources, hasher: RandomState::new(), known: Mutex::default() }
-    }
-}
-
 impl Throttle {
+    pub fn new(connections_per_token: usize) -> Self {
+        Self {
+            sources: (0..SOURCES).map(|_| Source::default()).collect(),
+            hasher: RandomState::new(),
+            known: Mutex::default(),
+            connections: Quota::new(connections_per_token),
+            body_bytes: Quota::new(BODY_BYTES_PER_TOKEN),
+        }
+    }
+
     /// Asks `question`, which has `bearer` judged, once it is that token's turn.
     pub async fn pass<T>(
         &self,
@@ -58,7 +64,7 @@ impl Throttle {
         bearer: &Secret,
         question: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        let token: [u8; 32] = Sha256::digest(bearer.expose()).into();
+        let token = hash_of(bearer);
         let index = self.hasher.hash_one((connection.door, network_of(connection.peer))) as usize % SOURCES;
         let source = &self.sources[index];
         if lock(&source.failures).is_over_limit(Instant::now()) && !lock(&self.known).contains(&token) {
@@ -66,11 +72,11 @@ impl Throttle {
             sleep(TURN).await;
         }
         // A call may run for minutes before its answer shows that the token was good.
-        let was_stranger = connection.set_stranger(false);
+        self.seat(connection, token)?;
         let answer = question.await;
         match answer.as_ref().err() {
             Some(fault) if fault.code == Code::Unauthorized => {
-                connection.set_stranger(was_stranger);
+                *connection.seat() = None;
                 lock(&self.known).remove(&token);
                 lock(&source.failures)
                     .count(connection.peer, Instant::now())
@@ -78,14 +84,33 @@ impl Throttle {
             }
             // These can come before the token has been judged.
             Some(Fault { code: Code::Unavailable | Code::InvalidRequest, .. }) => {
-                connection.set_stranger(was_stranger);
+                *connection.seat() = None;
             }
             _ => self.remember(token),
         }
         answer
     }
 
-    fn remember(&self, token: [u8; 32]) {
+    pub fn room_for_body(&self, bearer: &Secret, bytes: usize) -> Result<Claim, Fault> {
+        self.body_bytes.claim(hash_of(bearer), bytes).ok_or_else(|| {
+            Code::TooManyCalls.because(format!(
+                "this token is at the limit of {} MiB of request bodies at once; wait for an answer",
+                self.body_bytes.limit >> 20
+            ))
+        })
+    }
+
+    fn seat(&self, connection: &Connection, token: TokenHash) -> Result<(), Fault> {
+        let mut seat = connection.seat();
+        *seat = seat.take().filter(|seat| seat.token == token).or_else(|| self.connections.claim(token, 1));
+        seat.as_ref().map(drop).ok_or_else(|| {
+            let limit = self.connections.limit;
+            Code::TooManyCalls
+                .because(format!("this token is at the limit of {limit} connections; close one"))
+        })
+    }
+
+    fn remember(&self, token: TokenHash) {
         let mut known = lock(&self.known);
         if known.len() >= KNOWN_TOKENS {
             known.clear();
@@ -160,7 +185,7 @@ mod tests {
 
     #[tokio::test]
     async fn past_the_limit_only_a_token_that_has_passed_skips_the_queue() {
-        let throttle = Throttle::default();
+        let throttle = Throttle::new(1);
         let connection = Connection::new(Door::Tls, [192, 0, 2, 1].into(), [192, 0, 2, 2].into());
         let [known, new, wrong] = ["known", "new", "wrong"].map(Secret::new);
         let waits = |token| {

@@ -19,15 +19,13 @@ use rmcp::model::Extensions;
 use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
 use super::server::{Link, Server};
+use crate::quota::{TokenHash, hash_of};
 
 const SESSIONS_PER_TOKEN: usize = 256;
 const SESSION_IDLE: Duration = Duration::from_secs(30 * 60);
-
-type TokenHash = [u8; 32];
 
 pub struct Sessions {
     warden: Client,
@@ -66,7 +64,7 @@ impl Sessions {
         let mut tables = self.tables.lock().await;
         // Every live session and every request in flight holds its table.
         tables.retain(|_, table| Arc::strong_count(table) > 1);
-        let table = tables.entry(Sha256::digest(bearer.expose()).into()).or_insert_with(|| {
+        let table = tables.entry(hash_of(bearer)).or_insert_with(|| {
             let mut table = LocalSessionManager::default();
             table.session_config.keep_alive = Some(SESSION_IDLE);
             table.session_config.sse_retry = None;

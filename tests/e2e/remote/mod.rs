@@ -5,6 +5,7 @@ mod acme;
 mod certificates;
 mod proxy;
 mod strangers;
+mod tokens;
 
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout};

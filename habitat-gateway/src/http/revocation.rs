@@ -1,0 +1,41 @@
+//! Ends a response that has no end of its own when its token does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use habitat_protocol::api::Code;
+use habitat_protocol::client::Client;
+use habitat_protocol::secret::Secret;
+use http_body_util::BodyExt;
+use tokio::time::sleep;
+
+use crate::connections::Connection;
+
+const RECHECK: Duration = Duration::from_secs(2);
+
+pub fn end_with_token(
+    response: Response,
+    warden: Client,
+    bearer: Secret,
+    connection: Arc<Connection>,
+) -> Response {
+    // Only the body keeps this alive, so a later response on the same connection is left alone.
+    let streaming = Arc::new(connection);
+    let watched = Arc::downgrade(&streaming);
+    tokio::spawn(async move {
+        while watched.strong_count() > 0 {
+            sleep(RECHECK).await;
+            if warden.check(bearer.clone(), None).await.is_err_and(|fault| fault.code == Code::Unauthorized) {
+                return watched.upgrade().iter().for_each(|connection| connection.hang_up());
+            }
+        }
+    });
+    response.map(|body| {
+        Body::new(body.map_frame(move |frame| {
+            let _kept = &streaming;
+            frame
+        }))
+    })
+}

@@ -1,0 +1,67 @@
+//! How much of something each token may hold at once, so that no token can take it all.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use habitat_protocol::secret::Secret;
+use sha2::{Digest, Sha256};
+
+pub type TokenHash = [u8; 32];
+
+pub fn hash_of(bearer: &Secret) -> TokenHash {
+    Sha256::digest(bearer.expose()).into()
+}
+
+pub struct Quota {
+    pub limit: usize,
+    held: Mutex<HashMap<TokenHash, usize>>,
+}
+
+/// Gives its amount back when it is dropped.
+pub struct Claim {
+    pub token: TokenHash,
+    amount: usize,
+    quota: Arc<Quota>,
+}
+
+impl Quota {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, held: Mutex::default() })
+    }
+
+    pub fn claim(self: &Arc<Self>, token: TokenHash, amount: usize) -> Option<Claim> {
+        let mut held = self.held();
+        let total =
+            held.get(&token).unwrap_or(&0).checked_add(amount).filter(|total| *total <= self.limit)?;
+        held.insert(token, total);
+        Some(Claim { token, amount, quota: self.clone() })
+    }
+
+    fn held(&self) -> MutexGuard<'_, HashMap<TokenHash, usize>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut held = self.quota.held();
+        let rest = held.remove(&self.token).map(|total| total - self.amount).filter(|rest| *rest > 0);
+        held.extend(rest.map(|rest| (self.token, rest)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_token_has_the_limit_to_itself_and_leaves_no_entry_behind() {
+        let (quota, [one, other]) = (Quota::new(10), [[1; 32], [2; 32]]);
+        let (most, rest) = (quota.claim(one, 7).unwrap(), quota.claim(one, 3).unwrap());
+        assert!(quota.claim(one, 1).is_none() && quota.claim(other, 10).is_some());
+        drop(rest);
+        assert!(quota.claim(one, 4).is_none() && quota.claim(one, 3).is_some());
+        drop(most);
+        assert!(quota.held().is_empty());
+    }
+}
