@@ -6,6 +6,7 @@ mod http;
 pub mod mcp;
 mod quota;
 pub mod tls;
+pub mod web;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;

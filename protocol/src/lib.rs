@@ -16,6 +16,7 @@ pub mod message;
 pub mod network;
 pub mod path;
 pub mod permit;
+pub mod processes;
 pub mod seal;
 pub mod secret;
 pub mod socket;

@@ -8,6 +8,7 @@ use crate::call::{
     Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire, WorkerEvent,
 };
 use crate::network::{Endpoint, Traffic};
+use crate::processes::Sighting;
 use crate::secret::Secret;
 use crate::vault::{Bound, Head, SealedFields, Sealing, Source, Unlocked, WrappedKeys};
 
@@ -56,6 +57,8 @@ pub enum Message {
     Opened,
     /// A request waits for the owner. It has no text, so that no caller's words reach the desktop.
     Notify,
+    ShowTree,
+    Sightings(Vec<Sighting>),
 
     // From the certifier to the gateway, until `Done` or `Failed`.
     Certificate {

@@ -59,8 +59,8 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Keeper,     Supervisor, &[(Ready, 0), (Failed, 0)]),
         (Supervisor, Runner,     &[(Boot, 3), (RunnerToken, 0)]),
         (Runner,     Supervisor, &[(Ready, 0), (Failed, 0), (Taken, 0)]),
-        (Supervisor, Warden,     &[(Boot, 3), (Opened, 1), (Done, 0), (Failed, 0)]),
-        (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (Notify, 0)]),
+        (Supervisor, Warden,     &[(Boot, 3), (Opened, 1), (Sightings, 0), (Done, 0), (Failed, 0)]),
+        (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (Notify, 0), (ShowTree, 0)]),
         (Supervisor, Dialer,     &[(Boot, 0)]),
         (Dialer,     Warden,     &[(Opened, 1), (Failed, 0)]),
 

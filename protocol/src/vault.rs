@@ -24,11 +24,12 @@ pub struct Envelope {
 }
 
 /// What an envelope is bound to. It does not open with anything else.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Binding {
     pub library: Library,
     /// No part of a User item's envelope, which is sealed before the item has one.
     pub item_id: i64,
+    #[schemars(with = "Vec<String>")]
     pub hosts: Vec<Endpoint>,
     pub delivery: Delivery,
     pub header: Option<String>,
@@ -47,14 +48,14 @@ impl From<&Item> for Binding {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Bound {
     pub binding: Binding,
     pub envelope: Envelope,
 }
 
 /// One field of one item, to be opened.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Wanted {
     pub item: Bound,
     pub field: String,

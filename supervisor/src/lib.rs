@@ -4,6 +4,7 @@
 mod backoff;
 mod cgroup;
 mod child;
+mod descendants;
 mod desktop;
 pub mod dialer;
 mod doors;

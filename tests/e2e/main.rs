@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod cases;
+mod console;
 mod conversations;
 mod denials;
 mod held_back;

@@ -30,7 +30,7 @@ fn build_this_repository(package: &str) -> Owner {
     assert!(
         pack.arg("-cf")
             .arg(&archive)
-            .args(["--exclude=./target", "--exclude=./.git", "."])
+            .args(["--exclude=./target", "--exclude=./.git", "--exclude=node_modules", "."])
             .current_dir(repository)
             .status()
             .unwrap()

@@ -11,6 +11,8 @@ mod machine_key;
 pub mod master_key;
 pub mod restore;
 pub mod totp;
+#[cfg(test)]
+mod vectors;
 
 use std::cell::RefCell;
 use std::io;

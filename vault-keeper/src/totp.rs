@@ -19,7 +19,7 @@ pub fn current_code(seed: &Secret) -> Result<Secret, String> {
     code_at(seed, SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
 }
 
-fn code_at(seed: &Secret, seconds: u64) -> Result<Secret, String> {
+pub(crate) fn code_at(seed: &Secret, seconds: u64) -> Result<Secret, String> {
     Ok(Secret::new(parse(seed)?.generate(seconds).to_string()))
 }
 

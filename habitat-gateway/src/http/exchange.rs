@@ -39,6 +39,12 @@ pub enum Needs {
     Scope(Scope),
 }
 
+impl From<Scope> for Needs {
+    fn from(scope: Scope) -> Self {
+        Self::Scope(scope)
+    }
+}
+
 pub struct Exchange {
     warden: Client,
     needs: Needs,
@@ -102,7 +108,9 @@ impl Exchange {
         &mut self,
         convert: fn(Input) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        self.bearer()?;
+        if self.needs != Needs::Nothing {
+            self.bearer()?;
+        }
         match self.input().await.and_then(convert) {
             Err(fault) => Err(self.refuse(fault).await),
             sound => sound,
@@ -110,9 +118,17 @@ impl Exchange {
     }
 
     pub async fn ask<M: Method>(&mut self, method: M, parcel: &[BorrowedFd<'_>]) -> Result<M::Reply, Fault> {
-        let caller = Caller::Token(self.bearer()?);
-        let warden = self.warden().await?.clone();
-        self.throttled(warden.request(&caller, method, parcel)).await
+        self.ask_as(self.bearer()?, method, parcel).await
+    }
+
+    pub async fn ask_as<M: Method>(
+        &mut self,
+        bearer: Secret,
+        method: M,
+        parcel: &[BorrowedFd<'_>],
+    ) -> Result<M::Reply, Fault> {
+        let (caller, warden) = (Caller::Token(bearer.clone()), self.warden().await?.clone());
+        self.throttled(&bearer, warden.request(&caller, method, parcel)).await
     }
 
     /// What the listener or the router has put with the request.
@@ -193,14 +209,17 @@ impl Exchange {
     async fn check(&mut self, scope: Option<Scope>) -> Result<(), Fault> {
         let bearer = self.bearer()?;
         let warden = self.warden().await?.clone();
-        self.throttled(warden.check(bearer, scope)).await
+        self.throttled(&bearer, warden.check(bearer.clone(), scope)).await
     }
 
     /// Every question that has the token judged goes through here.
-    async fn throttled<T>(&mut self, question: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    async fn throttled<T>(
+        &mut self,
+        bearer: &Secret,
+        question: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
         let (throttle, connection) = (self.attached::<Throttle>()?, self.attached::<Connection>()?);
-        let bearer = self.bearer()?;
-        throttle.pass(&connection, &bearer, question).await
+        throttle.pass(&connection, bearer, question).await
     }
 
     fn bearer(&self) -> Result<Secret, Fault> {

@@ -1,10 +1,12 @@
 //! The HTTP API. A request passes `admission`, then its route's token check in `exchange`, then the warden.
 
 mod admission;
+mod console;
 mod decode;
 mod events;
 mod exchange;
 mod jobs;
+mod new_items;
 mod openapi;
 mod probes;
 mod respond;
@@ -46,6 +48,7 @@ pub fn router(
     });
     router
         .route("/mcp", any(move |State(warden), request| mcp(sessions, warden, request)))
+        .merge(crate::web::router())
         .fallback(unknown)
         .layer(from_fn_with_state(Arc::new(Admission::new(settings, doors)), admission::admit))
         .layer(Extension(certificates))

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exchange::{Exchange, Needs};
 use super::vault::{self, CreateSealed, Find, PatchSealed};
-use super::{events, jobs, openapi, probes, respond};
+use super::{console, events, jobs, new_items, openapi, probes, respond};
 
 const READ: &[&str] = &["GET", "HEAD"];
 const WRITE: &[&str] = &["POST"];
@@ -33,6 +33,10 @@ pub fn all() -> Vec<Route> {
         relayed::<ListAudit>(READ, "audit/list", "List audit records, without their payloads"),
         relayed::<GetAudit>(READ, "audit/get/{id}", "Show an audit record with its input and output"),
         relayed::<ExportAudit>(READ, "audit/export", "List audit records with their input and output"),
+        relayed::<ListRunningCalls>(READ, "audit/running", "List the calls that are running"),
+        relayed::<ListCommands>(READ, "audit/commands", "Give the start of some calls' commands"),
+        relayed::<CountCalls>(READ, "audit/counts", "Count calls and denials over time"),
+        relayed::<VerifyAudit>(WRITE, "audit/verify", "Check the audit's chain"),
         events(),
         handled(
             WRITE,
@@ -69,6 +73,10 @@ pub fn all() -> Vec<Route> {
         ),
         relayed::<ListApprovals>(READ, "approvals/list", "List what waits for the owner's decision"),
         relayed::<DecideApproval>(WRITE, "approvals/decide", "Allow or deny what waits"),
+        handled(WRITE, "approvals/supply", Scope::Admin, new_items::supply, "Give a requested secret"),
+        handled(WRITE, "console/signIn", Needs::Nothing, console::sign_in, "Trade a code for a token"),
+        relayed::<ListProcesses>(READ, "processes/list", "List the service's processes, parents first"),
+        relayed::<ListProfiles>(READ, "profiles/list", "List the profiles as they resolve"),
         relayed::<GetStatus>(READ, "status/get", "Show the service's state"),
         converted(READ, "vault/list", Find::list, "List vault items, without their values"),
         converted(READ, "vault/search", Find::search, "Find vault items by their metadata"),
@@ -89,6 +97,9 @@ pub fn all() -> Vec<Route> {
         relayed::<GetMaster>(WRITE, "vault/crypto/get", "Give what a client derives the master key with"),
         relayed::<InitMaster>(WRITE, "vault/crypto/init", "Set the master password's salt and verifier"),
         relayed::<ChangeMaster>(WRITE, "vault/crypto/change", "Change the master key and all under it"),
+        handled(WRITE, "vault/import", Scope::Vault, new_items::import, "Add many items, all or none"),
+        relayed::<OfferPage>(WRITE, "vault/openings/offer", "Offer to open User items for calls"),
+        relayed::<AnswerOpenings>(WRITE, "vault/openings/answer", "Answer openings, and wait for more"),
         relayed::<GetSettings>(READ, "config/get", "Give runtime settings, with secrets masked"),
         relayed::<PatchSection>(WRITE, "config/patchSection", "Change keys of a section"),
         relayed::<ReplaceSection>(WRITE, "config/replaceSection", "Replace a section"),
@@ -206,7 +217,7 @@ where
 fn handled<Input, Output, Answering>(
     verbs: &'static [&'static str],
     name: &'static str,
-    scope: Scope,
+    needs: impl Into<Needs>,
     handle: fn(Exchange, Input) -> Answering,
     summary: &'static str,
 ) -> Route
@@ -218,7 +229,7 @@ where
     Route {
         name,
         verbs,
-        needs: Needs::Scope(scope),
+        needs: needs.into(),
         summary,
         input: Some(Input::json_schema),
         output: SchemaGenerator::subschema_for::<Output>,

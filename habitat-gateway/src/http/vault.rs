@@ -98,10 +98,10 @@ item_bodies! {
     }
 }
 
-pub async fn create_plain(mut exchange: Exchange, mut body: CreatePlain) -> Result<Item, Fault> {
+pub async fn create_plain(mut exchange: Exchange, body: CreatePlain) -> Result<Item, Fault> {
     exchange.vet().await?;
-    let add = AddItem { details: titled(body.changes(Library::Agent)?)?, sealed: None };
-    exchange.ask(add, &[pack(body.secrets.0)?.as_fd()]).await
+    let (details, fields) = body.check()?;
+    exchange.ask(AddItem { details, sealed: None }, &[pack(fields)?.as_fd()]).await
 }
 
 pub async fn patch_plain(mut exchange: Exchange, mut body: PatchPlain) -> Result<Item, Fault> {
@@ -109,6 +109,12 @@ pub async fn patch_plain(mut exchange: Exchange, mut body: PatchPlain) -> Result
     let (changes, library) = (body.changes(Library::Agent)?, Some(Library::Agent));
     let edit = EditItem { item: body.id, library, version: body.version, changes, sealed: None };
     exchange.ask(edit, &[pack(body.secrets.0)?.as_fd()]).await
+}
+
+impl CreatePlain {
+    pub fn check(mut self) -> Result<(ItemChanges, Fields), Fault> {
+        Ok((titled(self.changes(Library::Agent)?)?, self.secrets.0))
+    }
 }
 
 impl CreateSealed {
@@ -240,6 +246,6 @@ fn invalid(problem: impl Into<String>) -> Fault {
     Code::InvalidRequest.because(problem)
 }
 
-fn no_parcel(error: std::io::Error) -> Fault {
+pub fn no_parcel(error: std::io::Error) -> Fault {
     Code::Unavailable.because(format!("the values cannot be passed on ({error}); try again"))
 }

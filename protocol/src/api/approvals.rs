@@ -126,7 +126,7 @@ pub struct SupplySecret {
     pub is_owners_title: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SuppliedSecret {
     pub item: Item,
     /// What keeps the agent that asked from simply using it.

@@ -78,6 +78,8 @@ pub struct AuditRecord {
     pub status: Option<String>,
     pub exit_code: Option<i32>,
     pub duration_ms: Option<u64>,
+    /// How many things a call that has ended was denied.
+    pub denials: u64,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -119,10 +121,11 @@ pub struct WorkerToolCall {
     pub output: Json,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct VerifyAudit {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     /// How many entries were found sound.
     pub entries: u64,
@@ -130,7 +133,7 @@ pub struct Verdict {
     pub bad: Vec<BadEntry>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BadEntry {
     pub id: i64,
     pub problem: String,

@@ -107,9 +107,46 @@ pub struct AwaitOpenings {
     pub answers: Vec<(u64, Result<Bytes, String>)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Opening {
     pub ticket: u64,
     pub wanted: Wanted,
     pub keepers_public_key: Bytes,
 }
+
+/// As `OfferToOpen`, for a client without a connection of its own.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OfferPage {
+    /// Of the master key.
+    pub salt: Bytes,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Lease {
+    /// It holds for as long as its token keeps asking for openings.
+    pub lease: String,
+}
+
+/// Answers the last openings, and waits up to 20 s for more. Ask again at once, also after an empty list.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AnswerOpenings {
+    pub lease: String,
+    #[serde(default)]
+    pub answers: Vec<OpeningAnswer>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OpeningAnswer {
+    pub ticket: u64,
+    /// The value, sealed to the vault-keeper.
+    pub sealed: Option<Bytes>,
+    /// Why there is none.
+    pub problem: Option<String>,
+}
+
+/// Tells all such clients to forget the key. Its reply is whether there were any.
+#[derive(Serialize, Deserialize)]
+pub struct LockPages {}

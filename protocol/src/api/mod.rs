@@ -8,6 +8,7 @@ mod approvals;
 mod audit;
 mod backup;
 mod calls;
+mod console;
 mod events;
 mod fault;
 mod grants;
@@ -24,8 +25,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    approvals::*, audit::*, backup::*, calls::*, events::*, fault::*, grants::*, jobs::*, master::*,
-    scalars::*, settings::*, tokens::*, vault::*,
+    approvals::*, audit::*, backup::*, calls::*, console::*, events::*, fault::*, grants::*, jobs::*,
+    master::*, scalars::*, settings::*, tokens::*, vault::*,
 };
 
 /// Declares each request with its arguments, its reply, and the scope that a token needs for it. A request
@@ -111,8 +112,19 @@ requests! {
     GetMaster -> MasterState, Some(Scope::Vault);
     InitMaster -> Done, Some(Scope::Vault);
     ChangeMaster -> Done, Some(Scope::Vault);
+    ImportItems -> Vec<i64>, Some(Scope::Vault);
+    OfferPage -> Lease, Some(Scope::Vault);
+    AnswerOpenings -> List<Opening>, Some(Scope::Vault);
+    ListRunningCalls -> List<AuditRecord>, Some(Scope::Read);
+    ListCommands -> List<CallCommand>, Some(Scope::Read);
+    CountCalls -> List<CallCount>, Some(Scope::Admin);
+    ListProcesses -> List<crate::processes::ProcessInfo>, Some(Scope::Admin);
+    ListProfiles -> List<ResolvedProfile>, Some(Scope::Admin);
+    MakeSignInCode -> String, None;
+    SignIn -> CreatedToken, None;
+    LockPages -> bool, None;
     Run -> RunOutcome, None;
-    VerifyAudit -> Verdict, None;
+    VerifyAudit -> Verdict, Some(Scope::Admin);
     SummarizeAudit -> AuditSummary, None;
     RevealItems -> List<Revealed>, None;
     StageItems -> Done, None;
@@ -128,7 +140,7 @@ requests! {
     Explain -> Explanation, None;
     ExplainHost -> HostExplanation, None;
     WatchApprovals -> u64, None;
-    SupplySecret -> SuppliedSecret, None;
+    SupplySecret -> SuppliedSecret, Some(Scope::Admin);
     BeginBackup -> BackupBegun, None;
     ContinueBackup -> Option<Page>, None;
     Retire -> Done, None;

@@ -130,6 +130,10 @@ pub struct StageItems {
 #[derive(Serialize, Deserialize)]
 pub struct CommitItems {}
 
+/// A whole import in one request, all of it or none. Its reply is the ids.
+#[derive(Serialize, Deserialize)]
+pub struct ImportItems(pub StageItems);
+
 /// Its reply is how many keys were wrapped anew.
 #[derive(Serialize, Deserialize)]
 pub struct RotateKey {}

@@ -7,6 +7,7 @@ mod audit;
 mod backup;
 mod choice;
 mod config;
+mod console;
 mod doctor;
 mod job;
 mod mcp;
@@ -65,6 +66,8 @@ enum Command {
     Allow(allow::Arguments),
     /// Answer what waits for you: requests for an item, a host or a secret, and held-back changes
     Approvals(approvals::Arguments),
+    /// Open the console in your browser
+    Console(console::Arguments),
     /// Read and check the record of all calls and changes
     #[command(subcommand)]
     Audit(audit::Command),
@@ -147,6 +150,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
             Command::Why(why) => allow::why(here, why, json).await,
             Command::Allow(arguments) => allow::run(here, arguments, json).await,
             Command::Approvals(arguments) => approvals::run(here, arguments, json).await,
+            Command::Console(arguments) => console::run(here, arguments, json).await,
             Command::Token(command) => token::run(here, command, json).await,
             Command::Config(command) => settings::run(here, command, json).await,
             Command::Backup(arguments) => backup::run(here, arguments).await,

@@ -34,7 +34,7 @@ pub enum Command {
     Status,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Start {
     /// Stay attached, and log to stderr
     #[arg(long)]
@@ -70,7 +70,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
     show(session.ask(GetStatus {}).await?, json).map(|()| ExitCode::SUCCESS)
 }
 
-async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()> {
+pub async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()> {
     loop {
         let config = config::load(&here.home)?;
         let listen = config.listen(arguments.host, arguments.port)?;

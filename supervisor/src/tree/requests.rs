@@ -58,6 +58,7 @@ impl Tree {
                 Err(error) => (Message::Failed(format!("cannot start a runner: {error}")), Vec::new()),
             },
             Message::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
+            Message::ShowTree => (Message::Sightings(crate::descendants::sight()), Vec::new()),
             Message::DialDatabase => opened(self.dial_database(), "start the dialer"),
             Message::DialAcme => opened(self.dial_acme(), "start the dialer"),
             Message::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),

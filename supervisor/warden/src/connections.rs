@@ -115,7 +115,7 @@ async fn serve(warden: &Rc<Warden>, channel: &Rc<AsyncChannel>, connection: u64)
                 let (warden, channel, open) = (warden.clone(), channel.clone(), Rc::downgrade(&open));
                 // A watcher waits for ever, and must not keep the service from stopping or making way.
                 let is_watching = matches!(&message, Message::AsOwner { request, .. } | Message::WithToken { request, .. }
-                    if matches!(**request, Request::WatchApprovals(_) | Request::AwaitOpenings(_) | Request::ListEvents(_)));
+                    if matches!(**request, Request::WatchApprovals(_) | Request::AwaitOpenings(_) | Request::AnswerOpenings(_) | Request::ListEvents(_)));
                 let work = (!is_watching).then(|| warden.activity.work());
                 spawn_local(async move {
                     let message = warden.answer(message, descriptors, connection, caller).await;

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
 
-use habitat_protocol::api::{Code, DONE, Fault, List, Reply, Request};
+use habitat_protocol::api::{Code, DONE, Fault, List, Reply, Request, Time};
 use habitat_protocol::limits::CALLS_PER_MINUTE;
 use habitat_protocol::message::Message;
 
@@ -28,6 +28,9 @@ impl Warden {
                     return scope
                         .map_or(Ok(()), |scope| principal.require(Some(scope)))
                         .map(|()| Message::Done);
+                }
+                Message::WithToken { bearer, request } if matches!(*request, Request::SignIn(_)) => {
+                    return Ok(Message::Answer(Ok(Box::new(Reply::SignIn(self.sign_in(&bearer).await?)))));
                 }
                 Message::WithToken { bearer, request } => (self.authenticate(&bearer).await?, request),
                 Message::AsOwner { context, request } => (Principal::owner(*context), request),
@@ -138,6 +141,27 @@ impl Warden {
             Request::AwaitOpenings(wait) => {
                 Reply::AwaitOpenings(self.await_openings(wait, connection).await?)
             }
+            Request::OfferPage(offer) => Reply::OfferPage(self.offer_page(who, offer).await?),
+            Request::AnswerOpenings(wait) => {
+                Reply::AnswerOpenings(self.answer_openings(who, wait, caller).await?)
+            }
+            Request::LockPages(_) => Reply::LockPages(self.lock_pages(who).await?),
+            Request::ImportItems(all) => Reply::ImportItems(self.import_items(who, all.0, parcel()?).await?),
+            Request::ListRunningCalls(_) => {
+                Reply::ListRunningCalls(List { items: self.list_running_calls(who).await? })
+            }
+            Request::ListCommands(list) => {
+                Reply::ListCommands(List { items: self.list_commands(who, &list.ids).await? })
+            }
+            Request::CountCalls(count) => Reply::CountCalls(List { items: self.count_calls(count).await? }),
+            Request::ListProcesses(_) => Reply::ListProcesses(self.list_processes().await?),
+            Request::ListProfiles(_) => {
+                Reply::ListProfiles(List { items: self.profiles().await?.resolved(&who.context.owner_home) })
+            }
+            Request::MakeSignInCode(_) => {
+                Reply::MakeSignInCode(self.sign_in_codes.make(who.context.clone(), Time::now()))
+            }
+            Request::SignIn(_) => return Err(Code::InvalidRequest.because("signing in needs a code")),
             Request::GetSettings(get) => Reply::GetSettings(self.get_settings(get.section).await?),
             Request::PatchSection(set) => {
                 Reply::PatchSection(self.write_section(who, set.section, Write::Patch(set.patch)).await?)

@@ -7,6 +7,7 @@ mod backup;
 mod baselines;
 mod calls;
 mod connections;
+mod console;
 mod conversations;
 mod data_key;
 mod dispatch;

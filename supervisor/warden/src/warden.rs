@@ -19,6 +19,7 @@ use crate::audit::Audit;
 use crate::backup::Backup;
 use crate::baselines::Baselines;
 use crate::calls::{Admission, Process};
+use crate::console::SignInCodes;
 use crate::conversations::Conversations;
 use crate::injections::Injections;
 use crate::jobs::Jobs;
@@ -50,6 +51,7 @@ pub struct Warden {
     pub pool: Pool,
     pub profile_files: ProfileFiles,
     pub rates: Rates,
+    pub sign_in_codes: SignInCodes,
     pub vault: Vault,
     /// By call id.
     pub running: RefCell<HashMap<i64, Rc<Process>>>,
@@ -76,6 +78,7 @@ impl Warden {
             pool: Pool::default(),
             profile_files: ProfileFiles::default(),
             rates: Rates::default(),
+            sign_in_codes: SignInCodes::default(),
             vault: Vault::default(),
             running: RefCell::default(),
             denials: RefCell::default(),

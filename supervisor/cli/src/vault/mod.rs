@@ -115,13 +115,7 @@ impl From<Named> for Reference {
 pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
     // It must work while the service does not.
     if let Command::Lock = command {
-        let was_unlocked = holder::end(&here.home)?;
-        print::notice(if was_unlocked {
-            "the User library is locked"
-        } else {
-            "the User library was locked already"
-        });
-        return Ok(());
+        return unlock::lock(here).await;
     }
     let session = &Session::open(here, here.context()).await?;
     let master = &mut Master::new(session, &here.home);

@@ -1,20 +1,24 @@
 //! `anima vault unlock` and `passwd`.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::ensure;
 use habitat_protocol::api::{
-    Bytes, ChangeMaster, ForgetMaster, GetMaster, InitMaster, MasterLock, MasterState,
+    Bytes, ChangeMaster, ForgetMaster, GetMaster, InitMaster, LockPages, MasterLock, MasterState,
 };
 use habitat_protocol::boot::HolderBoot;
 use habitat_protocol::home::Home;
 use habitat_vault_keeper::master_key::MasterKey;
+use tokio::time::timeout;
 
 use super::holder;
 use super::password::Passwords;
 use crate::session::Session;
+use crate::surroundings::Surroundings;
 use crate::{config, print};
 
+const PAGES_PATIENCE: Duration = Duration::from_secs(3);
 const CONSENT: &str = "delete the user library";
 
 pub async fn unlock(session: &Session, home: &Home) -> anyhow::Result<()> {
@@ -25,6 +29,24 @@ pub async fn unlock(session: &Session, home: &Home) -> anyhow::Result<()> {
     print::notice(format_args!(
         "the User library is unlocked for {lasts}; `anima vault lock` ends that sooner"
     ));
+    Ok(())
+}
+
+/// Ends the key-holder by itself, and has the service tell any console to forget the key.
+pub async fn lock(here: &Surroundings) -> anyhow::Result<()> {
+    let had_holder = holder::end(&here.home)?;
+    let tell_pages = async {
+        match Session::if_running(here).await? {
+            Some(session) => session.ask(LockPages {}).await,
+            None => Ok(false),
+        }
+    };
+    let had_page = timeout(PAGES_PATIENCE, tell_pages).await.ok().and_then(Result::ok);
+    print::notice(match had_page {
+        None => "the key-holder is gone, but the service does not answer; lock any open console there",
+        Some(had_page) if had_page || had_holder => "the User library is locked",
+        Some(_) => "the User library was locked already",
+    });
     Ok(())
 }
 

@@ -72,11 +72,7 @@ impl Warden {
     }
 
     pub async fn decide_approval(&self, owner: &Principal, decide: DecideApproval) -> Result<Done, Fault> {
-        if !owner.speaks_for_the_owner() {
-            return Err(Code::ScopeForbidden.because(
-                "an agent's token cannot decide, whatever its scopes; the owner runs `anima approvals`",
-            ));
-        }
+        may_decide(owner)?;
         let DecideApproval { id, decision, always, .. } = decide;
         let span = span_of(&decide)?;
         let mut book = self.book().await?;
@@ -91,8 +87,9 @@ impl Warden {
         let kind = if decision == Decision::Allow { "approval.allowed" } else { "approval.denied" };
         let (state, life) = match (ticket.state, decision) {
             (State::Pending, Decision::Allow) if matches!(ticket.question.subject, Subject::Secret) => {
-                return Err(Code::Conflict
-                    .because(format!("this needs a value, which only `anima approvals allow {id}` takes")));
+                return Err(Code::Conflict.because(format!(
+                    "this needs a value, which `anima approvals allow {id}` and approvals.supply take"
+                )));
             }
             (State::Pending, Decision::Allow) if always => {
                 let (workspace, granted) = (&ticket.question.asker.workspace, ticket.question.grants());
@@ -120,6 +117,13 @@ impl Warden {
         self.enter(&mut book, ticket, entry).await?;
         self.settle(&mut book).await.map(|()| DONE)
     }
+}
+
+fn may_decide(who: &Principal) -> Result<(), Fault> {
+    who.speaks_for_the_owner().then_some(()).ok_or_else(|| {
+        Code::ScopeForbidden
+            .because("an agent's token cannot decide, whatever its scopes; the owner runs `anima approvals`")
+    })
 }
 
 fn span_of(

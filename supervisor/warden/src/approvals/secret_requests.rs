@@ -8,8 +8,8 @@ use habitat_protocol::api::{
 use habitat_protocol::call::JailKind;
 use serde_json::json;
 
-use super::nothing_waits;
 use super::ticket::{Asker, Question, REQUEST_LIFE, State, Subject, Ticket};
+use super::{may_decide, nothing_waits};
 use crate::principal::Principal;
 use crate::profiles::SecretRule;
 use crate::warden::Warden;
@@ -21,6 +21,7 @@ impl Warden {
         SupplySecret { id, item, is_owners_title }: SupplySecret,
         parcel: OwnedFd,
     ) -> Result<SuppliedSecret, Fault> {
+        may_decide(owner)?;
         let mut book = self.book().await?;
         let is_open = |ticket: &&Ticket| {
             ticket.state == State::Pending && matches!(ticket.question.subject, Subject::Secret)

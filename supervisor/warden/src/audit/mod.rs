@@ -3,6 +3,7 @@
 mod chain;
 mod entry;
 pub mod frames;
+mod glance;
 mod marks;
 pub mod records;
 mod retention;

@@ -199,6 +199,7 @@ impl Warden {
             facts,
             exit_code: end["exit_code"].as_i64().and_then(|code| code.try_into().ok()),
             duration_ms: end["duration_ms"].as_u64(),
+            denials: end["denials"].as_u64().unwrap_or(0),
         })
     }
 }

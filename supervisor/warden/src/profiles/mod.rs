@@ -4,6 +4,7 @@ mod inheritance;
 mod layer;
 mod network;
 mod paths;
+mod resolved;
 mod secrets;
 #[cfg(test)]
 mod tests;

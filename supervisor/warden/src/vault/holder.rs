@@ -12,6 +12,7 @@ use habitat_protocol::vault::{Source, Wanted};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::pages::Pages;
 use super::wrong_answer;
 use crate::audit::Entry;
 use crate::connections::Caller;
@@ -26,23 +27,44 @@ const OPENINGS_AT_ONCE: usize = 4;
 
 pub struct Holding {
     holder: RefCell<Option<Rc<Holder>>>,
+    pub(super) pages: Pages,
     offered: Notify,
     started: Instant,
     last_ticket: Cell<u64>,
 }
 
 #[derive(Default)]
-struct Holder {
+pub(super) struct Holder {
     connection: u64,
     unsent: RefCell<Vec<Opening>>,
     unanswered: RefCell<HashMap<u64, oneshot::Sender<Result<Bytes, String>>>>,
-    has_news: Notify,
+    pub has_news: Notify,
+}
+
+impl Holder {
+    pub fn answer(&self, ticket: u64, answer: Result<Bytes, String>) {
+        let _the_call_has_given_up =
+            self.unanswered.borrow_mut().remove(&ticket).map(|call| call.send(answer));
+    }
+
+    pub fn take_unsent(&self) -> Vec<Opening> {
+        let mut unsent = self.unsent.borrow_mut();
+        let count = unsent.len().min(OPENINGS_AT_ONCE);
+        unsent.drain(..count).collect()
+    }
+
+    /// The calls that wait for it are told `locked`.
+    pub fn give_up(&self) {
+        self.unanswered.borrow_mut().clear();
+        self.has_news.notify_one();
+    }
 }
 
 impl Default for Holding {
     fn default() -> Self {
         Self {
             holder: RefCell::default(),
+            pages: Pages::default(),
             offered: Notify::new(),
             started: Instant::now(),
             last_ticket: Cell::new(0),
@@ -52,19 +74,25 @@ impl Default for Holding {
 
 impl Holding {
     pub fn is_unlocked(&self) -> bool {
-        self.holder.borrow().is_some()
+        self.any().is_some()
     }
 
     /// Says whether that has locked the library.
     pub fn forget(&self, connection: u64) -> bool {
-        self.on(connection).inspect(|_| self.dismiss()).is_some()
+        self.on(connection).inspect(|_| self.dismiss_the_process()).is_some()
     }
 
     pub fn dismiss(&self) {
-        if let Some(holder) = self.holder.take() {
-            holder.unanswered.borrow_mut().clear();
-            holder.has_news.notify_one();
-        }
+        self.dismiss_the_process();
+        self.pages.dismiss();
+    }
+
+    fn dismiss_the_process(&self) {
+        self.holder.take().inspect(|holder| holder.give_up());
+    }
+
+    fn any(&self) -> Option<Rc<Holder>> {
+        self.holder.borrow().clone().or_else(|| self.pages.newest())
     }
 
     fn on(&self, connection: u64) -> Option<Rc<Holder>> {
@@ -75,7 +103,7 @@ impl Holding {
         if !self.is_unlocked() {
             let _still_locked = timeout_at(self.started + RETURN, self.offered.notified()).await;
         }
-        self.holder.borrow().clone().ok_or_else(locked)
+        self.any().ok_or_else(locked)
     }
 }
 
@@ -91,7 +119,7 @@ impl Warden {
         self.check_master(Some(&offer.salt)).await?;
         self.audit.append(vec![Entry::new("vault.unlocked", owner.origin())], |_, _| {}).await?;
         if !caller.has_gone() {
-            holding.dismiss();
+            holding.dismiss_the_process();
             holding.holder.replace(Some(Rc::new(Holder { connection, ..Holder::default() })));
             holding.offered.notify_waiters();
         }
@@ -105,17 +133,12 @@ impl Warden {
     ) -> Result<Vec<Opening>, Fault> {
         let ours = || self.vault.holding.on(connection).ok_or_else(locked);
         let holder = ours()?;
-        for (ticket, answer) in answers {
-            let _the_call_has_given_up =
-                holder.unanswered.borrow_mut().remove(&ticket).map(|call| call.send(answer));
-        }
+        answers.into_iter().for_each(|(ticket, answer)| holder.answer(ticket, answer));
         while holder.unsent.borrow().is_empty() {
             holder.has_news.notified().await;
             ours()?;
         }
-        let mut unsent = holder.unsent.borrow_mut();
-        let count = unsent.len().min(OPENINGS_AT_ONCE);
-        Ok(unsent.drain(..count).collect())
+        Ok(holder.take_unsent())
     }
 
     /// Fails as a call should, while the User library is locked.

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 
 use habitat_protocol::api::{Bytes, Code, DONE, Done, Fault, Item, Library, StageItems, Time};
-use habitat_protocol::vault::Sealing;
+use habitat_protocol::vault::{Envelope, Sealing};
 use serde_json::json;
 
 use super::rows::Sealed;
 use super::writes::check_envelope;
-use super::{invalid, wrong_answer};
+use super::{Keys, invalid, wrong_answer};
 use crate::audit::Entry;
 use crate::connections::Caller;
 use crate::principal::Principal;
@@ -37,12 +37,44 @@ impl Imports {
 impl Warden {
     pub async fn stage_items(
         &self,
-        StageItems { mut items, salt }: StageItems,
+        StageItems { items, salt }: StageItems,
         parcel: OwnedFd,
         connection: u64,
         caller: &Caller,
     ) -> Result<Done, Fault> {
         let keys = self.lock_vault().await?;
+        let whole = self.seal_part(&keys, items, parcel).await?;
+        if !caller.has_gone() {
+            let mut imports = self.vault.imports.0.borrow_mut();
+            let staged = imports
+                .entry(connection)
+                .or_insert(Staged { rotations: keys.rotations, ..Staged::default() });
+            staged.salt = staged.salt.take().or(salt);
+            staged.items.extend(whole);
+        }
+        Ok(DONE)
+    }
+
+    pub async fn import_items(
+        &self,
+        owner: &Principal,
+        StageItems { items, salt }: StageItems,
+        parcel: OwnedFd,
+    ) -> Result<Vec<i64>, Fault> {
+        if items.is_empty() {
+            return Ok(Vec::new());
+        }
+        let keys = self.lock_vault().await?;
+        let items = self.seal_part(&keys, items, parcel).await?;
+        self.store_import(&keys, owner, items, salt).await
+    }
+
+    async fn seal_part(
+        &self,
+        _: &Keys,
+        mut items: Vec<(Item, Option<Envelope>)>,
+        parcel: OwnedFd,
+    ) -> Result<Vec<Sealed>, Fault> {
         let (first, now) = (self.next_item_ids(items.len() as i64).await?, Time::now());
         for (id, (item, envelope)) in (first..).zip(&mut items) {
             let library = if envelope.is_some() { Library::User } else { Library::Agent };
@@ -68,16 +100,7 @@ impl Warden {
             let envelope = envelope.or_else(|| Some(sealed.next()?.envelope)).ok_or_else(wrong_answer)?;
             Ok(Sealed { item, envelope })
         });
-        let whole: Vec<_> = whole.collect::<Result<_, Fault>>()?;
-        if !caller.has_gone() {
-            let mut imports = self.vault.imports.0.borrow_mut();
-            let staged = imports
-                .entry(connection)
-                .or_insert(Staged { rotations: keys.rotations, ..Staged::default() });
-            staged.salt = staged.salt.take().or(salt);
-            staged.items.extend(whole);
-        }
-        Ok(DONE)
+        whole.collect()
     }
 
     pub async fn commit_items(&self, owner: &Principal, connection: u64) -> Result<Vec<i64>, Fault> {
@@ -88,6 +111,16 @@ impl Warden {
             return Err(Code::Conflict
                 .because("the machine key was rotated meanwhile, so nothing was imported; try again"));
         }
+        self.store_import(&keys, owner, items, salt).await
+    }
+
+    async fn store_import(
+        &self,
+        _: &Keys,
+        owner: &Principal,
+        items: Vec<Sealed>,
+        salt: Option<Bytes>,
+    ) -> Result<Vec<i64>, Fault> {
         if items.iter().any(|sealed| sealed.item.library == Library::User) {
             self.check_master(salt.as_ref()).await?;
         }

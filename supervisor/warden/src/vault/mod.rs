@@ -5,6 +5,7 @@ mod history;
 mod holder;
 mod import;
 mod master;
+mod pages;
 mod reveal;
 mod rotation;
 mod rows;

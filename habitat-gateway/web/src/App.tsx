@@ -1,0 +1,119 @@
+import { useEffect } from "preact/hooks";
+import { connection, follow, kinds } from "./events";
+import { onShortcut } from "./keys";
+import { Activity } from "./pages/Activity";
+import { Approvals } from "./pages/Approvals";
+import { Jobs } from "./pages/Jobs";
+import { Tokens } from "./pages/names";
+import { Overview } from "./pages/Overview";
+import { Settings } from "./pages/Settings";
+import { SignIn } from "./pages/SignIn";
+import { unlocked } from "./pages/vault/unlocked";
+import { Vault } from "./pages/vault/Vault";
+import { link, route } from "./route";
+import { api, session, signOut } from "./session";
+import { useStore } from "./store";
+import { Confirm } from "./ui/forms";
+import { Icon } from "./ui/Icon";
+import { useLoad } from "./ui/load";
+import { Empty, PageHead, Toast } from "./ui/parts";
+
+const PAGES = {
+  overview: "Overview",
+  approvals: "Approvals",
+  activity: "Activity",
+  jobs: "Jobs",
+  vault: "Vault",
+  settings: "Settings",
+};
+type Page = keyof typeof PAGES;
+const NAMES = Object.keys(PAGES) as Page[];
+
+const CONNECTION = { connecting: "Connecting", live: "Live", lost: "Not connected", forbidden: "No live updates" };
+
+export function App() {
+  const { token, problem } = useStore(session);
+  return token ? <Console key={token} /> : <SignIn problem={problem} />;
+}
+
+function Console() {
+  const here = useStore(route);
+  const state = useStore(connection);
+  const isUnlocked = useStore(unlocked) !== null;
+  const approvals = useLoad("", () => api.all("approvals/list"), {
+    on: ({ kind, facts }) => /^(approval|grant|token)\./.test(kind) || !!facts?.held_back,
+    everyMs: 30_000,
+  });
+  const tokens = useLoad("", () => api.all("tokens/listForSubject"), { on: kinds(/^token\./) });
+  const waiting = approvals.value?.length ?? 0;
+  const title = NAMES.includes(here.page as Page) ? PAGES[here.page as Page] : "Not found";
+
+  useEffect(follow, []);
+  useEffect(() => {
+    const listener = (event: KeyboardEvent) => onShortcut(event, NAMES);
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  }, []);
+  useEffect(() => {
+    document.title = `${waiting ? `(${waiting}) ` : ""}${title} · Habitat`;
+    return () => {
+      document.title = "Habitat";
+    };
+  }, [waiting, title]);
+
+  const pages = {
+    overview: <Overview approvals={approvals} />,
+    approvals: <Approvals approvals={approvals} />,
+    activity: <Activity route={here} />,
+    jobs: <Jobs route={here} />,
+    vault: <Vault route={here} />,
+    settings: <Settings route={here} />,
+  };
+  return (
+    <div class="shell">
+      <header class="side">
+        <span class="brand">
+          <img src="/web/icon.svg" alt="" />
+          Habitat
+        </span>
+        <nav aria-label="Pages">
+          {NAMES.map((page) => (
+            <a key={page} href={link(page)} aria-current={page === here.page ? "page" : undefined}>
+              <Icon name={page !== "vault" ? page : isUnlocked ? "unlocked" : "locked"} />
+              {PAGES[page]}
+              {page === "approvals" && waiting > 0 && <span class="count">{waiting}</span>}
+            </a>
+          ))}
+        </nav>
+        <div class="row spread foot">
+          <span class={`connection ${state}`}>{CONNECTION[state]}</span>
+          <Confirm verb="Sign out" look="quiet" question="Sign out?" onConfirm={signOut}>
+            <p>
+              {session.value.ownId === undefined
+                ? "This tab forgets its token, which stays valid."
+                : "This tab's token is revoked, which cancels any job that you submitted here and that has not ended."}
+            </p>
+          </Confirm>
+        </div>
+      </header>
+      <main key={here.page}>
+        {state === "lost" && (
+          <p class="note warn" role="alert">
+            The service does not answer, so this page may be out of date. It keeps trying.
+          </p>
+        )}
+        <Tokens.Provider value={tokens.value ?? []}>
+          {NAMES.includes(here.page as Page) ? (
+            pages[here.page as Page]
+          ) : (
+            <>
+              <PageHead title={title} />
+              <Empty title="There is no such page" />
+            </>
+          )}
+        </Tokens.Provider>
+      </main>
+      <Toast />
+    </div>
+  );
+}

@@ -1,0 +1,71 @@
+// The public HTTP API, for the console and the extension alike.
+
+import type { List, Reads, Writes } from "./types";
+
+export type Query = Record<string, string | number | boolean | null | undefined>;
+type Listing = "approvals/list" | "tokens/listForSubject" | "vault/list";
+
+const PAGE_ITEMS = 1000;
+
+/** A request that failed. Its status is 0 if there was no answer. */
+export class Fault extends Error {
+  constructor(
+    readonly status: number,
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export const hasStatus = (error: unknown, status: number) => error instanceof Fault && error.status === status;
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+/** With its `?`, and without what is absent or empty. */
+export function queryString(query: Query): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null && value !== "");
+  return given.length > 0 ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : "";
+}
+
+export class Client {
+  constructor(
+    private readonly address: string,
+    private readonly token: () => string | null,
+    private readonly onUnauthorized?: () => void,
+  ) {}
+
+  async get<R extends keyof Reads>(route: R, query: Query = {}): Promise<Reads[R]> {
+    return (await this.send(route + queryString(query))).json();
+  }
+
+  async post<R extends keyof Writes>(route: R, body: object = {}, signal?: AbortSignal): Promise<Writes[R]> {
+    return (await this.send(route, { method: "POST", body: JSON.stringify(body), signal })).json();
+  }
+
+  /** Every page of a list. */
+  async all<R extends Listing>(route: R, query: Query = {}): Promise<Reads[R]["items"]> {
+    const items: { id: number }[] = [];
+    for (;;) {
+      const page: List<{ id: number }> = await this.get(route, {
+        ...query,
+        limit: PAGE_ITEMS,
+        after: items.at(-1)?.id,
+      });
+      items.push(...page.items);
+      if (page.items.length < PAGE_ITEMS) return items as Reads[R]["items"];
+    }
+  }
+
+  async send(route: string, init: RequestInit = {}): Promise<Response> {
+    const token = this.token();
+    const headers: HeadersInit = token ? { authorization: `Bearer ${token}` } : {};
+    const options: RequestInit = { ...init, headers, credentials: "omit", redirect: "error" };
+    const response = await fetch(`${this.address}/rpc/v1/${route}`, options).catch(() => {
+      throw new Fault(0, "unreachable", "the service does not answer; start it with `anima service start`");
+    });
+    if (response.ok) return response;
+    if (response.status === 401 && token && token === this.token()) this.onUnauthorized?.();
+    const error = (await response.json().catch(() => null))?.error;
+    throw new Fault(response.status, error?.code ?? "", error?.message ?? `the answer was HTTP ${response.status}`);
+  }
+}

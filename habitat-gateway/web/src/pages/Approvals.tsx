@@ -1,0 +1,231 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Approval, ApprovalRequest } from "../api/types";
+import { kinds } from "../events";
+import { link } from "../route";
+import { api } from "../session";
+import { useAction } from "../ui/action";
+import { Button, Confirm, Problem, Prose } from "../ui/forms";
+import { type Loaded, useLoad } from "../ui/load";
+import { Await, announce, Card, Empty, Facts, PageHead, Relative, Section } from "../ui/parts";
+import { commandLine, count, exact, withoutDefaults } from "../ui/text";
+import { DELIVERIES } from "./names";
+import { SecretForm } from "./SecretForm";
+
+/** A request that has just appeared or moved cannot be allowed, since the click was meant for another. */
+const SETTLING_MS = 800;
+const TEXTS = {
+  command: "Command",
+  argv: "Command",
+  code: "Code",
+  prompt: "Prompt",
+  stdin: "Its input",
+  reason: "Reason",
+};
+
+export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
+  const allowed = useLoad("", () => api.all("approvals/list", { allowed: true }), {
+    on: kinds(/^(approval|token)\./),
+    everyMs: 30_000,
+  });
+  return (
+    <div class="stack reading">
+      <PageHead title="Approvals" />
+      <Await loaded={approvals}>
+        {(all) =>
+          all.length === 0 ? (
+            <div class="card">
+              <Empty
+                icon="check"
+                title="Nothing waits for you"
+                text="Requests for an item, a host or a new secret appear here, and so do changes to files that your own tools would run."
+              />
+            </div>
+          ) : (
+            all.map((approval, place) => (
+              <Waiting key={approval.id} approval={approval} place={place} onDecided={approvals.reload} />
+            ))
+          )
+        }
+      </Await>
+      <Problem text={approvals.problem ? undefined : allowed.problem} />
+      {!!allowed.value?.length && (
+        <Card title="Answers that still hold">
+          {allowed.value.map((approval) => (
+            <Holding key={approval.id} approval={approval} />
+          ))}
+        </Card>
+      )}
+    </div>
+  );
+}
+
+function asker({ token_name, principal }: ApprovalRequest): string {
+  if (token_name !== null) return `The token “${exact(token_name)}”`;
+  return principal === "owner" ? "Your own command" : "An MCP agent";
+}
+
+function headline({ kind, request, change, workspace }: Approval): string {
+  const path = change?.path.startsWith(`${workspace}/`) ? change.path.slice(workspace.length + 1) : change?.path;
+  if (!request) return `A change to ${exact(path ?? "")} was held back`;
+  if (request.host) return `${asker(request)} asks to connect to ${request.host}`;
+  if (kind === "secret") return `${asker(request)} asks for a new secret, “${exact(String(request.arguments.title))}”`;
+  return `${asker(request)} asks to use ${request.items.map(({ title }) => `“${exact(title)}”`).join(", ")}`;
+}
+
+function Waiting({ approval, place, onDecided }: { approval: Approval; place: number; onDecided(): void }) {
+  const { id, kind, request, change, call_id } = approval;
+  const action = useAction();
+  const [settledAt, setSettledAt] = useState<number>();
+  useEffect(() => {
+    const timer = setTimeout(() => setSettledAt(place), SETTLING_MS);
+    return () => clearTimeout(timer);
+  }, [place]);
+  const send = async (outcome: string, answer: object) => {
+    await api.post("approvals/decide", { id, ...answer });
+    announce(outcome);
+    onDecided();
+  };
+  const isInert = action.isBusy || settledAt !== place;
+  const button = (text: string, outcome: string, answer: object, look?: "primary") => (
+    <Button look={look} isInert={isInert} onClick={() => action.run(() => send(outcome, answer))}>
+      {text}
+    </Button>
+  );
+  const deny = button(change ? "Drop the change" : "Deny", change ? "Dropped" : "Denied", { decision: "deny" });
+  return (
+    <article class="card stack waiting" aria-label={headline(approval)}>
+      <header class="row spread">
+        <h2>{headline(approval)}</h2>
+        <small>
+          <Relative time={approval.created_at} />
+        </small>
+      </header>
+      {request && <Arguments request={request} isSecret={kind === "secret"} />}
+      {change && <Lines text={change.diff.trimEnd()} isDiff />}
+      <Facts
+        facts={[
+          ["Why", change?.reason],
+          [request?.host ? "It has" : "Items", request?.items.map((item) => <Asked key={item.id} item={item} />)],
+          ["Workspace", <code key="path">{exact(approval.workspace)}</code>],
+          [
+            "Asked by",
+            request && `${request.principal}, with ${request.tool}, in the profile ${exact(request.profile)}`,
+          ],
+          ["Call", call_id && <a href={link("activity", call_id)}>{`Call ${call_id}`}</a>],
+        ]}
+      />
+      {request && (
+        <p class="note">
+          <span>
+            {request.arguments.background === true &&
+              "It runs in the background, where the caller can send it input that you will not see. "}
+            <Prose text={request.warning} />
+          </span>
+        </p>
+      )}
+      {request && kind === "secret" ? (
+        <SecretForm id={id} request={request} action={action} deny={deny} onGiven={onDecided} />
+      ) : (
+        <>
+          <Problem text={action.problem} />
+          <div class="row">
+            {change
+              ? button("Accept the change", "Accepted", { decision: "allow" }, "primary")
+              : button("Allow once", "Allowed once", { decision: "allow" }, "primary")}
+            {request && button("Allow for 15 minutes", "Allowed for 15 minutes", { decision: "allow", for: "15m" })}
+            {request && (
+              <Confirm
+                verb="Always allow"
+                question="Allow this from now on?"
+                onConfirm={() => send("Allowed from now on", { decision: "allow", always: true })}
+              >
+                <p>{headline(approval)}.</p>
+                <p>
+                  Any command of any caller in <code>{exact(approval.workspace)}</code> will have it, until you take
+                  that back with <code>anima allow --remove</code>.
+                </p>
+              </Confirm>
+            )}
+            {deny}
+          </div>
+        </>
+      )}
+    </article>
+  );
+}
+
+function Arguments({ request, isSecret }: { request: ApprovalRequest; isSecret: boolean }) {
+  const said = withoutDefaults(request.arguments);
+  const texts = Object.entries(TEXTS).filter(([name]) => name in said);
+  const rest = Object.entries(said).filter(([name]) => !(name in TEXTS));
+  return (
+    <>
+      {texts.map(([name, title]) => (
+        <Section key={name} title={title}>
+          <Lines text={commandLine(said[name])} isProse={name === "reason"} />
+        </Section>
+      ))}
+      {!isSecret && rest.length > 0 && (
+        <Section title="Arguments">
+          <Lines text={JSON.stringify(Object.fromEntries(rest))} />
+        </Section>
+      )}
+    </>
+  );
+}
+
+const MOST_NUMBERED_LINES = 2000;
+const DIFF_MARKS: Record<string, string> = { "+": "added", "-": "removed", "@": "hunk" };
+
+/** All of what a caller wrote, wrapped and never cut or scrolled, so that no part of it is out of sight. */
+function Lines({ text, isDiff, isProse }: { text: string; isDiff?: boolean; isProse?: boolean }) {
+  const lines = (isProse || isDiff ? text : exact(text)).split("\n");
+  const isLong = lines.length > 10 || text.length > 800;
+  return (
+    <>
+      <pre class={`quoted ${isDiff ? "" : "numbered"}`}>
+        {lines.length > MOST_NUMBERED_LINES
+          ? lines.join("\n")
+          : lines.map((line, index) => (
+              <span key={index} class={isDiff ? DIFF_MARKS[line.charAt(0)] : undefined}>
+                {`${line}\n`}
+              </span>
+            ))}
+      </pre>
+      {isLong && !isDiff && (
+        <small>
+          It has {count(lines.length, "line")} and {count(text.length, "character")}. Read it from its start.
+        </small>
+      )}
+    </>
+  );
+}
+
+function Asked({ item }: { item: ApprovalRequest["items"][number] }) {
+  return (
+    <p>
+      <a href={link("vault", item.id)}>{exact(item.title)}</a> · {DELIVERIES[item.delivery]}
+      {item.hosts.length > 0 && ` · opens ${item.hosts.join(", ")}`}
+    </p>
+  );
+}
+
+function Holding({ approval }: { approval: Approval }) {
+  const action = useAction();
+  const { id, request } = approval;
+  return (
+    <div class="row spread">
+      <span class="lines">
+        <span>{headline(approval)}</span>
+        <small>
+          {request?.allowed === "once" ? "Allowed once" : "Allowed for any command"}, lapses{" "}
+          {request && <Relative time={request.expires_at} />}
+        </small>
+      </span>
+      <Button onClick={() => action.run(() => api.post("approvals/decide", { id, decision: "deny" }))}>
+        Take back
+      </Button>
+      <Problem text={action.problem} />
+    </div>
+  );
+}

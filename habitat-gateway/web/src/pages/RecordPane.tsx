@@ -1,0 +1,102 @@
+import { useState } from "preact/hooks";
+import type { AuditDetail, Traffic } from "../api/types";
+import { link } from "../route";
+import { api } from "../session";
+import { Button } from "../ui/forms";
+import { useLoad } from "../ui/load";
+import { Await, Badge, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
+import { count, moment, size, span } from "../ui/text";
+import { ItemLink, useCallerNames } from "./names";
+import { Input, Members, Obstacles, OtherArguments, ToolCalls } from "./outcome";
+import { changeTitle } from "./RecordRow";
+import { withAllPages } from "./records";
+
+const STREAMS = { stdin: "Input", stdout: "Output", stderr: "Error output" } as const;
+/** The members of a result that have a place of their own. */
+const PLACED = ["denials", "held_back", "error", "status", "exit_code", "duration_ms", "jail", "unrecorded_bytes"];
+const CONNECTIONS_AT_FIRST = 50;
+
+export function RecordPane({ id, back }: { id: number; back: string }) {
+  const [isWhole, setWhole] = useState(false);
+  const detail = useLoad(
+    `${isWhole}`,
+    () => api.get(`audit/get/${id}`).then((first) => (isWhole ? withAllPages(first) : first)),
+    { on: ({ record }) => record === id },
+  );
+  const record = detail.value?.record;
+  const title = !record ? `Record ${id}` : record.status ? `Call ${id}` : changeTitle(record);
+  return (
+    <Pane title={title} back={back} badge={record?.status && <StatusBadge status={record.status} />}>
+      <Await loaded={detail}>{(detail) => <Whole detail={detail} />}</Await>
+      {detail.value?.next_after && <Button onClick={() => setWhole(true)}>Load the rest of the output</Button>}
+    </Pane>
+  );
+}
+
+function Whole({ detail }: { detail: AuditDetail }) {
+  const { record, input, result, network } = detail;
+  const { facts, workspace, conversation_id } = record;
+  const items = facts?.items ?? (facts?.item ? [facts.item] : []);
+  const filter = (name: string, value: string | null) =>
+    value && <a href={link("activity", undefined, { [name]: value })}>{value}</a>;
+  const unrecorded = Number(result?.unrecorded_bytes ?? 0);
+  return (
+    <>
+      {detail.pruned && <p class="note">Its input and output are older than the audit keeps them.</p>}
+      <Input input={input} />
+      <Obstacles result={result} />
+      <Facts
+        facts={[
+          ["When", moment(record.at)],
+          ["By", useCallerNames()(record.principal)],
+          ["Workspace", filter("workspace", workspace)],
+          ["Conversation", filter("conversation_id", conversation_id)],
+          ["Tool", facts?.tool],
+          ["Profile", facts?.profile],
+          ["Jail", result?.jail as string],
+          ["Job", facts?.job && <a href={link("jobs", facts.job)}>{`Job ${facts.job}`}</a>],
+          ["Items", items.map((id) => <ItemLink key={id} id={id} />)],
+          ["Exit code", record.exit_code?.toString()],
+          ["Took", record.duration_ms !== null && span(record.duration_ms)],
+        ]}
+      />
+      {(["stdin", "stdout", "stderr"] as const).map(
+        (stream) =>
+          detail[stream] && (
+            <Section key={stream} title={STREAMS[stream]}>
+              <Output text={detail[stream]} />
+            </Section>
+          ),
+      )}
+      {unrecorded > 0 && <p class="note">A further {size(unrecorded)} of output were not recorded.</p>}
+      <ToolCalls calls={detail.tool_calls} />
+      {network.length > 0 && <Connections network={network} />}
+      <OtherArguments title={record.status ? "Arguments" : "Content"} input={input} />
+      <Members title="Result" object={result} except={PLACED} />
+      <Members title="Details" object={facts} except={["tool", "profile", "items", "item", "job"]} />
+    </>
+  );
+}
+
+function Connections({ network }: { network: Traffic[] }) {
+  const [most, setMost] = useState(CONNECTIONS_AT_FIRST);
+  return (
+    <Section title="Connections">
+      {network.slice(0, most).map((one) => (
+        <div key={one.number} class="row spread">
+          <span class="lines wraps">
+            <code>{[one.method, one.target + (one.path ?? "")].filter(Boolean).join(" ")}</code>
+            <small>
+              {one.kind} · {one.refused ?? `${size(one.sent)} sent, ${size(one.received)} received`}
+              {one.items.length > 0 && ` · with item ${one.items.join(", ")}`}
+            </small>
+          </span>
+          {one.refused ? <Badge tone="warn">refused</Badge> : one.status && <Badge>{one.status}</Badge>}
+        </div>
+      ))}
+      {network.length > most && (
+        <Button onClick={() => setMost(most * 10)}>Show more of {count(network.length, "connection")}</Button>
+      )}
+    </Section>
+  );
+}

@@ -1,0 +1,59 @@
+import { go, type Route } from "../route";
+import { useStore } from "../store";
+import { theme } from "../theme";
+import { Segments } from "../ui/forms";
+import { Card, Facts, PageHead } from "../ui/parts";
+import { Profiles } from "./Profiles";
+import { TokenList } from "./TokenList";
+
+const PARTS = [
+  ["tokens", "Tokens"],
+  ["profiles", "Profiles"],
+  ["console", "This console"],
+] as const;
+const THEMES = [
+  ["light dark", "System"],
+  ["light", "Light"],
+  ["dark", "Dark"],
+] as const;
+
+export function Settings({ route: { part = "tokens" } }: { route: Route }) {
+  return (
+    <>
+      <PageHead title="Settings">
+        <Segments label="Part" value={part} options={PARTS} onChange={(part) => go("settings", part)} />
+      </PageHead>
+      {part === "profiles" ? <Profiles /> : part === "console" ? <ThisConsole /> : <TokenList />}
+    </>
+  );
+}
+
+function ThisConsole() {
+  const scheme = useStore(theme);
+  return (
+    <>
+      <Card title="Appearance">
+        <Segments label="Colours" value={scheme} options={THEMES} onChange={(scheme) => theme.set(scheme)} />
+      </Card>
+      <Card title="Keyboard">
+        <Facts
+          facts={[
+            ["1 to 6", "Go to a page"],
+            ["j and k", "Move down and up a list; Enter opens the row"],
+            ["/", "Search the vault"],
+            ["Escape", "Close what is open"],
+          ]}
+        />
+      </Card>
+      <Card title="Browser extension">
+        <p>
+          It fills logins from the User library when you click it. <code>anima console --extension DIR</code> writes it
+          to a folder, which Chromium loads unpacked.
+        </p>
+      </Card>
+      <small>
+        <a href="/web/licences.txt">Licences of the libraries in this page</a>
+      </small>
+    </>
+  );
+}

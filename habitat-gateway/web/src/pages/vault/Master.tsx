@@ -1,0 +1,125 @@
+// Setting, giving and changing the master password.
+
+import { useState } from "preact/hooks";
+import { kinds } from "../../events";
+import { api } from "../../session";
+import { useStore } from "../../store";
+import { Button, Dialog, Field, Form } from "../../ui/forms";
+import { Icon } from "../../ui/Icon";
+import { useLoad } from "../../ui/load";
+import { useNow } from "../../ui/now";
+import { Await, announce } from "../../ui/parts";
+import { SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/sealing";
+import { changePassword, lock, setPassword, unlock, unlocked } from "./unlocked";
+
+const DERIVING = "Deriving the key…";
+
+const useMasterState = () => useLoad("", () => api.post("vault/crypto/get"), { on: kinds(/^(master|vault)\./) });
+
+/** The User library's state, with the way to change it. */
+export function MasterButton() {
+  const held = useStore(unlocked);
+  const state = useMasterState().value;
+  const [isOpen, setOpen] = useState(false);
+  const now = useNow(10_000);
+  const close = () => setOpen(false);
+  if (held) {
+    return (
+      <>
+        <small>Locks in {Math.ceil((held.until - now) / 60_000)} min</small>
+        <Button onClick={lock}>
+          <Icon name="unlocked" /> Lock
+        </Button>
+      </>
+    );
+  }
+  return (
+    state && (
+      <>
+        {state.unlocked && <small>Unlocked elsewhere</small>}
+        <Button onClick={() => setOpen(true)}>
+          <Icon name="locked" /> {state.config ? "Unlock" : "Set a master password"}
+        </Button>
+        {isOpen && (
+          <Dialog title="The User library" onClose={close}>
+            <MasterForm onDone={close} />
+          </Dialog>
+        )}
+      </>
+    )
+  );
+}
+
+/** What stands in the place of anything that needs the key. */
+export function Locked() {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <div class="note">
+      <span>The User library is locked in this tab.</span>
+      <Button onClick={() => setOpen(true)}>Unlock it</Button>
+      {isOpen && (
+        <Dialog title="The User library" onClose={() => setOpen(false)}>
+          <MasterForm onDone={() => setOpen(false)} />
+        </Dialog>
+      )}
+    </div>
+  );
+}
+
+function MasterForm({ onDone }: { onDone(): void }) {
+  const state = useLoad("", () => api.post("vault/crypto/get"));
+  const [isChanging, setChanging] = useState(false);
+  const [old, setOld] = useState("");
+  const [fresh, setFresh] = useState("");
+  const [again, setAgain] = useState("");
+  const isNew = state.value?.config === null;
+  const submit = async () => {
+    if (!isNew && !isChanging) return unlock(old).then(onDone);
+    if (fresh !== again) throw new Error("the two passwords differ");
+    await (isNew ? setPassword(fresh) : changePassword(old, fresh));
+    announce(isNew ? "The master password is set" : "The master password is changed, and the library is locked");
+    onDone();
+  };
+  const buttons = (
+    <>
+      <Button onClick={onDone}>Cancel</Button>
+      {!isNew && !isChanging && (
+        <Button look="quiet" onClick={() => setChanging(true)}>
+          Change the password
+        </Button>
+      )}
+    </>
+  );
+  return (
+    <Await loaded={state}>
+      {() => (
+        <Form
+          submit={isNew ? "Set it" : isChanging ? "Change it" : "Unlock"}
+          busy={DERIVING}
+          onSubmit={submit}
+          buttons={buttons}
+        >
+          <p>
+            The password stays in this page. For {UNLOCK_MINUTES} minutes, the page opens the items that calls are
+            allowed to use.
+          </p>
+          {!isNew && <Field label="Master password" value={old} onInput={setOld} isSecret isRequired hasFocus />}
+          {(isNew || isChanging) && (
+            <>
+              <Field
+                label="New master password"
+                hint={`${SHORTEST_PASSWORD} characters or more. Nothing can recover it.`}
+                value={fresh}
+                onInput={setFresh}
+                isSecret
+                isRequired
+                hasFocus={isNew}
+              />
+              <Field label="The same again" value={again} onInput={setAgain} isSecret isRequired />
+            </>
+          )}
+        </Form>
+      )}
+    </Await>
+  );
+}

@@ -1,0 +1,266 @@
+import type { ComponentChildren } from "preact";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { type Action, useAction } from "./action";
+import { sentence } from "./text";
+
+/** A message, with what stands between backquotes set as code. */
+export function Prose({ text }: { text: string }) {
+  return text.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
+}
+
+export function Problem({ text, children }: { text: string | undefined; children?: ComponentChildren }) {
+  if (!text) return null;
+  return (
+    <p class="note bad" role="alert">
+      <span>
+        <Prose text={sentence(text)} />
+      </span>
+      {children}
+    </p>
+  );
+}
+
+interface ButtonProps {
+  onClick(): unknown;
+  look?: "primary" | "danger" | "quiet";
+  /** Unlike a disabled button, it keeps the focus. */
+  isInert?: boolean;
+  label?: string;
+  children: ComponentChildren;
+}
+
+export function Button({ onClick, look, isInert, label, children }: ButtonProps) {
+  return (
+    <button type="button" class={look} aria-disabled={isInert} aria-label={label} onClick={() => isInert || onClick()}>
+      {children}
+    </button>
+  );
+}
+
+interface CopyProps {
+  text(): string | Promise<string>;
+  label: string;
+  verb?: string;
+}
+
+export function CopyButton({ text, label, verb = "Copy" }: CopyProps) {
+  const action = useAction();
+  const [isCopied, setCopied] = useState(false);
+  const copy = async () => {
+    if (!navigator.clipboard) throw new Error("a page can copy only over HTTPS or loopback");
+    await navigator.clipboard.writeText(await text());
+    setCopied(true);
+    setTimeout(() => setCopied(false), 1500);
+  };
+  return (
+    <>
+      <Button label={label} onClick={() => action.run(copy)}>
+        <span aria-live="polite">{isCopied ? "Copied" : verb}</span>
+      </Button>
+      <Problem text={action.problem} />
+    </>
+  );
+}
+
+interface FormProps {
+  submit: string;
+  busy?: string;
+  onSubmit(): unknown;
+  /** For a form whose other buttons share its state. */
+  action?: Action;
+  isDanger?: boolean;
+  buttons?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+/** No control has a `name`, so the browser itself could send none of them. */
+export function Form({ submit, busy, onSubmit, action: shared, isDanger, buttons, children }: FormProps) {
+  const own = useAction();
+  const action = shared ?? own;
+  const run = (event: Event) => {
+    event.preventDefault();
+    action.run(onSubmit);
+  };
+  return (
+    <form class="stack" onSubmit={run} autocomplete="off">
+      {children}
+      <Problem text={action.problem} />
+      <div class="row">
+        <button type="submit" class={isDanger ? "danger" : "primary"} aria-disabled={action.isBusy}>
+          {(action.isBusy && busy) || submit}
+        </button>
+        {buttons}
+      </div>
+    </form>
+  );
+}
+
+interface FieldProps {
+  label: string;
+  value: string;
+  onInput(value: string): void;
+  hint?: string;
+  placeholder?: string;
+  isSecret?: boolean;
+  isRequired?: boolean;
+  isCode?: boolean;
+  hasFocus?: boolean;
+  /** Makes it a text area. */
+  lines?: number;
+  /** Takes a pasted text of several lines, which a one-line control would join. */
+  keepsLineEnds?: boolean;
+  children?: ComponentChildren;
+}
+
+export function Field({ label, value, onInput, hint, lines, isSecret, hasFocus, children, ...more }: FieldProps) {
+  const id = useId();
+  useLayoutEffect(() => {
+    if (hasFocus) document.getElementById(id)?.focus();
+  }, [hasFocus, id]);
+  const onPaste = (event: ClipboardEvent) => {
+    const pasted = event.clipboardData?.getData("text") ?? "";
+    if (!pasted.trim().includes("\n")) return;
+    event.preventDefault();
+    onInput(pasted);
+  };
+  const common = {
+    id,
+    value,
+    class: more.isCode ? "code" : undefined,
+    required: more.isRequired,
+    placeholder: more.placeholder,
+    autofocus: hasFocus,
+    // A spelling service may be remote.
+    spellcheck: false,
+    "aria-describedby": hint && `${id}-hint`,
+    onInput: (event: Event) => onInput((event.currentTarget as HTMLInputElement).value),
+  };
+  const rows = lines ?? (value.includes("\n") ? 4 : 0);
+  const oneLine = { ...common, onPaste: more.keepsLineEnds ? onPaste : undefined };
+  const input = isSecret ? (
+    <input type="password" autocomplete="off" {...oneLine} />
+  ) : (
+    <input type="text" {...oneLine} />
+  );
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <div class="row">
+        {rows ? <textarea rows={rows} {...common} /> : input}
+        {children}
+      </div>
+      {hint && (
+        <small id={`${id}-hint`}>
+          <Prose text={hint} />
+        </small>
+      )}
+    </div>
+  );
+}
+
+interface ChoiceProps<T> {
+  label: string;
+  value: T;
+  options: readonly (readonly [T, string])[];
+  onChange(value: NoInfer<T>): void;
+}
+
+export function Select<T extends string>({
+  label,
+  value,
+  options,
+  onChange,
+  isBare,
+}: ChoiceProps<T> & { isBare?: true }) {
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id} class={isBare && "unseen"}>
+        {label}
+      </label>
+      <select id={id} value={value} onChange={(event) => onChange(event.currentTarget.value as T)}>
+        {options.map(([option, text]) => (
+          <option key={option} value={option}>
+            {text}
+          </option>
+        ))}
+      </select>
+    </div>
+  );
+}
+
+export function Segments<T extends string>({ label, value, options, onChange }: ChoiceProps<T>) {
+  return (
+    <fieldset class="segments" aria-label={label}>
+      {options.map(([option, text]) => (
+        <button key={option} type="button" aria-pressed={option === value} onClick={() => onChange(option)}>
+          {text}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
+
+export function Check({ label, isOn, onChange }: { label: string; isOn: boolean; onChange(isOn: boolean): void }) {
+  return (
+    <label class="check">
+      <input type="checkbox" checked={isOn} onChange={(event) => onChange(event.currentTarget.checked)} />
+      {label}
+    </label>
+  );
+}
+
+export function Dialog({ title, onClose, children }: { title: string; onClose(): void; children: ComponentChildren }) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  useLayoutEffect(() => {
+    const [opener, shown] = [document.activeElement, dialog.current];
+    shown?.showModal();
+    return () => {
+      shown?.close();
+      if (opener instanceof HTMLElement) opener.focus();
+    };
+  }, []);
+  return (
+    <dialog ref={dialog} aria-label={title} onClose={onClose}>
+      <div class="stack">
+        <h2>{title}</h2>
+        {children}
+      </div>
+    </dialog>
+  );
+}
+
+interface ConfirmProps {
+  /** Of both buttons. */
+  verb: string;
+  label?: string;
+  look?: ButtonProps["look"];
+  question: string;
+  onConfirm(): unknown;
+  isDanger?: boolean;
+  children: ComponentChildren;
+}
+
+/** A button that asks first. */
+export function Confirm({ verb, label, look, question, onConfirm, isDanger, children }: ConfirmProps) {
+  const [isOpen, setOpen] = useState(false);
+  const close = () => setOpen(false);
+  const confirm = async () => {
+    await onConfirm();
+    close();
+  };
+  return (
+    <>
+      <Button label={label} look={look} onClick={() => setOpen(true)}>
+        {verb}
+      </Button>
+      {isOpen && (
+        <Dialog title={question} onClose={close}>
+          <Form submit={verb} isDanger={isDanger} onSubmit={confirm} buttons={<Button onClick={close}>Go back</Button>}>
+            {children}
+          </Form>
+        </Dialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,194 @@
+import { type ComponentChildren, Fragment } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { Store, useStore } from "../store";
+import { Button, Problem, Prose } from "./forms";
+import { Icon, type IconName } from "./Icon";
+import type { Loaded } from "./load";
+import { useNow } from "./now";
+import { count, span, words } from "./text";
+
+type Children = { children?: ComponentChildren };
+export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
+
+export function PageHead({ title, children }: { title: string } & Children) {
+  return (
+    <header class="page-head">
+      <h1>{title}</h1>
+      <div class="row">{children}</div>
+    </header>
+  );
+}
+
+export function Card({ title, tools, children }: { title: string; tools?: ComponentChildren } & Children) {
+  return (
+    <section class="card stack" aria-label={title}>
+      <header class="row spread">
+        <h2>{title}</h2>
+        {tools}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Section({ title, children }: { title: string } & Children) {
+  return (
+    <section class="stack tight" aria-label={title}>
+      <h3>{title}</h3>
+      {children}
+    </section>
+  );
+}
+
+/** The pane beside a list. It takes the list's place on a narrow screen, and Escape closes it. */
+export function Pane({
+  title,
+  back,
+  badge,
+  children,
+}: { title: string; back: string; badge?: ComponentChildren } & Children) {
+  const pane = useRef<HTMLElement>(null);
+  useLayoutEffect(() => {
+    // The row that has opened it may now be hidden.
+    if (!document.activeElement?.checkVisibility({ visibilityProperty: true })) pane.current?.focus();
+  }, []);
+  return (
+    <section ref={pane} tabIndex={-1} class="pane card stack" aria-label={title}>
+      <header class="row">
+        <h2>{title}</h2>
+        {badge}
+        <a class="button quiet close" href={back} aria-label="Close">
+          <Icon name="close" />
+        </a>
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ icon, title, text }: { icon?: IconName; title: string; text?: string }) {
+  return (
+    <div class="empty">
+      {icon && <Icon name={icon} />}
+      <strong>{title}</strong>
+      {text && (
+        <p>
+          <Prose text={text} />
+        </p>
+      )}
+    </div>
+  );
+}
+
+/** What has been loaded, or that it is on its way, or why it is not. */
+export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(value: T): ComponentChildren }) {
+  return (
+    <>
+      <Problem text={loaded.problem}>
+        <Button onClick={loaded.reload}>Try again</Button>
+      </Problem>
+      {loaded.value !== undefined
+        ? children(loaded.value)
+        : !loaded.problem && (
+            <p class="loading" role="status">
+              Loading…
+            </p>
+          )}
+    </>
+  );
+}
+
+export function Badge({ tone = "plain", children }: { tone?: Tone } & Children) {
+  return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+const TONES: Record<string, Tone> = {
+  succeeded: "good",
+  running: "busy",
+  failed: "bad",
+  timed_out: "bad",
+  refused: "warn",
+  pending: "warn",
+  interrupted: "warn",
+};
+
+export function StatusBadge({ status }: { status: string }) {
+  return <Badge tone={TONES[status]}>{words(status)}</Badge>;
+}
+
+/** Names and their values, less those that have none. */
+export function Facts({ facts }: { facts: [string, ComponentChildren][] }) {
+  const given = facts.filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
+  return (
+    <dl class="facts">
+      {given.map(([name, value]) => (
+        <Fragment key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </Fragment>
+      ))}
+    </dl>
+  );
+}
+
+export const chips = (texts: (string | number)[]) =>
+  texts.map((text) => (
+    <code key={text} class="chip">
+      {text}
+    </code>
+  ));
+
+export function Relative({ time }: { time: string }) {
+  const passed = useNow(10_000) - Date.parse(time);
+  const text = Math.abs(passed) < 60_000 ? "just now" : passed > 0 ? `${span(passed)} ago` : `in ${span(-passed)}`;
+  return (
+    <time dateTime={time} title={new Date(time).toLocaleString()}>
+      {passed < -5000 && passed > -60_000 ? "within a minute" : text}
+    </time>
+  );
+}
+
+const SHOWN_AT_ONCE = 100_000;
+
+/** What a command was given or has printed. With `follows` it stays at its end, unless the reader has left that. */
+export function Output({ text, follows }: { text: string; follows?: boolean }) {
+  const [shown, setShown] = useState(SHOWN_AT_ONCE);
+  const box = useRef<HTMLPreElement>(null);
+  const isAtEnd = useRef(true);
+  useLayoutEffect(() => {
+    if (follows && isAtEnd.current) box.current?.scrollTo(0, box.current.scrollHeight);
+  });
+  const onScroll = ({ currentTarget: box }: { currentTarget: HTMLElement }) => {
+    isAtEnd.current = box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+  };
+  const hidden = follows ? 0 : text.length - shown;
+  return (
+    <>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, also by keyboard */}
+      <pre ref={box} class="output" tabIndex={0} onScroll={onScroll}>
+        {(follows ? text : text.slice(0, shown)).replaceAll("\r\n", "\n")}
+      </pre>
+      {hidden > 0 && <Button onClick={() => setShown(shown * 3)}>Show more of {count(hidden, "character")}</Button>}
+    </>
+  );
+}
+
+const TOAST_MS = 5000;
+const toast = new Store("");
+let toastTimer: ReturnType<typeof setTimeout>;
+
+/** Says that something has been done. */
+export function announce(text: string) {
+  toast.set(text);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => toast.set(""), TOAST_MS);
+}
+
+export function Toast() {
+  const text = useStore(toast);
+  return (
+    <div class="toast" role="status">
+      {text && <p>{text}</p>}
+    </div>
+  );
+}

@@ -1,0 +1,30 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { accessibilityFaults, closeBrowser, DESKTOP, NARROW, newPage, see, signIn } from "./browser";
+import { scene, tour } from "./scene";
+
+after(closeBrowser);
+
+test("axe finds no fault on any page, wide and light or narrow and dark, and none scrolls sideways", async (t) => {
+  const { owner } = await scene(t);
+  const [page, faults] = [await newPage(t, owner.url), [] as string[]];
+  const look = async (name: string) => {
+    for (const [size, colorScheme] of [
+      [NARROW, "dark"],
+      [DESKTOP, "light"],
+    ] as const) {
+      await page.setViewportSize(size);
+      await page.emulateMedia({ colorScheme });
+      const found = await accessibilityFaults(page);
+      if ((await page.evaluate(() => document.documentElement.scrollWidth)) > size.width) found.push("it is too wide");
+      faults.push(...found.map((fault) => `${name}, ${colorScheme}: ${fault}`));
+    }
+  };
+  await page.goto(owner.url);
+  await see(page, "anima console");
+  await look("sign-in");
+  await signIn(page, owner);
+  await tour(page, look);
+  await owner.anima(["job", "cancel", "2"]);
+  assert.deepEqual(faults, []);
+});

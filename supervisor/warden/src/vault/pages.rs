@@ -1,0 +1,128 @@
+//! Unlocked clients that come over HTTP, such as the console. Having no connection of their own, they count for
+//! as long as they keep asking.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use habitat_protocol::api::{AnswerOpenings, Code, Fault, Lease, List, OfferPage, Opening};
+use tokio::time::{Instant, timeout};
+
+use super::holder::Holder;
+use crate::audit::Entry;
+use crate::connections::Caller;
+use crate::principal::Principal;
+use crate::tokens::random_name;
+use crate::warden::Warden;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// From an answer to the page's next request.
+const RETURN: Duration = Duration::from_secs(3);
+const MOST_PAGES: usize = 16;
+
+/// The newest is last.
+#[derive(Default)]
+pub struct Pages(RefCell<Vec<Rc<Page>>>);
+
+struct Page {
+    lease: String,
+    principal: String,
+    holder: Rc<Holder>,
+    lapses: Cell<Instant>,
+    /// It stays in the list to be told so.
+    is_dismissed: Cell<bool>,
+}
+
+impl Page {
+    fn is_there(&self) -> bool {
+        !self.is_dismissed.get() && Instant::now() < self.lapses.get()
+    }
+
+    fn dismiss(&self) {
+        self.is_dismissed.set(true);
+        self.holder.give_up();
+    }
+}
+
+impl Pages {
+    pub(super) fn newest(&self) -> Option<Rc<Holder>> {
+        self.0.borrow().iter().rfind(|page| page.is_there()).map(|page| page.holder.clone())
+    }
+
+    pub fn dismiss(&self) {
+        self.0.borrow().iter().for_each(|page| page.dismiss());
+    }
+
+    fn add(&self, page: Page) {
+        let mut pages = self.0.borrow_mut();
+        if pages.len() == MOST_PAGES {
+            let spare = pages.iter().position(|page| !page.is_there()).unwrap_or(0);
+            pages.remove(spare).dismiss();
+        }
+        pages.push(Rc::new(page));
+    }
+
+    fn find(&self, who: &Principal, lease: &str) -> Result<Rc<Page>, Fault> {
+        match self.0.borrow().iter().find(|page| page.lease == lease && page.principal == who.name) {
+            None => Err(Code::NotFound.because("this lease is unknown, as after a restart; offer again")),
+            Some(page) if page.is_dismissed.get() => {
+                Err(Code::Conflict.because("the User library has been locked; forget its key"))
+            }
+            Some(page) => Ok(page.clone()),
+        }
+    }
+}
+
+impl Warden {
+    pub async fn offer_page(&self, who: &Principal, offer: OfferPage) -> Result<Lease, Fault> {
+        let _keys = self.lock_vault().await?;
+        self.check_master(Some(&offer.salt)).await?;
+        self.audit.append(vec![Entry::new("vault.unlocked", who.origin())], |_, _| {}).await?;
+        let lease = random_name::<24>();
+        self.vault.holding.pages.add(Page {
+            lease: lease.clone(),
+            principal: who.name.clone(),
+            holder: Rc::default(),
+            lapses: Cell::new(Instant::now() + RETURN),
+            is_dismissed: Cell::new(false),
+        });
+        Ok(Lease { lease })
+    }
+
+    /// What comes during a wait is given to the next request, whose token is judged anew.
+    pub async fn answer_openings(
+        &self,
+        who: &Principal,
+        AnswerOpenings { lease, answers }: AnswerOpenings,
+        mut caller: Caller,
+    ) -> Result<List<Opening>, Fault> {
+        let page = self.vault.holding.pages.find(who, &lease)?;
+        for answer in answers {
+            let problem =
+                || format!("{:.300}", answer.problem.as_deref().unwrap_or("the item does not open"));
+            page.holder.answer(answer.ticket, answer.sealed.clone().ok_or_else(problem));
+        }
+        let items = page.holder.take_unsent();
+        if items.is_empty() {
+            page.lapses.set(Instant::now() + LONGEST_WAIT + RETURN);
+            if caller.unless_gone(timeout(LONGEST_WAIT, page.holder.has_news.notified())).await.is_none() {
+                self.vault.holding.pages.0.borrow_mut().retain(|other| !Rc::ptr_eq(other, &page));
+                page.holder.give_up();
+                self.audit.append(vec![Entry::new("vault.locked", who.origin())], |_, _| {}).await?;
+                return Ok(List { items });
+            }
+        }
+        page.lapses.set(Instant::now() + RETURN);
+        Ok(List { items })
+    }
+
+    pub async fn lock_pages(&self, owner: &Principal) -> Result<bool, Fault> {
+        let pages = &self.vault.holding.pages;
+        let was_unlocked = pages.newest().is_some();
+        pages.dismiss();
+        if was_unlocked {
+            self.audit.append(vec![Entry::new("vault.locked", owner.origin())], |_, _| {}).await?;
+        }
+        Ok(was_unlocked)
+    }
+}
