@@ -37,6 +37,8 @@ http:
 # PostgreSQL in place of SQLite. See docs/storage.md.
 #database:
   #url: postgres://habitat:env("HABITAT_DB_PASSWORD")@localhost/habitat
+  # How long a silent service keeps its jobs. See docs/several-services.md.
+  #lease_seconds: 30
 
 #network:
   # More roots to trust, for the hosts that commands reach and for the ACME server.

@@ -67,6 +67,8 @@ pub struct Database {
     /// In PEM, the authorities that may vouch for the server. Absent for a connection without TLS.
     pub roots: Option<String>,
     pub requires_channel_binding: bool,
+    /// How long other services leave this one its jobs without a sign of life.
+    pub lease: std::time::Duration,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

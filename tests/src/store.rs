@@ -57,6 +57,27 @@ impl Owner {
         owner
     }
 
+    /// Starts both this owner's service and another on its database, in a home of its own but the same workspace.
+    /// `setting` is one more line under `database`.
+    pub fn further_service(&self, setting: &str) -> Self {
+        self.serve();
+        let mut other = Self::on(StoreKind::Sqlite);
+        other.workspace.clone_from(&self.workspace);
+        other.set_env("DATABASE_PASSWORD", Cluster::PASSWORD);
+        other.write(
+            other.habitat.join("config.yaml"),
+            format!("{}  {setting}\n", self.read(self.habitat.join("config.yaml"))),
+        );
+        other
+            .shell(&format!(
+                "install -d -m 700 ~/.anima/vault; cp -p {}/vault/agent-machine.key ~/.anima/vault",
+                self.habitat.display()
+            ))
+            .ok();
+        other.serve();
+        other
+    }
+
     pub(crate) fn keeping_in(mut self, store: StoreKind) -> Self {
         if store == StoreKind::Postgres {
             self.database = Some(Database::shared());

@@ -65,6 +65,8 @@ impl AuditSummary {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AuditRecord {
     pub id: i64,
+    /// Which of the services that share the store has made it.
+    pub service: i64,
     pub at: Time,
     /// `call`, or a change such as `token.created` or `item.revealed`.
     pub kind: String,

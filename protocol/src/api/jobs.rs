@@ -69,6 +69,11 @@ pub struct Job {
     pub message: u32,
     /// The worker's own id of its conversation.
     pub conversation: Option<String>,
+    /// Which of the services that share the store it was submitted to.
+    #[serde(default)]
+    pub service: i64,
+    /// Who has asked another service to end it, until that one has.
+    pub cancel_asked_by: Option<String>,
 }
 
 /// One run of a job.
@@ -87,6 +92,9 @@ pub struct Attempt {
     /// The follow-up message that it was about. 0 is what was submitted.
     #[serde(default)]
     pub message: u32,
+    /// The service that has run it.
+    #[serde(default)]
+    pub service: i64,
     /// What an interrupted attempt was later found to have come to.
     pub finding: Option<Finding>,
 }

@@ -182,6 +182,8 @@ pub struct GetStatus {}
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub version: String,
+    /// Its number among the services that share its store.
+    pub service: i64,
     /// The supervisor's process id.
     pub pid: u32,
     /// Absent for a service that a command started on demand.

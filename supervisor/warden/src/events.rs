@@ -27,6 +27,10 @@ impl Warden {
         mut caller: Caller,
     ) -> Result<Events, Fault> {
         let mut newest = self.audit.watch();
+        if after.is_none_or(|after| after > *newest.borrow()) {
+            self.audit.newest().await?;
+            newest.mark_unchanged();
+        }
         let after = after.unwrap_or(i64::MAX).clamp(0, *newest.borrow());
         if waits && after == *newest.borrow() {
             let life = who

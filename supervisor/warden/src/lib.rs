@@ -16,6 +16,7 @@ mod explain;
 mod grants;
 mod injections;
 mod jobs;
+mod peers;
 mod pool;
 mod principal;
 mod profile_files;
@@ -105,9 +106,11 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
         };
         listen(runners, Role::Runner)?;
         warden.sweep_after_crash().await?;
-        warden.load_requests().await?;
         warden.recover_jobs().await?;
         spawn_local(warden.clone().work_off_jobs());
+        spawn_local(warden.clone().keep_lease());
+        spawn_local(warden.clone().watch_leases());
+        spawn_local(warden.clone().follow_peers(warden.audit.opened_after));
         if let (Some(span), warden) = (warden.boot.keep_payloads, warden.clone()) {
             spawn_local(async move { warden.audit.keep_for(span).await });
         }

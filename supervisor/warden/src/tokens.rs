@@ -226,6 +226,18 @@ impl Warden {
         self.token(id).await
     }
 
+    /// Stops what a token has running here, if another service has revoked it.
+    pub async fn follow_revocation(self: &Rc<Self>, id: i64) -> Result<(), Fault> {
+        match self.principal_of_token(id).await {
+            Err(fault) if crate::store::is_passing(&fault) => return Err(fault),
+            Err(_) => {
+                self.close_conversations(|conversation| conversation.principal == principal_name(id)).await
+            }
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
     async fn token(&self, id: i64) -> Result<TokenInfo, Fault> {
         let row = self.store.one(&format!("{TOKENS} WHERE id = $1"), values![id]).await?;
         let missing =

@@ -88,6 +88,7 @@ impl Warden {
     pub fn status(&self) -> Status {
         Status {
             version: habitat_protocol::VERSION.to_owned(),
+            service: self.audit.service,
             pid: self.boot.supervisor_pid,
             url: self.boot.doors.url(Door::Plain),
             tls_url: self.boot.doors.url(Door::Tls),
@@ -115,5 +116,6 @@ impl Warden {
             stop(true);
             let _swept_at_the_next_start = timeout(STOPPING, self.activity.at_rest()).await;
         }
+        self.give_up_lease().await;
     }
 }

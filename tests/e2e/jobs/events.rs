@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use super::{ends, submit};
 
-struct Stream {
+pub struct Stream {
     lines: BufReader<TcpStream>,
     head: String,
 }
 
 impl Stream {
     /// HTTP/1.0, so that the body is not in chunks.
-    fn open(http: &Http, last_event_id: Option<i64>) -> Self {
+    pub fn open(http: &Http, last_event_id: Option<i64>) -> Self {
         let address = http.url.strip_prefix("http://").unwrap();
         let mut socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(HANG)).unwrap();

@@ -2,7 +2,7 @@
 
 mod callers;
 mod control;
-mod events;
+pub mod events;
 mod recovery;
 mod running;
 
@@ -10,7 +10,7 @@ use habitat_tests::{Http, Owner, wait_for};
 use serde_json::{Value, json};
 
 /// Runs until the workspace has the file `go`.
-const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.02; done";
+pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 
 #[track_caller]
 pub fn submit(http: &Http, script: &str) -> i64 {
@@ -41,6 +41,6 @@ fn control(http: &Http, action: &str, id: i64) -> Value {
     http.post(&format!("jobs/{action}"), json!({ "id": id })).ok()
 }
 
-fn statuses(job: &Value) -> Vec<&str> {
+pub fn statuses(job: &Value) -> Vec<&str> {
     job["attempts"].as_array().unwrap().iter().map(|attempt| attempt["status"].as_str().unwrap()).collect()
 }

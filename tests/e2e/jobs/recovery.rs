@@ -1,11 +1,11 @@
 //! Jobs across crashes and restarts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use habitat_tests::{Owner, assert_has, on_both_stores, wait_for, wait_until};
+use habitat_tests::{Owner, StoreKind, assert_has, on_both_stores, wait_for, wait_until};
 use nix::sys::signal::{SIGKILL, kill};
 use nix::unistd::Pid;
 use rand::rngs::StdRng;
@@ -16,7 +16,6 @@ use super::{UNTIL_GO, ends, show, statuses, submit, until};
 
 on_both_stores!(
     work_that_a_crash_cut_off_waits_for_a_retry_or_a_finding,
-    no_kill_loses_or_repeats_one_of_100_jobs,
     a_restore_starts_no_job_that_may_have_run_since
 );
 
@@ -67,20 +66,31 @@ fn a_restore_starts_no_job_that_may_have_run_since(owner: Owner) {
     ends(&owner, id, "succeeded");
 }
 
-fn no_kill_loses_or_repeats_one_of_100_jobs(owner: Owner) {
-    kill_while_jobs_run(&owner, 100);
+#[test]
+fn no_kill_loses_or_repeats_one_of_100_jobs() {
+    kill_while_jobs_run(&[&Owner::new()], 100);
+}
+
+#[test]
+fn no_kill_loses_or_repeats_one_of_100_jobs_of_two_services() {
+    kill_two_services(100);
 }
 
 #[test]
 #[ignore = "takes minutes; run with tests/run --long"]
 fn no_kill_loses_or_repeats_one_of_1200_jobs() {
-    [habitat_tests::StoreKind::Sqlite, habitat_tests::StoreKind::Postgres]
-        .into_iter()
-        .for_each(|store| kill_while_jobs_run(&Owner::on(store), 1200));
+    kill_while_jobs_run(&[&Owner::on(StoreKind::Sqlite)], 1200);
+    kill_two_services(1200);
 }
 
-/// A client that is unsure repeats its request with the same key, as a real one would.
-fn kill_while_jobs_run(owner: &Owner, count: usize) {
+fn kill_two_services(count: usize) {
+    let first = Owner::on(StoreKind::Postgres);
+    kill_while_jobs_run(&[&first, &first.further_service("lease_seconds: 3")], count);
+}
+
+/// A client that is unsure repeats its request with the same key, at any service, as a real one would.
+fn kill_while_jobs_run(services: &[&Owner], count: usize) {
+    let (owner, mut turns) = (services[0], services.iter().cycle());
     const ROLES: [&str; 6] = ["supervisor", "warden", "vault-keeper", "gateway", "runner", "jail"];
     let (mut random, is_done) = (StdRng::seed_from_u64(count as u64), AtomicBool::new(false));
     let (mut ids, mut kills) = (BTreeMap::new(), 0);
@@ -89,7 +99,7 @@ fn kill_while_jobs_run(owner: &Owner, count: usize) {
             for number in 0..count {
                 let (key, script) = (format!("key-{number}"), format!("echo {number} >> ran; sleep 0.1"));
                 let submitted = || {
-                    Some(owner.anima(&["job", "submit", "--key", &key, "--", "sh", "-c", &script]))
+                    Some(turns.next()?.anima(&["job", "submit", "--key", &key, "--", "sh", "-c", &script]))
                         .filter(|ran| ran.status == 0)
                 };
                 ids.insert(wait_for("a submission", submitted).ok(), number);
@@ -98,7 +108,8 @@ fn kill_while_jobs_run(owner: &Owner, count: usize) {
         });
         while !is_done.load(Ordering::Relaxed) && !client.is_finished() {
             thread::sleep(Duration::from_millis(random.random_range(200..900)));
-            let (role, listed) = (ROLES[kills % ROLES.len()], owner.anima(&["ps", "--json"]));
+            let service = services[random.random_range(0..services.len())];
+            let (role, listed) = (ROLES[kills % ROLES.len()], service.anima(&["ps", "--json"]));
             let listed: Vec<serde_json::Value> = serde_json::from_str(&listed.stdout).unwrap_or_default();
             let victim =
                 listed.iter().filter(|one| one["role"] == role).max_by_key(|one| one["call"].as_i64());
@@ -108,11 +119,14 @@ fn kill_while_jobs_run(owner: &Owner, count: usize) {
         }
     });
     let jobs = wait_for("every job's end", || {
+        services.iter().for_each(|service| drop(service.anima(&["job", "show", "1"])));
         let jobs: Vec<serde_json::Value> =
             serde_json::from_str(&owner.anima(&["job", "list", "--json"]).stdout).ok()?;
         jobs.iter().all(|job| job["status"] != "queued" && job["status"] != "running").then_some(jobs)
     });
     assert_eq!((jobs.len(), ids.len()), (count, count));
+    let runners = BTreeSet::from_iter(jobs.iter().map(|job| job["attempts"][0]["service"].as_i64()));
+    assert_eq!(runners.len(), services.len());
     let (ran, mut ends) = (owner.read("ran"), BTreeMap::<_, usize>::new());
     for job in &jobs {
         let number = ids[&job["id"].to_string()].to_string();
@@ -125,5 +139,5 @@ fn kill_while_jobs_run(owner: &Owner, count: usize) {
     }
     println!("{kills} kills: {ends:?}");
     assert_eq!(Vec::from_iter(ends.into_keys()), ["interrupted", "succeeded"]);
-    owner.anima(&["audit", "verify"]).ok();
+    services.iter().for_each(|service| drop(service.anima(&["audit", "verify"]).ok()));
 }

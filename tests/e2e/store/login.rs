@@ -80,20 +80,6 @@ fn a_wrong_password_is_named_and_no_password_is_shown() {
 }
 
 #[test]
-fn a_second_service_on_the_same_database_is_refused_until_the_first_stops() {
-    let (first, second) = (Owner::on(StoreKind::Postgres), Owner::on(StoreKind::Sqlite));
-    first.add_secret("kept", "value-5d02c7");
-    second.write(second.habitat.join("config.yaml"), first.read(first.habitat.join("config.yaml")));
-    assert_has(refusal(&second), "another Habitat service is using it");
-    first.jailed("true").ok();
-    first.stop();
-    assert_has(refusal(&second), "the machine key");
-    second.shell(&format!("cp -p {}/vault/* ~/.anima/vault", first.habitat.display())).ok();
-    assert_eq!(second.anima(&["vault", "get", "kept"]).ok(), "value-5d02c7");
-    second.anima(&["audit", "verify"]).ok();
-}
-
-#[test]
 fn a_change_of_store_is_refused_once_there_is_data_and_harms_nothing() {
     let owner = Owner::on(StoreKind::Postgres);
     let config = owner.habitat.join("config.yaml");

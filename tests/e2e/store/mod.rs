@@ -8,6 +8,7 @@ mod outages;
 mod relay;
 mod restores;
 mod sameness;
+mod sharing;
 
 use habitat_tests::Owner;
 use serde_json::Value;

@@ -48,6 +48,7 @@ fn verify_names_an_entry_in_which_any_column_was_edited(owner: Owner) {
         "payload = NULL",
         "payload = (SELECT payload FROM saved WHERE id = 1)",
         "payload = substr(payload, 2)",
+        "service = 1",
     ];
     for edit in edits {
         owner.sql(&format!("{RESTORE} UPDATE audit SET {edit} WHERE id = 4"));
@@ -92,8 +93,8 @@ fn verify_notices_an_emptied_audit_and_a_replaced_store(owner: Owner) {
 
 fn forge(id: i64) -> String {
     format!(
-        "INSERT INTO audit SELECT {id}, at, kind, parent, principal, workspace, conversation, facts, mac, payload \
-         FROM audit WHERE id = 1"
+        "INSERT INTO audit SELECT {id}, at, kind, parent, principal, workspace, conversation, facts, mac, payload, \
+         service FROM audit WHERE id = 1"
     )
 }
 

@@ -61,7 +61,7 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
     let [http, jail, database, network, vault, audit] =
         file.fields(["http", "jail", "database", "network", "vault", "audit"], &[])?;
     let [keep_days] = section(audit, ["keep_days"])?;
-    let [url] = section(database, ["url"])?;
+    let [url, lease_seconds] = section(database, ["url", "lease_seconds"])?;
     let [host, port, proxy_port, allow_unencrypted, allowed_hosts, cors_origins, tls] = section(
         http,
         ["host", "port", "proxy_port", "allow_unencrypted", "allowed_hosts", "cors_origins", "tls"],
@@ -94,9 +94,12 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
         let days = text.parse().ok().filter(|days: &f64| *days > 0.0)?;
         Duration::try_from_secs_f64(days * 86_400.0).ok()
     })?;
+    let lease = values.optional(lease_seconds, "a whole number of seconds from 1 to 3600", |text| {
+        text.parse().ok().filter(|seconds| (1..=3600).contains(seconds)).map(Duration::from_secs)
+    })?;
     Ok(Config {
         keep_payloads,
-        database,
+        database: database.map(|database| Database { lease: lease.unwrap_or(database.lease), ..database }),
         warnings: warnings.unwrap_or_default(),
         unlock: unlock.unwrap_or(DEFAULT_UNLOCK),
         host: host.unwrap_or(Ipv4Addr::LOCALHOST.into()),

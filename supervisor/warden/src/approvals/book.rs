@@ -7,7 +7,7 @@ use tokio::sync::MutexGuard;
 
 use super::ticket::{Asker, Question, State, Ticket};
 use crate::audit::{Entry, Origin};
-use crate::store::{Batch, values};
+use crate::store::{Batch, again_if_raced, values};
 use crate::warden::Warden;
 
 /// More would bury the owner, who might then allow them unread.
@@ -18,8 +18,11 @@ const FORGET: &str = "DELETE FROM requests WHERE id = $1";
 pub type Book = BTreeMap<i64, Ticket>;
 
 impl Warden {
-    pub async fn load_requests(&self) -> Result<(), Fault> {
-        let mut book = self.approvals.book.lock().await;
+    /// At first, after a failed write, and when another service has written.
+    async fn read_if_changed(&self, book: &mut Book) -> Result<(), Fault> {
+        let Some(stamp) = self.approvals.stamp.changed(&self.store).await? else { return Ok(()) };
+        book.clear();
+        self.approvals.stamp.seen.set(None);
         for mut row in self.store.query("SELECT id, sealed FROM requests", values![]).await? {
             let id = row.take()?;
             match row.take::<Vec<u8>>().and_then(|sealed| self.audit.key.open_json(&place(id), &sealed)) {
@@ -30,34 +33,40 @@ impl Warden {
                 }
             }
         }
+        self.approvals.stamp.seen.set(Some(stamp));
         Ok(())
     }
 
     /// Locked, and without what has lapsed.
     pub(super) async fn book(&self) -> Result<MutexGuard<'_, Book>, Fault> {
         let mut book = self.approvals.book.lock().await;
-        self.drop_the_lapsed(&mut book).await?;
+        self.bring_book_up_to_date(&mut book).await?;
         Ok(book)
     }
 
-    pub(super) async fn drop_the_lapsed(&self, book: &mut Book) -> Result<(), Fault> {
+    pub(super) async fn bring_book_up_to_date(&self, book: &mut Book) -> Result<(), Fault> {
         let now = Time::now();
-        self.strike_all(book, "approval.lapsed", |ticket| ticket.lapses_at <= now).await
+        again_if_raced(async || {
+            self.read_if_changed(book).await?;
+            self.strike_all(book, "approval.lapsed", |ticket| ticket.lapses_at <= now).await
+        })
+        .await
     }
 
     /// For a token that is revoked.
     pub async fn drop_requests_of(&self, principal: &str) -> Result<(), Fault> {
         let is_its = |ticket: &Ticket| ticket.question.asker.principal == principal;
-        self.strike_all(&mut *self.book().await?, "approval.withdrawn", is_its).await
+        again_if_raced(async || self.strike_all(&mut *self.book().await?, "approval.withdrawn", is_its).await)
+            .await
     }
 
-    /// Call it after a grant is added.
+    /// Call it after a grant or an answer is added.
     pub async fn settle_requests(&self) -> Result<(), Fault> {
-        self.settle(&mut *self.book().await?).await
+        again_if_raced(async || self.settle(&mut *self.book().await?).await).await
     }
 
     /// Drops the pending requests that a wider answer has answered too.
-    pub(super) async fn settle(&self, book: &mut Book) -> Result<(), Fault> {
+    async fn settle(&self, book: &mut Book) -> Result<(), Fault> {
         let mut settled = Vec::new();
         for ticket in book.values().filter(|ticket| ticket.state == State::Pending) {
             settled.extend(self.standing_answers(book, &ticket.question).await?.map(|_| ticket.id));
@@ -91,6 +100,7 @@ impl Warden {
     }
 
     pub(super) fn write(&self, ticket: &Ticket, batch: &mut Batch) {
+        self.approvals.stamp.guard(batch);
         batch.add(
             "INSERT INTO requests (id, sealed) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET sealed = $2",
             values![ticket.id, self.audit.key.seal_json(&place(ticket.id), ticket)],
@@ -105,6 +115,7 @@ impl Warden {
         also: impl FnOnce(&mut Batch),
     ) -> Result<(), Fault> {
         let change = |batch: &mut Batch| {
+            self.approvals.stamp.guard(batch);
             batch.add(FORGET, values![id]);
             also(batch);
         };

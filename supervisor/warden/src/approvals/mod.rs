@@ -23,18 +23,30 @@ pub use self::waiting::{Heard, WAIT, how_to_go_on};
 use crate::connections::Caller;
 use crate::grants;
 use crate::principal::Principal;
-use crate::store::page_size;
+use crate::store::{Stamp, page_size};
 use crate::warden::Warden;
 
 const LONGEST_SPAN: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[derive(Default)]
 pub struct Approvals {
     book: Mutex<Book>,
+    stamp: Stamp,
     /// Counts changes, for those who wait and those who watch.
     changes: watch::Sender<u64>,
     waiters: Waiters,
     is_closed: Cell<bool>,
+}
+
+impl Default for Approvals {
+    fn default() -> Self {
+        Self {
+            book: Mutex::default(),
+            stamp: Stamp::new("requests"),
+            changes: watch::Sender::default(),
+            waiters: Waiters::default(),
+            is_closed: Cell::default(),
+        }
+    }
 }
 
 impl Approvals {
@@ -99,7 +111,8 @@ impl Warden {
                     granted.iter().for_each(|one| grants::insert(&self.audit.key, workspace, one, batch))
                 };
                 self.strike(&mut book, id, entry, grant).await?;
-                return self.settle(&mut book).await.map(|()| DONE);
+                drop(book);
+                return self.settle_requests().await.map(|()| DONE);
             }
             (State::Pending, Decision::Allow) => match span {
                 Some(span) => (State::Allowed(Allowance::Timed), span),
@@ -115,7 +128,8 @@ impl Warden {
         let ticket = Ticket { state, lapses_at: Time::now().after(life), ..ticket };
         let entry = ticket.entry(kind, owner.origin());
         self.enter(&mut book, ticket, entry).await?;
-        self.settle(&mut book).await.map(|()| DONE)
+        drop(book);
+        self.settle_requests().await.map(|()| DONE)
     }
 }
 

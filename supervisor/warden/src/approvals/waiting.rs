@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::book::{Book, check_room, is_same_caller};
 use super::ticket::{Question, REQUEST_LIFE, State, Subject, Ticket};
 use crate::audit::Entry;
+use crate::store::again_if_raced;
 use crate::warden::Warden;
 
 /// It leaves an MCP call, which returns by 45 s, the time to start its command.
@@ -97,9 +98,13 @@ impl Warden {
                 () = &mut gone => return Err(given_up()),
                 book = approvals.book.lock() => book,
             };
-            self.drop_the_lapsed(&mut book).await?;
-            let heard = self.look_up(&mut book, &question).await?;
+            // First, since another service's answer does not wait for the lock.
             let mut changes = approvals.changes.subscribe();
+            let heard = again_if_raced(async || {
+                self.bring_book_up_to_date(&mut book).await?;
+                self.look_up(&mut book, &question).await
+            })
+            .await?;
             drop(book);
             let Heard::Pending(id) = heard else { return Ok(heard) };
             noted(id);

@@ -1,4 +1,4 @@
-//! The end of the chain, and how it grows when commits can fail with their outcome unknown.
+//! The end of this service's chain, and how it grows when commits can fail with their outcome unknown.
 
 use std::collections::VecDeque;
 
@@ -24,9 +24,10 @@ pub struct Addition {
 }
 
 pub struct Chain {
+    service: i64,
     /// The last entry that is known to be committed.
     pub head: Head,
-    /// Tells of the head's id.
+    /// Tells of the newest id, which may be another service's.
     newest: watch::Sender<i64>,
     /// A commit has failed or was given up, and may have gone through all the same.
     is_in_doubt: bool,
@@ -35,8 +36,8 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn new(head: Head, newest: watch::Sender<i64>) -> Self {
-        Self { head, newest, is_in_doubt: false, backlog: VecDeque::new() }
+    pub fn new(service: i64, head: Head, newest: watch::Sender<i64>) -> Self {
+        Self { service, head, newest, is_in_doubt: false, backlog: VecDeque::new() }
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -57,33 +58,73 @@ impl Chain {
     pub async fn catch_up(&mut self, store: &Store, key: &DataKey) -> Result<(), Fault> {
         loop {
             if self.is_in_doubt {
-                let last = last_stored(store).await?;
+                let last = last_stored(store, self.service).await?;
                 // Never back: after a cut the chain goes on from the true head, so the gap cannot be grown over.
                 if last.id > self.head.id {
                     self.head = last;
-                    self.newest.send_replace(last.id);
+                    raise(&self.newest, last.id);
                 }
                 self.backlog.pop_front_if(|addition| addition.attempted == Some(last));
                 self.is_in_doubt = false;
             }
             let Some(addition) = self.backlog.front_mut() else { return Ok(()) };
-            let (mut batch, next) = addition.link(self.head, key);
-            batch.extend(addition.rows.clone());
-            match self.commit(store, batch, next).await {
+            self.is_in_doubt = true;
+            let link = Link { service: self.service, head: self.head, newest: &self.newest, key };
+            match link.commit(store, addition, |_, rows| rows.clone()).await {
                 Err(fault) if is_passing(&fault) => return Err(fault),
                 Err(fault) => tracing::error!("a part of a call's record is lost: {fault}"),
-                Ok(()) => {}
+                Ok(head) => (self.head, self.is_in_doubt) = (head, false),
             }
             self.backlog.pop_front();
         }
     }
 
-    pub async fn commit(&mut self, store: &Store, batch: Batch, next: Head) -> Result<(), Fault> {
+    /// `rows` is given the last entry's id and the addition's rows, and gives what is committed with the entries.
+    pub async fn commit(
+        &mut self,
+        store: &Store,
+        key: &DataKey,
+        addition: &mut Addition,
+        rows: impl FnOnce(i64, &mut Batch) -> Batch,
+    ) -> Result<(), Fault> {
         self.is_in_doubt = true;
-        store.commit(batch).await?;
-        (self.head, self.is_in_doubt) = (next, false);
-        self.newest.send_replace(next.id);
+        let link = Link { service: self.service, head: self.head, newest: &self.newest, key };
+        (self.head, self.is_in_doubt) = (link.commit(store, addition, rows).await?, false);
         Ok(())
+    }
+}
+
+/// What the next entry follows.
+struct Link<'a> {
+    service: i64,
+    head: Head,
+    newest: &'a watch::Sender<i64>,
+    key: &'a DataKey,
+}
+
+impl Link<'_> {
+    /// Gives the head after it.
+    async fn commit(
+        mut self,
+        store: &Store,
+        addition: &mut Addition,
+        rows: impl FnOnce(i64, &mut Batch) -> Batch,
+    ) -> Result<Head, Fault> {
+        let build = |stored_newest: i64| {
+            let (mut batch, mut id) = (Batch::default(), stored_newest.max(*self.newest.borrow()));
+            for entry in &addition.entries {
+                id = id.saturating_add(1);
+                let stored = Stored::new(entry, id, self.service, self.head, addition.at, self.key);
+                self.head = stored.head();
+                stored.insert(&mut batch);
+            }
+            addition.attempted = (!addition.entries.is_empty()).then_some(self.head);
+            batch.extend(rows(id, &mut addition.rows));
+            batch
+        };
+        store.append(build).await?;
+        raise(self.newest, self.head.id);
+        Ok(self.head)
     }
 }
 
@@ -91,25 +132,20 @@ impl Addition {
     pub fn new(entries: Vec<Entry>) -> Self {
         Self { at: Time::now(), entries, rows: Batch::default(), attempted: None }
     }
-
-    /// The entries' rows as they follow `head`, and the head after them.
-    pub fn link(&mut self, mut head: Head, key: &DataKey) -> (Batch, Head) {
-        let mut batch = Batch::default();
-        for entry in &self.entries {
-            let stored = Stored::new(entry, head, self.at, key);
-            head = stored.head();
-            stored.insert(&mut batch);
-        }
-        self.attempted = (!self.entries.is_empty()).then_some(head);
-        (batch, head)
-    }
 }
 
-pub async fn last_stored(store: &Store) -> Result<Head, Fault> {
-    let Some(mut row) = store.one("SELECT id, mac FROM audit ORDER BY id DESC LIMIT 1", values![]).await?
-    else {
-        return Ok(Head::default());
-    };
+pub fn raise(newest: &watch::Sender<i64>, id: i64) {
+    newest.send_if_modified(|known| std::mem::replace(known, id.max(*known)) < id);
+}
+
+pub async fn newest_stored(store: &Store) -> Result<i64, Fault> {
+    store.one("SELECT COALESCE(max(id), 0) FROM audit", values![]).await?.map_or(Ok(0), |mut row| row.take())
+}
+
+pub async fn last_stored(store: &Store, service: i64) -> Result<Head, Fault> {
+    // Sorted by both, or PostgreSQL may walk back through all the other services' entries.
+    let statement = "SELECT id, mac FROM audit WHERE service >= $1 AND service <= $1 ORDER BY service DESC, id DESC LIMIT 1";
+    let Some(mut row) = store.one(statement, values![service]).await? else { return Ok(Head::default()) };
     let id = row.take()?;
     Ok(Head { id, mac: row.take::<Vec<u8>>().ok().and_then(|mac| mac.try_into().ok()).unwrap_or_default() })
 }

@@ -56,6 +56,7 @@ impl Entry {
 /// An entry as its row holds it.
 pub(super) struct Stored {
     pub id: i64,
+    pub service: i64,
     at: Time,
     pub kind: String,
     parent: Option<i64>,
@@ -66,12 +67,12 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn new(entry: &Entry, previous: Head, at: Time, key: &DataKey) -> Self {
-        let id = previous.id.saturating_add(1);
+    pub fn new(entry: &Entry, id: i64, service: i64, previous: Head, at: Time, key: &DataKey) -> Self {
         let Entry { kind, parent, origin, facts, payload } = entry;
         let payload = payload.as_ref().map(|plain| key.seal(&place(id), plain));
         let unsigned = Self {
             id,
+            service,
             at,
             kind: (*kind).to_owned(),
             parent: *parent,
@@ -94,16 +95,17 @@ impl Stored {
             facts: row.take()?,
             mac: row.take::<Vec<u8>>()?.try_into().map_err(|_| damaged())?,
             payload: row.take()?,
+            service: row.take()?,
         })
     }
 
     pub fn insert(self, batch: &mut Batch) {
-        let Self { id, at, kind, parent, origin, facts, mac, payload } = self;
+        let Self { id, service, at, kind, parent, origin, facts, mac, payload } = self;
         let Origin { principal, workspace, conversation } = origin;
         batch.add(
-            "INSERT INTO audit (id, at, kind, parent, principal, workspace, conversation, facts, mac, payload) \
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-            values![id, at, kind, parent, principal, workspace, conversation, facts, mac.to_vec(), payload],
+            "INSERT INTO audit (id, at, kind, parent, principal, workspace, conversation, facts, mac, payload, service) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            values![id, at, kind, parent, principal, workspace, conversation, facts, mac.to_vec(), payload, service],
         );
     }
 
@@ -127,8 +129,10 @@ impl Stored {
             has_payload,
         );
         let payload = self.payload.as_deref().unwrap_or_default();
+        let chain =
+            if self.service == 0 { "audit".to_owned() } else { format!("audit of service {}", self.service) };
         key.sign(&[
-            b"audit",
+            chain.as_bytes(),
             &previous.mac,
             json(&columns).as_bytes(),
             &payload[payload.len().saturating_sub(TAG_BYTES)..],

@@ -30,7 +30,7 @@ impl Audit {
 
     /// The id of the last entry from before `time`, as long as the clock has not been set back.
     pub async fn last_before(&self, time: Time) -> Result<i64, Fault> {
-        let (mut before, mut after) = (0, *self.watch().borrow() + 1);
+        let (mut before, mut after) = (0, self.newest().await?.saturating_add(1));
         while after - before > 1 {
             let middle = before + (after - before) / 2;
             let row = self
@@ -44,7 +44,7 @@ impl Audit {
     }
 
     async fn mark_new_entries(&self) -> Result<(), Fault> {
-        let (mut done, newest) = (self.store.counter("audit_marks").await?, *self.watch().borrow());
+        let (mut done, newest) = (self.store.counter("audit_marks").await?, self.newest().await?);
         while done < newest {
             let (end, mut batch) = (newest.min(done + ENTRIES_AT_ONCE), Batch::default());
             for row in self.store.query(ENTRIES, values![done, end]).await? {

@@ -1,10 +1,11 @@
-//! The audit: entries that are only appended, each sealed and chained to the one before.
+//! The audit: entries that are only appended, each sealed and chained to its service's one before.
 
 mod chain;
 mod entry;
 pub mod frames;
 mod glance;
 mod marks;
+mod membership;
 pub mod records;
 mod retention;
 mod summary;
@@ -23,7 +24,7 @@ use habitat_protocol::vault::Head;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::timeout;
 
-use self::chain::{Addition, Chain, last_stored};
+use self::chain::{Addition, Chain, last_stored, newest_stored, raise};
 pub use self::entry::{Entry, Origin};
 use crate::data_key::DataKey;
 use crate::store::{Batch, Store, is_passing};
@@ -36,11 +37,15 @@ const HEAD_LOST: &str = "audit.head_lost";
 
 pub struct Audit {
     pub key: DataKey,
+    /// This service's number among those that share the store.
+    pub service: i64,
+    /// The newest id when this warden started.
+    pub opened_after: i64,
     store: Rc<Store>,
     keeper: Client,
     chain: Mutex<Chain>,
     has_news: Notify,
-    newest: watch::Receiver<i64>,
+    newest: watch::Sender<i64>,
     pruning: Mutex<()>,
 }
 
@@ -48,19 +53,33 @@ impl Audit {
     /// Gets the data key from the vault-keeper, and finds where the chain goes on.
     pub async fn open(store: Rc<Store>, keeper: Client, home: &Home) -> anyhow::Result<Self> {
         let (key, anchored) = unlock::unlock(&store, &keeper, home).await?;
-        let last = last_stored(&store).await?;
+        let service = membership::number(&store, home, anchored).await?;
+        store.enrol(service).await?;
+        let last = last_stored(&store, service).await?;
         // After a cut the chain goes on from the true head, so the gap can never be grown over.
         let head = anchored.filter(|anchored| anchored.id >= last.id).unwrap_or(last);
-        let (tell, newest) = watch::channel(head.id);
+        let opened_after = newest_stored(&store).await?.max(head.id);
+        let newest = watch::Sender::new(opened_after);
         let audit = Self {
             key,
+            service,
+            opened_after,
             store,
             keeper,
+            chain: Mutex::new(Chain::new(service, head, newest.clone())),
             newest,
-            chain: Mutex::new(Chain::new(head, tell)),
             pruning: Mutex::default(),
             has_news: Notify::new(),
         };
+        if service != 0 && head.id == 0 {
+            audit
+                .record(
+                    Entry::new("service.joined", Origin::service())
+                        .facts(serde_json::json!({ "service": service })),
+                    |_| {},
+                )
+                .await?;
+        }
         if anchored.is_none() {
             tracing::error!("the audit's head was missing or changed; `anima audit verify` will say so");
             audit.append(vec![Entry::new(HEAD_LOST, Origin::service())], |_, _| {}).await?;
@@ -78,7 +97,7 @@ impl Audit {
     /// Commits `entries` together with what `also` adds, and gives the last one's id, as `also` does.
     ///
     /// What a running call did has happened already, so it waits in the backlog if the store is away. The call's end
-    /// then still fails, which warns its caller, and its output fails once the backlog is full.
+    /// then still fails, which warns its caller, and its output fails once the backlog is full. Its id means nothing.
     pub async fn append(
         &self,
         entries: Vec<Entry>,
@@ -89,20 +108,20 @@ impl Audit {
         let is_end = entries.last().is_some_and(|entry| entry.kind == "finished");
         let can_wait = is_end || !entries.is_empty() && entries.iter().all(is_output);
         let mut chain = self.chain.lock().await;
-        let mut addition = Addition::new(entries);
+        let (mut addition, mut also) = (Addition::new(entries), Some(also));
         let mut done = chain.catch_up(&self.store, &self.key).await;
-        let id = chain.head.id.saturating_add(addition.entries.len() as i64);
-        if done.is_ok() || can_wait {
-            also(id, &mut addition.rows);
-        }
         if done.is_ok() {
-            let (mut batch, next) = addition.link(chain.head, &self.key);
-            batch.extend(if can_wait { addition.rows.clone() } else { std::mem::take(&mut addition.rows) });
-            done = chain.commit(&self.store, batch, next).await;
+            let rows = |id, rows: &mut Batch| {
+                also.take().into_iter().for_each(|also| also(id, rows));
+                if can_wait { rows.clone() } else { std::mem::take(rows) }
+            };
+            done = chain.commit(&self.store, &self.key, &mut addition, rows).await;
         }
+        let id = chain.head.id;
         self.has_news.notify_one();
         match done {
             Err(fault) if can_wait && is_passing(&fault) => {
+                also.into_iter().for_each(|also| also(id, &mut addition.rows));
                 chain.put_off(addition);
                 if is_end || chain.is_full() {
                     return Err(Fault { message: format!("{fault}, and it is recorded then"), ..fault });
@@ -126,7 +145,10 @@ impl Audit {
 
     /// Commits a change with its entry, and returns only when both are on the disk.
     pub async fn record(&self, entry: Entry, change: impl FnOnce(&mut Batch)) -> Result<(), Fault> {
-        self.append(vec![entry], |_, batch| change(batch)).await?;
+        // A large change takes long to make, and other services would wait meanwhile.
+        let mut rows = Batch::default();
+        change(&mut rows);
+        self.append(vec![entry], |_, batch| *batch = rows).await?;
         self.store.sync().await
     }
 
@@ -143,9 +165,15 @@ impl Audit {
 
     /// The id of the newest entry, and news of later ones.
     pub fn watch(&self) -> watch::Receiver<i64> {
-        let mut newest = self.newest.clone();
-        newest.mark_unchanged();
-        newest
+        self.newest.subscribe()
+    }
+
+    /// Also if another service has made it just now.
+    pub async fn newest(&self) -> Result<i64, Fault> {
+        if self.store.is_shared() {
+            raise(&self.newest, newest_stored(&self.store).await?);
+        }
+        Ok(*self.newest.borrow())
     }
 
     /// Runs for as long as the disk and the vault-keeper work.

@@ -16,7 +16,7 @@ use crate::warden::Warden;
 
 /// A page of a record's output ends at the first entry past this.
 const DETAIL_BYTES: usize = 4 << 20;
-const COLUMNS: &str = "SELECT id, at, kind, principal, workspace, conversation, facts, \
+const COLUMNS: &str = "SELECT id, service, at, kind, principal, workspace, conversation, facts, \
     (SELECT CASE WHEN part.kind = 'finished' THEN part.facts END FROM audit part WHERE part.parent = audit.id \
      ORDER BY part.id DESC LIMIT 1)";
 
@@ -69,16 +69,13 @@ impl Warden {
             "{COLUMNS} FROM {from} WHERE parent IS NULL AND {id} > $1 AND {id} < $2{conditions} ORDER BY {id} {order} LIMIT $3"
         );
         let rows = self.store.query(&statement, values).await?;
-        Ok(List { items: rows.into_iter().map(|row| self.read_record(row)).collect::<Result<_, _>>()? })
+        Ok(List { items: self.read_records(rows).await? })
     }
 
     /// Another principal's record is as absent as one that never was.
     pub async fn record(&self, principal: &Principal, id: i64) -> Result<AuditRecord, Fault> {
-        let row = self
-            .store
-            .one(&format!("{COLUMNS} FROM audit WHERE parent IS NULL AND id = $1"), values![id])
-            .await?;
-        let record = row.map(|row| self.read_record(row)).transpose()?;
+        let statement = format!("{COLUMNS} FROM audit WHERE parent IS NULL AND id = $1");
+        let record = self.read_records(self.store.query(&statement, values![id]).await?).await?.pop();
         let record =
             record.filter(|record| principal.sees_everything() || record.principal == principal.name);
         record.ok_or_else(|| Code::NotFound.because(format!("there is no audit record {id}")))
@@ -181,15 +178,35 @@ impl Warden {
         }
     }
 
+    async fn read_records(&self, rows: Vec<Row>) -> Result<Vec<AuditRecord>, Fault> {
+        let mut records: Vec<_> =
+            rows.into_iter().map(|row| self.read_record(row)).collect::<Result<_, _>>()?;
+        let mut elsewhere = records
+            .iter_mut()
+            .filter(|record| {
+                record.service != self.audit.service && record.status.as_deref() == Some("running")
+            })
+            .peekable();
+        if elsewhere.peek().is_some() {
+            let peers = self.connected_peers().await?;
+            let cut_off =
+                elsewhere.filter(|record| peers.get(&record.service).is_none_or(|start| record.id <= *start));
+            cut_off.for_each(|record| record.status = Some("interrupted".to_owned()));
+        }
+        Ok(records)
+    }
+
     fn read_record(&self, mut row: Row) -> Result<AuditRecord, Fault> {
-        let (id, at, kind): (_, _, String) = (row.take()?, row.take()?, row.take()?);
+        let (id, service, at, kind): (_, _, _, String) = (row.take()?, row.take()?, row.take()?, row.take()?);
         let (principal, workspace, conversation_id) = (row.take()?, row.take()?, row.take()?);
         let facts = Json(row.take_json()?);
         let end: Value = row.take::<Option<String>>()?.and_then(|end| end.parse().ok()).unwrap_or_default();
         // A call with no end that this warden does not run was cut off by a crash.
-        let unfinished = if self.running.borrow().contains_key(&id) { "running" } else { "interrupted" };
+        let may_run = service != self.audit.service || self.running.borrow().contains_key(&id);
+        let unfinished = if may_run { "running" } else { "interrupted" };
         Ok(AuditRecord {
             id,
+            service,
             at,
             status: (kind == "call").then(|| end["status"].as_str().unwrap_or(unfinished).to_owned()),
             kind,

@@ -9,13 +9,14 @@ use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
 use habitat_protocol::vault::{Head, Unlocked};
 
+use super::membership;
 use crate::data_key::DataKey;
 use crate::store::{Batch, Store, values};
 
 /// In `store/`: the fingerprint of the last store's data key, a space, and where that store was.
 const LAST_USED: &str = "last-used";
 
-/// Gives the head that the vault-keeper has, too.
+/// Gives the head that the vault-keeper has, too. A home with nothing but the machine key becomes a further service.
 pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Result<(DataKey, Option<Head>)> {
     let row = store.one("SELECT wrapped FROM keys WHERE name = 'data'", values![]).await?;
     let wrapped: Option<Vec<u8>> = row.map(|mut row| row.take()).transpose()?;
@@ -36,7 +37,7 @@ pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Resu
     // The vault-keeper settles on the machine key that this row is wrapped under.
     store.sync().await?;
     let answer = keeper.ask(Message::Unlock { wrapped }, &[]).await.context("cannot unlock the store")?.0;
-    let Unlocked { data_key, wrapped, head, .. } = match (answer, elsewhere) {
+    let Unlocked { data_key, wrapped, mut head, .. } = match (answer, elsewhere) {
         (Message::Unlocked(unlocked), _) => unlocked,
         (Message::Failed(problem), Some(place)) => bail!("{problem}. Until now this home used {place}"),
         (Message::Failed(problem), None) => bail!(problem),
@@ -51,6 +52,11 @@ pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Resu
     if is_new {
         let statement = "INSERT INTO keys (name, wrapped) VALUES ('data', $1)";
         store.commit(Batch::of(statement, values![wrapped])).await?;
+    }
+    if head.is_none() && note.is_empty() && store.is_shared() {
+        membership::join(store, home).await?;
+        let answer = keeper.ask(Message::Anchor(*head.insert(Head::default())), &[]).await?.0;
+        ensure!(matches!(answer, Message::Done), "the vault-keeper cannot keep the audit's head");
     }
     let current = format!("{fingerprint} {}", store.place());
     if note != current {

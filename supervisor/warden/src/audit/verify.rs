@@ -1,4 +1,6 @@
-//! Checks the whole chain.
+//! Checks every service's chain. Only of its own does a service know where it must end.
+
+use std::collections::HashMap;
 
 use habitat_protocol::api::{BadEntry, Fault, Verdict};
 use habitat_protocol::vault::Head;
@@ -10,17 +12,16 @@ use crate::store::values;
 
 const MOST_REPORTED: usize = 100;
 /// Small, because one entry may hold a whole request body, and other requests wait meanwhile.
-const PAGE: &str = "SELECT id, at, kind, parent, principal, workspace, conversation, facts, mac, payload \
+const PAGE: &str = "SELECT id, at, kind, parent, principal, workspace, conversation, facts, mac, payload, service \
                     FROM audit WHERE id >= $1 ORDER BY id LIMIT 16";
 
 impl Audit {
     pub async fn verify(&self) -> Result<Verdict, Fault> {
         let _no_pruning_meanwhile = self.pruning.lock().await;
-        let head = self.head().await?;
+        let (head, newest) = (self.head().await?, self.newest().await?);
         let mut verdict = Verdict { entries: 0, bad: Vec::new() };
         let mut report = |id, problem: String| verdict.bad.push(BadEntry { id, problem });
-        // Without the MAC before it, an entry's own link cannot be checked.
-        let (mut last_id, mut previous, mut from, mut reported) = (0, Some(Head::default()), i64::MIN, 0);
+        let (mut last_id, mut links, mut from, mut reported) = (0, Links::default(), i64::MIN, 0);
         // Those whose payloads are gone, until a sound entry says that the service removed them.
         let mut pruned = Vec::new();
         'pages: while reported < MOST_REPORTED {
@@ -30,18 +31,23 @@ impl Audit {
             }
             for mut row in rows {
                 let id: i64 = row.take()?;
-                if id > head.id {
-                    // Entries that were appended since the check began are fine, and others are not ours.
-                    if id > self.head().await?.id {
-                        report(id, "was not written by the service".to_owned());
-                    }
+                let stored = Stored::read(id, &mut row).ok();
+                let is_own = stored.as_ref().is_none_or(|stored| stored.service == self.service);
+                // Entries that were appended since the check began are fine, and others are not ours.
+                if is_own && id > head.id && id > self.head().await?.id {
+                    report(id, "was not written by the service".to_owned());
+                    break 'pages;
+                }
+                // Another service may have begun to prune meanwhile, and says so further on.
+                if id > newest && pruned.is_empty() {
                     break 'pages;
                 }
                 if id > last_id + 1 {
                     report(last_id + 1, format!("was removed{}", and_those_up_to(last_id + 1, id - 1)));
-                    (previous, reported) = (None, reported + 1);
+                    links.lose_track();
+                    reported += 1;
                 }
-                let stored = Stored::read(id, &mut row).ok();
+                let previous = links.advance(stored.as_ref());
                 match self.problem_of(stored.as_ref(), previous, head) {
                     Some(problem) => {
                         report(id, problem.to_owned());
@@ -52,7 +58,7 @@ impl Audit {
                         stored.iter().for_each(|stored| note_pruning(stored, &mut pruned));
                     }
                 }
-                (last_id, previous) = (id.max(0), stored.map(|stored| stored.head()));
+                last_id = id.max(0);
                 // A forged entry may have any id, also the last that there is.
                 let Some(next) = id.checked_add(1) else { break 'pages };
                 from = next;
@@ -88,6 +94,28 @@ impl Audit {
         }
         (stored.kind == HEAD_LOST)
             .then_some("follows a lost head: vault/audit-head was gone, so entries before it may be too")
+    }
+}
+
+/// Each service's last entry so far. Without the MAC before it, an entry's own link cannot be checked.
+#[derive(Default)]
+struct Links {
+    last: HashMap<i64, Head>,
+    has_lost_track: bool,
+}
+
+impl Links {
+    /// Gives what `stored` follows.
+    fn advance(&mut self, stored: Option<&Stored>) -> Option<Head> {
+        let Some(stored) = stored else {
+            self.lose_track();
+            return None;
+        };
+        self.last.insert(stored.service, stored.head()).or((!self.has_lost_track).then(Head::default))
+    }
+
+    fn lose_track(&mut self) {
+        *self = Self { last: HashMap::new(), has_lost_track: true };
     }
 }
 

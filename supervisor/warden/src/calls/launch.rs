@@ -104,7 +104,10 @@ impl Warden {
             return Err(gone());
         }
 
-        hold.as_ref().inspect(|hold| hold.extend(prepared.snapshots));
+        if let Some(hold) = &hold {
+            hold.adopt_from_peers().await?;
+            hold.extend(prepared.snapshots);
+        }
         let (mut entry, mut entries) = (asked.entry(&secrets.items), Vec::new());
         let write_job = beginning.map(|beginning| {
             entry.facts["job"] = beginning.job.into();

@@ -87,7 +87,9 @@ impl Warden {
                 let masked = submitted.map(|submitted| submitted.masked_turn(&job)).unwrap_or_default();
                 let call_id = self.record_refused_job(&job, masked, &fault).await?;
                 let job = self.job_row(job.id).await?.ok_or_else(damaged)?;
-                self.take_step(&job, Step::Refuse { call_id }, SERVICE).await.map(|_| None)
+                self.take_step(&job, Step::Refuse { call_id, service: self.audit.service }, SERVICE)
+                    .await
+                    .map(|_| None)
             }
         }
     }
@@ -95,7 +97,8 @@ impl Warden {
     /// From the row as it is now, since a message may have come while the owner was asked.
     async fn beginning(self: &Rc<Self>, id: i64) -> Result<Beginning, Fault> {
         let queued = self.job_row(id).await?.ok_or_else(damaged)?;
-        let mut job = advance(&queued, Step::Start { call_id: 0 }, Time::now()).map_err(|_| raced())?;
+        let mut job = advance(&queued, Step::Start { call_id: 0, service: self.audit.service }, Time::now())
+            .map_err(|_| raced())?;
         let (warden, entry) = (self.clone(), rows::entry(&job, "job.started", SERVICE));
         let write = move |call_id, batch: &mut _| {
             job.attempts.last_mut().into_iter().for_each(|attempt| attempt.call_id = call_id);

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::states::{Step, open_attempt};
 use crate::principal::Principal;
-use crate::store::{damaged, values};
+use crate::store::{again_if_raced, damaged, values};
 use crate::warden::Warden;
 
 const RECORDING: std::time::Duration = std::time::Duration::from_secs(15);
@@ -62,9 +62,13 @@ impl Warden {
         };
         let job = match step {
             Step::Message => {
-                self.message_job(who, &job, &message.unwrap_or_default(), idempotency_key.as_ref()).await?
+                let (text, key) = (message.unwrap_or_default(), idempotency_key.as_ref());
+                again_if_raced(async || self.message_job(who, &job, &text, key).await).await?
             }
-            step => self.steer_job(job.id, step, &who.name, remark).await?,
+            step => {
+                again_if_raced(async || self.steer_job(job.id, step.clone(), &who.name, remark.clone()).await)
+                    .await?
+            }
         };
         let warning = (action == JobAction::Retry && !job.attempts.is_empty()).then(|| MAY_REPEAT.to_owned());
         Ok((job, Warning { warning }))
@@ -76,7 +80,8 @@ impl Warden {
         let statement = "SELECT id FROM jobs WHERE status IN ('queued', 'paused', 'running') AND caller = $1 ORDER BY id DESC";
         let mut done = Ok(());
         for mut row in self.store.query(statement, values![principal]).await? {
-            match self.steer_job(row.take()?, Step::Cancel, by, None).await {
+            let id = row.take()?;
+            match again_if_raced(async || self.steer_job(id, Step::Cancel, by, None).await).await {
                 Err(fault) if fault.code != Code::Conflict => done = Err(fault),
                 _canceled_or_ended => {}
             }
@@ -99,10 +104,17 @@ impl Warden {
                 live.wanted.take();
                 live.started.wait().await;
             }
-            process = live.started.get().cloned().flatten();
+            process = live.process();
         }
         let job = self.job_row(id).await?.ok_or_else(damaged)?;
-        let process = process.filter(|_| open_attempt(&job).is_some());
+        let process = process.filter(|_| self.runs_here(&job));
+        if matches!(step, Step::Cancel) && open_attempt(&job).is_some() && !self.runs_here(&job) {
+            if job.cancel_asked_by.is_none() {
+                self.take_step(&job, Step::AskToCancel { by: by.to_owned() }, by).await?;
+            }
+            drop(lock);
+            return self.wait_for_a_peer_to_cancel(id).await;
+        }
         if let (Step::Cancel, Some(process), Some(live)) = (&step, &process, &live) {
             live.canceled_by.replace(Some(by.to_owned()));
             process.steer(Steer::Stop(Stop::Caller));
@@ -132,5 +144,45 @@ impl Warden {
         let job = taken?;
         process.inspect(|process| process.steer(Steer::Pause(job.status == JobStatus::Paused)));
         Ok(job)
+    }
+
+    async fn wait_for_a_peer_to_cancel(&self, id: i64) -> Result<Job, Fault> {
+        let wait = async {
+            loop {
+                let mut newest = self.audit.watch();
+                let job = self.job_row(id).await?.ok_or_else(damaged)?;
+                if job.cancel_asked_by.is_none() {
+                    return Ok(job);
+                }
+                let _the_audit_holds_the_sender = newest.changed().await;
+            }
+        };
+        let late =
+            "the service that runs this job has not answered; it ends the job as soon as it hears of this";
+        timeout(RECORDING, wait).await.map_err(|_| Code::Unavailable.because(late))?
+    }
+
+    /// Has a job's processes here follow what another service has written to its row.
+    pub async fn obey_row(&self, id: i64) -> Result<(), Fault> {
+        self.jobs.look_again();
+        let _lock = self.jobs.lock.lock().await;
+        let Some(live) = self.jobs.live(id) else { return Ok(()) };
+        // Looked at first, or a start that is committed after the reading would seem stale.
+        let had_started = live.started.initialized();
+        let job = self.job_row(id).await?.ok_or_else(damaged)?;
+        if !had_started && !self.runs_here(&job) {
+            live.wanted.borrow_mut().take_if(|_| job.status != JobStatus::Queued);
+            return Ok(());
+        }
+        let steer = match &job.cancel_asked_by {
+            _ if !self.runs_here(&job) => Steer::Stop(Stop::Shutdown),
+            Some(by) => {
+                live.canceled_by.replace(Some(by.clone()));
+                Steer::Stop(Stop::Caller)
+            }
+            None => Steer::Pause(job.status == JobStatus::Paused),
+        };
+        live.started.wait().await.as_ref().inspect(|process| process.steer(steer));
+        Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 mod attempt;
 mod control;
+mod endings;
+mod lease;
 mod messages;
 mod queue;
 mod requests;
@@ -24,6 +26,7 @@ pub struct Jobs {
     /// The queue may have something to start.
     has_news: Notify,
     is_closed: Cell<bool>,
+    pub lease: lease::Lease,
 }
 
 /// A job that this warden is starting or running. Its row says `queued` until its call is committed.
@@ -38,6 +41,12 @@ struct Live {
     asks_the_owner: Cell<bool>,
     canceled_by: RefCell<Option<String>>,
     is_over: SetOnce<()>,
+}
+
+impl Live {
+    fn process(&self) -> Option<Rc<Process>> {
+        self.started.get().cloned().flatten()
+    }
 }
 
 impl Jobs {

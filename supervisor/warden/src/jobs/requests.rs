@@ -1,11 +1,11 @@
 //! Submitting, listing and reading jobs.
 
-use habitat_protocol::api::{Code, Fault, Job, JobContent, JobGet, JobList, JobSubmit, Time};
+use habitat_protocol::api::{Code, Fault, Job, JobContent, JobGet, JobList, JobStatus, JobSubmit, Time};
 use habitat_protocol::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS};
 
 use super::rows::{self, Submitted, caller_of, read_job};
 use crate::principal::Principal;
-use crate::store::{Value, json, page_size, values};
+use crate::store::{Value, has_raced, json, page_size, values};
 use crate::warden::Warden;
 
 const KEY_BYTES: usize = 255;
@@ -26,6 +26,7 @@ impl Warden {
         let (profiles, workspace, now) = (self.profiles().await?, who.workspace()?, Time::now());
         let profile = who.profile(&profiles, request.profile.as_deref())?;
         let job = Job {
+            service: self.audit.service,
             principal: who.name.clone(),
             workspace: workspace.to_owned(),
             profile: profile.name.clone(),
@@ -62,10 +63,16 @@ impl Warden {
         };
         let stored = self
             .audit
-            .record(entry, |batch| rows::insert(&job, &submitted, caller_key, &self.audit.key, batch))
+            .record(entry, |batch| rows::insert(&job, &submitted, caller_key.clone(), &self.audit.key, batch))
             .await;
         self.jobs.has_news.notify_one();
-        stored.map(|()| job)
+        match stored {
+            // Another service has been given the same key at the same time.
+            Err(fault) if has_raced(&fault) => {
+                self.job_with_key(caller_key.as_deref(), digest).await?.ok_or(fault)
+            }
+            stored => stored.map(|()| job),
+        }
     }
 
     async fn job_with_key(&self, caller_key: Option<&str>, digest: [u8; 32]) -> Result<Option<Job>, Fault> {
@@ -126,6 +133,9 @@ impl Warden {
     ) -> Result<(Job, JobContent), Fault> {
         let job = self.own_job(who, &id).await?;
         let waiting_for = self.jobs.live(job.id).and_then(|live| live.waiting_for.borrow().clone());
+        let is_left_to_another = job.status == JobStatus::Queued && !self.may_run(&job).await;
+        let waiting_for = waiting_for
+            .or(is_left_to_another.then(|| format!("service {}, which it was submitted to", job.service)));
         let Submitted { masked: input, messages, .. } = self.submitted(job.id).await?;
         let messages = messages.into_iter().map(|message| message.masked).collect();
         let mut content = JobContent { input, messages, waiting_for, ..JobContent::default() };

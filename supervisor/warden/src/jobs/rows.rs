@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::messages::FollowUp;
-use super::states::{Step, advance};
+use super::states::{Step, advance, open_attempt};
 use crate::audit::{Entry, Origin};
 use crate::data_key::DataKey;
 use crate::principal::Principal;
@@ -55,17 +55,14 @@ pub fn insert(
     batch: &mut Batch,
 ) {
     let (state, submitted) = (seal(job, key), key.seal_json(&submitted_place(job.id), submitted));
-    batch.add(
-        "INSERT INTO jobs (id, status, caller, caller_key, state, submitted) VALUES ($1, $2, $3, $4, $5, $6)",
+    batch.guard( "INSERT INTO jobs (id, status, caller, caller_key, state, submitted) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
         values![job.id, job.status.to_string(), caller_of(job), caller_key, state, submitted],
     );
 }
 
+/// It counts only if nobody else has written the row since the step before.
 pub fn update(job: &Job, key: &DataKey, batch: &mut Batch) {
-    batch.add(
-        "UPDATE jobs SET status = $1, state = $2 WHERE id = $3",
-        values![job.status.to_string(), seal(job, key), job.id],
-    );
+    batch.guard( "UPDATE jobs SET status = $1, state = $2, service = $3, revision = $4 WHERE id = $5 AND revision = $4 - 1", values![job.status.to_string(), seal(job, key), open_attempt(job).map(|attempt| attempt.service), job.revision, job.id], );
 }
 
 fn seal(job: &Job, key: &DataKey) -> Vec<u8> {
@@ -87,6 +84,7 @@ fn kind_of(step: &Step) -> &'static str {
     match step {
         Step::Start { .. } => "job.started",
         Step::Refuse { .. } | Step::End(_) | Step::Cancel => "job.ended",
+        Step::AskToCancel { .. } => "job.cancel_asked",
         Step::Pause => "job.paused",
         Step::Resume => "job.resumed",
         Step::Retry => "job.queued",

@@ -9,16 +9,22 @@ const MOST_ATTEMPTS: usize = 100;
 pub enum Step {
     Start {
         call_id: i64,
+        service: i64,
     },
     /// It was refused before its command started.
     Refuse {
         call_id: i64,
+        service: i64,
     },
     End(Ended),
     Pause,
     Resume,
     /// Of a job that does not run. One that does is stopped, and then ends.
     Cancel,
+    /// Of a job that another service runs.
+    AskToCancel {
+        by: String,
+    },
     Retry,
     Reconcile(Finding),
     Message,
@@ -48,8 +54,9 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
         open_attempt(old).map(|attempt| attempt.number),
     );
     let number = old.attempts.len() as u32 + 1;
-    let attempt = |call_id, status, ended_at| Attempt {
+    let attempt = |call_id, service, status, ended_at| Attempt {
         number,
+        service,
         status,
         call_id,
         started_at: now,
@@ -61,12 +68,12 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
     };
     let cannot = |what: &str| Err(format!("job {} is {}, so it cannot {what}", old.id, old.status));
     job.status = match (step, old.status) {
-        (Step::Start { call_id }, Queued) => {
-            job.attempts.push(attempt(call_id, Running, None));
+        (Step::Start { call_id, service }, Queued) => {
+            job.attempts.push(attempt(call_id, service, Running, None));
             Running
         }
-        (Step::Refuse { call_id }, Queued) => {
-            job.attempts.push(attempt(call_id, Failed, Some(now)));
+        (Step::Refuse { call_id, service }, Queued) => {
+            job.attempts.push(attempt(call_id, service, Failed, Some(now)));
             Failed
         }
         (Step::Start { .. } | Step::Refuse { .. }, _) => return cannot("start"),
@@ -76,6 +83,7 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
                     (last.status, last.exit_code, last.failure, last.ended_at) =
                         (status, exit_code, failure, Some(now));
                     job.conversation = conversation.or(job.conversation);
+                    let was_canceled = job.cancel_asked_by.take().is_some() || was_canceled;
                     let has_more = status == Succeeded && old.message < old.message_count;
                     job.message += u32::from(has_more);
                     if has_more && was_canceled {
@@ -100,7 +108,11 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
         (Step::Resume, Paused) => Queued,
         (Step::Resume, _) => return cannot("be resumed"),
         (Step::Cancel, Queued | Paused) if open.is_none() => Canceled,
-        (Step::Cancel, _) => return cannot("be canceled"),
+        (Step::AskToCancel { by }, status) if open.is_some() => {
+            job.cancel_asked_by = Some(by);
+            status
+        }
+        (Step::Cancel | Step::AskToCancel { .. }, _) => return cannot("be canceled"),
         (Step::Message, _) if old.worker.parse::<Program>().is_err() => {
             return Err(format!("job {} runs a command, which takes no message; submit another job", old.id));
         }
@@ -154,7 +166,7 @@ mod tests {
     #[test]
     fn messages_wait_for_a_success_and_a_new_one_passes_over_those_behind_a_failure() {
         use JobStatus::*;
-        let (mut job, start) = (queued(), || Step::Start { call_id: 1 });
+        let (mut job, start) = (queued(), || Step::Start { call_id: 1, service: 0 });
         for (step, status, message) in [
             (Step::Message, Queued, 0),
             (start(), Running, 0),
@@ -176,10 +188,10 @@ mod tests {
     #[test]
     fn a_stale_attempt_changes_nothing() {
         let steps = [
-            Step::Start { call_id: 1 },
+            Step::Start { call_id: 1, service: 0 },
             end(1, JobStatus::Interrupted),
             Step::Retry,
-            Step::Start { call_id: 2 },
+            Step::Start { call_id: 2, service: 0 },
         ];
         let job = steps.into_iter().fold(queued(), |job, step| advance(&job, step, Time(1)).unwrap());
         assert!(advance(&job, end(1, JobStatus::Succeeded), Time(2)).unwrap_err().contains("attempt 1"));
@@ -200,8 +212,8 @@ mod tests {
                     Finding { outcome: Conclusion::Failed, by: String::new(), record: 0 },
                 );
                 let steps = [
-                    Step::Start { call_id: 1 },
-                    Step::Refuse { call_id: 1 },
+                    Step::Start { call_id: 1, service: 0 },
+                    Step::Refuse { call_id: 1, service: 0 },
                     end(attempt, JobStatus::Interrupted),
                     end(attempt, JobStatus::Failed),
                     Step::Pause,

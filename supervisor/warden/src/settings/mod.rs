@@ -44,7 +44,7 @@ impl Warden {
         write: Write,
     ) -> Result<StoredSection, Fault> {
         // It keeps two writes apart, and keeps the items that are checked here from going meanwhile.
-        let _keys = self.lock_vault().await?;
+        let keys = self.lock_vault().await?;
         let (old, mut new) = match write {
             // A damaged section can be replaced.
             Write::Replace(Json(new)) => (self.stored_section(section).await?.unwrap_or_default(), new),
@@ -85,7 +85,12 @@ impl Warden {
             .facts(json!({ "section": section }))
             .payload(value.0.to_string());
         let statement = "INSERT INTO settings (section, sealed) VALUES ($1, $2) ON CONFLICT (section) DO UPDATE SET sealed = $2";
-        self.audit.record(entry, |batch| batch.add(statement, row)).await?;
+        self.audit
+            .record(entry, |batch| {
+                keys.guard(batch);
+                batch.add(statement, row);
+            })
+            .await?;
         Ok(StoredSection { section, value, warnings })
     }
 

@@ -4,6 +4,7 @@
 //!
 //! A commit that fails may have gone through. Whatever is asked afterwards sees how it ended for good.
 
+mod batch;
 mod migrations;
 mod postgres;
 mod restore;
@@ -20,6 +21,7 @@ use habitat_protocol::limits::PAGE_ITEMS;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::batch::{Batch, Stamp, again_if_raced, has_raced, raced};
 pub use self::postgres::url::parse as parse_database_url;
 use self::postgres::{Dial, Postgres, Server};
 pub use self::restore::{FoundDatabase, NewStore};
@@ -56,28 +58,6 @@ macro_rules! values {
     ($($value:expr),* $(,)?) => { vec![$($crate::store::Value::from($value)),*] };
 }
 pub(crate) use values;
-
-/// Statements that take effect together or not at all.
-#[derive(Clone, Default)]
-pub struct Batch(Vec<(&'static str, Vec<Value>)>);
-
-impl Batch {
-    pub fn of(statement: &'static str, values: Vec<Value>) -> Self {
-        Self(vec![(statement, values)])
-    }
-
-    pub fn add(&mut self, statement: &'static str, values: Vec<Value>) {
-        self.0.push((statement, values));
-    }
-
-    pub fn set_counter(&mut self, name: &str, latest: i64) {
-        self.add("INSERT INTO counters (name, latest) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET latest = $2", values![name, latest]);
-    }
-
-    pub fn extend(&mut self, more: Self) {
-        self.0.extend(more.0);
-    }
-}
 
 impl Store {
     /// Starts a thread.
@@ -117,6 +97,48 @@ impl Store {
         match &self.kind {
             Kind::Sqlite(store) => store.commit(batch),
             Kind::Postgres(store) => Box::pin(store.commit(batch)).await,
+        }
+    }
+
+    /// Commits entries of the audit. `build` is told the newest id that another service may have given.
+    pub async fn append(&self, build: impl FnOnce(i64) -> Batch) -> Result<(), Fault> {
+        match &self.kind {
+            Kind::Sqlite(store) => store.commit(build(0)),
+            Kind::Postgres(store) => Box::pin(store.append(build)).await,
+        }
+    }
+
+    /// Whether other services can use it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.kind, Kind::Postgres(_))
+    }
+
+    /// Whether a request would go to a server that has answered the last.
+    pub fn is_connected(&self) -> bool {
+        matches!(&self.kind, Kind::Postgres(store) if store.is_connected())
+    }
+
+    /// Fails if a service with this number is running.
+    pub async fn enrol(&self, service: i64) -> Result<(), Fault> {
+        let Kind::Postgres(store) = &self.kind else { return Ok(()) };
+        store.enrol(service).await
+    }
+
+    /// Returns when another service may have added to the audit.
+    pub async fn news(&self) {
+        let Kind::Postgres(store) = &self.kind else { return std::future::pending().await };
+        store.news().await;
+    }
+
+    pub async fn connected_services(&self) -> Result<Vec<i64>, Fault> {
+        let Kind::Postgres(store) = &self.kind else { return Ok(Vec::new()) };
+        Box::pin(store.connected_services()).await
+    }
+
+    /// Has the batch fail as [`raced`] if another service is connected.
+    pub fn require_being_alone(&self, batch: &mut Batch) {
+        if self.is_shared() {
+            batch.guard(postgres::IF_ALONE, values![]);
         }
     }
 
@@ -178,11 +200,6 @@ pub fn damaged() -> Fault {
 /// For a failure that ends without a change to the request: a server that is away, or a disk that is full.
 fn passing(problem: String) -> Fault {
     Fault { retry_after_seconds: Some(1), ..Code::Unavailable.because(problem) }
-}
-
-/// Another request has changed what this one had read.
-pub fn raced() -> Fault {
-    passing("something else has changed this meanwhile; try again".into())
 }
 
 pub fn is_passing(fault: &Fault) -> bool {

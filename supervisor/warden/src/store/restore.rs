@@ -12,8 +12,8 @@ use super::schema::{self, Table};
 use super::{Value, migrations, sqlite};
 
 /// They describe calls that were open during the backup. A service would take those for cut off just now, and undo
-/// what the owner has changed in their workspaces since.
-const NOT_RESTORED: &str = "baselines";
+/// what the owner has changed in their workspaces since. No service of that time holds a lease any more.
+const NOT_RESTORED: [&str; 2] = ["baselines", "leases"];
 
 /// Nothing counts before [`Self::commit`].
 pub struct NewStore {
@@ -96,7 +96,7 @@ impl NewStore {
             page.rows.iter().all(|row| row.len() == table.columns.len()),
             "the backup has a malformed row"
         );
-        if table.name == NOT_RESTORED {
+        if NOT_RESTORED.contains(&table.name.as_str()) {
             return Ok(());
         }
         let mut rows = page.rows.into_iter().map(|row| row.into_iter().map(Value::from).collect::<Vec<_>>());

@@ -17,7 +17,7 @@ impl Warden {
     /// Puts `new` in the place of `old`, which becomes a revision. Nothing is written unless something differs.
     pub(super) async fn store_version(
         &self,
-        _: &Keys,
+        keys: &Keys,
         old: Sealed,
         new: Item,
         fields: SealedFields,
@@ -43,6 +43,7 @@ impl Warden {
         let (key, last_dropped) = (&self.audit.key, version - 1 - REVISIONS_PER_ITEM);
         let write =
             self.audit.record(entry.payload(json!({ "changed_fields": changed }).to_string()), |batch| {
+                keys.guard(batch);
                 rows::delete(id, batch);
                 sealed.insert(key, batch);
                 old.insert_as_revision(&new, &changed, key, batch);

@@ -128,6 +128,7 @@ impl Warden {
         let entry = Entry::new("items.imported", owner.origin())
             .facts(json!({ "count": ids.len(), "first": ids.first(), "last": ids.last() }));
         let write = self.audit.record(entry, |batch| {
+            keys.guard(batch);
             items.into_iter().for_each(|sealed| sealed.insert(&self.audit.key, batch))
         });
         write.await.map(|()| ids)

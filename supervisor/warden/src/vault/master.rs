@@ -33,12 +33,13 @@ impl Warden {
 
     pub async fn init_master(&self, owner: &Principal, lock: MasterLock) -> Result<Done, Fault> {
         lock.check().map_err(invalid)?;
-        let _keys = self.lock_vault().await?;
+        let keys = self.lock_vault().await?;
         if self.master_lock().await?.is_some() || self.count_user_items().await? > 0 {
             return Err(Code::Conflict
                 .because("a master password has been set before; change it with `anima vault passwd`"));
         }
         let write = |batch: &mut Batch| {
+            keys.guard(batch);
             batch.add("INSERT INTO master (id, config) VALUES (1, $1)", values![json(&lock)])
         };
         self.audit.record(Entry::new("master.set", owner.origin()), write).await.map(|()| DONE)
@@ -52,7 +53,7 @@ impl Warden {
         if rewrapped.iter().any(|key| !(1..=WRAPPED_KEY_BYTES).contains(&key.dek_wrapped.0.len())) {
             return Err(invalid(format!("dek_wrapped must have 1 to {WRAPPED_KEY_BYTES} bytes")));
         }
-        let _keys = self.lock_vault().await?;
+        let keys = self.lock_vault().await?;
         if self.check_master(old_salt.as_ref()).await?.salt == lock.salt {
             return Err(invalid("a new password needs a new salt"));
         }
@@ -69,6 +70,7 @@ impl Warden {
         // First, since the change may take effect also if its commit seems to fail.
         self.vault.holding.dismiss();
         let write = self.audit.record(entry, |batch| {
+            keys.guard(batch);
             batch.add("UPDATE master SET config = $1", values![json(&lock)]);
             for ItemKey { id, version, dek_wrapped } in rewrapped {
                 let table = if current.contains(&(id, version)) { Table::Items } else { Table::Revisions };
@@ -79,7 +81,7 @@ impl Warden {
     }
 
     pub async fn forget_master(&self, owner: &Principal) -> Result<i64, Fault> {
-        let _keys = self.lock_vault().await?;
+        let keys = self.lock_vault().await?;
         let count = self.count_user_items().await?;
         self.vault.holding.dismiss();
         let entry = Entry::new("master.forgotten", owner.origin()).facts(json!({ "count": count }));
@@ -90,8 +92,10 @@ impl Warden {
             "DELETE FROM revisions WHERE library = 'user'",
             "DELETE FROM master",
         ];
-        let write =
-            |batch: &mut Batch| statements.into_iter().for_each(|statement| batch.add(statement, values![]));
+        let write = |batch: &mut Batch| {
+            keys.guard(batch);
+            statements.into_iter().for_each(|statement| batch.add(statement, values![]));
+        };
         self.audit.record(entry, write).await.map(|()| count)
     }
 

@@ -19,6 +19,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 pub use self::find::only_one;
 pub use self::rows::Sealed;
+use crate::store::{Batch, Stamp};
 use crate::warden::Warden;
 
 #[derive(Default)]
@@ -29,11 +30,24 @@ pub struct Vault {
 }
 
 /// Whoever has this may change items and keys.
-#[derive(Default)]
 pub struct Keys {
     /// A rotation has begun, and the vault-keeper does not know yet how it ended.
     is_unsettled: bool,
     rotations: u64,
+    stamp: Stamp,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        Self { is_unsettled: false, rotations: 0, stamp: Stamp::new("vault") }
+    }
+}
+
+impl Keys {
+    /// Each change begins with this, so that it is refused if another service has made one since the lock was taken.
+    pub fn guard(&self, batch: &mut Batch) {
+        self.stamp.guard(batch);
+    }
 }
 
 impl Vault {
@@ -42,12 +56,22 @@ impl Vault {
         self.imports.forget(connection);
         self.holding.forget(connection)
     }
+
+    /// Its key is not the master key any more.
+    pub fn dismiss_holder(&self) {
+        self.holding.dismiss();
+    }
 }
 
 impl Warden {
     /// No item or key changes while this is held, but by its holder.
     pub async fn lock_vault(&self) -> Result<MutexGuard<'_, Keys>, Fault> {
         let mut keys = self.vault.keys.lock().await;
+        if let Some(stamp) = keys.stamp.changed(&self.store).await? {
+            // Another service may have rotated the machine key, and nothing must then be sealed under this one's.
+            keys.is_unsettled |= self.store.is_shared();
+            keys.stamp.seen.set(Some(stamp));
+        }
         self.settle_rotation(&mut keys).await?;
         Ok(keys)
     }

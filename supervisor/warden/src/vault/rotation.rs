@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 
-use habitat_protocol::api::{Bytes, Fault, Library};
+use habitat_protocol::api::{Bytes, Code, Fault, Library};
 use habitat_protocol::message::Message;
 use habitat_protocol::vault::WrappedKeys;
 use serde_json::json;
@@ -11,7 +11,7 @@ use super::rows::Table;
 use super::{Keys, wrong_answer};
 use crate::audit::Entry;
 use crate::principal::Principal;
-use crate::store::{Batch, damaged, values};
+use crate::store::{Batch, damaged, has_raced, values};
 use crate::warden::Warden;
 
 /// Between two such parts the vault-keeper serves calls.
@@ -21,12 +21,12 @@ impl Warden {
     pub async fn rotate_key(&self, owner: &Principal) -> Result<u64, Fault> {
         let mut keys = self.lock_vault().await?;
         (keys.is_unsettled, keys.rotations) = (true, keys.rotations + 1);
-        let rotated = self.store_under_the_next_key(owner).await;
+        let rotated = self.store_under_the_next_key(&keys, owner).await;
         let settled = self.settle_rotation(&mut keys).await;
         rotated.and_then(|count| settled.map(|()| count))
     }
 
-    async fn store_under_the_next_key(&self, owner: &Principal) -> Result<u64, Fault> {
+    async fn store_under_the_next_key(&self, keys: &Keys, owner: &Principal) -> Result<u64, Fault> {
         let data_key = WrappedKeys { data_key: Some(self.wrapped_data_key().await?), item_keys: Vec::new() };
         let data_key = self.rewrap(data_key, None).await?.data_key.ok_or_else(wrong_answer)?;
         let mut rows = Batch::of("UPDATE keys SET wrapped = $1 WHERE name = 'data'", values![data_key.0]);
@@ -42,7 +42,17 @@ impl Warden {
             }
         }
         let entry = Entry::new("key.rotated", owner.origin()).facts(json!({ "count": count }));
-        self.audit.record(entry, |batch| batch.extend(rows)).await.map(|()| count)
+        let write = |batch: &mut Batch| {
+            self.store.require_being_alone(batch);
+            keys.guard(batch);
+            batch.extend(rows);
+        };
+        match self.audit.record(entry, write).await {
+            Err(fault) if has_raced(&fault) => Err(Code::Conflict.because(
+                "another service uses this database with the same machine key; stop the others first",
+            )),
+            done => done.map(|()| count),
+        }
     }
 
     /// Under the key in `parcel` or, without one, under the next machine key.

@@ -64,7 +64,7 @@ impl Warden {
     /// Commits it together with what it answers.
     pub async fn store_new(
         &self,
-        _: &Keys,
+        keys: &Keys,
         new: Sealed,
         origin: Origin,
         cause: Option<Entry>,
@@ -74,6 +74,7 @@ impl Warden {
         let item = new.item.clone();
         let entry = Entry::new("item.added", origin).facts(json!({ "item": item.id }));
         let write = |_, batch: &mut _| {
+            keys.guard(batch);
             new.insert(&self.audit.key, batch);
             also(batch);
         };
@@ -144,9 +145,10 @@ impl Warden {
         self.delete_item(&keys, item.id, owner.origin()).await.map(|()| item)
     }
 
-    pub async fn delete_item(&self, _: &Keys, id: i64, origin: Origin) -> Result<(), Fault> {
+    pub async fn delete_item(&self, keys: &Keys, id: i64, origin: Origin) -> Result<(), Fault> {
         let entry = Entry::new("item.removed", origin).facts(json!({ "item": id }));
         let write = self.audit.record(entry, |batch| {
+            keys.guard(batch);
             rows::delete(id, batch);
             batch.add("DELETE FROM revisions WHERE id = $1", values![id]);
             batch.add("DELETE FROM injections WHERE item_id = $1", values![id]);

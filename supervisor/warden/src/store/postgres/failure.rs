@@ -4,6 +4,7 @@ use std::error::Error;
 
 use habitat_protocol::api::{Code, Fault};
 use habitat_protocol::boot::Database;
+use tokio_postgres::error::SqlState;
 
 use crate::store::passing;
 
@@ -17,7 +18,7 @@ pub enum Failure {
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Statement(error)
+        if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) { Self::Taken } else { Self::Statement(error) }
     }
 }
 
@@ -33,7 +34,8 @@ impl Failure {
             Self::Silent(seconds) => (format!("it has not answered for {seconds} s"), WAIT),
             Self::Taken => (
                 "another Habitat service is using it".to_owned(),
-                "stop that one, or give this home a database of its own",
+                "stop that one, since a restore or an upgrade needs the database alone, and two copies of a home cannot \
+                 both run. A further service starts from a home that has only config.yaml and the machine key",
             ),
             Self::Login(error) => {
                 let (cause, class) = (cause(&error), class(&error));

@@ -6,6 +6,8 @@ use habitat_protocol::boot::Database;
 use super::pulse::LONG_PATIENCE;
 use super::server::Server;
 use super::session::Session;
+use super::sharing::ALONE_FOR_THE_SESSION;
+use crate::store::batch::Statement;
 use crate::store::{Row, Value, values};
 
 const TABLES: &str = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()";
@@ -18,7 +20,10 @@ pub struct Loader {
 
 impl Loader {
     pub async fn begin(server: Server) -> Result<Self, Fault> {
-        let session = server.sole_session().await.map_err(|failure| failure.fault(&server.database))?;
+        let session = server
+            .session(ALONE_FOR_THE_SESSION, Default::default())
+            .await
+            .map_err(|failure| failure.fault(&server.database))?;
         let loader = Self { database: server.database, session };
         loader.script("BEGIN").await.map(|()| loader)
     }
@@ -43,8 +48,8 @@ impl Loader {
         statement: &str,
         rows: impl Iterator<Item = Vec<Value>>,
     ) -> Result<(), Fault> {
-        let statements = rows.map(|row| (statement, row));
+        let statements = rows.map(|values| Statement { text: statement, values, is_guard: false });
         let done = self.session.pulse().unless_silent(LONG_PATIENCE, self.session.pipeline(statements));
-        done.await.map_err(|failure| failure.fault(&self.database))
+        done.await.map(drop).map_err(|failure| failure.fault(&self.database))
     }
 }

@@ -8,8 +8,10 @@ mod pulse;
 mod reader;
 mod server;
 mod session;
+mod sharing;
 pub mod url;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use habitat_protocol::api::Fault;
@@ -22,7 +24,10 @@ use self::pulse::{LONG_PATIENCE, PATIENCE};
 pub use self::reader::Reader;
 pub use self::server::{Dial, Server};
 use self::session::Session;
-use super::{Batch, Row, Value, damaged, is_passing, migrations, values};
+pub use self::sharing::IF_ALONE;
+use self::sharing::{ALONE, Membership};
+use super::batch::Statement;
+use super::{Batch, Row, Value, damaged, is_passing, migrations, raced, values};
 
 /// A failure answers for as long as it took to find, up to this. Those who queued behind a request to a silent
 /// server are then refused with it, and do not each wait in turn.
@@ -30,6 +35,7 @@ const FAILURE_STANDS: Duration = Duration::from_secs(1);
 
 pub struct Postgres {
     server: Server,
+    membership: Arc<Membership>,
     state: Mutex<State>,
 }
 
@@ -42,7 +48,11 @@ struct State {
 
 impl Postgres {
     pub fn new(server: Server) -> Self {
-        Self { server, state: Mutex::default() }
+        Self { server, membership: Arc::default(), state: Mutex::default() }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.state.try_lock().is_ok_and(|state| state.session.as_ref().is_some_and(Session::is_open))
     }
 
     pub async fn migrate(&self) -> anyhow::Result<()> {
@@ -51,7 +61,7 @@ impl Postgres {
         let steps = migrations::steps(applied, migrations::POSTGRES)
             .map_err(|error| error.context(format!("cannot open the store {}", self.server.database)))?;
         for step in steps {
-            self.script(&step).await?;
+            self.script(&format!("{ALONE} {step}")).await?;
         }
         Ok(())
     }
@@ -61,7 +71,10 @@ impl Postgres {
     }
 
     pub async fn commit(&self, batch: Batch) -> Result<(), Fault> {
-        self.in_turn(PATIENCE, async |session| session.commit(batch).await).await
+        let statements =
+            [Statement { text: "BEGIN", values: Vec::new(), is_guard: false }].into_iter().chain(batch.0);
+        let committed = self.in_turn(PATIENCE, async |session| session.finish(statements, "COMMIT").await);
+        committed.await?.then_some(()).ok_or_else(raced)
     }
 
     /// The server runs statements that come together as one transaction.
@@ -83,7 +96,12 @@ impl Postgres {
         let attempt = async {
             let mut session = match state.session.take().filter(Session::is_open) {
                 Some(session) => session,
-                None => self.server.sole_session().await?,
+                None => {
+                    let session =
+                        self.server.session(&self.membership.opening(), self.membership.clone()).await?;
+                    self.membership.news.notify_one();
+                    session
+                }
             };
             let done = session.pulse().unless_silent(patience, work(&mut session)).await?;
             state.session = Some(session);

@@ -27,7 +27,11 @@ pub struct Reader {
 impl Postgres {
     pub async fn reader(&self) -> Result<Reader, Fault> {
         let database = self.server.database.clone();
-        let session = self.server.session(BEGIN).await.map_err(|failure| failure.fault(&database))?;
+        let session = self
+            .server
+            .session(BEGIN, Default::default())
+            .await
+            .map_err(|failure| failure.fault(&database))?;
         Ok(Reader { database, session, rest_of_table: None })
     }
 }

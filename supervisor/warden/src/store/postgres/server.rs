@@ -1,4 +1,4 @@
-//! Opens a session: a socket that another has dialled, then TLS, the login and the lock.
+//! Opens a session: a socket that another has dialled, then TLS, the login and its locks.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -11,7 +11,6 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_postgres::config::{ChannelBinding, SslMode};
-use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -19,6 +18,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::failure::Failure;
 use super::pulse::{PATIENCE, Pulse};
 use super::session::Session;
+use super::sharing::Membership;
 
 /// Gives a connected, non-blocking socket, or why there is none.
 pub type Dial = Box<dyn Fn() -> BoxFuture<'static, Result<OwnedFd, String>> + Send + Sync>;
@@ -33,16 +33,6 @@ const SETTINGS: &str = "
     SET tcp_keepalives_idle = 60;
     SET tcp_keepalives_interval = 10;
     SET tcp_keepalives_count = 3;
-";
-
-/// Ends this service's earlier sessions, and waits for the lock that they held. Whatever they were committing has
-/// then happened or never will. The lock's number is "anima" in ASCII.
-const FENCE: &str = "
-    SELECT pg_terminate_backend(earlier.pid) FROM pg_stat_activity earlier, pg_stat_activity own
-    WHERE own.pid = pg_backend_pid() AND earlier.backend_start < own.backend_start
-        AND (earlier.application_name, earlier.usesysid, earlier.datid) = (own.application_name, own.usesysid, own.datid);
-    SET LOCAL lock_timeout = '3s';
-    SELECT pg_advisory_lock(418464230753);
 ";
 
 pub struct Server {
@@ -66,47 +56,42 @@ impl Server {
         Ok(Self { tls: database.roots.as_deref().map(verifying).transpose()?, database, config, dial })
     }
 
-    /// The only session that writes to the database, for as long as it lasts.
-    pub(super) async fn sole_session(&self) -> Result<Session, Failure> {
-        self.session(FENCE).await.map_err(|failure| match failure {
-            Failure::Statement(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                Failure::Taken
-            }
-            other => other,
-        })
-    }
-
-    pub(super) async fn session(&self, opening: &str) -> Result<Session, Failure> {
-        let session = Pulse::default().unless_silent(PATIENCE, self.log_in()).await?;
+    pub(super) async fn session(&self, opening: &str, listener: Arc<Membership>) -> Result<Session, Failure> {
+        let session = Pulse::default().unless_silent(PATIENCE, self.log_in(listener)).await?;
         for statements in [SETTINGS, opening] {
             session.pulse().unless_silent(PATIENCE, session.script(statements)).await?;
         }
         Ok(session)
     }
 
-    async fn log_in(&self) -> Result<Session, Failure> {
+    async fn log_in(&self, listener: Arc<Membership>) -> Result<Session, Failure> {
         let socket = (self.dial)().await.map_err(Failure::Unreachable)?;
         let unusable = |error: std::io::Error| Failure::Unreachable(error.to_string());
         match &self.database.address {
             ServerAddress::Tcp { host, .. } => {
-                self.log_in_over(TcpStream::from_std(socket.into()).map_err(unusable)?, host).await
+                self.log_in_over(TcpStream::from_std(socket.into()).map_err(unusable)?, host, listener).await
             }
             ServerAddress::Socket(_) => {
-                self.log_in_over(UnixStream::from_std(socket.into()).map_err(unusable)?, "").await
+                self.log_in_over(UnixStream::from_std(socket.into()).map_err(unusable)?, "", listener).await
             }
         }
     }
 
-    async fn log_in_over<S>(&self, stream: S, host: &str) -> Result<Session, Failure>
+    async fn log_in_over<S>(
+        &self,
+        stream: S,
+        host: &str,
+        listener: Arc<Membership>,
+    ) -> Result<Session, Failure>
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let session = match self.tls.clone() {
             Some(mut tls) => {
                 let Ok(tls) = MakeTlsConnect::<S>::make_tls_connect(&mut tls, host);
-                self.config.connect_raw(stream, tls).await.map(Session::new)
+                self.config.connect_raw(stream, tls).await.map(|opened| Session::new(opened, listener))
             }
-            None => self.config.connect_raw(stream, NoTls).await.map(Session::new),
+            None => self.config.connect_raw(stream, NoTls).await.map(|opened| Session::new(opened, listener)),
         };
         session.map_err(Failure::Login)
     }

@@ -1,16 +1,20 @@
 //! Statements on one connection.
 
 use std::collections::{HashMap, VecDeque};
+use std::future::poll_fn;
+use std::sync::Arc;
 
 use futures_util::future::maybe_done;
 use futures_util::{FutureExt, TryStreamExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
-use tokio_postgres::{Client, RowStream, Statement};
+use tokio_postgres::{AsyncMessage, Client, Connection, RowStream, SimpleQueryMessage, Statement};
 
 use super::columns::read_row;
 use super::failure::Failure;
 use super::pulse::Pulse;
-use crate::store::{Batch, Row, Value};
+use super::sharing::Membership;
+use crate::store::{Row, Value, batch};
 
 /// How many statements of a batch may be on their way at once.
 const IN_FLIGHT: usize = 1024;
@@ -24,7 +28,20 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new((client, connection): (Client, impl Future + Send + 'static)) -> Self {
+    pub fn new<S, T>((client, mut connection): (Client, Connection<S, T>), listener: Arc<Membership>) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let connection = async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+                if let AsyncMessage::Notification(notification) = message {
+                    listener.hear(notification.payload());
+                }
+            }
+            drop(connection);
+            listener.news.notify_one();
+        };
         let pulse = Pulse::default();
         Self {
             client,
@@ -55,23 +72,37 @@ impl Session {
         Ok(self.client.query_raw(&statement, values).await?)
     }
 
-    /// `COMMIT` waits for every answer, since the server knows nothing of a statement that failed to be sent.
-    pub async fn commit(&mut self, batch: Batch) -> Result<(), Failure> {
-        self.pipeline([("BEGIN", Vec::new())].into_iter().chain(batch.0)).await?;
-        self.script("COMMIT").await
+    /// The one number that the last of these statements gives.
+    pub async fn last_number(&self, statements: &str) -> Result<Option<i64>, Failure> {
+        let rows = self.client.simple_query(statements).await?.into_iter();
+        let mut rows = rows
+            .filter_map(|message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None });
+        Ok(rows.next_back().and_then(|row| row.try_get(0).ok()??.parse().ok()))
     }
 
-    /// Sends statements in order, without waiting for each answer.
+    /// Ends a transaction, and says whether by `commit`. That waits for every answer, since the server knows nothing
+    /// of a statement that failed to be sent.
+    pub async fn finish(
+        &mut self,
+        statements: impl IntoIterator<Item = batch::Statement<'_>>,
+        commit: &str,
+    ) -> Result<bool, Failure> {
+        let holds = self.pipeline(statements.into_iter()).await?;
+        self.script(if holds { commit } else { "ROLLBACK" }).await.map(|()| holds)
+    }
+
+    /// Sends statements in order, without waiting for each answer. Says whether every guard has held.
     pub async fn pipeline(
         &mut self,
-        statements: impl Iterator<Item = (&str, Vec<Value>)>,
-    ) -> Result<(), Failure> {
+        statements: impl Iterator<Item = batch::Statement<'_>>,
+    ) -> Result<bool, Failure> {
         let (client, mut sent) = (&self.client, VecDeque::new());
         let mut statements = statements.peekable();
-        while let Some((text, values)) = statements.next() {
+        while let Some(batch::Statement { text, values, is_guard }) = statements.next() {
             let statement = prepare(client, &mut self.prepared, text).await;
-            let mut answer =
-                Box::pin(maybe_done(async move { client.execute_raw(&statement?, values).await }));
+            let mut answer = Box::pin(maybe_done(async move {
+                client.execute_raw(&statement?, values).await.map(|rows| rows > 0 || !is_guard)
+            }));
             // The first poll sends it.
             (&mut answer).now_or_never();
             sent.push_back(answer);
@@ -79,11 +110,13 @@ impl Session {
             if sent.len() > room {
                 for mut answer in sent.drain(..sent.len() - room / 2) {
                     (&mut answer).await;
-                    answer.as_mut().take_output().transpose()?;
+                    if answer.as_mut().take_output().transpose()? == Some(false) {
+                        return Ok(false);
+                    }
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -9,6 +9,7 @@ use tokio_postgres::config::{ChannelBinding, Host};
 const FORM: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, or postgres:///DATABASE?host=/FOLDER for a \
                     socket; in a password, write @ as %40 and % as %25";
 const PASSED_ON: [&str; 7] = ["host", "port", "user", "password", "dbname", "options", "channel_binding"];
+const DEFAULT_LEASE: std::time::Duration = std::time::Duration::from_secs(30);
 const DEFAULT_PORT: u16 = 5432;
 
 /// `account` is the user if the URL names none. `roots` gives what to trust, from the value of `sslrootcert`.
@@ -59,6 +60,7 @@ pub fn parse(
         options: config.get_options().map(str::to_owned),
         roots: has_tls.then(|| roots(root_file.as_deref())).transpose()?,
         requires_channel_binding,
+        lease: DEFAULT_LEASE,
     })
 }
 

@@ -15,7 +15,8 @@ use rusqlite::{Connection, ErrorCode, ToSql, params_from_iter};
 use tokio::sync::oneshot;
 
 pub use self::reader::Reader;
-use super::{Batch, Row, Value, migrations, passing};
+use super::batch::Statement;
+use super::{Batch, Row, Value, migrations, passing, raced};
 
 pub const FILE: &str = "habitat.db";
 const SETTINGS: &str = "
@@ -76,12 +77,14 @@ impl Sqlite {
     pub fn commit(&self, batch: Batch) -> Result<(), Fault> {
         let write = || {
             let transaction = self.connection.unchecked_transaction()?;
-            for (statement, values) in batch.0 {
-                self.prepare(statement)?.execute(params_from_iter(values))?;
+            for Statement { text, values, is_guard } in batch.0 {
+                if self.prepare(text)?.execute(params_from_iter(values))? == 0 && is_guard {
+                    return Ok(false);
+                }
             }
-            transaction.commit()
+            transaction.commit().map(|()| true)
         };
-        write().map_err(failed)
+        write().map_err(failed)?.then_some(()).ok_or_else(raced)
     }
 
     pub async fn sync(&self) -> Result<(), Fault> {

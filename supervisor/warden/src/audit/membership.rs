@@ -1,0 +1,52 @@
+//! Which of a store's services this home is. Its number names its chain, its lease and its attempts.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+
+use anyhow::Context;
+use habitat_protocol::home::Home;
+use habitat_protocol::vault::Head;
+
+use crate::store::{Store, values};
+
+/// In `store/`. The first service, number 0, needs none.
+const NUMBER: &str = "service";
+
+/// Gives this home a number that no other has had, unless it has one.
+pub async fn join(store: &Store, home: &Home) -> anyhow::Result<()> {
+    if noted(home)?.is_none() {
+        note(store.next_id("services").await?, home)?;
+    }
+    Ok(())
+}
+
+/// A restored home has only the head to tell by.
+pub async fn number(store: &Store, home: &Home, head: Option<Head>) -> anyhow::Result<i64> {
+    if let Some(number) = noted(home)? {
+        return Ok(number);
+    }
+    let Head { id, mac } = head.unwrap_or_default();
+    let row =
+        store.one("SELECT service FROM audit WHERE id = $1 AND mac = $2", values![id, mac.to_vec()]).await?;
+    let number = row.and_then(|mut row| row.take().ok()).unwrap_or(0);
+    if number != 0 {
+        note(number, home)?;
+    }
+    Ok(number)
+}
+
+fn noted(home: &Home) -> anyhow::Result<Option<i64>> {
+    let path = home.store().join(NUMBER);
+    match fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        text => (|| anyhow::Ok(Some(text?.trim().parse::<u16>()?.into())))()
+            .with_context(|| format!("{} does not hold this service's number; remove it", path.display())),
+    }
+}
+
+fn note(number: i64, home: &Home) -> anyhow::Result<()> {
+    let path = home.store().join(NUMBER);
+    let written = fs::File::create(&path)
+        .and_then(|mut file| writeln!(file, "{number}").and_then(|()| file.sync_all()));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
