@@ -1,13 +1,18 @@
 //! `tests/bench` builds and runs this. With no part named it runs all, and ROUNDS is for the calls.
 
+mod audit;
 mod calls;
 mod import;
 mod network;
 mod rounds;
 
-const USAGE: &str = "usage: tests/bench [calls|network] [ROUNDS], or tests/bench import [ITEMS]";
-const PARTS: [Part; 3] =
-    [("calls", calls::measure, 500), ("network", network::measure, 7), ("import", import::measure, 10_000)];
+const USAGE: &str = "usage: tests/bench [calls|network] [ROUNDS], import [ITEMS] or audit [ENTRIES]";
+const PARTS: [Part; 4] = [
+    ("calls", calls::measure, 500),
+    ("network", network::measure, 7),
+    ("import", import::measure, 10_000),
+    ("audit", audit::measure, 100_000),
+];
 
 /// A name, what to run, and the default of its count.
 type Part = (&'static str, fn(usize), usize);
