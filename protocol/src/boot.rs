@@ -13,6 +13,7 @@ use nix::sys::signal::Signal;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use serde::{Deserialize, Serialize};
 
+use crate::account::{Account, Accounts};
 use crate::api::Time;
 use crate::call::JailKind;
 use crate::channel::Channel;
@@ -45,6 +46,20 @@ pub struct Settings {
     pub session_bus: Option<String>,
     /// It leaves the terminal of whoever started it.
     pub detached: bool,
+    /// Set for the system service, whose supervisor is root.
+    pub accounts: Option<Accounts>,
+    pub manager: Manager,
+}
+
+/// What a service manager has given the service, if one started it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Manager {
+    /// Where it listens for word of the service: a path, or `@` and an abstract name.
+    pub socket: Option<String>,
+    /// It ends a supervisor that is silent for this long.
+    pub watchdog: Option<std::time::Duration>,
+    /// The credential that holds the machine key.
+    pub machine_key: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -109,12 +124,12 @@ pub struct JailSettings {
 /// The first message on a role's link to its parent.
 #[derive(Serialize, Deserialize)]
 pub enum Boot {
-    Supervisor(Settings),
+    Supervisor(Box<Settings>),
     /// Comes with a listener for each of its doors.
     Gateway(GatewayBoot),
-    /// Comes with the listeners for the gateway, the runners and the CLI.
-    Warden(WardenBoot),
-    /// Comes with the listener for the warden.
+    /// Comes with the listeners for the gateway, the runners, the CLI and clients.
+    Warden(Box<WardenBoot>),
+    /// Comes with the listener for the warden, and then with the machine key if that is a credential.
     Keeper(KeeperBoot),
     /// Comes with a cgroup folder if it says so, then with a user and a network namespace if it has a ticket.
     /// The handshake token follows on its own, so that the jail's pid 1 is forked without it.
@@ -123,6 +138,12 @@ pub enum Boot {
     Dialer(ServerAddress),
     /// Comes with its link to the gateway.
     Certifier(CertifierBoot),
+    Surveyor {
+        home: Home,
+        require_full_jail: bool,
+    },
+    /// These orders, under another account.
+    As(Account, Box<Boot>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -156,6 +177,7 @@ pub struct WardenBoot {
     pub started_at: Time,
     pub jail: Option<JailKind>,
     pub has_cgroups: bool,
+    pub accounts: Option<Accounts>,
     pub proxies: Proxies,
 }
 
@@ -163,6 +185,7 @@ pub struct WardenBoot {
 pub struct KeeperBoot {
     pub home: Home,
     pub warden_token: Secret,
+    pub warden_uid: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -171,6 +194,8 @@ pub struct RunnerBoot {
     pub jail: JailSettings,
     pub more_roots: String,
     pub has_cgroup: bool,
+    /// The owner's own processes can enter a jail, and in the system service must not steer the broker by that.
+    pub opens_roots: bool,
     /// Set for a runner that the warden asked for, to join a conversation's namespaces.
     pub ticket: Option<u64>,
 }
@@ -192,24 +217,30 @@ pub struct Started {
     pub descriptors: Vec<OwnedFd>,
 }
 
-/// Takes the role's title, ties its life to the supervisor's, and reads its orders from standard input.
+/// Takes the role's title, reads its orders from standard input, takes its account, and ties its life to the
+/// supervisor's.
 pub fn start(role: Role) -> anyhow::Result<Started> {
     sys::set_title(role.name());
     let link = sys::keep_only_standard_descriptors().context("cannot take over standard input")?;
     sys::reset_signals()?;
     let parent = if matches!(role, Role::Supervisor | Role::Holder) { Role::Cli } else { Role::Supervisor };
+    let link = Channel::new(link, role, parent);
+    let (Message::Boot(boot), descriptors) = link.receive().context(ONLY_THE_SERVICE)? else {
+        bail!("the first message was not this role's orders");
+    };
+    let boot = match *boot {
+        Boot::As(account, boot) => account.assume().map(|()| *boot)?,
+        boot => boot,
+    };
     if parent == Role::Supervisor {
+        // After the change of account, which would undo it.
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let maker = getsockopt(&link, PeerCredentials).context(ONLY_THE_SERVICE)?.pid();
         ensure!(nix::unistd::getppid().as_raw() == maker, "the supervisor has gone");
         // Ctrl-C on a service in the foreground is for the supervisor alone, which drains the rest.
         nix::unistd::setsid()?;
     }
-    let link = Channel::new(link, role, parent);
-    let (Message::Boot(boot), descriptors) = link.receive().context(ONLY_THE_SERVICE)? else {
-        bail!("the first message was not this role's orders");
-    };
-    Ok(Started { link, boot: *boot, descriptors })
+    Ok(Started { link, boot, descriptors })
 }
 
 /// The command that executes this very binary as `role`, with `link` as its standard input. It never goes by

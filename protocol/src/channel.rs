@@ -73,9 +73,15 @@ pub struct AsyncChannel {
 }
 
 impl AsyncChannel {
-    /// The server's side of the handshake, with a peer that should be `peer`.
-    pub async fn accept(socket: UnixSeqpacket, local: Role, peer: Role, token: &Secret) -> io::Result<Self> {
-        if socket.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {
+    /// The server's side of the handshake, with a peer that should be `peer` and run as `uid`.
+    pub async fn accept(
+        socket: UnixSeqpacket,
+        local: Role,
+        peer: Role,
+        uid: u32,
+        token: &Secret,
+    ) -> io::Result<Self> {
+        if socket.peer_cred()?.uid() != uid {
             return Err(invalid_data("the peer runs under another account"));
         }
         let stranger = Self { socket, local, peer: Role::Stranger };

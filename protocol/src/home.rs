@@ -26,6 +26,15 @@ impl Home {
         self.0.join("config.yaml")
     }
 
+    pub fn variables(&self) -> PathBuf {
+        self.0.join(".env")
+    }
+
+    /// Its time of change is that of the last backup.
+    pub fn backup_note(&self) -> PathBuf {
+        self.0.join("last-backup")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.0.join("service.log")
     }

@@ -1,6 +1,7 @@
 //! What Habitat's processes share: the messages, who may send which, the sockets that carry them, and the
 //! confinement that each process applies to itself.
 
+pub mod account;
 pub mod api;
 pub mod boot;
 pub mod call;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Bytes, Context, Fault, Reply, Request, Scope};
-use crate::boot::Boot;
+use crate::boot::{Boot, JailSettings};
 use crate::call::{
     Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire, WorkerEvent,
 };
@@ -59,6 +59,7 @@ pub enum Message {
     Notify,
     ShowTree,
     Sightings(Vec<Sighting>),
+    Surveyed(JailSettings),
 
     // From the certifier to the gateway, until `Done` or `Failed`.
     Certificate {

@@ -14,7 +14,11 @@ pub enum Role {
     Dialer,
     /// Gets the gateway a certificate, and ends.
     Certifier,
+    /// Finds out what jails the system service's owner can have, and ends.
+    Surveyor,
     Cli,
+    /// A command that acts with a token, and has no other authority.
+    Client,
     /// The owner's client that keeps the master key while the User library is unlocked.
     Holder,
     /// Whoever has connected and not yet shown a token.
@@ -32,7 +36,9 @@ impl Role {
             Self::Jail => "jail",
             Self::Dialer => "dialer",
             Self::Certifier => "certifier",
+            Self::Surveyor => "surveyor",
             Self::Cli => "cli",
+            Self::Client => "client",
             Self::Holder => "key-holder",
             Self::Stranger => "stranger",
         }
@@ -55,14 +61,16 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Supervisor, Cli,        &[(Ready, 0), (Failed, 0)]),
         (Supervisor, Gateway,    &[(Boot, 4), (Opened, 2), (Failed, 0)]),
         (Gateway,    Supervisor, &[(Ready, 0), (Failed, 0), (OpenCertificate, 0), (Certify, 0)]),
-        (Supervisor, Keeper,     &[(Boot, 1)]),
+        (Supervisor, Keeper,     &[(Boot, 2)]),
         (Keeper,     Supervisor, &[(Ready, 0), (Failed, 0)]),
         (Supervisor, Runner,     &[(Boot, 3), (RunnerToken, 0)]),
         (Runner,     Supervisor, &[(Ready, 0), (Failed, 0), (Taken, 0)]),
-        (Supervisor, Warden,     &[(Boot, 3), (Opened, 1), (Sightings, 0), (Done, 0), (Failed, 0)]),
+        (Supervisor, Warden,     &[(Boot, 4), (Opened, 1), (Sightings, 0), (Done, 0), (Failed, 0)]),
         (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (Notify, 0), (ShowTree, 0)]),
         (Supervisor, Dialer,     &[(Boot, 0)]),
         (Dialer,     Warden,     &[(Opened, 1), (Failed, 0)]),
+        (Supervisor, Surveyor,   &[(Boot, 0)]),
+        (Surveyor,   Supervisor, &[(Surveyed, 0)]),
 
         (Supervisor, Certifier,  &[(Boot, 1), (Opened, 1), (Failed, 0)]),
         (Certifier,  Supervisor, &[(DialAcme, 0), (Failed, 0)]),
@@ -74,6 +82,8 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Warden,     Gateway,    &[(Welcome, 0), (Failed, 0), (Done, 0), (Answer, 0)]),
         (Cli,        Warden,     &[(AsOwner, 3), (AsAgent, 0), (Cancel, 0), (Steer, 0)]),
         (Warden,     Cli,        &[(Welcome, 0), (Failed, 0), (Answer, 0)]),
+        (Client,     Warden,     &[(WithToken, 3), (Cancel, 0), (Steer, 0)]),
+        (Warden,     Client,     &[(Welcome, 0), (Failed, 0), (Answer, 0)]),
 
         (Warden,     Keeper,     &[(Unlock, 0), (Seal, 1), (Deliver, 1), (Reveal, 1), (Rewrap, 1), (ShowPublicKey, 0), (Anchor, 0)]),
         (Keeper,     Warden,     &[(Welcome, 0), (Failed, 0), (Done, 0), (Unlocked, 0), (Sealed, 0), (Rewrapped, 0), (PublicKey, 0)]),

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
@@ -11,7 +11,8 @@ use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAdd
 use crate::home::Home;
 use crate::permit::Role;
 
-/// Each of the service's sockets is named after the one role that connects to it. The key-holder's has its own name.
+/// Each of the service's sockets is named after the one role that connects to it. The key-holder's and the
+/// supervisor's have their own names.
 pub fn name(client: Role) -> String {
     format!("{}.sock", client.name())
 }
@@ -45,7 +46,7 @@ fn with_address(
     client: Role,
     operation: fn(i32, &UnixAddr) -> nix::Result<()>,
 ) -> io::Result<OwnedFd> {
-    let folder = File::open(home.run())?;
+    let folder = File::options().read(true).custom_flags(libc::O_PATH).open(home.run())?;
     let address = UnixAddr::new(format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), name(client)).as_str())?;
     let socket = socket::socket(AddressFamily::Unix, SockType::SeqPacket, SockFlag::SOCK_CLOEXEC, None)?;
     operation(socket.as_raw_fd(), &address)?;

@@ -1,20 +1,30 @@
 //! One cgroup for each jail, where the service manager has delegated a cgroup v2 subtree to the service.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use habitat_protocol::account::Account;
+
+use crate::estate;
+
+/// What a jail writes in its cgroup. The last is absent without swap.
+const JAILS_FILES: [&str; 4] = ["cgroup.procs", "memory.max", "pids.max", "memory.swap.max"];
 
 pub struct Cgroups {
     root: PathBuf,
     made: u64,
+    /// The jails' account, where it is not the supervisor's.
+    owner: Option<Account>,
     /// Those that still held a dying process when their runner ended.
     leftovers: Vec<PathBuf>,
 }
 
 impl Cgroups {
     /// `None` unless this process is alone in a cgroup that systemd has delegated. Any other is not ours.
-    pub fn claim() -> Option<Self> {
+    pub fn claim(owner: Option<&Account>) -> Option<Self> {
         let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = membership.lines().find_map(|line| line.strip_prefix("0::/"))?;
         let root = Path::new("/sys/fs/cgroup").join(own);
@@ -25,14 +35,24 @@ impl Cgroups {
         if !(is_alone && has("memory") && has("pids") && (is_marked(&root) || is_delegated_user_unit(own))) {
             return None;
         }
-        divide(&root).inspect_err(|error| tracing::warn!("cannot use the delegated cgroup: {error}")).ok()?;
-        Some(Self { root, made: 0, leftovers: Vec::new() })
+        // To move between two cgroups, a process needs the right to the one above both.
+        let lend_passage = |()| {
+            [root.clone(), root.join("service")]
+                .iter()
+                .try_for_each(|cgroup| lend(cgroup, &JAILS_FILES[..1], owner))
+        };
+        divide(&root)
+            .and_then(lend_passage)
+            .inspect_err(|error| tracing::warn!("cannot use the delegated cgroup: {error}"))
+            .ok()?;
+        Some(Self { root, made: 0, owner: owner.cloned(), leftovers: Vec::new() })
     }
 
     pub fn make(&mut self) -> io::Result<(PathBuf, File)> {
         self.made += 1;
         let path = self.root.join(format!("jail-{}", self.made));
         fs::create_dir_all(&path)?;
+        lend(&path, &JAILS_FILES, self.owner.as_ref())?;
         File::open(&path).map(|folder| (path, folder))
     }
 
@@ -40,6 +60,13 @@ impl Cgroups {
         self.leftovers.push(path);
         self.leftovers.retain(|path| fs::remove_dir(path).is_err() && path.exists());
     }
+}
+
+fn lend(cgroup: &Path, files: &[&str], owner: Option<&Account>) -> io::Result<()> {
+    let Some(owner) = owner else { return Ok(()) };
+    fs::set_permissions(cgroup, Permissions::from_mode(0o755))?;
+    let mut paths = files.iter().map(|name| cgroup.join(name)).filter(|path| path.exists());
+    paths.try_for_each(|path| estate::give(&path, owner))
 }
 
 fn is_marked(cgroup: &Path) -> bool {

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use habitat_protocol::boot::{self, Boot};
+use habitat_protocol::boot::{self, Boot, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
@@ -22,13 +22,36 @@ pub struct Child {
     pub is_ready: bool,
     /// A runner that has a call, or was made for one.
     pub is_taken: bool,
+    /// The supervisor has ended it, to start another in its place.
+    pub is_dismissed: bool,
     pub cgroup: Option<PathBuf>,
     /// The role that a dialer or a certifier was started for.
     pub errand_of: Option<Role>,
 }
 
 impl Child {
-    pub fn spawn(role: Role, boot: Boot, descriptors: &[BorrowedFd<'_>]) -> io::Result<Self> {
+    pub fn spawn(
+        settings: &Settings,
+        role: Role,
+        boot: Boot,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> io::Result<Self> {
+        Self::spawn_as(settings, role, role, boot, descriptors)
+    }
+
+    /// In the system service it takes the account of `whose`.
+    pub fn spawn_as(
+        settings: &Settings,
+        whose: Role,
+        role: Role,
+        boot: Boot,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> io::Result<Self> {
+        let boot = match settings.accounts.as_ref().map(|accounts| accounts.of(whose)) {
+            Some(Some(account)) => Boot::As(account.clone(), Box::new(boot)),
+            Some(None) => return Err(io::Error::other("it has no account")),
+            None => boot,
+        };
         let (ours, theirs) = socket::pair()?;
         let link = Channel::new(ours, Role::Supervisor, role);
         link.send(Message::Boot(Box::new(boot)), descriptors)?;
@@ -41,9 +64,15 @@ impl Child {
             born,
             is_ready: false,
             is_taken: false,
+            is_dismissed: false,
             cgroup: None,
             errand_of: None,
         })
+    }
+
+    pub fn dismiss(&mut self) {
+        self.is_dismissed = true;
+        self.signal(Signal::SIGKILL);
     }
 
     /// The id cannot have been reused: a child is forgotten when it is reaped.

@@ -1,9 +1,11 @@
 //! Tells the owner's desktop that a request waits. The warden cannot run a program, so it asks for this.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use habitat_protocol::account::Account;
 use nix::sys::signal::{SIGKILL, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
@@ -27,7 +29,7 @@ pub struct Desktop {
 }
 
 impl Desktop {
-    pub fn notify(&mut self, session_bus: &str, now: Instant) {
+    pub fn notify(&mut self, session_bus: &str, owner: Option<&Account>, now: Instant) {
         if !self.is_due(now) {
             return;
         }
@@ -40,6 +42,9 @@ impl Desktop {
         let Some(program) = programs.find(|program| program.is_file()) else { return };
         let mut command = Command::new(program);
         command.args(ARGUMENTS).env_clear().env("DBUS_SESSION_BUS_ADDRESS", session_bus);
+        if let Some(owner) = owner {
+            command.uid(owner.uid).gid(owner.gid);
+        }
         match command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
             Ok(child) => self.running = Some(Pid::from_raw(child.id().cast_signed())),
             Err(error) => tracing::warn!("cannot run notify-send: {error}"),

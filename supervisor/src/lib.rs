@@ -8,12 +8,17 @@ mod descendants;
 mod desktop;
 pub mod dialer;
 mod doors;
+mod estate;
+mod manager;
 mod premises;
 mod strays;
 mod tree;
 
-use habitat_protocol::boot::{JailSettings, Settings};
+use anyhow::{Context, bail};
+use habitat_protocol::boot::{Boot, JailSettings, Settings};
 use habitat_protocol::channel::Channel;
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
 
 pub use self::premises::{lock_home, running_pid};
 
@@ -31,5 +36,19 @@ pub fn run(
     std::env::set_current_dir("/")?;
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
     let premises = premises::Premises::take(&settings)?;
-    tree::Tree::new(settings, survey(), premises)?.supervise(starter)
+    let jail = if settings.accounts.is_some() { survey_as_owner(&settings)? } else { survey() };
+    tree::Tree::new(settings, jail, premises)?.supervise(starter)
+}
+
+/// Root may make other jails than the owner may, and reads other files.
+fn survey_as_owner(settings: &Settings) -> anyhow::Result<JailSettings> {
+    let orders =
+        Boot::Surveyor { home: settings.home.clone(), require_full_jail: settings.require_full_jail };
+    let surveyor = child::Child::spawn(settings, Role::Surveyor, orders, &[])?;
+    let answer = surveyor.link.context("the link to the surveyor is gone")?.receive();
+    nix::sys::wait::waitpid(surveyor.pid, None)?;
+    match answer {
+        Ok((Message::Surveyed(jail), _)) => Ok(jail),
+        _ => bail!("the surveyor ended as it started"),
+    }
 }

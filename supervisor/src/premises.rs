@@ -6,8 +6,10 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::net::UnixListener;
 
 use anyhow::{Context, bail, ensure};
+use habitat_protocol::account::Accounts;
 use habitat_protocol::boot::{RoleTokens, Settings};
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
 use habitat_protocol::listen::Doors;
@@ -18,10 +20,10 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-use crate::doors;
+use crate::{doors, estate};
 
 /// In the order that the warden expects their listeners.
-const WARDENS_CLIENTS: [Role; 3] = [Role::Gateway, Role::Runner, Role::Cli];
+const WARDENS_CLIENTS: [Role; 4] = [Role::Gateway, Role::Runner, Role::Cli, Role::Client];
 
 pub struct Premises {
     pub tokens: RoleTokens,
@@ -30,33 +32,41 @@ pub struct Premises {
     pub doors: Doors,
     pub keeper_listener: OwnedFd,
     pub warden_listeners: Vec<OwnedFd>,
+    /// For `anima service reload`.
+    pub own_listener: UnixListener,
     home: Home,
+    accounts: Option<Accounts>,
     _lock: File,
 }
 
 impl Premises {
     pub fn take(settings: &Settings) -> anyhow::Result<Self> {
-        let home = &settings.home;
+        let (home, accounts) = (&settings.home, settings.accounts.as_ref());
         let lock = lock_home(home)?;
         ensure!(!home.restoring().exists(), "a restore is unfinished; `anima service start` settles it");
-        if let Err(error) = remove_tree(&home.scratch()) {
+        accounts.map(|accounts| estate::divide(home, accounts)).transpose()?;
+        if let Err(error) = estate::as_owner(accounts, || remove_tree(&home.scratch())) {
             tracing::warn!("cannot clear {}: {error}", home.scratch().display());
         }
-        for folder in [home.store(), home.vault(), home.tls(), home.jail_stage(), home.scratch()] {
+        for folder in [home.store(), home.vault(), home.tls(), home.jail_stage()] {
             make_private_folder(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         }
+        estate::as_owner(accounts, || make_private_folder(&home.scratch()))
+            .with_context(|| format!("cannot make {}", home.scratch().display()))?;
         let (doors, http) = settings.listen.as_ref().map(doors::bind).transpose()?.unwrap_or_default();
         let [gateway, warden, runner, cli] = [(); 4].map(|()| Secret::random());
         // Written before the sockets listen, so a client that has connected reads the right one.
         fs::write(home.control_token(), cli.expose()).context("cannot write the control token")?;
-        let listen = |client| socket::listen(home, client).context("cannot make the service's sockets");
+        let listen = |client| listen_for(home, client, accounts).context("cannot make the service's sockets");
         Ok(Self {
             tokens: RoleTokens { gateway, warden, runner, cli },
             doors,
             http,
             keeper_listener: listen(Role::Warden)?,
             warden_listeners: WARDENS_CLIENTS.into_iter().map(listen).collect::<Result<_, _>>()?,
+            own_listener: listen(Role::Supervisor)?.into(),
             home: home.clone(),
+            accounts: accounts.cloned(),
             _lock: lock,
         })
     }
@@ -64,13 +74,22 @@ impl Premises {
 
 impl Drop for Premises {
     fn drop(&mut self) {
-        let clients = WARDENS_CLIENTS.into_iter().chain([Role::Warden]);
+        let clients = WARDENS_CLIENTS.into_iter().chain([Role::Warden, Role::Supervisor]);
         let sockets = clients.map(|client| self.home.run().join(socket::name(client)));
         for path in sockets.chain([self.home.control_token()]) {
             let _replaced_at_the_next_start = fs::remove_file(path);
         }
-        let _cleared_at_the_next_start = remove_tree(&self.home.scratch());
+        let _cleared_at_the_next_start =
+            estate::as_owner(self.accounts.as_ref(), || remove_tree(&self.home.scratch()));
     }
+}
+
+fn listen_for(home: &Home, client: Role, accounts: Option<&Accounts>) -> io::Result<OwnedFd> {
+    let listener = socket::listen(home, client)?;
+    if let Some(account) = accounts.and_then(|accounts| accounts.of(client)) {
+        estate::give(&home.run().join(socket::name(client)), account)?;
+    }
+    Ok(listener)
 }
 
 /// The supervisor that holds this home, as the kernel tells it. There is no pid file to go stale.

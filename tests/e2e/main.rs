@@ -21,6 +21,7 @@ mod reduced;
 mod remote;
 mod run;
 mod secrets;
+mod service;
 mod store;
 mod tools;
 mod tree;

@@ -1,5 +1,6 @@
 //! What the warden may ask.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, bail, ensure};
@@ -23,8 +24,10 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn open(home: &Home) -> anyhow::Result<Self> {
-        Ok(Self { keys: Keyring::load(home)?, inbox: Inbox::new() })
+    pub fn open(home: &Home, credential: Option<File>) -> anyhow::Result<Self> {
+        let keys =
+            credential.map_or_else(|| Keyring::load(home), |file| Keyring::with_credential(home, file))?;
+        Ok(Self { keys, inbox: Inbox::new() })
     }
 
     pub fn answer(&mut self, message: Message, parcel: Option<OwnedFd>) -> anyhow::Result<Message> {

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use habitat_protocol::home::Home;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::{Head, Unlocked};
@@ -26,13 +26,37 @@ pub struct Keyring {
     /// In memory only, for calls that read their items before a rotation and start after it.
     retired: Vec<MachineKey>,
     head: HeadFile,
+    /// The service manager keeps the key, and there is no file to replace.
+    is_credential: bool,
 }
 
 impl Keyring {
     pub fn load(home: &Home) -> anyhow::Result<Self> {
         let (current, next) = (MachineKey::load(&home.machine_key())?, MachineKey::load(&next_path(home))?);
         let head = HeadFile::open(&home.vault().join(head::FILE), current.iter().chain(&next))?;
-        Ok(Self { home: home.clone(), current, next, retired: Vec::new(), head })
+        Ok(Self { home: home.clone(), current, next, retired: Vec::new(), head, is_credential: false })
+    }
+
+    pub fn with_credential(home: &Home, credential: File) -> anyhow::Result<Self> {
+        // A rotation or a restore has made it, or it was left behind and defeats the credential.
+        for path in [home.machine_key(), next_path(home)] {
+            ensure!(
+                path.symlink_metadata().is_err(),
+                "the machine key is a systemd credential, and {} is there too; make the credential from that \
+                 file and remove the file, or take the credential out of the unit",
+                path.display()
+            );
+        }
+        let key = MachineKey::read(credential, "the machine key's credential")?;
+        let head = HeadFile::open(&home.vault().join(head::FILE), Some(&key))?;
+        Ok(Self {
+            home: home.clone(),
+            current: Some(key),
+            next: None,
+            retired: Vec::new(),
+            head,
+            is_credential: true,
+        })
     }
 
     pub fn current(&self) -> anyhow::Result<&MachineKey> {
@@ -45,6 +69,10 @@ impl Keyring {
 
     /// Makes the next key, if there is none.
     pub fn begin_rotation(&mut self) -> anyhow::Result<()> {
+        ensure!(
+            !self.is_credential,
+            "the machine key is a systemd credential, which Habitat cannot replace; docs/operating.md says how to rotate it"
+        );
         if self.next.is_none() {
             let path = next_path(&self.home);
             // An attempt that failed after naming its file has left a whole key there.
@@ -88,10 +116,8 @@ impl Keyring {
             );
         };
         let data_key = key.open(DATA_KEY, &wrapped).with_context(|| {
-            format!(
-                "{} is not the key that this store was sealed with; put the right one back",
-                path.display()
-            )
+            let name = if self.is_credential { "the credential".into() } else { path.to_string_lossy() };
+            format!("{name} is not the key that this store was sealed with; put the right one back")
         })?;
         Ok(Unlocked { data_key, wrapped, head: self.head.current() })
     }
@@ -131,6 +157,24 @@ fn next_path(home: &Home) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_credential_takes_the_place_of_the_file_and_is_not_rotated() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, moved) = (Home::open(folder.path()).unwrap(), folder.path().join("credential"));
+        fs::create_dir(home.vault()).unwrap();
+        let Unlocked { data_key, wrapped, .. } = Keyring::load(&home).unwrap().unlock(None).unwrap();
+        let load = || Keyring::with_credential(&home, File::open(&moved).unwrap());
+        fs::copy(home.machine_key(), &moved).unwrap();
+        assert!(load().is_err_and(|error| error.to_string().contains("is there too")));
+        fs::remove_file(home.machine_key()).unwrap();
+        assert_eq!(load().unwrap().unlock(Some(wrapped.clone())).unwrap().data_key, data_key);
+        assert!(load().unwrap().begin_rotation().is_err());
+        fs::write(&moved, [7; 32]).unwrap();
+        assert!(load().unwrap().unlock(Some(wrapped)).is_err());
+        fs::write(&moved, [7; 33]).unwrap();
+        assert!(load().is_err());
+    }
 
     #[test]
     fn after_a_crash_the_stores_data_key_decides_which_key_counts() {

@@ -19,6 +19,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use anyhow::Context;
 use habitat_protocol::boot::{self, KeeperBoot};
 use habitat_protocol::channel::{AsyncChannel, Channel, log_end};
 use habitat_protocol::confine::syscalls::{Rule, SERVER, call};
@@ -44,10 +45,12 @@ const SYSCALLS: &[Rule] = &[
     call(libc::SYS_unlink, "call off a rotation"),
 ];
 
-pub fn run(link: &Channel, boot: KeeperBoot, listener: OwnedFd) -> anyhow::Result<()> {
+pub fn run(link: &Channel, boot: KeeperBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
+    let mut descriptors = descriptors.into_iter();
+    let listener = descriptors.next().context("the listener is missing")?;
     let runtime = boot::runtime()?;
     let half_confined = confine::role(Some(&boot.home.vault()), Reach::Nothing)?;
-    let keeper = Rc::new(RefCell::new(Keeper::open(&boot.home)?));
+    let keeper = Rc::new(RefCell::new(Keeper::open(&boot.home, descriptors.next().map(Into::into))?));
     LocalSet::new().block_on(&runtime, async {
         let mut listener = UnixSeqpacketListener::try_from(listener)?;
         half_confined.limit_syscalls(&[SYSCALLS, SERVER])?;
@@ -56,7 +59,7 @@ pub fn run(link: &Channel, boot: KeeperBoot, listener: OwnedFd) -> anyhow::Resul
             let socket = listener.accept().await?;
             let (keeper, token) = (keeper.clone(), boot.warden_token.clone());
             spawn_local(async move {
-                let Err(error) = serve(socket, &token, &keeper).await;
+                let Err(error) = serve(socket, boot.warden_uid, &token, &keeper).await;
                 log_end(Role::Warden, &error);
             });
         }
@@ -65,10 +68,11 @@ pub fn run(link: &Channel, boot: KeeperBoot, listener: OwnedFd) -> anyhow::Resul
 
 async fn serve(
     socket: UnixSeqpacket,
+    uid: u32,
     token: &Secret,
     keeper: &RefCell<Keeper>,
 ) -> io::Result<std::convert::Infallible> {
-    let channel = AsyncChannel::accept(socket, Role::Keeper, Role::Warden, token).await?;
+    let channel = AsyncChannel::accept(socket, Role::Keeper, Role::Warden, uid, token).await?;
     loop {
         let (Packet { id, message }, mut descriptors) = channel.receive_packet().await?;
         let answer = keeper.borrow_mut().answer(message, descriptors.pop());

@@ -20,25 +20,29 @@ impl MachineKey {
     pub fn load(path: &Path) -> anyhow::Result<Option<Self>> {
         let name = path.display();
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let mut file = match OpenOptions::new().read(true).custom_flags(flags).open(path) {
+        let file = match OpenOptions::new().read(true).custom_flags(flags).open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => {
                 file.with_context(|| format!("cannot open the key file {name}, which may not be a link"))?
             }
         };
-        let metadata = file.metadata()?;
-        let mode = metadata.mode() & 0o777;
+        let mode = file.metadata()?.mode() & 0o777;
         ensure!(
             mode & 0o077 == 0,
             "key file {name} has mode {mode:o}, open to other users; run chmod 600 on it"
         );
+        Self::read(file, &format!("key file {name}")).map(Some)
+    }
+
+    pub fn read(mut file: File, name: &str) -> anyhow::Result<Self> {
+        let metadata = file.metadata()?;
         ensure!(
             metadata.is_file() && metadata.len() == KEY_BYTES as u64,
-            "key file {name} does not hold exactly {KEY_BYTES} bytes; put the right one back"
+            "{name} does not hold exactly {KEY_BYTES} bytes; put the right one back"
         );
         let mut bytes = vec![0; KEY_BYTES];
-        file.read_exact(&mut bytes).with_context(|| format!("cannot read the key file {name}"))?;
-        Self::new(&Secret::new(bytes)).map(Some)
+        file.read_exact(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        Self::new(&Secret::new(bytes))
     }
 
     /// The file appears whole or not at all, and never replaces another.

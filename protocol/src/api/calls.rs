@@ -71,7 +71,7 @@ pub struct CloseConversation {
 }
 
 /// `anima run`. Its three descriptors are the caller's ends of the command's stdin, stdout and stderr.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     pub argv: Vec<OsString>,
     /// For `anima agent`. `argv` then holds only further arguments of this program.
@@ -91,7 +91,7 @@ pub struct Run {
 }
 
 /// What an agent program starts, in its jail, to reach Habitat's tools over MCP.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct AgentTools {
     pub command: PathBuf,
     pub arguments: Vec<PathBuf>,

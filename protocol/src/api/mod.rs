@@ -82,6 +82,7 @@ pub trait Method {
 requests! {
     ListTools -> List<ToolInfo>, Some(Scope::Tools);
     CallTool -> ToolResult, Some(Scope::Tools);
+    Run -> RunOutcome, Some(Scope::Tools);
     CreateConversation -> Conversation, Some(Scope::Tools);
     CloseConversation -> Done, Some(Scope::Tools);
     ListAudit -> List<AuditRecord>, Some(Scope::Read);
@@ -123,7 +124,6 @@ requests! {
     MakeSignInCode -> String, None;
     SignIn -> CreatedToken, None;
     LockPages -> bool, None;
-    Run -> RunOutcome, None;
     VerifyAudit -> Verdict, Some(Scope::Admin);
     SummarizeAudit -> AuditSummary, None;
     RevealItems -> List<Revealed>, None;

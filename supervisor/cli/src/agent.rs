@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use habitat_gateway::mcp::{Connect, serve_streams};
 use habitat_protocol::api::{AgentTools, Run};
 use habitat_protocol::call::Program;
@@ -40,6 +40,10 @@ pub async fn run(
     here: &Surroundings,
     Arguments { profile, program, arguments }: Arguments,
 ) -> anyhow::Result<ExitCode> {
+    ensure!(
+        here.system_owner.is_none() || !nix::unistd::geteuid().is_root(),
+        "this process reads what the agent sends, so it does not run as root; use a token in place of sudo"
+    );
     tell_of_billing_variables(program);
     let (connect, caller) = mcp::as_agent(here, None, profile.clone())?;
     let folder =

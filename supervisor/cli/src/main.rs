@@ -10,6 +10,7 @@ mod config;
 mod console;
 mod doctor;
 mod job;
+mod log;
 mod mcp;
 mod mcp_install;
 mod print;
@@ -21,11 +22,13 @@ mod service;
 mod session;
 mod settings;
 mod surroundings;
+mod system;
 mod token;
 mod vault;
 mod workspace;
 
 use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -81,7 +84,7 @@ enum Command {
     Backup(backup::Arguments),
     /// Fill this home, and the store that its config.yaml names, from a backup
     Restore(backup::restore::Arguments),
-    /// Start and stop the service
+    /// Start, stop and install the service
     #[command(subcommand)]
     Service(service::Command),
     /// Show the service's processes and their confinement
@@ -94,7 +97,10 @@ enum Command {
     /// Print a completion script for a shell
     Completion { shell: clap_complete::Shell },
     #[command(hide = true)]
-    McpRelay { socket: std::path::PathBuf },
+    McpRelay { socket: PathBuf },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    ManualPages { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -135,8 +141,23 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
     if let Command::McpRelay { socket } = command {
         return agent::relay(&socket).map(|()| ExitCode::SUCCESS);
     }
-    let here = &Surroundings::find()?;
+    if let Command::ManualPages { folder } = command {
+        return Ok(clap_mangen::generate_to(Arguments::command(), folder).map(|()| ExitCode::SUCCESS)?);
+    }
     let runtime = habitat_protocol::boot::runtime()?;
+    if let Command::Service(service::Command::Install(install)) = &command
+        && install.system
+    {
+        return runtime.block_on(service::install::for_the_system(install)).map(|()| ExitCode::SUCCESS);
+    }
+    let here = &Surroundings::find()?;
+    match command {
+        Command::Run(_) | Command::Agent(_) | Command::Job(_) | Command::Audit(_) => {
+            here.require_root_or_token()?
+        }
+        Command::Mcp(_) | Command::Workspace(_) => {}
+        _ => here.require_root()?,
+    }
     let status = runtime.block_on(async {
         match command {
             Command::Run(arguments) => return run::run(here, arguments).await,
@@ -157,7 +178,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
             Command::Restore(arguments) => backup::restore::run(here, arguments).await,
             Command::Ps => ps::run(here, json),
             Command::Workspace(command) => workspace::run(here, command, json),
-            Command::Completion { .. } | Command::McpRelay { .. } => Ok(()),
+            Command::Completion { .. } | Command::ManualPages { .. } | Command::McpRelay { .. } => Ok(()),
         }
         .map(|()| ExitCode::SUCCESS)
     });

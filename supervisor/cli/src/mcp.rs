@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::ensure;
 use habitat_gateway::mcp::{Connect, serve_stdio};
 use habitat_protocol::client::Caller;
 
@@ -31,8 +32,10 @@ enum Command {
 
 pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<()> {
     if let Some(Command::Install(install)) = &arguments.command {
-        return mcp_install::run(install, &here.owner_home, &here.home);
+        here.become_the_owner()?;
+        return mcp_install::run(install, here);
     }
+    here.require_root_or_token()?;
     let (connect, caller) = as_agent(here, arguments.workspace.as_deref(), arguments.profile)?;
     serve_stdio(connect, caller).await
 }
@@ -42,10 +45,20 @@ pub fn as_agent(
     workspace: Option<&Path>,
     profile: Option<String>,
 ) -> anyhow::Result<(Connect, Caller)> {
-    let home = here.home.clone();
+    let caller = match here.token.clone() {
+        Some(token) => {
+            ensure!(
+                profile.is_none() && workspace.is_none(),
+                "the token in FREEANIMA_TOKEN decides the profile and the workspace; give them to `anima token create`"
+            );
+            Caller::Token(token)
+        }
+        None => Caller::Agent { context: here.workspace_context(workspace)?, profile },
+    };
+    let (home, connecting) = (here.home.clone(), caller.clone());
     let connect: Connect = Arc::new(move || {
-        let home = home.clone();
-        Box::pin(async move { connect_or_start(&home).await })
+        let (home, caller) = (home.clone(), connecting.clone());
+        Box::pin(async move { connect_or_start(&home, &caller).await })
     });
-    Ok((connect, Caller::Agent { context: here.workspace_context(workspace)?, profile }))
+    Ok((connect, caller))
 }

@@ -8,9 +8,6 @@ use habitat_protocol::channel::Channel;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::sys::TITLE_PREFIX;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// A title gives no authority: a role gets its orders and tokens from whoever holds its standard input.
 pub fn from_title() -> Option<Role> {
@@ -24,6 +21,7 @@ pub fn from_title() -> Option<Role> {
         Role::Runner,
         Role::Dialer,
         Role::Certifier,
+        Role::Surveyor,
         Role::Holder,
     ]
     .into_iter()
@@ -31,14 +29,7 @@ pub fn from_title() -> Option<Role> {
 }
 
 pub fn play(role: Role) -> ExitCode {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .finish()
-        // Only Habitat's own crates log. A library such as the MCP server's would quote what callers send.
-        .with(Targets::new().with_targets([("habitat_", Level::INFO), ("anima", Level::INFO)]))
-        .init();
+    crate::log::start(role.name());
     // A panic's message may quote what it was working on, and aborting takes system calls that a role lacks.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("panicked at {}", panic.location().map(ToString::to_string).unwrap_or_default());
@@ -70,18 +61,20 @@ fn run(
         (Boot::Runner(boot), _) => habitat_tool_runner::run(link, &boot, descriptors),
         (Boot::Supervisor(settings), Some(link)) => {
             let (home, require_full) = (settings.home.clone(), settings.require_full_jail);
-            habitat_supervisor::run(link, settings, || habitat_tool_runner::survey(&home, require_full))
+            habitat_supervisor::run(link, *settings, || habitat_tool_runner::survey(&home, require_full))
         }
         (Boot::Gateway(boot), Some(link)) => habitat_gateway::run(link, boot, descriptors),
-        (Boot::Warden(boot), Some(link)) => habitat_warden::run(link, boot, descriptors),
-        (Boot::Keeper(boot), Some(link)) => {
-            habitat_vault_keeper::run(link, boot, descriptors.pop().context("the listener is missing")?)
-        }
+        (Boot::Warden(boot), Some(link)) => habitat_warden::run(link, *boot, descriptors),
+        (Boot::Keeper(boot), Some(link)) => habitat_vault_keeper::run(link, boot, descriptors),
         (Boot::Dialer(address), Some(link)) => habitat_supervisor::dialer::run(link, &address),
         (Boot::Certifier(boot), Some(link)) => {
             habitat_gateway::tls::certify(link, boot, descriptors.pop().context("the gateway is missing")?)
         }
         (Boot::Holder(boot), Some(link)) => crate::vault::holder::run(link, boot),
+        (Boot::Surveyor { home, require_full_jail }, Some(link)) => {
+            Ok(link.send(Message::Surveyed(habitat_tool_runner::survey(&home, require_full_jail)), &[])?)
+        }
+        (Boot::As(..), _) => bail!("the orders name two accounts"),
         (_, None) => bail!("the link to the parent is gone"),
     }
 }

@@ -1,4 +1,4 @@
-//! The owner's connection to the warden, and the start of a service where there is none.
+//! A command's connection to the warden, and the start of a service where there is none.
 
 use std::fs::{self, File};
 use std::io;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
 use habitat_protocol::api::{Context, List, Method};
-use habitat_protocol::boot::{self, Boot, Settings};
+use habitat_protocol::boot::{self, Boot, Manager, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::{Caller, Client};
 use habitat_protocol::home::Home;
@@ -19,11 +19,15 @@ use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
 use habitat_supervisor::running_pid;
+use nix::sys::socket::{setsockopt, sockopt::ReceiveTimeout};
+use nix::sys::time::{TimeVal, TimeValLike};
 use tokio::time::{sleep, timeout};
 
 use crate::backup::staging::settle_any_restore;
 use crate::config::{self, Config};
+use crate::service::unit::{self, Unit};
 use crate::surroundings::{Surroundings, session_bus};
+use crate::system;
 
 /// Longer than a service takes to stop.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -36,14 +40,17 @@ pub struct Session {
 }
 
 impl Session {
-    /// Starts the service if need be.
+    /// Starts the service if need be. A token has a context of its own.
     pub async fn open(here: &Surroundings, context: Context) -> anyhow::Result<Self> {
-        Ok(Self { warden: connect_or_start(&here.home).await?, caller: Caller::Owner(context) })
+        let caller = here.token.clone().map_or(Caller::Owner(context), Caller::Token);
+        Ok(Self { warden: connect_or_start(&here.home, &caller).await?, caller })
     }
 
     /// `None` if no service runs.
     pub async fn if_running(here: &Surroundings) -> anyhow::Result<Option<Self>> {
-        Ok(connect(&here.home).await?.map(|warden| Self { warden, caller: Caller::Owner(here.context()) }))
+        Ok(connect(&here.home, Role::Cli)
+            .await?
+            .map(|warden| Self { warden, caller: Caller::Owner(here.context()) }))
     }
 
     pub async fn ask<M: Method>(&self, method: M) -> anyhow::Result<M::Reply> {
@@ -74,10 +81,19 @@ impl Session {
     }
 }
 
-pub async fn connect_or_start(home: &Home) -> anyhow::Result<Client> {
+pub async fn connect_or_start(home: &Home, caller: &Caller) -> anyhow::Result<Client> {
+    let role = if matches!(caller, Caller::Token(_)) { Role::Client } else { Role::Cli };
     for _ in 0..5 {
-        if let Some(warden) = connect(home).await? {
+        if let Some(warden) = connect(home, role).await? {
             return Ok(warden);
+        }
+        match Unit::of(home)? {
+            Some(Unit::System) => bail!("the system service is not running; run `sudo anima service start`"),
+            Some(unit) => {
+                unit.start("start")?;
+                continue;
+            }
+            None => {}
         }
         let config = config::load(home)?;
         settle_any_restore(home, config.database.as_ref()).await?;
@@ -87,25 +103,39 @@ pub async fn connect_or_start(home: &Home) -> anyhow::Result<Client> {
 }
 
 /// Waits while a service holds the home but is starting, restarting or stopping.
-async fn connect(home: &Home) -> anyhow::Result<Option<Client>> {
+async fn connect(home: &Home, role: Role) -> anyhow::Result<Option<Client>> {
     let (start, log) = (Instant::now(), home.log());
-    let silent =
-        || format!("the service does not answer; see {}, or run `anima service restart`", log.display());
+    let silent = || {
+        let is_units = matches!(Unit::of(home), Ok(Some(_)));
+        let log = if is_units { "the journal".into() } else { log.to_string_lossy() };
+        format!("the service does not answer; see {log}, or run `anima service restart`")
+    };
     loop {
-        match timeout(PATIENCE, greet(home)).await.ok().with_context(silent)? {
+        match timeout(PATIENCE, greet(home, role)).await.ok().with_context(silent)? {
             Ok(warden) => return Ok(Some(warden)),
             Err(error) if error.kind() == io::ErrorKind::Unsupported => bail!("{error}"),
-            Err(_) if running_pid(home)?.is_none() => return Ok(None),
+            // The system service's lock is closed to a client.
+            Err(_) if running_pid(home).is_ok_and(|pid| pid.is_none()) => return Ok(None),
+            Err(error) if running_pid(home).is_err() => {
+                let is_away =
+                    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused);
+                ensure!(
+                    is_away && role == Role::Client,
+                    "cannot reach the service in {}: {error}",
+                    home.path().display()
+                );
+                return Ok(None);
+            }
             Err(error) => ensure!(start.elapsed() < PATIENCE, "{}: {error}", silent()),
         }
         sleep(RETRY).await;
     }
 }
 
-pub async fn greet(home: &Home) -> io::Result<Client> {
-    let socket = socket::connect(home, Role::Cli)?;
-    let token = Secret::new(fs::read(home.control_token())?);
-    let warden = Client::new(socket, Role::Cli, Role::Warden, Some(&token))?;
+pub async fn greet(home: &Home, role: Role) -> io::Result<Client> {
+    let socket = socket::connect(home, role)?;
+    let token = Secret::new(if role == Role::Cli { fs::read(home.control_token())? } else { Vec::new() });
+    let warden = Client::new(socket, role, Role::Warden, Some(&token))?;
     warden.ready().await.map(|()| warden)
 }
 
@@ -136,16 +166,39 @@ pub fn start_in_the_foreground(home: &Home, config: Config, listen: Listen) -> a
     }
 }
 
+/// A mistake in the settings fails here, and the service never hears of it.
+pub fn reload(home: &Home) -> anyhow::Result<()> {
+    let orders = orders(home, config::load(home)?, None, false)?;
+    let socket = socket::connect(home, Role::Supervisor).context("the service is not running")?;
+    setsockopt(&socket, ReceiveTimeout, &TimeVal::seconds(PATIENCE.as_secs().cast_signed()))?;
+    let link = Channel::new(socket, Role::Cli, Role::Supervisor);
+    let answer = link.send(orders, &[]).and_then(|()| link.receive());
+    answer.map(drop).context("the service has not taken the settings; run `anima service restart`")
+}
+
 fn supervisor(
     home: &Home,
     config: Config,
     listen: Option<Listen>,
     detached: bool,
 ) -> anyhow::Result<(Channel, std::process::Command)> {
+    let (ours, theirs) = socket::pair()?;
+    let link = Channel::new(ours, Role::Cli, Role::Supervisor);
+    link.send(orders(home, config, listen, detached)?, &[])?;
+    Ok((link, boot::command(Role::Supervisor, theirs)))
+}
+
+fn orders(home: &Home, config: Config, listen: Option<Listen>, detached: bool) -> anyhow::Result<Message> {
+    let owner = system::owner_of(home)?;
     let Config { http, require_full_jail, database, keep_payloads, more_roots, proxies, .. } = config;
     let settings = Settings {
         home: home.clone(),
-        session_bus: session_bus(),
+        session_bus: owner
+            .as_ref()
+            .map(|owner| format!("unix:path=/run/user/{}/bus", owner.uid))
+            .or_else(session_bus),
+        accounts: owner.as_ref().map(system::accounts).transpose()?,
+        manager: if detached { Manager::default() } else { unit::manager() },
         listen,
         http,
         require_full_jail,
@@ -155,8 +208,5 @@ fn supervisor(
         proxies,
         detached,
     };
-    let (ours, theirs) = socket::pair()?;
-    let link = Channel::new(ours, Role::Cli, Role::Supervisor);
-    link.send(Message::Boot(Box::new(Boot::Supervisor(settings))), &[])?;
-    Ok((link, boot::command(Role::Supervisor, theirs)))
+    Ok(Message::Boot(Box::new(Boot::Supervisor(Box::new(settings)))))
 }

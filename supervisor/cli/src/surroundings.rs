@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, ensure};
 use habitat_protocol::api::Context;
 use habitat_protocol::home::{Home, check_workspace};
+use habitat_protocol::secret::Secret;
 use nix::sys::stat::{Mode, umask};
+use nix::unistd::{User, geteuid};
 
-use crate::repository;
+use crate::{repository, system};
 
 const WRITE_ROOT: &str = "FREEANIMA_WRITE_SAFE_ROOT";
 const READ_ROOT: &str = "FREEANIMA_READ_SAFE_ROOT";
+const TOKEN: &str = "FREEANIMA_TOKEN";
 const BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
 const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -30,24 +33,57 @@ const INHERITED: &[&str] = &[
 
 /// What a program that starts `anima` must pass on, besides `HOME` and `PATH`.
 pub fn variables_read() -> impl Iterator<Item = &'static str> {
-    [WRITE_ROOT, READ_ROOT, BUS, RUNTIME_FOLDER].into_iter().chain(INHERITED.iter().copied())
+    [WRITE_ROOT, READ_ROOT, TOKEN, BUS, RUNTIME_FOLDER].into_iter().chain(INHERITED.iter().copied())
 }
 
 pub struct Surroundings {
     pub owner_home: PathBuf,
     pub home: Home,
+    /// Set if the home is the system service's.
+    pub system_owner: Option<User>,
+    /// With one, a command is that token's and not the owner's.
+    pub token: Option<Secret>,
 }
 
 impl Surroundings {
     pub fn find() -> anyhow::Result<Self> {
         let named = env::home_dir().context("HOME is not set")?;
-        let owner_home = real(&named).context("HOME must name your home folder")?;
-        ensure!(owner_home.parent().is_some(), "HOME is /; set it to a folder of your own");
-        let path = variable("FREEANIMA_HOME").unwrap_or_else(|| owner_home.join(".anima"));
+        let own_home = real(&named).context("HOME must name your home folder")?;
+        ensure!(own_home.parent().is_some(), "HOME is /; set it to a folder of your own");
+        let path = variable("FREEANIMA_HOME").or_else(system::home_for_this_account);
+        let path = path.unwrap_or_else(|| own_home.join(".anima"));
         let home =
             Home::open(&path).with_context(|| format!("cannot make Habitat's home {}", path.display()))?;
         real(home.path())?;
-        Ok(Self { owner_home, home })
+        let system_owner = system::owner_of(&home)?;
+        // It may not be there yet, as when it is opened by logging in.
+        let owner_home =
+            system_owner.as_ref().map_or(own_home, |owner| real(&owner.dir).unwrap_or(owner.dir.clone()));
+        let token = env::var_os(TOKEN).filter(|token| !token.is_empty());
+        let token = token.map(|token| Secret::new(token.into_encoded_bytes()));
+        Ok(Self { owner_home, home, system_owner, token })
+    }
+
+    pub fn require_root(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.system_owner.is_none() || geteuid().is_root(),
+            "with the system service only root can do this; use sudo"
+        );
+        Ok(())
+    }
+
+    pub fn require_root_or_token(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.token.is_some() || self.require_root().is_ok(),
+            "the system service needs a token; make one with `sudo anima token create`, and set {TOKEN} to it"
+        );
+        Ok(())
+    }
+
+    /// For a command that works among the owner's files, where root must not follow links or leave its own.
+    pub fn become_the_owner(&self) -> anyhow::Result<()> {
+        let owner = self.system_owner.as_ref().filter(|_| geteuid().is_root());
+        owner.map_or(Ok(()), |owner| system::account(owner)?.assume())
     }
 
     /// For a request that needs no workspace.
@@ -56,14 +92,17 @@ impl Surroundings {
         let text = env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let path = ("PATH".to_owned(), env::var("PATH").unwrap_or_else(|_| DEFAULT_PATH.to_owned()));
+        let mut env: Vec<_> = text.filter(|(name, _)| is_inherited(name)).chain([path]).collect();
+        // Those of sudo are root's.
+        if let Some(User { name, dir, shell, .. }) = &self.system_owner {
+            let (dir, shell) = (dir.display().to_string(), shell.display().to_string());
+            let owners = [("HOME", &dir), ("LOGNAME", name), ("SHELL", &shell), ("USER", name)];
+            env.retain(|(name, _)| owners.iter().all(|(replaced, _)| replaced != name));
+            env.extend(owners.map(|(name, value)| (name.to_owned(), value.clone())));
+        }
         let mask = umask(Mode::empty());
         umask(mask);
-        Context {
-            owner_home: self.owner_home.clone(),
-            env: text.filter(|(name, _)| is_inherited(name)).chain([path]).collect(),
-            umask: mask.bits(),
-            ..Context::default()
-        }
+        Context { owner_home: self.owner_home.clone(), env, umask: mask.bits(), ..Context::default() }
     }
 
     /// With the workspace that `named` or the environment gives, or else the one around the current folder.

@@ -33,6 +33,7 @@ struct Listed {
 }
 
 pub fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
+    here.become_the_owner()?;
     let mut homes = PrivateHome::list(&here.home);
     if let Command::Clean { workspace, all: false } = &command {
         let workspace = match workspace {

@@ -45,7 +45,7 @@ impl Tree {
             allowed_hosts: self.settings.http.allowed_hosts.clone(),
         });
         let (gateways, certifiers) = socket::pair()?;
-        let certifier = Child::spawn(Role::Certifier, boot, &[certifiers.as_fd()])?;
+        let certifier = Child::spawn(&self.settings, Role::Certifier, boot, &[certifiers.as_fd()])?;
         self.send_on_errand(Role::Gateway, certifier);
         Ok(vec![gateways])
     }

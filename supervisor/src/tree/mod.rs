@@ -1,6 +1,7 @@
 //! The supervisor's loop.
 
 mod certificates;
+mod reload;
 mod requests;
 mod spawn;
 
@@ -26,6 +27,7 @@ use crate::backoff::Backoff;
 use crate::cgroup::Cgroups;
 use crate::child::Child;
 use crate::desktop::Desktop;
+use crate::manager::Reporter;
 use crate::premises::Premises;
 use crate::strays;
 
@@ -52,6 +54,9 @@ pub struct Tree {
     started_at: Time,
     cgroups: Option<Cgroups>,
     desktop: Desktop,
+    manager: Reporter,
+    /// An `anima service reload` that has connected, and not yet spoken.
+    reloader: Option<Channel>,
     signals: SignalFd,
     children: Vec<Child>,
     backoffs: [Backoff; WANTED.len()],
@@ -63,11 +68,13 @@ impl Tree {
         let watched = SigSet::from_iter([SIGCHLD, SIGTERM, SIGINT, SIGHUP]);
         watched.thread_block()?;
         Ok(Self {
+            cgroups: Cgroups::claim(settings.accounts.as_ref().map(|accounts| &accounts.owner)),
+            manager: Reporter::new(&settings.manager)?,
+            reloader: None,
             settings,
             jail,
             premises,
             started_at: Time::now(),
-            cgroups: Cgroups::claim(),
             desktop: Desktop::default(),
             signals: SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?,
             children: Vec::new(),
@@ -86,7 +93,9 @@ impl Tree {
                 Phase::Draining { until } => self.replenish(now).or(Some(until - now)),
                 Phase::Leaving { until } => Some(until - now),
             };
-            self.wait(patience)?;
+            let next_sign = self.manager.keep_alive(now);
+            self.wait(patience.into_iter().chain(next_sign).min())?;
+            self.hear_reloader();
             self.hear_children()?;
             self.take_signals()?;
             if self.phase == Phase::Starting && self.is_ready() {
@@ -95,6 +104,7 @@ impl Tree {
                     Some(url) => tracing::info!("ready at {url}"),
                     None => tracing::info!("ready, with no TCP listener"),
                 }
+                self.manager.tell("READY=1");
                 let _nobody_waits_in_the_foreground = starter.send(Message::Ready, &[]);
             }
         }
@@ -135,8 +145,11 @@ impl Tree {
 
     fn wait(&self, patience: Option<Duration>) -> anyhow::Result<()> {
         let links = self.children.iter().filter_map(|child| child.link.as_ref().map(AsFd::as_fd));
-        let mut watched: Vec<_> =
-            links.chain([self.signals.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let mut watched: Vec<_> = links
+            .chain(self.reloader.as_ref().map(AsFd::as_fd))
+            .chain([self.signals.as_fd(), self.premises.own_listener.as_fd()])
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
         let rounded_up = patience.map(|patience| PollTimeout::try_from(patience + Duration::from_millis(1)));
         match poll(&mut watched, rounded_up.transpose()?.unwrap_or(PollTimeout::NONE)) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
@@ -151,6 +164,7 @@ impl Tree {
                 self.kill_strays();
             } else if matches!(self.phase, Phase::Starting | Phase::Serving) {
                 tracing::info!("stopping");
+                self.manager.tell("STOPPING=1");
                 self.phase = match self.children.iter().find(|child| child.role == Role::Warden) {
                     Some(warden) => {
                         warden.signal(SIGTERM);
@@ -186,15 +200,15 @@ impl Tree {
             }
             let (role, now) = (child.role, Instant::now());
             let is_clean = matches!(status, WaitStatus::Exited(_, 0));
-            let is_dismissed = matches!(role, Role::Dialer | Role::Certifier) && child.errand_of.is_none();
             if let WaitStatus::Signaled(_, signal, _) = status
-                && !(signal == SIGKILL && (is_dismissed || matches!(self.phase, Phase::Leaving { .. })))
+                && !(signal == SIGKILL && (child.is_dismissed || matches!(self.phase, Phase::Leaving { .. })))
             {
                 tracing::warn!("the {} ({pid}) was killed by {signal}", role.name());
             }
             match (role, self.phase) {
                 (Role::Runner, _) if child.is_ready => {}
                 (Role::Dialer | Role::Certifier, _) => {}
+                _ if child.is_dismissed => {}
                 (_, Phase::Starting) => bail!("the {} ended as it started ({status:?})", role.name()),
                 // A warden that ends well has drained, or found the service idle.
                 (Role::Warden, phase) if is_clean || phase != Phase::Serving => {

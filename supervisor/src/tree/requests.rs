@@ -45,7 +45,11 @@ impl Tree {
                 return Ok(());
             }
             Message::Notify => {
-                self.settings.session_bus.iter().for_each(|bus| self.desktop.notify(bus, Instant::now()));
+                let owner = self.settings.accounts.as_ref().map(|accounts| &accounts.owner);
+                self.settings
+                    .session_bus
+                    .iter()
+                    .for_each(|bus| self.desktop.notify(bus, owner, Instant::now()));
                 return Ok(());
             }
             Message::Failed(problem) if self.phase == Phase::Starting => bail!(problem),

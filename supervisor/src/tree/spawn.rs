@@ -1,12 +1,13 @@
 //! What each role is started with.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
+use habitat_protocol::account::uid_of;
 use habitat_protocol::boot::{Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot};
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
-use nix::sys::signal::SIGKILL;
 
 use super::Tree;
 use crate::cgroup::Cgroups;
@@ -15,13 +16,23 @@ use crate::child::Child;
 impl Tree {
     pub(super) fn spawn(&mut self, role: Role) -> io::Result<()> {
         let (home, premises) = (self.settings.home.clone(), &self.premises);
-        let (boot, descriptors) = match role {
+        // Opened for the vault-keeper, and not read.
+        let credential = self.settings.manager.machine_key.as_ref().filter(|_| role == Role::Keeper);
+        let credential = credential.map(File::open).transpose()?;
+        let (boot, descriptors): (_, Vec<_>) = match role {
             Role::Keeper => (
-                Boot::Keeper(KeeperBoot { home, warden_token: premises.tokens.warden.clone() }),
-                vec![premises.keeper_listener.as_fd()],
+                Boot::Keeper(KeeperBoot {
+                    home,
+                    warden_token: premises.tokens.warden.clone(),
+                    warden_uid: uid_of(self.settings.accounts.as_ref(), Role::Warden),
+                }),
+                [premises.keeper_listener.as_fd()]
+                    .into_iter()
+                    .chain(credential.as_ref().map(AsFd::as_fd))
+                    .collect(),
             ),
             Role::Warden => (
-                Boot::Warden(WardenBoot {
+                Boot::Warden(Box::new(WardenBoot {
                     home,
                     tokens: premises.tokens.clone(),
                     database: self.settings.database.clone(),
@@ -31,8 +42,9 @@ impl Tree {
                     started_at: self.started_at,
                     jail: self.jail.kind.clone().ok(),
                     has_cgroups: self.cgroups.is_some(),
+                    accounts: self.settings.accounts.clone(),
                     proxies: self.settings.proxies.clone(),
-                }),
+                })),
                 premises.warden_listeners.iter().map(AsFd::as_fd).collect(),
             ),
             Role::Gateway => (
@@ -47,7 +59,7 @@ impl Tree {
             ),
             _ => return self.spawn_runner(None, &[]),
         };
-        self.children.push(Child::spawn(role, boot, &descriptors)?);
+        self.children.push(Child::spawn(&self.settings, role, boot, &descriptors)?);
         Ok(())
     }
 
@@ -59,7 +71,7 @@ impl Tree {
 
     /// Gives the link to it, which is for `asker`.
     pub(super) fn spawn_dialer(&mut self, asker: Role, address: ServerAddress) -> io::Result<Vec<OwnedFd>> {
-        let mut dialer = Child::spawn(Role::Dialer, Boot::Dialer(address), &[])?;
+        let mut dialer = Child::spawn_as(&self.settings, asker, Role::Dialer, Boot::Dialer(address), &[])?;
         let link = dialer.link.take().map(OwnedFd::from);
         self.send_on_errand(asker, dialer);
         Ok(link.into_iter().collect())
@@ -68,11 +80,7 @@ impl Tree {
     /// A role has one errand at a time: it has given up on any earlier one.
     pub(super) fn send_on_errand(&mut self, asker: Role, child: Child) {
         let errand_of = Some(asker);
-        let earlier = self.children.iter_mut().filter(|child| child.errand_of == errand_of);
-        for child in earlier {
-            child.signal(SIGKILL);
-            child.errand_of = None;
-        }
+        self.children.iter_mut().filter(|child| child.errand_of == errand_of).for_each(Child::dismiss);
         self.children.push(Child { errand_of, ..child });
     }
 
@@ -80,11 +88,21 @@ impl Tree {
         let (cgroup, folder) = self.cgroups.as_mut().map(Cgroups::make).transpose()?.unzip();
         let (home, jail) = (self.settings.home.clone(), self.jail.clone());
         let more_roots = self.settings.more_roots.clone();
-        let boot = Boot::Runner(RunnerBoot { home, jail, more_roots, has_cgroup: folder.is_some(), ticket });
+        let boot = Boot::Runner(RunnerBoot {
+            home,
+            jail,
+            more_roots,
+            has_cgroup: folder.is_some(),
+            opens_roots: self.settings.accounts.is_some(),
+            ticket,
+        });
         let descriptors: Vec<_> =
             folder.iter().map(AsFd::as_fd).chain(namespaces.iter().map(AsFd::as_fd)).collect();
-        let runner =
-            Child { is_taken: ticket.is_some(), cgroup, ..Child::spawn(Role::Runner, boot, &descriptors)? };
+        let runner = Child {
+            is_taken: ticket.is_some(),
+            cgroup,
+            ..Child::spawn(&self.settings, Role::Runner, boot, &descriptors)?
+        };
         if let Some(link) = &runner.link {
             let _reaped_if_dead = link.send(Message::RunnerToken(self.premises.tokens.runner.clone()), &[]);
         }

@@ -1,4 +1,4 @@
-//! The warden's three listeners, and the requests of the gateway and the CLI.
+//! The warden's listeners, and the requests of the gateway, the CLI and clients.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -7,17 +7,22 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Request};
+use habitat_protocol::account::uid_of;
+use habitat_protocol::api::{Code, Reply, Request};
 use habitat_protocol::call::Steer;
 use habitat_protocol::channel::{AsyncChannel, log_end};
 use habitat_protocol::message::{Message, Packet};
 use habitat_protocol::permit::Role;
+use habitat_protocol::secret::Secret;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
 
 use crate::audit::{Entry, Origin};
 use crate::warden::Warden;
+
+/// Those that a client has made, which end with its connection.
+type Conversations = Rc<RefCell<Vec<String>>>;
 
 /// What the caller does while it waits for its answer.
 pub struct Caller(mpsc::UnboundedReceiver<Steer>);
@@ -74,16 +79,23 @@ async fn greet(warden: &Rc<Warden>, socket: UnixSeqpacket, role: Role, connectio
     let token = match role {
         Role::Gateway => &tokens.gateway,
         Role::Runner => &tokens.runner,
+        // Each of its requests shows a bearer token instead.
+        Role::Client => &Secret::default(),
         _ => &tokens.cli,
     };
-    let channel = AsyncChannel::accept(socket, Role::Warden, role, token).await?;
+    let uid = uid_of(warden.boot.accounts.as_ref(), role);
+    let channel = AsyncChannel::accept(socket, Role::Warden, role, uid, token).await?;
     if role == Role::Runner {
         return warden.pool.offer(channel).await;
     }
     let channel = Rc::new(channel);
-    let _client = (role == Role::Cli).then(|| warden.activity.client());
-    let Err(error) = serve(warden, &channel, connection).await;
+    let _client = (role != Role::Gateway).then(|| warden.activity.client());
+    let made = (role == Role::Client).then(Conversations::default);
+    let Err(error) = serve(warden, &channel, connection, &made).await;
     channel.close();
+    if let Some(made) = made.map(|made| made.take()) {
+        warden.close_conversations(|conversation| made.contains(&conversation.id)).await;
+    }
     if role == Role::Cli {
         if warden.vault.forget(connection) {
             let _only_a_note =
@@ -99,7 +111,12 @@ async fn greet(warden: &Rc<Warden>, socket: UnixSeqpacket, role: Role, connectio
 }
 
 /// A request is never cut off in the middle. It is told that its caller has gone, and ends in good order.
-async fn serve(warden: &Rc<Warden>, channel: &Rc<AsyncChannel>, connection: u64) -> io::Result<Infallible> {
+async fn serve(
+    warden: &Rc<Warden>,
+    channel: &Rc<AsyncChannel>,
+    connection: u64,
+    made: &Option<Conversations>,
+) -> io::Result<Infallible> {
     let open: Rc<RefCell<HashMap<u64, mpsc::UnboundedSender<Steer>>>> = Rc::default();
     loop {
         let (Packet { id, message }, descriptors) = channel.receive_packet().await?;
@@ -117,8 +134,14 @@ async fn serve(warden: &Rc<Warden>, channel: &Rc<AsyncChannel>, connection: u64)
                 let is_watching = matches!(&message, Message::AsOwner { request, .. } | Message::WithToken { request, .. }
                     if matches!(**request, Request::WatchApprovals(_) | Request::AwaitOpenings(_) | Request::AnswerOpenings(_) | Request::ListEvents(_)));
                 let work = (!is_watching).then(|| warden.activity.work());
+                let made = made.clone();
                 spawn_local(async move {
                     let message = warden.answer(message, descriptors, connection, caller).await;
+                    if let (Some(made), Message::Answer(Ok(reply))) = (made, &message)
+                        && let Reply::CreateConversation(conversation) = &**reply
+                    {
+                        made.borrow_mut().push(conversation.conversation_id.clone());
+                    }
                     open.upgrade().inspect(|open| drop(open.borrow_mut().remove(&id)));
                     if let Err(error) = channel.send_packet(Packet { id, message }, &[]).await {
                         let fault = Code::Unavailable.because(format!("the answer cannot be sent: {error}"));

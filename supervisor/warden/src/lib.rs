@@ -78,7 +78,7 @@ const POSTGRES: &[Rule] = &[call(libc::SYS_writev, "send TLS records")];
 
 /// Returns without an error only when the whole service should end.
 pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow::Result<()> {
-    let [gateway, runners, cli] = listeners.try_into().ok().context("the listeners are missing")?;
+    let [gateway, runners, cli, clients] = listeners.try_into().ok().context("the listeners are missing")?;
     // Each waiting call holds up to four descriptors.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
@@ -116,6 +116,7 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
         }
         listen(gateway, Role::Gateway)?;
         listen(cli, Role::Cli)?;
+        listen(clients, Role::Client)?;
         warden.supervisor.tell(Message::Ready).await?;
 
         let serve = async {

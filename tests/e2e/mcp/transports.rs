@@ -1,7 +1,7 @@
 //! Whose conversation and session a call is in, and when they end.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use habitat_tests::{Owner, Ran, assert_has, assert_lacks, wait_until};
 use serde_json::{Value, json};
@@ -16,8 +16,11 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(owner: &Owner, arguments: &[&str]) -> Self {
-        let mut server =
-            owner.command("anima").arg("mcp").args(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        Self::to(owner.command("anima").arg("mcp").args(arguments))
+    }
+
+    pub fn to(server: &mut Command) -> Self {
+        let mut server = server.stdin(Stdio::piped()).spawn().unwrap();
         let mut connection = Self { answers: BufReader::new(server.stdout.take().unwrap()), server };
         let client = json!({ "name": "test", "version": "0" });
         connection.ask(

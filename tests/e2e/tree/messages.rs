@@ -19,9 +19,10 @@ use super::support::{OpenCall, at_rest, inspect, observable_owner, with_role};
 
 /// Each socket's client, and what it may send with how many descriptors. Written out again here, so that a
 /// wider table fails a test.
-const EXPECTED: [(Role, &[(Kind, usize)]); 4] = [
+const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
     (Role::Gateway, &[(Kind::Check, 0), (Kind::WithToken, 1), (Kind::Cancel, 0)]),
     (Role::Cli, &[(Kind::AsOwner, 3), (Kind::AsAgent, 0), (Kind::Cancel, 0), (Kind::Steer, 0)]),
+    (Role::Client, &[(Kind::WithToken, 3), (Kind::Cancel, 0), (Kind::Steer, 0)]),
     (
         Role::Runner,
         &[
@@ -88,11 +89,12 @@ fn assert_ends(service: &StandIn, socket: OwnedFd, reason: &str, offend: impl Fn
 /// Runs `offend` for each socket, and then uses a connection to each that was open all the while.
 fn on_each_socket(offend: impl Fn(&StandIn, Role, &[(Kind, usize)])) {
     let mut service = StandIn::start();
-    let [gateway, cli, runner, warden] = EXPECTED.map(|(client, _)| greeted(&service, client));
+    let [gateway, cli, client, runner, warden] = EXPECTED.map(|(client, _)| greeted(&service, client));
     send(&runner, Message::Waiting { ticket: None }, 1);
     EXPECTED.iter().for_each(|(client, permits)| offend(&service, *client, permits));
 
     assert_eq!(answer(&gateway, sample(Kind::Check), 0), Some(Kind::Answer));
+    assert_eq!(answer(&client, sample(Kind::WithToken), 0), Some(Kind::Answer));
     assert_eq!(answer(&warden, sample(Kind::Deliver), 1), Some(Kind::Failed));
     let request = Box::new(GetStatus {}.into_request());
     send(&cli, Message::AsOwner { context: Box::default(), request }, 3);
@@ -139,8 +141,9 @@ fn too_many_descriptors_end_only_their_connection() {
 fn a_wrong_handshake_token_ends_only_its_connection() {
     on_each_socket(|service, client, _| {
         let others = EXPECTED.iter().filter(|(other, _)| *other != client);
-        let cut = Secret::new(&service.token(client).expose()[..31]);
-        for token in others.map(|(other, _)| service.token(*other)).chain([Secret::default(), cut]) {
+        // The clients' token is the empty one.
+        let cut = service.token(client).expose().get(..31).map(Secret::new);
+        for token in others.map(|(other, _)| service.token(*other)).chain(cut) {
             let offend = |socket: &_| send(socket, hello(token), 0);
             assert_ends(service, service.connect(client), "wrong handshake token", offend);
         }

@@ -141,5 +141,8 @@ fn sockets_have_mode_600_and_the_whole_home_is_private_whatever_the_umask() {
         }
     }
     sockets.sort();
-    assert_eq!(sockets, ["cli.sock", "gateway.sock", "runner.sock", "warden.sock"]);
+    assert_eq!(
+        sockets,
+        ["cli.sock", "client.sock", "gateway.sock", "runner.sock", "supervisor.sock", "warden.sock"]
+    );
 }

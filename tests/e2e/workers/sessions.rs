@@ -83,6 +83,22 @@ fn codex_has_the_tools_and_its_own_shell_has_neither_the_secret_nor_the_owners_r
 }
 
 #[test]
+fn a_session_with_a_token_has_that_tokens_tools_and_passes_the_token_to_no_jail() {
+    let mut desk = Desk::new("codex");
+    desk.add_secret("demo", SECRET);
+    let token = desk.anima(&["token", "create", "--name", "desk"]).ok();
+    desk.owner.set_env("FREEANIMA_TOKEN", &token);
+    let script =
+        prompt(json!({ "name": "one", "calls": [use_of_the_secret(), shell("codex", "env > own")] }));
+    desk.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).ok();
+    assert_has(desk.read("used"), SECRET);
+    assert_has(desk.read("own"), "PATH=");
+    assert_lacks(desk.read("own"), &token);
+    let records = desk.anima(&["audit", "list", "--json"]).ok();
+    ["terminal_run", "codex"].iter().for_each(|tool| assert_has(&records, tool));
+}
+
+#[test]
 fn a_login_lasts_is_not_recorded_and_is_in_no_other_jail() {
     const LOGIN: &str = "fake-login-5c1f77";
     let desk = Desk::new("codex");

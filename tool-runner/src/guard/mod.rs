@@ -60,6 +60,11 @@ impl Guard<'_> {
         hidden::find(self, patterns)
     }
 
+    /// Whether git's index lists the file, or cannot be read.
+    pub fn may_track(&self, file: &Path) -> bool {
+        index::Index::around(self.disk(), self.workdir).is_some_and(|index| index.may_track(file))
+    }
+
     /// One snapshot for each guarded folder.
     pub fn snapshot(&self) -> anyhow::Result<Vec<Snapshot>> {
         let mut survey = Survey::first(self);

@@ -35,6 +35,8 @@ pub fn enter_namespaces(network: Option<OwnedFd>, (uid, gid): (Uid, Gid)) -> any
     match network {
         Some(network) => setns(network, CloneFlags::CLONE_NEWNET).context("cannot join the conversation")?,
         None => {
+            // A runner that was root has lost this, and without it the maps cannot be written.
+            nix::sys::prctl::set_dumpable(true)?;
             (fs::write("/proc/self/setgroups", "deny"))
                 .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
                 .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))

@@ -164,6 +164,10 @@ impl Runner<'_> {
                 _ => bail!("the jail ended before the command started"),
             }
         };
+        if self.boot.opens_roots {
+            wires.retain(|(wire, _)| !matches!(wire, Wire::Roots));
+            wires.extend(self.roots.take().map(|file| (Wire::Roots, file.into())));
+        }
         if waits_for_sockets {
             confine(&wires)?;
         }

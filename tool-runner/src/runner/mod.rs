@@ -9,6 +9,8 @@ mod report;
 mod steering;
 mod transcript;
 
+use std::cell::Cell;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, bail};
@@ -35,6 +37,8 @@ struct Runner<'a> {
     warden: AsyncChannel,
     jail: Jail,
     parcel: Parcel,
+    /// The system's trusted roots, where the jail's word on them does not count.
+    roots: Cell<Option<File>>,
 }
 
 /// `link` leads to the supervisor. The jail's copy of it is taken and dropped.
@@ -47,6 +51,7 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
     let (Message::RunnerToken(token), _) = supervisor.receive()? else { bail!("the token did not come") };
     let warden = Channel::new(socket::connect(&boot.home, Role::Runner)?, Role::Runner, Role::Warden);
     let (parcel, parcels_other_end) = Parcel::pair()?;
+    let roots = Cell::new(boot.opens_roots.then(|| File::open(jail::trust::system_roots()?).ok()).flatten());
     // For the broker's connections. The jail is forked, and keeps the usual limit.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
@@ -62,7 +67,7 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
         };
         supervisor.send(Message::Ready, &[])?;
         habitat_protocol::sys::set_title("runner ready");
-        let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, parcel };
+        let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, parcel, roots };
         // Each way to fail from here on is the end of a peer, which has its own word in the log.
         if let Err(error) = runner.serve(parcels_other_end).await {
             tracing::debug!("the call was cut off: {error}");

@@ -71,6 +71,9 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
         .map_err(|error| error.error)
         .and_then(|_| File::open(folder)?.sync_all())
         .with_context(cannot_write)?;
+    if let Err(error) = crate::service::install::replace(&here.home.backup_note(), std::io::empty(), 0o600) {
+        print::notice(format_args!("`anima doctor` will not know of this backup: {error:#}"));
+    }
     print::notice(format_args!("wrote {name} ({contents}); only its passphrase opens it"));
     Ok(())
 }

@@ -11,14 +11,15 @@ use super::substitution::{Environment, expand};
 const VARIABLE: &str = "\0";
 
 /// Something that works but is unwise, and what to do instead.
+#[derive(PartialEq)]
 pub struct Warning {
     pub problem: &'static str,
     pub fix: &'static str,
 }
 
-const WRITTEN_PASSWORD: Warning = Warning {
+pub const WRITTEN_PASSWORD: Warning = Warning {
     problem: "config.yaml holds the database's password",
-    fix: "put env(\"KEY\") in its place, and set that variable where the service starts",
+    fix: "put env(\"KEY\") in its place, and set that variable in .env in Habitat's home",
 };
 const NO_TLS: Warning = Warning {
     problem: "with sslmode=disable, the store's rows cross the network without TLS",

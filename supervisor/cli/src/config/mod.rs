@@ -8,6 +8,7 @@ mod substitution;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod variables;
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr};
@@ -20,7 +21,7 @@ use habitat_protocol::listen::CertificateSource;
 use habitat_protocol::network::Proxies;
 use habitat_protocol::yaml::{self, Node};
 
-pub use self::database::Warning;
+pub use self::database::{WRITTEN_PASSWORD, Warning};
 pub use self::listening::exposures;
 use self::substitution::Environment;
 
@@ -46,14 +47,16 @@ pub struct Config {
     pub keep_payloads: Option<Duration>,
 }
 
-/// The defaults, if there is no file. `env("KEY")` reads this process's environment.
+/// The defaults, if there is no file. `env("KEY")` reads this process's environment, and then the home's `.env`.
 pub fn load(home: &Home) -> anyhow::Result<Config> {
     let path = home.config();
     let bytes = match std::fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    parse(&bytes, &|name| std::env::var(name)).map_err(anyhow::Error::msg)
+    let variables = variables::read(home)?;
+    parse(&bytes, &|name| std::env::var(name).or_else(|error| variables.get(name).cloned().ok_or(error)))
+        .map_err(anyhow::Error::msg)
 }
 
 fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {

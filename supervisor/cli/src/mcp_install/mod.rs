@@ -10,9 +10,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::home::Home;
 
 use self::settings_file::Edit;
+use crate::surroundings::Surroundings;
 
 /// The server's name in every client.
 const SERVER: &str = "habitat";
@@ -58,7 +58,12 @@ struct Plan {
     left_on: &'static str,
 }
 
-pub fn run(arguments: &Arguments, owner_home: &Path, home: &Home) -> anyhow::Result<()> {
+pub fn run(arguments: &Arguments, here: &Surroundings) -> anyhow::Result<()> {
+    let (owner_home, home, is_system) = (&here.owner_home, &here.home, here.system_owner.is_some());
+    ensure!(
+        !is_system || arguments.profile.is_none(),
+        "with the system service a token decides the profile; give it to `anima token create`"
+    );
     let program = std::env::current_exe().context("cannot find this program's own path")?;
     let is_default_home =
         owner_home.join(".anima").canonicalize().is_ok_and(|default| default == home.path());
@@ -83,15 +88,23 @@ pub fn run(arguments: &Arguments, owner_home: &Path, home: &Home) -> anyhow::Res
         let verb = if edit.apply()? { "Updated" } else { "Already up to date:" };
         writeln!(out, "{verb} {}", edit.path().display())?;
     }
-    Ok(explain(&mut out, &setup, &plan)?)
+    Ok(explain(&mut out, &setup, &plan, is_system)?)
 }
 
-fn explain(out: &mut impl Write, setup: &Setup, plan: &Plan) -> std::io::Result<()> {
+fn explain(out: &mut impl Write, setup: &Setup, plan: &Plan, is_system: bool) -> std::io::Result<()> {
     let Plan { title, unattended, switched_off, left_on, .. } = plan;
     writeln!(out, "Restart {title} to get Habitat's tools. {unattended}\n")?;
+    if is_system {
+        writeln!(out, "The system service needs a token: start {title} with FREEANIMA_TOKEN set to one.\n")?;
+    }
     writeln!(out, "Confined: what {title} does through Habitat's tools.")?;
     if setup.enforce {
         writeln!(out, "Switched off: {switched_off}\nNot confined: {left_on}")?;
+    } else if is_system {
+        writeln!(
+            out,
+            "Not confined: its own shell and file tools. They run as you, but cannot read the vault's key."
+        )?;
     } else {
         writeln!(
             out,

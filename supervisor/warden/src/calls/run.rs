@@ -1,14 +1,16 @@
-//! `anima run`: the owner's own command, with its streams passed to the runner.
+//! `anima run`: a command of the owner's or of a token's, with its streams passed to the runner.
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, Fault, Json, Run, RunOutcome};
+use habitat_protocol::api::{Code, CreateConversation, Fault, Json, Run, RunOutcome};
 use habitat_protocol::call::{Access, End, Feed, PathGrant, Steer, Stop, Task};
 use habitat_protocol::network::HostRule;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::command::check_size;
+use super::consent::Calling;
 use super::jail_plan::{Audience, complete_env};
 use super::launch::is_refusal;
 use super::{Asked, Launch};
@@ -26,7 +28,25 @@ const REFUSED_OR_FAILED: u8 = 125;
 impl Warden {
     pub async fn run(
         self: &Rc<Self>,
-        owner: &Principal,
+        who: &Principal,
+        run: Run,
+        streams: Vec<OwnedFd>,
+        caller: Caller,
+    ) -> Result<RunOutcome, Fault> {
+        if who.is_owner() {
+            return self.run_in(None, who, run, streams, caller).await;
+        }
+        // A conversation ends with its token, and takes the command with it.
+        let id = self.create_conversation(who, CreateConversation::default()).await?.conversation_id;
+        let outcome = self.run_in(Some(&id), who, run, streams, caller).await;
+        self.close_conversations(|conversation| conversation.id == id).await;
+        outcome
+    }
+
+    async fn run_in(
+        self: &Rc<Self>,
+        conversation: Option<&str>,
+        who: &Principal,
         run: Run,
         streams: Vec<OwnedFd>,
         mut caller: Caller,
@@ -36,22 +56,44 @@ impl Warden {
             return Err(Code::InvalidRequest.because("a command and its three streams are needed"));
         }
         let profiles = self.profiles().await?;
-        let profile = owner.profile(&profiles, run.profile.as_deref())?;
+        let profile = who.profile(&profiles, run.profile.as_deref())?;
+        let visit = conversation.map(|id| self.visit(who, profile, Some(id))).transpose()?;
         let mut asked = Asked {
             tool: run.agent.as_ref().map_or(TOOL, |(program, _)| program.name()),
             profile: profile.name.clone(),
             input: input_of(&run),
-            origin: owner.origin(),
-            token_name: None,
+            origin: who.origin(),
+            token_name: who.token_name.clone(),
         };
-        let launched = match self.plan_run(owner, profile, run, streams).await {
-            Ok(launch) => self.launch(&mut asked, launch, &mut caller).await,
-            Err(fault) => Err(fault),
+        let conversation = visit.as_ref().map(|visit| &visit.0);
+        let launched = async {
+            let mut launch = self.plan_run(who, profile, run.clone()).await?;
+            if let Some(conversation) = conversation.filter(|_| !launch.secrets.unapproved.is_empty()) {
+                // The owner is not asked about what would be refused anyway.
+                self.refuse_the_ruinous(&launch.task, &launch.jail)?;
+                self.complete_network(&mut launch.jail.network, &launch.task, &mut launch.secrets)?;
+                let calling = Calling { who, profile, conversation, since: Instant::now() };
+                if let Some(pending) =
+                    self.consent_to_items(&calling, &mut asked, &launch.secrets, &mut caller).await?
+                {
+                    return Ok(Err(pending.text));
+                }
+                // What the owner has changed meanwhile counts.
+                let (approved, profiles) = (launch.secrets.unapproved, self.profiles().await?);
+                launch = self.plan_run(who, who.profile(&profiles, Some(&profile.name))?, run).await?;
+                launch
+                    .secrets
+                    .unapproved
+                    .retain(|item| approved.iter().all(|approved| approved.id != item.id));
+            }
+            let launch = Launch { callers_streams: streams, conversation: conversation.cloned(), ..launch };
+            self.launch(&mut asked, launch, &mut caller).await.map(Ok)
         };
+        let launched = launched.await;
         if let Some(fault) = launched.as_ref().err().filter(|fault| is_refusal(fault)) {
-            self.record_refusal(owner, profile, &mut asked, &fault.message).await?;
+            self.record_refusal(who, profile, &mut asked, &fault.message).await?;
         }
-        let process = launched?;
+        let process = launched?.map_err(|pending| Code::Conflict.because(pending))?;
         let steer = async {
             while let Some(steer) = caller.next().await {
                 process.steer(steer);
@@ -80,21 +122,20 @@ impl Warden {
         })
     }
 
-    async fn plan_run(
-        &self,
-        owner: &Principal,
-        profile: &Profile,
-        run: Run,
-        callers_streams: Vec<OwnedFd>,
-    ) -> Result<Launch, Fault> {
+    async fn plan_run(&self, who: &Principal, profile: &Profile, run: Run) -> Result<Launch, Fault> {
         if !profile.allows_tool(TOOL) {
             return Err(Code::Conflict
                 .because(format!("blocked: the profile {:?} does not allow {TOOL}", profile.name)));
         }
-        let mut jail = self.jail_plan(owner, profile, Some(&run.workdir)).await?;
+        if let Some(flag) = widening_flag(&run).filter(|_| !who.is_owner()) {
+            return Err(Code::Conflict.because(format!(
+                "blocked: a token cannot widen its jail with {flag}; the owner can, with `anima allow` or a profile"
+            )));
+        }
+        let mut jail = self.jail_plan(who, profile, Some(&run.workdir)).await?;
         for (paths, access) in [(run.read, Access::Read), (run.write, Access::Write)] {
             for path in paths {
-                self.check_path_grant(owner, &path, access)?;
+                self.check_path_grant(who, &path, access)?;
                 jail.owner_grants.push(PathGrant { path, access, rule: format!("--{access} names it") });
             }
         }
@@ -105,7 +146,7 @@ impl Warden {
         jail.network.must_publish = !run.publish.is_empty();
         jail.network.publish.extend(run.publish);
         // An agent program gets no item, also none that the profile attaches. Its calls of the tools do.
-        let secrets = self.secrets(owner, profile, run.agent.is_none().then_some(&run.secrets)).await?;
+        let secrets = self.secrets(who, profile, run.agent.is_none().then_some(&run.secrets)).await?;
         complete_env(&mut jail, profile, Audience::Owner(run.wiring.terminal), &secrets.plain);
         let argv = match &run.agent {
             Some((program, tools)) => {
@@ -122,12 +163,43 @@ impl Warden {
             feed: Feed::Caller,
             timeout_ms,
             secrets,
-            callers_streams,
+            callers_streams: Vec::new(),
             conversation: None,
             is_background: false,
             beginning: None,
         })
     }
+}
+
+fn widening_flag(run: &Run) -> Option<&'static str> {
+    // Without `..`, so that a new field must be judged here.
+    let Run {
+        read,
+        write,
+        allow_hosts,
+        host_ports,
+        host_sockets,
+        publish,
+        agent,
+        argv: _,
+        workdir: _,
+        profile: _,
+        secrets: _,
+        timeout_ms: _,
+        wiring: _,
+    } = run;
+    // An agent program needs its relay and that one's socket. It gets no item, and only the owner's account can send
+    // a command's streams, so this gives nothing that the sender lacks.
+    let relay = usize::from(agent.is_some());
+    let flags = [
+        ("--read", read.len().saturating_sub(relay)),
+        ("--write", write.len()),
+        ("--allow-host", allow_hosts.len()),
+        ("--host-port", host_ports.len()),
+        ("--host-socket", host_sockets.len().saturating_sub(relay)),
+        ("--publish", publish.len()),
+    ];
+    flags.into_iter().find_map(|(flag, count)| (count > 0).then_some(flag))
 }
 
 /// The words stay apart: quoting them could change a secret's spelling before it is masked.

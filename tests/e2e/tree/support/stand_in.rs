@@ -33,7 +33,8 @@ impl StandIn {
         let home = Home::open(&owner.habitat).unwrap();
         let [gateway, warden, runner, cli] = [(); 4].map(|()| Secret::random());
         let tokens = RoleTokens { gateway, warden, runner, cli };
-        let keeper = KeeperBoot { home: home.clone(), warden_token: tokens.warden.clone() };
+        let warden_uid = owner.account.map_or(nix::unistd::geteuid().as_raw(), |(uid, _)| uid);
+        let keeper = KeeperBoot { home: home.clone(), warden_token: tokens.warden.clone(), warden_uid };
         let warden = WardenBoot {
             home: home.clone(),
             tokens: tokens.clone(),
@@ -44,11 +45,16 @@ impl StandIn {
             started_at: Time::now(),
             jail: None,
             has_cgroups: false,
+            accounts: None,
             proxies: Default::default(),
         };
         let mut this = Self { owner, home, tokens, roles: Vec::new() };
         this.spawn(Role::Keeper, Boot::Keeper(keeper), &[Role::Warden]);
-        this.spawn(Role::Warden, Boot::Warden(warden), &[Role::Gateway, Role::Runner, Role::Cli]);
+        this.spawn(
+            Role::Warden,
+            Boot::Warden(Box::new(warden)),
+            &[Role::Gateway, Role::Runner, Role::Cli, Role::Client],
+        );
         this
     }
 
@@ -57,6 +63,7 @@ impl StandIn {
             Role::Gateway => self.tokens.gateway.clone(),
             Role::Warden => self.tokens.warden.clone(),
             Role::Runner => self.tokens.runner.clone(),
+            Role::Client => Secret::default(),
             _ => self.tokens.cli.clone(),
         }
     }

@@ -98,7 +98,9 @@ impl Holder {
     }
 
     async fn serve_warden(&self, starter: &mut Option<&Channel>) -> Result<Infallible, Fault> {
-        let warden = greet(&self.home).await.map_err(|error| Code::Unavailable.because(error.to_string()))?;
+        let warden = greet(&self.home, Role::Cli)
+            .await
+            .map_err(|error| Code::Unavailable.because(error.to_string()))?;
         let owner = Caller::Owner(Context::default());
         // While the store is away, this connection is kept and asked again.
         while let Err(fault) = warden.request(&owner, OfferToOpen { salt: self.salt.clone() }, &[]).await {
@@ -133,8 +135,10 @@ impl Holder {
 
     /// The salt stands in for a token, so that no command uses a key from before a password change.
     async fn serve_command(self: Rc<Self>, socket: UnixSeqpacket) -> io::Result<()> {
+        let uid = nix::unistd::geteuid().as_raw();
         let channel =
-            AsyncChannel::accept(socket, Role::Holder, Role::Cli, &Secret::new(self.salt.0.clone())).await?;
+            AsyncChannel::accept(socket, Role::Holder, Role::Cli, uid, &Secret::new(self.salt.0.clone()))
+                .await?;
         loop {
             let (Packet { id, message }, _) = channel.receive_packet().await?;
             let message = match message {

@@ -1,5 +1,8 @@
 //! `anima doctor`: what this machine supports, and whether the home is in order.
 
+mod apparmor;
+mod checklist;
+
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
@@ -13,7 +16,7 @@ use habitat_protocol::sys::landlock_abi;
 use habitat_warden::Profiles;
 use serde::Serialize;
 
-use crate::config::Warning;
+use crate::config::{WRITTEN_PASSWORD, Warning};
 use crate::session::Session;
 use crate::surroundings::Surroundings;
 use crate::{config, print};
@@ -21,13 +24,20 @@ use crate::{config, print};
 const WHAT_IS_CONFINED: &str = "\
 Habitat confines only what runs through it. An agent that still has its own shell runs as you, and can read the
 machine key. `anima mcp install claude --enforce` (or codex, cursor) switches that shell off, and
-`anima agent claude` (or codex) puts the whole agent in a jail.";
+`anima agent claude` (or codex) puts the whole agent in a jail. With `sudo anima service install --system` the key
+is out of your account's reach.";
+const WHAT_THE_SYSTEM_CONFINES: &str = "\
+Habitat confines only what runs through it. An agent that still has its own shell has the owner's files, but not the
+machine key, unless that account can become root without a password.";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Close Habitat's home and the machine key to other users
+    /// Close Habitat's home and the machine key to other users; as root, also install the AppArmor profile
     #[arg(long)]
     fix: bool,
+    /// Note that you have read the enabled MCP servers and ACP agents, as they are now
+    #[arg(long)]
+    reviewed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -57,22 +67,39 @@ impl Check {
 }
 
 pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<ExitCode> {
-    let (home, config) = (&here.home, config::load(&here.home));
-    let warnings = config.iter().flat_map(|config| &config.warnings);
-    let warnings: Vec<_> = warnings
-        .map(|Warning { problem, fix }| Check::bad("database", State::Warning, *problem, *fix))
-        .collect();
-    let mut checks = vec![
-        landlock(),
-        jail(home, config.as_ref().is_ok_and(|config| config.require_full_jail)),
-        privacy("home", home.path(), 0o700, State::Warning, arguments.fix),
-        privacy("machine key", &home.machine_key(), 0o600, State::Failed, arguments.fix),
-        settings("config.yaml", config.map(drop)),
-        settings("profiles", profiles(home)),
+    let (home, fix, is_system) = (&here.home, arguments.fix, here.system_owner.is_some());
+    // The system service's accounts pass through its home, so each file there has only its own mode.
+    let mut private = vec![
+        privacy("home", home.path(), if is_system { 0o711 } else { 0o700 }, State::Warning, fix),
+        privacy("machine key", &home.machine_key(), 0o600, State::Failed, fix),
     ];
-    checks.extend(warnings);
+    let exposed = [home.config(), home.variables()].into_iter().filter(|file| is_system && file.exists());
+    private.extend(exposed.map(|file| privacy("settings", &file, 0o600, State::Warning, fix)));
+
+    let config = config::load(home);
+    let mut checks = vec![landlock()];
+    checks.extend(apparmor::checks(here, fix));
+    // Root's own jail says nothing about the owner's.
+    checks.extend(
+        (!is_system).then(|| jail(home, config.as_ref().is_ok_and(|config| config.require_full_jail))),
+    );
+    checks.extend(private);
+    checks.extend([
+        settings("config.yaml", config.as_ref().err()),
+        settings("profiles", profiles(home).as_ref().err()),
+    ]);
+    if let Ok(config) = &config {
+        let warnings = config.warnings.iter().filter(|warning| **warning != WRITTEN_PASSWORD);
+        checks.extend(
+            warnings.map(|Warning { problem, fix }| Check::bad("database", State::Warning, *problem, *fix)),
+        );
+        checks.push(checklist::secrets(config));
+        checks.extend(checklist::listener(config));
+    }
     checks.push(service(here).await);
     checks.extend(store(here).await);
+    checks.extend(checklist::stored(here, arguments.reviewed).await);
+    checks.extend([checklist::backup(home), checklist::git(here)]);
     if json {
         print::json(&checks)?;
     } else {
@@ -81,7 +108,10 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
             let fix = check.fix.iter().map(|fix| [String::new(), String::new(), format!("fix: {fix}")]);
             [[state, check.name.to_owned(), check.detail.clone()]].into_iter().chain(fix)
         }))?;
-        print::line(format_args!("\n{WHAT_IS_CONFINED}"))?;
+        print::line(format_args!(
+            "\n{}",
+            if is_system { WHAT_THE_SYSTEM_CONFINES } else { WHAT_IS_CONFINED }
+        ))?;
     }
     Ok(if checks.iter().any(|check| check.state == State::Failed) {
         ExitCode::FAILURE
@@ -105,11 +135,8 @@ fn jail(home: &Home, is_required: bool) -> Check {
         .map_err(Into::into)
         .and_then(|()| habitat_tool_runner::full_jail_works(home));
     let Err(error) = probe else { return Check::ok("jail", "full: namespaces, Landlock and seccomp") };
-    let is_set = |setting: &str, to| {
-        fs::read_to_string(Path::new("/proc/sys").join(setting)).is_ok_and(|value| value.trim() == to)
-    };
-    let fix = if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "give this program an AppArmor profile that allows `userns`; docs/jail.md has one"
+    let fix = if apparmor::restricts_namespaces() {
+        "give this program the AppArmor profile, as above"
     } else if is_set("user/max_user_namespaces", "0") {
         "as root, run `sysctl user.max_user_namespaces=15000`"
     } else if is_set("kernel/unprivileged_userns_clone", "0") {
@@ -129,14 +156,20 @@ fn jail(home: &Home, is_required: bool) -> Check {
     )
 }
 
+fn is_set(setting: &str, to: &str) -> bool {
+    fs::read_to_string(Path::new("/proc/sys").join(setting)).is_ok_and(|value| value.trim() == to)
+}
+
 fn privacy(name: &'static str, path: &Path, wanted: u32, state: State, fix: bool) -> Check {
     let shown = path.display();
     match fs::metadata(path).map(|metadata| metadata.permissions().mode() & 0o777) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Check::ok(name, "made at the first start"),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Check::ok(name, "no file; the first start makes one, unless it is a systemd credential")
+        }
         Err(error) => {
             Check::bad(name, State::Failed, format!("{shown}: {error}"), "give it back to this account")
         }
-        Ok(mode) if mode & 0o077 == 0 => Check::ok(name, shown.to_string()),
+        Ok(mode) if mode & 0o077 & !wanted == 0 => Check::ok(name, shown.to_string()),
         Ok(mode) if fix && fs::set_permissions(path, Permissions::from_mode(wanted)).is_ok() => {
             Check::ok(name, format!("{shown} had mode {mode:o}, and now has {wanted:o}"))
         }
@@ -158,10 +191,10 @@ fn profiles(home: &Home) -> anyhow::Result<()> {
     Profiles::parse(profiles.as_deref(), masks.as_deref()).map(drop).map_err(anyhow::Error::msg)
 }
 
-fn settings(name: &'static str, read: anyhow::Result<()>) -> Check {
-    match read {
-        Ok(()) => Check::ok(name, "no mistake"),
-        Err(error) => Check::bad(
+fn settings(name: &'static str, mistake: Option<&anyhow::Error>) -> Check {
+    match mistake {
+        None => Check::ok(name, "no mistake"),
+        Some(error) => Check::bad(
             name,
             State::Failed,
             format!("{error:#}"),
@@ -176,6 +209,22 @@ async fn service(here: &Surroundings) -> Check {
         session.ask(GetStatus {}).await.map(Some)
     };
     match status.await {
+        Ok(None) if here.system_owner.is_some() => {
+            Check::bad("service", State::Warning, "not running", "run `anima service start`")
+        }
+        Ok(Some(status)) if here.system_owner.is_some() && status.jail.as_deref() != Some("full") => {
+            let detail = format!(
+                "running as {}, with {} jail",
+                status.pid,
+                status.jail.map_or("no", |_| "the reduced")
+            );
+            Check::bad(
+                "service",
+                State::Warning,
+                detail,
+                "allow the owner user namespaces; `journalctl -u anima` says what failed",
+            )
+        }
         Ok(None) => Check::ok("service", "not running; it starts when a command needs it"),
         Ok(Some(status)) => {
             let (jail, limits) = (

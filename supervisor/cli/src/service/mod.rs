@@ -1,5 +1,8 @@
 //! `anima service`.
 
+pub mod install;
+pub mod unit;
+
 use std::net::{IpAddr, Ipv4Addr};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -14,6 +17,7 @@ use nix::unistd::Pid;
 use serde_json::json;
 use tokio::time::sleep;
 
+use self::unit::Unit;
 use crate::backup::staging::settle_any_restore;
 use crate::session::{self, PATIENCE, RETRY, Session};
 use crate::surroundings::Surroundings;
@@ -30,8 +34,14 @@ pub enum Command {
     Stop,
     /// Stop it and start it again, which applies config.yaml
     Restart(Start),
+    /// Apply config.yaml's allowed hosts and origins; only HTTP requests that are under way end
+    Reload,
     /// Say whether and where it runs; exit 3 if it does not
     Status,
+    /// Have systemd run it from now on, and start it
+    Install(install::Arguments),
+    /// Stop it, and take it away from systemd; its data stays
+    Uninstall,
 }
 
 #[derive(Default, clap::Args)]
@@ -50,27 +60,49 @@ pub struct Start {
 pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<ExitCode> {
     match command {
         Command::Start(arguments) => start(here, &arguments).await?,
-        Command::Stop => return stop(&here.home).await.map(|()| ExitCode::SUCCESS),
+        Command::Stop => {
+            if !stop(&here.home).await? {
+                print::notice("the service was not running");
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        Command::Reload => return session::reload(&here.home).map(|()| ExitCode::SUCCESS),
+        Command::Install(_) => install::for_the_user(here).await?,
+        Command::Uninstall => return install::uninstall(here).map(|()| ExitCode::SUCCESS),
         Command::Restart(arguments) => {
             // A mistake in the settings must not cost the running service.
             config::load(&here.home)?.listen(arguments.host, arguments.port)?;
+            unit_to_start(&here.home, &arguments)?;
             stop(&here.home).await?;
             start(here, &arguments).await?;
         }
         Command::Status => {}
     }
+    let unit = Unit::of(&here.home)?.map(|unit| unit.to_string());
     let Some(session) = Session::if_running(here).await? else {
         if json {
-            print::json(&json!({ "running": false, "url": null, "pid": null }))
+            print::json(&json!({ "running": false, "url": null, "pid": null, "unit": unit }))
         } else {
             print::line("not running")
         }?;
         return Ok(NOT_RUNNING.into());
     };
-    show(session.ask(GetStatus {}).await?, json).map(|()| ExitCode::SUCCESS)
+    show(session.ask(GetStatus {}).await?, unit, json).map(|()| ExitCode::SUCCESS)
+}
+
+/// In the foreground it is the unit's own process, or takes the unit's place.
+fn unit_to_start(home: &Home, arguments: &Start) -> anyhow::Result<Option<Unit>> {
+    let unit = Unit::of(home)?.filter(|_| !arguments.foreground);
+    ensure!(
+        unit.is_none() || arguments.host.is_none() && arguments.port.is_none(),
+        "systemd runs the service, and passes no flags; set `http.host` and `http.port` in {}",
+        home.config().display()
+    );
+    Ok(unit)
 }
 
 pub async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()> {
+    let unit = unit_to_start(&here.home, arguments)?;
     loop {
         let config = config::load(&here.home)?;
         let listen = config.listen(arguments.host, arguments.port)?;
@@ -104,18 +136,21 @@ pub async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()>
         if arguments.foreground {
             return Err(session::start_in_the_foreground(&here.home, config, listen));
         }
+        if let Some(unit) = unit {
+            return unit.start("start");
+        }
         if session::start_detached(&here.home, config, Some(listen))? {
             return Ok(());
         }
     }
 }
 
-/// By a signal, so that it also stops another release, or a service whose warden is stuck.
-async fn stop(home: &Home) -> anyhow::Result<()> {
-    let Some(pid) = running_pid(home)? else {
-        print::notice("the service was not running");
-        return Ok(());
-    };
+/// By a signal, so that it also stops another release, or a service whose warden is stuck. Says whether it ran.
+async fn stop(home: &Home) -> anyhow::Result<bool> {
+    let was_running = running_pid(home)?.is_some();
+    // Also if it is not running, since systemd may be about to start it again.
+    Unit::of(home)?.map(|unit| unit.systemctl(&["stop", unit::NAME])).transpose()?;
+    let Some(pid) = running_pid(home)? else { return Ok(was_running) };
     ensure!(pid != 0, "the service runs in another container or namespace; stop it there");
     match kill(Pid::from_raw(pid.cast_signed()), SIGTERM) {
         Err(Errno::ESRCH) => {}
@@ -129,17 +164,18 @@ async fn stop(home: &Home) -> anyhow::Result<()> {
         );
         sleep(RETRY).await;
     }
-    Ok(())
+    Ok(true)
 }
 
 fn parse_host(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
     if text == "localhost" { Ok(Ipv4Addr::LOCALHOST.into()) } else { text.parse() }
 }
 
-fn show(status: Status, as_json: bool) -> anyhow::Result<()> {
+fn show(status: Status, unit: Option<String>, as_json: bool) -> anyhow::Result<()> {
     if as_json {
         let mut object = json!(status);
         object["running"] = true.into();
+        object["unit"] = unit.into();
         return print::json(&object);
     }
     print::fields([
@@ -151,6 +187,7 @@ fn show(status: Status, as_json: bool) -> anyhow::Result<()> {
         ("tls url", status.tls_url.unwrap_or_default()),
         ("proxy url", status.proxy_url.unwrap_or_default()),
         ("pid", status.pid.to_string()),
+        ("unit", print::or_blank(unit.map(|unit| format!("`systemctl --{unit} status anima` shows it")))),
         ("jail", status.jail.unwrap_or_else(|| "none, so calls are refused; see `anima doctor`".to_owned())),
         ("calls", status.running_calls.to_string()),
     ])

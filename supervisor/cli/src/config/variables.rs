@@ -1,0 +1,25 @@
+//! `.env` in Habitat's home: variables for a service that no shell starts.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, ensure};
+use habitat_importers::Format;
+use habitat_protocol::home::Home;
+
+pub fn read(home: &Home) -> anyhow::Result<HashMap<String, String>> {
+    let path = home.variables();
+    let mode = match fs::metadata(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(HashMap::new()),
+        found => found.with_context(|| format!("cannot read {}", path.display()))?.mode(),
+    };
+    let is_in_reach = fs::metadata(home.path())?.mode() & 0o011 != 0;
+    ensure!(!is_in_reach || mode & 0o077 == 0, "{} is open to others; run chmod 600 on it", path.display());
+    let entries = habitat_importers::read(&path, Some(Format::Env), &mut |_, _| {})?.entries;
+    let variable = |entry: habitat_importers::Entry| {
+        Some((entry.item.title, str::from_utf8(entry.fields.get("password")?.expose()).ok()?.to_owned()))
+    };
+    Ok(entries.into_iter().filter_map(variable).collect())
+}

@@ -1,0 +1,45 @@
+//! New settings for a service that goes on running.
+
+use std::io::ErrorKind;
+
+use habitat_protocol::boot::{Boot, Settings};
+use habitat_protocol::channel::Channel;
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
+use habitat_protocol::wire::Wait;
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+
+use super::Tree;
+use crate::child::Child;
+
+impl Tree {
+    /// Hears one command at a time, and never waits for it.
+    pub(super) fn hear_reloader(&mut self) {
+        if let Ok((socket, _)) = self.premises.own_listener.accept()
+            && getsockopt(&socket, PeerCredentials)
+                .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
+        {
+            self.reloader = Some(Channel::new(socket.into(), Role::Supervisor, Role::Cli));
+        }
+        let Some(reloader) = self.reloader.take() else { return };
+        match reloader.receive_packet(Wait::No) {
+            Ok((packet, _)) => {
+                if let Message::Boot(boot) = packet.message
+                    && let Boot::Supervisor(settings) = *boot
+                {
+                    self.reload(*settings);
+                    let _has_gone = reloader.send(Message::Ready, &[]);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.reloader = Some(reloader),
+            Err(_) => {}
+        }
+    }
+
+    /// The listeners stay open, so a connection waits for the next gateway and is not refused.
+    fn reload(&mut self, settings: Settings) {
+        tracing::info!("reloading");
+        self.settings.http = settings.http;
+        self.children.iter_mut().filter(|child| child.role == Role::Gateway).for_each(Child::dismiss);
+    }
+}

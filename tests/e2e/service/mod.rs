@@ -1,0 +1,5 @@
+//! What an operator relies on, as far as it can be shown without installing anything. `tests/vm` has the rest.
+
+mod checklist;
+mod manager;
+mod tokens;
