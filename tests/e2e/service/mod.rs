@@ -2,4 +2,5 @@
 
 mod checklist;
 mod manager;
+mod packaging;
 mod tokens;

@@ -2,13 +2,15 @@
 
 import subprocess
 
-from owner import HANG, NAME, anima, as_owner, as_root, status, wait_for
+from owner import HANG, NAME, anima, as_owner, as_root, status, sudo, wait_for
 
-START = ["/usr/local/bin/anima", "service", "start", "--port", "2658"]
+START = ["/usr/bin/anima", "service", "start", "--port", "2658"]
 
 
 class Unit:
     """A transient unit of the system's manager, or of the owner's own."""
+
+    name = "habitat.service"
 
     def __init__(self, manager, *properties):
         self.manager, self.properties = manager, [f"--property={one}" for one in properties]
@@ -19,10 +21,36 @@ class Unit:
         self.run("systemd-run", self.manager, "--unit=habitat", "--collect", *account, *self.properties, *command)
 
     def systemctl(self, *arguments):
-        self.run("systemctl", self.manager, *arguments, "habitat")
+        self.run("systemctl", self.manager, *arguments, self.name)
 
     def stop(self):
         self.systemctl("stop")
+
+
+class Installed:
+    """The unit that `anima service install` sets up."""
+
+    name = "anima.service"
+
+    def __init__(self, manager, program="/usr/bin/anima"):
+        self.manager, self.program = manager, program
+        self.run = sudo if manager == "--system" else as_owner
+
+    def start(self):
+        self.run(self.program, "service", "install", *(["--system"] if self.manager == "--system" else []))
+
+    def systemctl(self, *arguments, **how):
+        return self.run("systemctl", self.manager, *arguments, self.name, **how).stdout.strip()
+
+    def show(self, name):
+        return self.systemctl("show", "--value", f"--property={name}")
+
+    def journal(self, *filters):
+        unit = f"--unit={self.name}" if self.manager == "--system" else f"_SYSTEMD_USER_UNIT={self.name}"
+        return as_root("journalctl", "--output=cat", unit, *filters).stdout
+
+    def stop(self):
+        self.run(self.program, "service", "uninstall")
 
 
 class Shell:

@@ -9,6 +9,8 @@ from pathlib import Path
 NAME, UID = "owner", 1000
 HOME = Path("/home/owner")
 WORKSPACE = HOME / "project"
+SYSTEM_HOME = Path("/var/lib/anima")
+PACKAGE = "/opt/anima.deb"
 # Only a hang takes this many seconds, however slow the emulator is.
 HANG = 120
 ACCOUNT = {
@@ -33,8 +35,32 @@ def as_owner(*argv, **how):
     return run(argv, **{"cwd": WORKSPACE, **ACCOUNT, **how})
 
 
+def has_system_service():
+    return (SYSTEM_HOME / "owner").exists()
+
+
+def habitat():
+    return SYSTEM_HOME if has_system_service() else HOME / ".anima"
+
+
+def sudo(*argv, **how):
+    """The owner has no real sudo, so that nothing of theirs can become root."""
+    env = {"HOME": "/root", "PATH": ACCOUNT["env"]["PATH"], "SUDO_USER": NAME}
+    return run(argv, **{"cwd": WORKSPACE, "env": env, **how})
+
+
 def anima(*arguments, **how):
-    return as_owner("anima", *arguments, **how)
+    """With the owner's authority, which in the system service is root's."""
+    return (sudo if has_system_service() else as_owner)("anima", *arguments, **how)
+
+
+def with_token(token, *arguments, **how):
+    return as_owner("anima", *arguments, **{**how, "env": {**how.get("env", ACCOUNT["env"]), "FREEANIMA_TOKEN": token}})
+
+
+def configure(name, text):
+    """Writes a file in Habitat's home."""
+    (sudo if has_system_service() else as_owner)("tee", habitat() / name, input=text, umask=0o077)
 
 
 def jailed(script, **how):
@@ -51,6 +77,7 @@ def write(path, text):
 
 
 def start_afresh():
+    shutil.rmtree(SYSTEM_HOME, ignore_errors=True)
     for folder in HOME / ".anima", WORKSPACE:
         if folder.exists():
             shutil.rmtree(folder)

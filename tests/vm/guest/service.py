@@ -22,11 +22,11 @@ class ServiceTest(unittest.TestCase):
             cls.addClassCleanup(USER_NAMESPACES.write_text, USER_NAMESPACES.read_text())
             USER_NAMESPACES.write_text("0")
         owner.start_afresh()
-        limits = f"{{memory_mb: {MEMORY_MB}, processes: {PROCESSES}}}"
-        owner.write(owner.HOME / ".anima/profiles.yaml", f"profiles:\n  small:\n    limits: {limits}\n")
         cls.launcher.start()
         cls.addClassCleanup(cls.launcher.stop)
         launchers.ready()
+        limits = f"{{memory_mb: {MEMORY_MB}, processes: {PROCESSES}}}"
+        owner.configure("profiles.yaml", f"profiles:\n  small:\n    limits: {limits}\n")
         cls.token = owner.anima("token", "create", "--name", "test", "--profile=default", "--profile=small").stdout.strip()
 
     def call(self, tool, profile=None, **arguments):

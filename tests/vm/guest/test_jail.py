@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 
 import owner
-from launchers import Unit
+from launchers import Installed, Unit
 from owner import HOME, WORKSPACE, anima, as_owner, jailed, write
 from service import ServiceTest
 
@@ -48,7 +48,7 @@ class EitherJail:
 
     def test_the_workspace_is_open_and_the_rest_of_the_home_is_not(self):
         write(HOME / "diary", "private")
-        for script in f"cat {HOME}/diary", f"cat {HOME}/.anima/profiles.yaml":
+        for script in f"cat {HOME}/diary", f"cat {owner.habitat()}/profiles.yaml":
             self.assertEqual(jailed(script, status=1).stdout, "")
         moves = "mkdir x y && echo open > x/f && ln x/f y/g && mv x y && cat y/g"
         self.assertEqual(jailed(moves).stdout, "open\n")
@@ -110,13 +110,15 @@ class EitherJail:
 
 
 class FullJail(EitherJail, ServiceTest):
+    launcher = Installed("--user")
+
     def test_this_is_the_old_kernel_and_doctor_finds_nothing_wrong(self):
         self.assertRegex(os.uname().release, r"^6\.1\.")
         self.assertIn("yama", Path("/sys/kernel/security/lsm").read_text())
         checks = doctor()
-        self.assertEqual({check["state"] for check in checks.values()}, {"ok"}, checks)
+        self.assertEqual({name for name in checks if checks[name]["state"] != "ok"}, {"master password", "backup"}, checks)
         self.assertEqual(checks["landlock"]["detail"], "version 2")
-        self.assertRegex(checks["jail"]["detail"], "^full")
+        self.assertIn("the full jail", checks["service"]["detail"])
 
     def test_dot_env_is_hidden_and_its_template_is_not(self):
         write(".env", "KEY=private\n")
@@ -132,8 +134,8 @@ class FullJail(EitherJail, ServiceTest):
 
     def test_an_allowed_name_and_a_named_socket_are_reached_and_another_name_is_not(self):
         rule = '{host: "a.test:80", connect: "127.0.0.1:2658"}'
-        profiles = HOME / ".anima/profiles.yaml"
-        write(profiles, profiles.read_text() + f"  online:\n    network: {{allow: [{rule}]}}\n")
+        profiles = (owner.habitat() / "profiles.yaml").read_text()
+        owner.configure("profiles.yaml", profiles + f"  online:\n    network: {{allow: [{rule}]}}\n")
         ask = r"exec 3<> /dev/tcp/{0}/80 && printf 'GET / HTTP/1.0\r\nHost: {0}\r\n\r\n' >&3 && cat <&3"
         online = ["run", "--profile", "online", "--", "bash", "-c"]
         self.assertIn("invalid_host", anima(*online, ask.format("a.test")).stdout)
@@ -151,6 +153,10 @@ class FullJail(EitherJail, ServiceTest):
         self.assertEqual(list(cache.iterdir()), [])
 
 
+class FullJailOfTheSystemService(FullJail):
+    launcher = Installed("--system")
+
+
 class ReducedJail(EitherJail, ServiceTest):
     jail = "reduced"
 
@@ -164,3 +170,11 @@ class ReducedJail(EitherJail, ServiceTest):
         self.assertEqual(jail["state"], "warning")
         self.assertRegex(jail["detail"], "^reduced")
         self.assertIn("user.max_user_namespaces", jail["fix"])
+
+
+class ReducedJailOfTheSystemService(EitherJail, ServiceTest):
+    launcher = Installed("--system")
+    jail = "reduced"
+
+    def test_doctor_says_so(self):
+        self.assertIn("the reduced jail", doctor()["service"]["detail"])

@@ -5,7 +5,7 @@ from pathlib import Path
 import cgroups
 import launchers
 import owner
-from launchers import Shell, Unit
+from launchers import Installed, Shell, Unit
 from service import MEMORY_MB, PROCESSES, ServiceTest
 
 MEMORY = (f"limit: memory: the command was stopped at the limit of {MEMORY_MB} MiB", "limits.memory_mb")
@@ -66,7 +66,7 @@ class Delegated(Limits):
 
     def unit(self):
         own = cgroups.of(owner.status()["pid"])
-        self.assertEqual(own.parts[-2:], ("habitat.service", "service"))
+        self.assertEqual(own.parts[-2:], (self.launcher.name, "service"))
         return own.parent
 
     def test_the_cgroup_refuses_a_thread_loop_and_not_a_few_threads(self):
@@ -82,7 +82,7 @@ class Delegated(Limits):
 
         def only_ready_runners_have_one():
             ready = owner.status()["ready_runners"]
-            return ready == 4 and len(cgroups.children(unit)) == ready + 1
+            return ready == 4 and len([name for name in cgroups.children(unit) if name.startswith("jail-")]) == ready
 
         owner.wait_for("the cgroups to go", only_ready_runners_have_one)
 
@@ -136,8 +136,12 @@ class DelegatedSystemUnit(Delegated, ServiceTest):
         self.assert_prints(self.shell(fill(MEMORY_MB // 3), "small"), "")
 
 
-class DelegatedUserUnit(Delegated, ServiceTest):
-    launcher = Unit("--user", "Delegate=yes", "Restart=on-failure", "KillMode=mixed")
+class InstalledUserUnit(Delegated, ServiceTest):
+    launcher = Installed("--user")
+
+
+class InstalledSystemUnit(DelegatedSystemUnit):
+    launcher = Installed("--system")
 
 
 class DelegatedUnitWithTheReducedJail(Delegated, ServiceTest):
