@@ -34,8 +34,10 @@ pub struct Arguments {
 
 pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
     if let Some(folder) = arguments.extension {
+        here.become_the_owner()?;
         return write_extension(&folder).with_context(|| format!("cannot write to {}", folder.display()));
     }
+    here.require_root()?;
     let context = match here.workspace_context(arguments.workspace.as_deref()) {
         Err(_) if arguments.workspace.is_none() && !here.has_named_workspace() => here.context(),
         context => context?,
@@ -53,7 +55,8 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
     let link = format!("{url}/web/#code={}", session.ask(MakeSignInCode {}).await?);
     if json { print::json(&serde_json::json!({ "url": link })) } else { print::line(&link) }?;
     print::notice(format_args!("the link signs in one tab, within {} minutes", SIGN_IN_CODE_SECONDS / 60));
-    if let Some(browser) = browser().filter(|_| !arguments.no_open)
+    // With the system service the browser would be root's.
+    if let Some(browser) = browser().filter(|_| !arguments.no_open && here.system_owner.is_none())
         && let Err(error) = open(&browser, &here.home.run().join("console.html"), &link)
     {
         print::notice(format_args!("cannot run {} ({error}); open the link yourself", browser.display()));

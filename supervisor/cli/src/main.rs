@@ -155,7 +155,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
         Command::Run(_) | Command::Agent(_) | Command::Job(_) | Command::Audit(_) => {
             here.require_root_or_token()?
         }
-        Command::Mcp(_) | Command::Workspace(_) => {}
+        Command::Console(_) | Command::Mcp(_) | Command::Workspace(_) => {}
         _ => here.require_root()?,
     }
     let status = runtime.block_on(async {
