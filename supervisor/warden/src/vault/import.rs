@@ -116,7 +116,7 @@ impl Warden {
 
     async fn store_import(
         &self,
-        _: &Keys,
+        keys: &Keys,
         owner: &Principal,
         items: Vec<Sealed>,
         salt: Option<Bytes>,
