@@ -42,6 +42,8 @@ pub struct Settings {
     /// The certificates of `network.ca_file`, in PEM.
     pub more_roots: String,
     pub proxies: Proxies,
+    /// What `env()` in a runtime setting reads.
+    pub environment: Vec<(String, Secret)>,
     /// The D-Bus address of the desktop session that started it, if one did.
     pub session_bus: Option<String>,
     /// It leaves the terminal of whoever started it.

@@ -40,3 +40,9 @@ pub fn check_env_name(name: &str) -> Result<(), String> {
     }
     Ok(())
 }
+
+/// Whether a variable, a header or an option of this name most likely holds a secret.
+pub fn suggests_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["auth", "cookie", "credential", "key", "pass", "secret", "token"].iter().any(|word| name.contains(word))
+}

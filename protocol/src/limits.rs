@@ -22,6 +22,10 @@ pub const CALLS_AT_ONCE: usize = 64;
 pub const CALLS_WAITING: usize = 1024;
 pub const BACKGROUND_PER_CONVERSATION: usize = 16;
 pub const BACKGROUND_AT_ONCE: usize = 64;
+pub const RESIDENTS_AT_ONCE: usize = 128;
+pub const REQUESTS_PER_RESIDENT: usize = 32;
+/// Of all the tools of one hosted server, as JSON.
+pub const HOSTED_TOOLS_BYTES: usize = MIB;
 pub const JOBS_AT_ONCE: usize = 16;
 pub const JOBS_AT_ONCE_PER_CALLER: usize = 4;
 pub const JOBS_QUEUED_PER_CALLER: i64 = 1024;

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Bytes, Context, Fault, Reply, Request, Scope};
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
-    Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire, WorkerEvent,
+    Answer, Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire,
+    WorkerEvent,
 };
 use crate::network::{Endpoint, Traffic};
 use crate::processes::Sighting;
@@ -55,6 +56,9 @@ pub enum Message {
     Certify,
     /// Comes with the file or the socket, unless there is none.
     Opened,
+    /// Names variables of the service. With a parcel their values go in that, and `Values` is empty.
+    ReadVariables(Vec<String>),
+    Values(Vec<String>),
     /// A request waits for the owner. It has no text, so that no caller's words reach the desktop.
     Notify,
     ShowTree,
@@ -159,6 +163,7 @@ pub enum Message {
     Worker(Box<WorkerEvent>),
     /// No rule covers this host, and the profile says to ask the owner.
     MayConnect(Endpoint),
+    Answered(u64, Box<Answer>),
     Finished(Box<Outcome>),
 }
 

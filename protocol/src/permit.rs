@@ -10,6 +10,8 @@ pub enum Role {
     Keeper,
     Runner,
     Jail,
+    /// Inside a jail, between its runner and a program that takes requests.
+    Driver,
     /// Connects to PostgreSQL for the warden, or to the ACME server for the certifier, and ends.
     Dialer,
     /// Gets the gateway a certificate, and ends.
@@ -34,6 +36,7 @@ impl Role {
             Self::Keeper => "vault-keeper",
             Self::Runner => "runner",
             Self::Jail => "jail",
+            Self::Driver => "driver",
             Self::Dialer => "dialer",
             Self::Certifier => "certifier",
             Self::Surveyor => "surveyor",
@@ -65,8 +68,8 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Keeper,     Supervisor, &[(Ready, 0), (Failed, 0)]),
         (Supervisor, Runner,     &[(Boot, 3), (RunnerToken, 0)]),
         (Runner,     Supervisor, &[(Ready, 0), (Failed, 0), (Taken, 0)]),
-        (Supervisor, Warden,     &[(Boot, 4), (Opened, 1), (Sightings, 0), (Done, 0), (Failed, 0)]),
-        (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (Notify, 0), (ShowTree, 0)]),
+        (Supervisor, Warden,     &[(Boot, 4), (Opened, 1), (Sightings, 0), (Values, 0), (Done, 0), (Failed, 0)]),
+        (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (ReadVariables, 1), (Notify, 0), (ShowTree, 0)]),
         (Supervisor, Dialer,     &[(Boot, 0)]),
         (Dialer,     Warden,     &[(Opened, 1), (Failed, 0)]),
         (Supervisor, Surveyor,   &[(Boot, 0)]),
@@ -91,10 +94,12 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Cli,        Holder,     &[(Boot, 0), (Wrap, 0), (Unwrap, 0)]),
         (Holder,     Cli,        &[(Ready, 0), (Failed, 0), (Welcome, 0), (Wrapped, 0), (Unwrapped, 0)]),
 
-        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Finished, 0)]),
+        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Answered, 0), (Finished, 0)]),
         (Warden,     Runner,     &[(Welcome, 0), (Failed, 0), (Call, 3), (Go, 0), (Steer, 0)]),
         (Runner,     Jail,       &[(Build, 3), (Launch, 0), (Steer, 0), (OpenSocket, 0)]),
         (Jail,       Runner,     &[(Ready, 0), (Failed, 0), (Wired, 240), (Opened, 1), (Prepared, 3), (Finished, 0)]),
+        (Runner,     Driver,     &[(Steer, 0)]),
+        (Driver,     Runner,     &[(Answered, 0)]),
     ]
 };
 

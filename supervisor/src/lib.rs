@@ -13,6 +13,7 @@ mod manager;
 mod premises;
 mod strays;
 mod tree;
+mod variables;
 
 use anyhow::{Context, bail};
 use habitat_protocol::boot::{Boot, JailSettings, Settings};

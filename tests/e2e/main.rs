@@ -7,6 +7,7 @@ mod console;
 mod conversations;
 mod denials;
 mod held_back;
+mod hosted;
 mod http;
 mod imports;
 mod jail;

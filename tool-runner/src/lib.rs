@@ -2,6 +2,7 @@
 
 mod broker;
 pub mod denials;
+mod drivers;
 pub mod files;
 pub mod guard;
 mod jail;

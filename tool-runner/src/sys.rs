@@ -34,6 +34,22 @@ pub fn exit(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// Closes every descriptor above stderr but `kept`. It is for a forked child, which must end with [`exit`] and
+/// never return to the values that own them.
+pub fn close_all_but(kept: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut kept = Vec::from_iter(kept.iter().map(|fd| fd.as_raw_fd().cast_unsigned()));
+    kept.sort_unstable();
+    let mut first = 3;
+    for next in kept.into_iter().chain([u32::MAX]) {
+        if first < next {
+            // SAFETY: the caller neither uses nor drops what is closed.
+            Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0) })?;
+        }
+        first = next.saturating_add(1);
+    }
+    Ok(())
+}
+
 /// Runs `prepare` in the child that `command` forks. The process must have one thread.
 pub fn before_exec(command: &mut Command, prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
     // SAFETY: a jail has one thread, so the child may do all that its parent could.

@@ -100,6 +100,8 @@ pub fn all() -> Vec<Route> {
         handled(WRITE, "vault/import", Scope::Vault, new_items::import, "Add many items, all or none"),
         relayed::<OfferPage>(WRITE, "vault/openings/offer", "Offer to open User items for calls"),
         relayed::<AnswerOpenings>(WRITE, "vault/openings/answer", "Answer openings, and wait for more"),
+        relayed::<ListServers>(READ, "mcpServers/list", "List the hosted MCP servers with their state"),
+        relayed::<CheckServer>(WRITE, "mcpServers/check", "Start a hosted MCP server and read its tools"),
         relayed::<GetSettings>(READ, "config/get", "Give runtime settings, with secrets masked"),
         relayed::<PatchSection>(WRITE, "config/patchSection", "Change keys of a section"),
         relayed::<ReplaceSection>(WRITE, "config/replaceSection", "Replace a section"),

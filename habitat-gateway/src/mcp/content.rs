@@ -15,7 +15,11 @@ pub fn tool(info: ToolInfo) -> Tool {
 pub fn result(ToolResult { call_id, is_error, text, result }: ToolResult) -> CallToolResult {
     let mut result = result.0;
     let image = result.as_object_mut().and_then(|result| result.shift_remove("image")).and_then(image);
-    let content = [ContentBlock::text(text)].into_iter().chain(image).collect();
+    let attachments = result.as_object_mut().and_then(|result| result.shift_remove("attachments"));
+    let attachments: Vec<_> =
+        attachments.and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
+    let text = (!text.is_empty() || attachments.is_empty()).then(|| ContentBlock::text(text));
+    let content = text.into_iter().chain(image).chain(attachments).collect();
     let mut answer = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
     let meta = [("habitat/call_id".to_owned(), call_id.into()), ("habitat/result".to_owned(), result)];
     answer.meta = Some(MetaObject(meta.into_iter().collect()));

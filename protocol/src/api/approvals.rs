@@ -41,6 +41,9 @@ pub enum ApprovalKind {
     Host,
     /// An agent wants a credential that the vault lacks.
     Secret,
+    /// A hosted server's tools have changed. The arguments are `server`, `changes` with each tool's `before` and
+    /// `after`, and the names in `removed`.
+    Tools,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

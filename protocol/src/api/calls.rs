@@ -16,7 +16,7 @@ pub struct ListTools {
     pub profile: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolInfo {
     pub name: String,
     pub description: String,
@@ -42,7 +42,8 @@ pub struct ToolResult {
     pub is_error: bool,
     /// What a model reads.
     pub text: String,
-    /// The same, structured. A picture from `file_read` is `image: {mime_type, data}`, in Base64.
+    /// The same, structured. A picture from `file_read` is `image: {mime_type, data}`, in Base64. A hosted tool has
+    /// `structured_content`, and MCP's blocks for pictures, sound and files in `attachments`.
     pub result: Json,
 }
 

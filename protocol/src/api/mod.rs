@@ -12,6 +12,7 @@ mod console;
 mod events;
 mod fault;
 mod grants;
+mod hosted;
 mod jobs;
 mod master;
 mod scalars;
@@ -25,8 +26,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    approvals::*, audit::*, backup::*, calls::*, console::*, events::*, fault::*, grants::*, jobs::*,
-    master::*, scalars::*, settings::*, tokens::*, vault::*,
+    approvals::*, audit::*, backup::*, calls::*, console::*, events::*, fault::*, grants::*, hosted::*,
+    jobs::*, master::*, scalars::*, settings::*, tokens::*, vault::*,
 };
 
 /// Declares each request with its arguments, its reply, and the scope that a token needs for it. A request
@@ -99,6 +100,8 @@ requests! {
     ListApprovals -> List<Approval>, Some(Scope::Admin);
     DecideApproval -> Done, Some(Scope::Admin);
     GetStatus -> Status, Some(Scope::Admin);
+    ListServers -> List<HostedServer>, Some(Scope::Admin);
+    CheckServer -> HostedServer, Some(Scope::Admin);
     GetSettings -> Json, Some(Scope::Admin);
     PatchSection -> StoredSection, Some(Scope::Admin);
     ReplaceSection -> StoredSection, Some(Scope::Admin);
@@ -129,6 +132,7 @@ requests! {
     RevealItems -> List<Revealed>, None;
     StageItems -> Done, None;
     CommitItems -> Vec<i64>, None;
+    ListSettingsNaming -> Vec<String>, None;
     RotateKey -> u64, None;
     ForgetMaster -> i64, None;
     OfferToOpen -> Done, None;

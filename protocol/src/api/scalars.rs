@@ -59,6 +59,18 @@ impl Json {
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::to_value(value).unwrap_or_default())
     }
+
+    /// Whether it is nested past the limit.
+    pub fn is_too_deep(&self) -> bool {
+        fn depth(value: &Value) -> usize {
+            match value {
+                Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+                Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+                _ => 0,
+            }
+        }
+        depth(&self.0) > crate::limits::JSON_DEPTH
+    }
 }
 
 impl Serialize for Json {

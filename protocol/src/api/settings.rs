@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Json;
+use super::{Json, Reference};
 
 #[derive(
     Clone,
@@ -56,4 +56,10 @@ pub struct StoredSection {
     pub value: Json,
     /// One for each literal that may be a secret, and so belongs in the vault.
     pub warnings: Vec<String>,
+}
+
+/// Gives the settings that name this vault item, such as `llm.api_key`.
+#[derive(Serialize, Deserialize)]
+pub struct ListSettingsNaming {
+    pub item: Reference,
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{PathGrant, WindowSize};
+use super::{PathGrant, Query, WindowSize};
 use crate::api::Json;
 use crate::network::Endpoint;
 
@@ -53,6 +53,8 @@ pub enum Steer {
     Learn(Vec<Digest>),
     /// The answer to `Message::MayConnect`.
     Verdict(Endpoint, Result<(), Withheld>),
+    /// For a call with a driver. `Message::Answered` has the same number.
+    Ask(u64, Query),
 }
 
 /// Why a host that the owner was asked about stays closed.

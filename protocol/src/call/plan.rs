@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Worker};
+use super::{Digest, Driver, Filling, Worker};
 use crate::api::{Delivery, Json};
 use crate::network::{Endpoint, Network, Proxies};
 use crate::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
@@ -19,6 +19,7 @@ pub struct Plan {
     pub input: Option<Json>,
     /// One entry for each value that the vault-keeper sends, in its order.
     pub secrets: Vec<SecretRole>,
+    pub fillings: Vec<Filling>,
     pub feed: Feed,
     pub timeout_ms: Option<u64>,
     /// Empty unless the call may dial out.
@@ -81,6 +82,10 @@ pub struct JailPlan {
     pub known: Vec<Digest>,
     /// Set if the command is an official agent program, whose lasting home the jail then has.
     pub worker: Option<Worker>,
+    /// It has the command's stdin and stdout.
+    pub driver: Option<Driver>,
+    /// The jail lacks the workspace, and works in its private home.
+    pub is_apart: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,15 +148,16 @@ pub enum FileTool {
 
 impl Task {
     /// Whether it could change a file that runs later, so that it needs a baseline and a sweep.
-    pub fn is_guarded(&self) -> bool {
-        !matches!(
-            self,
-            Self::File(FileTool::Read(_) | FileTool::Search(_))
-                | Self::Accept(_)
-                | Self::Explain(_)
-                | Self::DiscardTmp
-                | Self::MaskInput
-        )
+    pub fn is_guarded(&self, jail: &JailPlan) -> bool {
+        !jail.is_apart
+            && !matches!(
+                self,
+                Self::File(FileTool::Read(_) | FileTool::Search(_))
+                    | Self::Accept(_)
+                    | Self::Explain(_)
+                    | Self::DiscardTmp
+                    | Self::MaskInput
+            )
     }
 }
 

@@ -37,6 +37,8 @@ pub enum Wire {
     ResolverSettings,
     HostsFile,
     Roots,
+    /// The channel to the call's driver.
+    Driver,
 }
 
 /// A TCP socket in the jail's network.

@@ -1,6 +1,7 @@
 //! The tools: their names, their arguments, and how they are described to a model.
 
 mod arguments;
+mod hosted;
 mod vault;
 
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::{arguments::*, vault::*};
+pub use self::{arguments::*, hosted::*, vault::*};
 use crate::api::{Code, Fault, JobControl, JobGet, JobList, JobSubmit, Json, ToolInfo};
 use crate::item::Fields;
 
@@ -30,6 +31,7 @@ macro_rules! tools {
         #[derive(Clone, Serialize, Deserialize)]
         pub enum ToolCall {
             $($variant($variant),)*
+            Hosted(HostedCall),
         }
 
         pub const TOOLS: &[Tool] = &[$(Tool {
@@ -42,15 +44,17 @@ macro_rules! tools {
         },)*];
 
         impl ToolCall {
-            pub fn name(&self) -> &'static str {
+            pub fn name(&self) -> &str {
                 match self {
                     $(Self::$variant(_) => $name,)*
+                    Self::Hosted(call) => &call.name,
                 }
             }
 
             pub fn arguments(&self) -> Json {
                 match self {
                     $(Self::$variant(arguments) => Json::of(arguments),)*
+                    Self::Hosted(call) => call.arguments.clone(),
                 }
             }
         }
@@ -137,9 +141,10 @@ impl ToolCall {
 
     /// Checks `arguments` against the named tool. `null` stands for no arguments.
     pub fn parse(name: &str, arguments: Value) -> Result<Self, Fault> {
-        let tool = TOOLS.iter().find(|tool| tool.name == name).ok_or_else(|| {
-            Code::UnknownTool.because(format!("there is no tool {name:.100?}; tools.list names the tools"))
-        })?;
+        let tool = TOOLS.iter().find(|tool| tool.name == name);
+        if tool.is_none() && !HostedCall::may_be_named(name) {
+            return Err(unknown_tool(name));
+        }
         let mut arguments = match arguments {
             Value::Null => serde_json::Map::new(),
             Value::Object(arguments) => arguments,
@@ -149,11 +154,16 @@ impl ToolCall {
                 );
             }
         };
+        let Some(tool) = tool else { return HostedCall::new(name, arguments.into()).map(Self::Hosted) };
         // Models often spell an argument that they leave out as null.
         arguments.retain(|_, value| !value.is_null());
         (tool.parse)(Value::Object(arguments))
             .map_err(|problem| Code::InvalidArguments.because(format!("{name}: {problem}")))
     }
+}
+
+pub fn unknown_tool(name: &str) -> Fault {
+    Code::UnknownTool.because(format!("there is no tool {name:.100?}; tools.list names the tools"))
 }
 
 /// Decodes JSON. The error names the key at fault.

@@ -9,6 +9,7 @@ mod choice;
 mod config;
 mod console;
 mod doctor;
+mod hosted;
 mod job;
 mod log;
 mod mcp;
@@ -61,7 +62,7 @@ enum Command {
     /// Keep the secrets that commands use
     #[command(subcommand)]
     Vault(vault::Command),
-    /// Serve the tools to an agent over MCP, or set an agent up to use them
+    /// Serve the tools to an agent over MCP, set an agent up to use them, or host other MCP servers
     Mcp(mcp::Arguments),
     /// Say whether a jail may use a path or a host, by which rule, and how to allow it
     Why(allow::Why),
@@ -167,7 +168,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
             Command::Service(command) => return service::run(here, command, json).await,
             Command::Doctor(arguments) => return doctor::run(here, arguments, json).await,
             Command::Vault(command) => vault::run(here, command, json).await,
-            Command::Mcp(arguments) => mcp::run(here, arguments).await,
+            Command::Mcp(arguments) => mcp::run(here, arguments, json).await,
             Command::Why(why) => allow::why(here, why, json).await,
             Command::Allow(arguments) => allow::run(here, arguments, json).await,
             Command::Approvals(arguments) => approvals::run(here, arguments, json).await,

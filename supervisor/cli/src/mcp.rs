@@ -7,9 +7,9 @@ use anyhow::ensure;
 use habitat_gateway::mcp::{Connect, serve_stdio};
 use habitat_protocol::client::Caller;
 
-use crate::mcp_install;
 use crate::session::connect_or_start;
 use crate::surroundings::Surroundings;
+use crate::{hosted, mcp_install};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -28,12 +28,21 @@ pub struct Arguments {
 enum Command {
     /// Add Habitat to an agent program's settings
     Install(mcp_install::Arguments),
+    #[command(flatten)]
+    Hosted(hosted::Command),
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<()> {
-    if let Some(Command::Install(install)) = &arguments.command {
-        here.become_the_owner()?;
-        return mcp_install::run(install, here);
+pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
+    match arguments.command {
+        Some(Command::Install(install)) => {
+            here.become_the_owner()?;
+            return mcp_install::run(&install, here);
+        }
+        Some(Command::Hosted(command)) => {
+            here.require_root()?;
+            return hosted::run(here, command, json).await;
+        }
+        None => {}
     }
     here.require_root_or_token()?;
     let (connect, caller) = as_agent(here, arguments.workspace.as_deref(), arguments.profile)?;

@@ -206,6 +206,7 @@ fn orders(home: &Home, config: Config, listen: Option<Listen>, detached: bool) -
         keep_payloads,
         more_roots,
         proxies,
+        environment: config::environment(home)?,
         detached,
     };
     Ok(Message::Boot(Box::new(Boot::Supervisor(Box::new(settings)))))

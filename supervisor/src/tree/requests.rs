@@ -67,6 +67,9 @@ impl Tree {
             Message::DialAcme => opened(self.dial_acme(), "start the dialer"),
             Message::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),
             Message::Certify => opened(self.spawn_certifier(), "start the certifier"),
+            Message::ReadVariables(names) => {
+                (crate::variables::read(&self.settings.environment, names, descriptors.first()), Vec::new())
+            }
             _ => return Ok(()),
         };
         let descriptors: Vec<_> = files.iter().map(AsFd::as_fd).collect();

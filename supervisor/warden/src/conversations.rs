@@ -58,6 +58,12 @@ impl Conversation {
         self.presets.iter().all(|name| profiles.get(name).is_some_and(|preset| preset.allows_tool(tool)))
     }
 
+    pub fn may_allow_tools_of(&self, profiles: &Profiles, prefix: &str) -> bool {
+        self.presets
+            .iter()
+            .all(|name| profiles.get(name).is_some_and(|preset| preset.may_allow_tools_of(prefix)))
+    }
+
     pub fn is_closed(&self) -> bool {
         self.is_closed.get()
     }

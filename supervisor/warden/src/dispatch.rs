@@ -8,6 +8,7 @@ use habitat_protocol::api::{Code, DONE, Fault, List, Reply, Request, Time};
 use habitat_protocol::limits::CALLS_PER_MINUTE;
 use habitat_protocol::message::Message;
 
+use crate::calls::Resident;
 use crate::connections::Caller;
 use crate::principal::Principal;
 use crate::settings::Write;
@@ -169,6 +170,13 @@ impl Warden {
             Request::ReplaceSection(set) => {
                 Reply::ReplaceSection(self.write_section(who, set.section, Write::Replace(set.value)).await?)
             }
+            Request::ListSettingsNaming(list) => {
+                Reply::ListSettingsNaming(self.settings_naming(&list.item).await?)
+            }
+            Request::ListServers(_) => Reply::ListServers(List { items: self.list_servers().await? }),
+            Request::CheckServer(check) => {
+                Reply::CheckServer(self.check_server(who, &check.name, caller).await?)
+            }
             Request::ListGrants(_) => Reply::ListGrants(List { items: self.grants(who.workspace()?).await? }),
             Request::AddGrant(add) => Reply::AddGrant(self.add_grant(who, add.0).await?),
             Request::RemoveGrant(remove) => Reply::RemoveGrant(self.remove_grant(who, &remove.0).await?),
@@ -184,6 +192,7 @@ impl Warden {
             Request::GetStatus(_) => Reply::GetStatus(self.status()),
             Request::Retire(_) => {
                 self.activity.retire(connection);
+                self.residents.stop(Resident::is_idle);
                 Reply::Retire(DONE)
             }
         })

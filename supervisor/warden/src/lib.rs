@@ -14,6 +14,7 @@ mod dispatch;
 mod events;
 mod explain;
 mod grants;
+mod hosted;
 mod injections;
 mod jobs;
 mod peers;

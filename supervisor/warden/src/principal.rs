@@ -22,6 +22,7 @@ pub enum Standing {
     },
 }
 
+#[derive(Clone)]
 pub struct Principal {
     /// As the audit has it.
     pub name: String,

@@ -18,9 +18,10 @@ use crate::approvals::Approvals;
 use crate::audit::Audit;
 use crate::backup::Backup;
 use crate::baselines::Baselines;
-use crate::calls::{Admission, Process};
+use crate::calls::{Admission, Process, Residents};
 use crate::console::SignInCodes;
 use crate::conversations::Conversations;
+use crate::hosted::Discoveries;
 use crate::injections::Injections;
 use crate::jobs::Jobs;
 use crate::pool::Pool;
@@ -46,11 +47,13 @@ pub struct Warden {
     pub backup: Backup,
     pub baselines: Baselines,
     pub conversations: Conversations,
+    pub discoveries: Discoveries,
     pub injections: Injections,
     pub jobs: Jobs,
     pub pool: Pool,
     pub profile_files: ProfileFiles,
     pub rates: Rates,
+    pub residents: Residents,
     pub sign_in_codes: SignInCodes,
     pub vault: Vault,
     /// By call id.
@@ -73,11 +76,13 @@ impl Warden {
             backup: Backup::default(),
             baselines: Baselines::default(),
             conversations: Conversations::default(),
+            discoveries: Discoveries::default(),
             injections: Injections::default(),
             jobs: Jobs::default(),
             pool: Pool::default(),
             profile_files: ProfileFiles::default(),
             rates: Rates::default(),
+            residents: Residents::default(),
             sign_in_codes: SignInCodes::default(),
             vault: Vault::default(),
             running: RefCell::default(),
@@ -112,6 +117,7 @@ impl Warden {
             stopped.for_each(|process| process.steer(Steer::Stop(Stop::Shutdown)));
         };
         stop(false);
+        self.residents.stop(|_| true);
         if timeout(DRAIN, self.activity.at_rest()).await.is_err() {
             stop(true);
             let _swept_at_the_next_start = timeout(STOPPING, self.activity.at_rest()).await;

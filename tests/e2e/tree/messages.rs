@@ -32,6 +32,7 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
             (Kind::Traffic, 0),
             (Kind::Worker, 0),
             (Kind::MayConnect, 0),
+            (Kind::Answered, 0),
             (Kind::Finished, 0),
         ],
     ),

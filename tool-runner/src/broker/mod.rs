@@ -170,6 +170,11 @@ impl Broker {
         self.gate.hear(target, verdict);
     }
 
+    /// What it has refused since it was last asked.
+    pub fn denials(&self) -> Vec<Denial> {
+        self.ledger.denials()
+    }
+
     /// Call it once the jail is empty. Passes on what the command sent last, and ends every connection.
     pub async fn finish(&self) -> Vec<Denial> {
         self.tasks.finish().await;
@@ -181,7 +186,7 @@ impl Broker {
     deprecated,
     reason = "ring lacks post-quantum key exchange; the provider that has it is a large C library"
 )]
-fn ciphers() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn ciphers() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 

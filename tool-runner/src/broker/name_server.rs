@@ -119,6 +119,9 @@ impl Broker {
         }
         if refused.insert(name.clone()) {
             self.ledger.refuse(&self.ledger.open(TrafficKind::Lookup, name).await, &refusal);
+        } else {
+            // A call that takes requests tells each of them.
+            self.ledger.deny(&name, &refusal);
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::sys;
 
 /// The command's ends of its streams.
 pub struct Streams {
-    standard: [OwnedFd; 3],
+    pub standard: [OwnedFd; 3],
     terminal: Option<OwnedFd>,
     /// The terminal's other end, for the runner.
     pub master: Option<OwnedFd>,
@@ -120,7 +120,7 @@ pub fn spawn(
 }
 
 /// Runs in the command's process, just before its program does.
-fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> io::Result<()> {
+pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> io::Result<()> {
     SigSet::empty().thread_set_mask()?;
     nix::unistd::setsid()?;
     terminal.map(rustix::process::ioctl_tiocsctty).transpose()?;

@@ -22,7 +22,7 @@ use super::root::Root;
 use super::tend::Sources;
 use super::watchdog::{Tmp, Watchdog};
 use super::wiring::Wiring;
-use super::{Start, full, reduced, syscalls, tend};
+use super::{Start, driver, full, reduced, syscalls, tend};
 use crate::denials;
 use crate::files::Places;
 use crate::guard::{Guard, Hidden, Roots};
@@ -61,6 +61,7 @@ struct Sealed {
     watchdog: Watchdog,
     /// The runner's orders for sockets.
     orders: Option<Channel>,
+    drivers_link: Option<OwnedFd>,
 }
 
 pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
@@ -83,8 +84,11 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
             .worker
             .map(|worker| workers::settings::check(worker.program, &sealed.plan))
             .transpose()?;
-        let snapshots =
-            if task.is_guarded() { guard(&sealed.plan, &sealed.roots).snapshot()? } else { Vec::new() };
+        let snapshots = if task.is_guarded(&sealed.plan) {
+            guard(&sealed.plan, &sealed.roots).snapshot()?
+        } else {
+            Vec::new()
+        };
         Ok((Prepared { masked_input: None, snapshots, granted: sealed.granted.clone() }, sealed))
     });
     let (prepared, mut sealed) = match sealed {
@@ -151,6 +155,10 @@ fn seal(
         }
         None => (reduced::furnish(start.home, &plan, &view, &private, tmp)?, None),
     };
+    if plan.is_apart {
+        let home = furnished.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
+        (plan.workspace, plan.workdir, plan.repository) = ((&home.1).into(), (&home.1).into(), None);
+    }
     // The folder of a call that was cut off may be gone, and its files must still be checked.
     if let Err(error) = enter_workdir(&mut plan) {
         ensure!(matches!(task, Task::Sweep | Task::Accept(_)), error);
@@ -164,6 +172,7 @@ fn seal(
         full::finish(&plan, &hidden, &mut furnished.rules)?;
     }
     let streams = Streams::connect(task, pipes).context("cannot connect the command's streams")?;
+    let drivers_link = plan.driver.map(|_| driver::connect(runner)).transpose()?;
     let watchdog = Watchdog::new(plan.limits, furnished.tmp, ahead.cgroup, start.kind)?;
     umask(Mode::from_bits_truncate(plan.umask));
 
@@ -181,6 +190,7 @@ fn seal(
         streams,
         watchdog,
         orders,
+        drivers_link,
     })
 }
 
@@ -212,13 +222,25 @@ impl Sealed {
         go: &Go,
         secrets: &[(String, Secret)],
     ) -> anyhow::Result<Outcome> {
-        let Self { mut plan, roots, _locks, granted, hidden, env, streams, mut watchdog, orders } = self;
-        let is_guarded = task.is_guarded();
+        let Self {
+            mut plan,
+            roots,
+            _locks,
+            granted,
+            hidden,
+            env,
+            mut streams,
+            mut watchdog,
+            orders,
+            drivers_link,
+        } = self;
+        let is_guarded = task.is_guarded(&plan);
         let children = tend::watch_children()?;
-        let mut tend = |pid, plan: &mut JailPlan| {
+        let mut tend = |pid, driver, plan: &mut JailPlan| {
             tend::until_the_end(
                 Sources { runner, children: &children, orders: orders.as_ref() },
                 pid,
+                driver,
                 start.kind,
                 &mut watchdog,
                 &mut plan.known,
@@ -226,9 +248,17 @@ impl Sealed {
         };
         let (end, stop) = match &task {
             Task::Command { choices, .. } => {
-                match command::spawn(choices, &plan, &env, secrets, streams, start.kind) {
-                    Ok(running) => tend(running.pid, &mut plan)?,
-                    Err(end) => (*end, None),
+                let begin = |(driver, link)| driver::start(driver, link, &mut streams, secrets, start.kind);
+                let driver = plan.driver.zip(drivers_link).map(begin).transpose()?;
+                match driver.filter(|_| choices.is_empty()) {
+                    Some(alone) => tend(alone, None, &mut plan)?,
+                    None => match command::spawn(choices, &plan, &env, secrets, streams, start.kind) {
+                        Ok(running) => tend(running.pid, driver, &mut plan)?,
+                        Err(end) => {
+                            super::family::end_all(start.kind);
+                            (*end, None)
+                        }
+                    },
                 }
             }
             Task::File(tool) => {
@@ -236,7 +266,7 @@ impl Sealed {
                 let places =
                     Places { workspace, owner_home, habitat_home: start.home.path(), hidden: &hidden };
                 let running = command::spawn_file_tool(tool, &places, streams)?;
-                let (end, stop) = tend(running.pid, &mut plan)?;
+                let (end, stop) = tend(running.pid, None, &mut plan)?;
                 (running.outcome().map_or(end, End::File), stop)
             }
             Task::Accept(change) => match guard(&plan, &roots).accept(change) {

@@ -3,6 +3,7 @@
 
 mod cgroup;
 mod command;
+mod driver;
 mod family;
 mod full;
 mod init;

@@ -19,6 +19,9 @@ use crate::sys;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// For a command and its driver, once the other has ended.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
 /// What pid 1 waits for.
 pub struct Sources<'a> {
     pub runner: &'a Channel,
@@ -33,15 +36,16 @@ pub fn watch_children() -> nix::Result<SignalFd> {
     SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
 }
 
-/// Returns when `command` has exited, and nothing else is left in the jail either.
+/// Returns when `command` and any `driver` have exited, and nothing else is left in the jail either.
 pub fn until_the_end(
     sources: Sources<'_>,
     command: Pid,
+    driver: Option<Pid>,
     kind: JailKind,
     watchdog: &mut Watchdog,
     known: &mut Vec<Digest>,
 ) -> anyhow::Result<(End, Option<Stop>)> {
-    let mut tender = Tender { command, kind, known, stop: None, kill_at: None };
+    let mut tender = Tender { command, driver, kind, known, stop: None, kill_at: None };
     let status = tender.wait(sources, watchdog);
     family::end_all(kind);
     let status = status?;
@@ -54,6 +58,7 @@ pub fn until_the_end(
 
 struct Tender<'a> {
     command: Pid,
+    driver: Option<Pid>,
     kind: JailKind,
     known: &'a mut Vec<Digest>,
     stop: Option<Stop>,
@@ -67,6 +72,7 @@ impl Tender<'_> {
         watchdog: &mut Watchdog,
     ) -> anyhow::Result<i32> {
         watchdog.start(Instant::now());
+        let mut ended = None;
         loop {
             let next = self.kill_at.map_or(watchdog.due(), |kill_at| kill_at.min(watchdog.due()));
             let patience = next.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
@@ -87,9 +93,18 @@ impl Tender<'_> {
             }
             children.read_signal()?;
             while let Some((pid, status)) = sys::wait_for_child(false)? {
-                if pid == self.command && !libc::WIFSTOPPED(status) {
+                if libc::WIFSTOPPED(status) {
+                    continue;
+                }
+                if pid == self.command && ended.is_none() {
+                    ended = Some(status);
+                } else if self.driver.take_if(|driver| *driver == pid).is_none() {
+                    continue;
+                }
+                if let Some(status) = ended.filter(|_| self.driver.is_none()) {
                     return Ok(status);
                 }
+                self.kill_at.get_or_insert(Instant::now() + LAST_WORDS);
             }
             let now = Instant::now();
             if let Some(breach) = watchdog.check(now) {
@@ -120,7 +135,7 @@ impl Tender<'_> {
             Steer::Pause(true) if self.stop.is_none() => family::signal_all(self.kind, SIGSTOP),
             Steer::Pause(_) => family::signal_all(self.kind, SIGCONT),
             Steer::Learn(digests) => self.known.extend(digests),
-            Steer::Input { .. } | Steer::Resize(_) | Steer::Verdict(..) => {}
+            Steer::Input { .. } | Steer::Resize(_) | Steer::Verdict(..) | Steer::Ask(..) => {}
         }
     }
 }

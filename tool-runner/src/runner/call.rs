@@ -7,21 +7,24 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use habitat_protocol::call::{
-    End, Feed, FileTool, Go, JailKind, JailPlan, Outcome, Plan, Prepared, SecretRole, Stream, Task, Terminal,
-    Wire,
+    End, Feed, FileTool, Filling, Go, JailKind, JailPlan, Outcome, Plan, Prepared, SecretRole, Stream, Task,
+    Terminal, Wire,
 };
-use habitat_protocol::channel::{AsyncChannel, out_of_turn};
+use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::message::Message;
 use habitat_protocol::network::Proxies;
+use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::Field;
 use habitat_protocol::wire::Wait;
 use tokio::sync::{mpsc, watch};
 
 use super::Runner;
+use super::filling::Fillings;
 use super::masking::Masking;
 use super::output::{Output, Progress};
 use super::pipe::Pipe;
+use super::relay::Relay;
 use super::steering::{Input, Steering};
 use super::{confinement, report, transcript};
 use crate::broker::{Broker, Provisions};
@@ -39,6 +42,7 @@ struct Ends<'a> {
     callers: Vec<OwnedFd>,
     /// Takes stdout, if that is a worker's events.
     listener: Option<&'a mut Listener>,
+    relay: Option<Relay<'a>>,
 }
 
 /// A jail that waits for the word to start.
@@ -54,13 +58,16 @@ struct Standing<'a> {
 
 impl Runner<'_> {
     pub(super) async fn carry_out(&self, plan: Plan, callers_streams: Vec<OwnedFd>) -> io::Result<()> {
-        let Plan { jail: jail_plan, task, mut input, secrets, feed, timeout_ms, proxies } = plan;
+        let Plan { jail: jail_plan, task, mut input, secrets, fillings, feed, timeout_ms, proxies } = plan;
         let fields = if secrets.is_empty() { Vec::new() } else { self.parcel.take(Wait::Yes)? };
         if fields.len() != secrets.len() {
             return Err(io::Error::other("the parcel does not match the plan"));
         }
         let masked = secrets.iter().zip(&fields).filter(|(role, _)| role.masked);
-        let masked: Vec<_> = masked.map(|(_, field)| field.value.clone()).collect();
+        let mut masked: Vec<_> = masked.map(|(_, field)| field.value.clone()).collect();
+        let named = Vec::from_iter(Filling::variables(&fillings).map(|(_, is_masked)| is_masked));
+        let from_service = if named.is_empty() { Vec::new() } else { self.parcel.take(Wait::Yes)? };
+        masked.extend(from_service.iter().zip(named).filter(|(_, is)| *is).map(|(it, _)| it.value.clone()));
         let mut mask_input = || {
             let masks = Masks::new(masked.iter().map(Secret::expose)).map_err(io::Error::other)?;
             input.iter_mut().for_each(|input| masks.mask_json(&mut input.0));
@@ -80,12 +87,19 @@ impl Runner<'_> {
         let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
 
         let secrets = secrets.into_iter().zip(fields);
-        let standing = self.have_built(&jail_plan, task, &proxies, secrets, jails_ends);
+        let standing = self.have_built(
+            &jail_plan,
+            task,
+            &proxies,
+            secrets,
+            Fillings { all: fillings, from_service },
+            jails_ends,
+        );
         // The masks are made while the jail mounts.
         let (standing, masked) = tokio::join!(biased; standing, async { mask_input() });
         let (own_masks, masked_input) = masked?;
         let masks = Masking::new(&self.parcel, own_masks.clone());
-        let Standing { jail, mut prepared, mut passed, provisions, wires, variables } = match standing {
+        let Standing { jail, mut prepared, mut passed, provisions, mut wires, variables } = match standing {
             Ok(standing) => standing,
             Err(problem) => {
                 self.ask_to_go(Prepared { masked_input, ..Prepared::default() }, Vec::new()).await?;
@@ -101,14 +115,29 @@ impl Runner<'_> {
         let title = format!("runner call {} {}", go.call_id, go.tool);
         jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
+        let driver = wires.extract_if(.., |(wire, _)| matches!(wire, Wire::Driver)).next();
+        let driver = driver.map(|(_, link)| Channel::new(link, Role::Runner, Role::Driver).into_async());
         let (broker, mut reports) = provisions.start(wires, own_masks, self.boot.ticket.is_some())?;
 
         let progress = watch::Sender::new(Progress::default());
         let is_attended = jail_plan.worker.is_some_and(|worker| worker.is_attended);
         let output = Output::new(&self.warden, &masks, &progress, !is_attended);
         let mut listener = jail_plan.worker.filter(|_| !is_attended).map(Listener::new);
-        let ends =
-            Ends { stdin, stdout, stderr, terminal, callers: callers_streams, listener: listener.as_mut() };
+        let kind = self.boot.jail.kind.clone().unwrap_or(JailKind::Reduced);
+        let (home, system_secrets) = (&self.boot.home, &self.boot.jail.system_secrets);
+        let rules = Rules { plan: &jail_plan, kind, granted: &granted, home, system_secrets };
+        let explain = &|text: &str| report::explain(&[], text, &masks, &rules);
+        let relay =
+            driver.transpose()?.map(|driver| Relay { driver, output: &output, broker: &broker, explain });
+        let ends = Ends {
+            stdin,
+            stdout,
+            stderr,
+            terminal,
+            callers: callers_streams,
+            listener: listener.as_mut(),
+            relay,
+        };
         let timeout = timeout_ms.map(Duration::from_millis);
         let mut outcome = report::while_passing_on(
             &mut reports,
@@ -119,9 +148,6 @@ impl Runner<'_> {
 
         outcome.worker =
             listener.map(|listener| listener.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
-        let kind = self.boot.jail.kind.clone().unwrap_or(JailKind::Reduced);
-        let (home, system_secrets) = (&self.boot.home, &self.boot.jail.system_secrets);
-        let rules = Rules { plan: &jail_plan, kind, granted: &granted, home, system_secrets };
         outcome.denials.extend(report::denials(&outcome, &argv, writes, &output, &rules));
         self.finish(Outcome { unrecorded: output.unrecorded(), ..outcome }, &masks).await
     }
@@ -130,14 +156,16 @@ impl Runner<'_> {
     async fn have_built(
         &self,
         plan: &JailPlan,
-        task: Task,
+        mut task: Task,
         proxies: &Proxies,
         secrets: impl Iterator<Item = (SecretRole, Field)>,
+        fillings: Fillings,
         streams: [OwnedFd; 3],
     ) -> anyhow::Result<Standing<'_>> {
         let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
-        let (provisions, variables) =
+        let (provisions, mut variables) =
             Provisions::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
+        fillings.apply(&mut task, &mut variables)?;
         let build = Message::Build {
             jail: Box::new(plan.clone()),
             task: Box::new(task),
@@ -204,6 +232,7 @@ impl Runner<'_> {
             output,
         };
         let (sender, steered) = mpsc::unbounded_channel();
+        let (queries, queried) = mpsc::unbounded_channel();
         let steering = Steering {
             supervisor: self.supervisor,
             jail,
@@ -214,6 +243,7 @@ impl Runner<'_> {
             is_paused: Default::default(),
             limits_output: caller_out.is_none(),
             input: sender,
+            queries,
         };
         let from_terminal = async {
             let (stream, caller) = match wired.is_some_and(|wired| wired.output) {
@@ -233,14 +263,24 @@ impl Runner<'_> {
                 }
             }
         };
+        let relayed = async move {
+            match ends.relay {
+                Some(relay) => relay.run(queried).await,
+                None => {
+                    drop(queried);
+                    Ok(())
+                }
+            }
+        };
         let carried = async {
-            let (outcome, stdout, stderr, terminal) = tokio::join!(
+            let (outcome, stdout, stderr, terminal, relayed) = tokio::join!(
                 steering.outcome(),
                 from_stdout,
                 output.forward(Stream::Stderr, Box::new(ends.stderr), false, caller_err.as_ref()),
                 from_terminal,
+                relayed,
             );
-            stdout.and(stderr).and(terminal).and(outcome)
+            stdout.and(stderr).and(terminal).and(relayed).and(outcome)
         };
         let fed_and_steered =
             async { tokio::join!(input.feed(feed, caller_in, steered), std::future::pending::<()>()) };

@@ -2,9 +2,11 @@
 
 mod call;
 mod confinement;
+mod filling;
 mod masking;
 mod output;
 mod pipe;
+mod relay;
 mod report;
 mod steering;
 mod transcript;

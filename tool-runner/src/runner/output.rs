@@ -16,7 +16,7 @@ use super::pipe::Pipe;
 
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// How much of the end of each stream is searched for denials.
-const TAIL_BYTES: usize = 16 << 10;
+pub const TAIL_BYTES: usize = 16 << 10;
 /// More than a pipe holds. Whoever writes on after the jail is empty was passed the pipe by the command.
 const MOST_AFTER_THE_END: usize = 2 << 20;
 /// A terminal that is quiet for this long is waiting for a key.

@@ -9,7 +9,7 @@ use habitat_protocol::network::Traffic;
 use tokio::sync::{mpsc, oneshot};
 
 use super::masking::Masking;
-use super::output::Output;
+use super::output::{Output, TAIL_BYTES};
 use crate::denials::{self, Evidence, Standing};
 use crate::view::standing::Rules;
 
@@ -32,10 +32,16 @@ pub fn denials(
         End::NotExecutable(problem) => problem.clone(),
         _ => return Vec::new(),
     };
-    let argv: Vec<_> = argv.iter().map(|word| output.masks.mask_text(&word.to_string_lossy())).collect();
+    explain(argv, &text, output.masks, rules)
+}
+
+/// What the jail withheld, as far as the `text` of a failure shows it.
+pub fn explain(argv: &[OsString], text: &str, masks: &Masking<'_>, rules: &Rules<'_>) -> Vec<Denial> {
+    let argv: Vec<_> = argv.iter().map(|word| masks.mask_text(&word.to_string_lossy())).collect();
+    let text = masks.mask_text(text);
     denials::explain(&Evidence {
         argv: &argv,
-        output: &output.masks.mask_text(&text),
+        output: &text[text.floor_char_boundary(text.len().saturating_sub(2 * TAIL_BYTES))..],
         workdir: &rules.plan.workdir,
         owner_home: &rules.plan.owner_home,
         jail: rules.kind,
@@ -100,6 +106,12 @@ fn mask_and_cut(text: &mut String, masks: &Masking<'_>) {
     *text = format!("{:.LONGEST_TEXT$}", masks.mask_text(text));
 }
 
+pub fn mask_denials(denials: &mut [Denial], masks: &Masking<'_>) {
+    for Denial { target, reason, fix, .. } in denials {
+        [target, reason, fix].into_iter().for_each(|text| mask_and_cut(text, masks));
+    }
+}
+
 /// A secret may be in a program's name, a file's name or a held-back file.
 pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
     let mask = |text: &mut String| *text = masks.mask_text(text);
@@ -108,9 +120,7 @@ pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
         End::File(file) => masks.mask_json(&mut file.result.0),
         _ => {}
     }
-    for Denial { target, reason, fix, .. } in &mut outcome.denials {
-        [target, reason, fix].into_iter().for_each(|text| mask_and_cut(text, masks));
-    }
+    mask_denials(&mut outcome.denials, masks);
     if let Some(worker) = &mut outcome.worker {
         worker.answer.iter_mut().chain(&mut worker.error).for_each(mask);
     }

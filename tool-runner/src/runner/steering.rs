@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::call::{Feed, Outcome, Steer, Stop, Stream};
+use habitat_protocol::call::{Feed, Outcome, Query, Steer, Stop, Stream};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::message::Message;
 use rustix::termios::{Winsize, tcsetwinsize};
@@ -31,6 +31,7 @@ pub struct Steering<'a> {
     /// Whether output past the limit ends the command. A caller that streams it has no limit.
     pub limits_output: bool,
     pub input: mpsc::UnboundedSender<Option<Vec<u8>>>,
+    pub queries: mpsc::UnboundedSender<(u64, Query)>,
 }
 
 impl Steering<'_> {
@@ -104,6 +105,7 @@ impl Steering<'_> {
                 let _stdin_is_closed = self.input.send(Some(bytes));
                 let _stdin_is_closed = close.then(|| self.input.send(None));
             }
+            Steer::Ask(number, query) => _ = self.queries.send((number, query)),
             Steer::Verdict(target, verdict) => self.broker.hear(target, verdict),
             Steer::Resize(size) => {
                 let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };

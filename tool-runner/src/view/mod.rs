@@ -68,6 +68,9 @@ impl View {
         view.withheld = (secrets.chain([home.path().to_owned()]))
             .filter(|path| access(plan, &view.granted, path).is_some() && !plan.workspace.starts_with(path))
             .collect();
+        if plan.is_apart && view.shows(plan, &plan.workspace) {
+            view.withheld.push(plan.workspace.clone());
+        }
         Ok(view)
     }
 
@@ -126,7 +129,9 @@ impl Builder<'_> {
             .collect();
         let writable = asked.iter().filter(|(_, grant)| grant.access == Access::Write);
         self.writable = writable.map(|(place, _)| place.real.clone()).collect();
-        for (place, grant) in asked {
+        // A jail that is apart lacks them, but other calls can still plant links there.
+        let left_out = if plan.is_apart { 1 + usize::from(plan.repository.is_some()) } else { 0 };
+        for (place, grant) in asked.into_iter().skip(left_out) {
             if self.may_be_planted(&place) {
                 continue;
             }

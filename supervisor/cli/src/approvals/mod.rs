@@ -108,7 +108,9 @@ async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Resul
     ensure!(supply == Supply::default(), "{id} is no request for a secret; leave out the options for one");
     if is_shown && !yes {
         show::whole(&approval)?;
-        let reply = keyboard::ask(&format!("Allow {}? [y/N] ", show::reach(answer))).await?;
+        let reach =
+            if approval.kind == ApprovalKind::Tools { "these tools".to_owned() } else { show::reach(answer) };
+        let reply = keyboard::ask(&format!("Allow {reach}? [y/N] ")).await?;
         ensure!(matches!(reply.to_lowercase().as_str(), "y" | "yes"), "not allowed; {id} still waits");
     }
     decide(session, &approval, answer, json).await

@@ -36,6 +36,9 @@ pub fn whole(approval: &Approval) -> anyhow::Result<()> {
         let diff = approval.change.as_ref().map_or("", |change| change.diff.trim_end());
         return quote(diff, print::one_line);
     };
+    if approval.kind == ApprovalKind::Tools {
+        return changed_tools(request);
+    }
     let mut rest = request.arguments.0.as_object().cloned().unwrap_or_default();
     let mut sizes = Vec::new();
     for name in TEXTS {
@@ -68,6 +71,38 @@ pub fn whole(approval: &Approval) -> anyhow::Result<()> {
     print::line(format_args!("  {}", request.warning))
 }
 
+fn changed_tools(request: &ApprovalRequest) -> anyhow::Result<()> {
+    let (arguments, text) = (&request.arguments.0, |value: &Value| {
+        value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    });
+    for change in arguments["changes"].as_array().into_iter().flatten() {
+        let (before, after) = (&change["before"], &change["after"]);
+        let how = if before.is_null() { "new" } else { "changed" };
+        print::line(format_args!("  {how}: {}", exact(&text(&after["name"]))))?;
+        for (key, now) in after
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, now)| *key != "name" && before[key] != **now)
+        {
+            for (when, value) in
+                [("was", &before[key]), ("is", now)].into_iter().filter(|(_, value)| !value.is_null())
+            {
+                print::line(format_args!("    {key} {when}:"))?;
+                quote(&text(value), print::one_line)?;
+            }
+        }
+    }
+    for name in arguments["removed"].as_array().into_iter().flatten() {
+        print::line(format_args!("  removed: {}", exact(&text(name))))?;
+    }
+    print::line(format_args!("  {}", request.warning))
+}
+
+fn server(request: &ApprovalRequest) -> String {
+    exact(request.arguments.0["server"].as_str().unwrap_or_default())
+}
+
 fn facts(approval: &Approval, request: &ApprovalRequest) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("asked by:", format!("{}, with {}", asker(request), request.tool)),
@@ -93,6 +128,9 @@ fn facts(approval: &Approval, request: &ApprovalRequest) -> Vec<(&'static str, S
 pub fn headline(approval: &Approval) -> String {
     let id = approval.id;
     match (&approval.request, &approval.change) {
+        (Some(request), _) if approval.kind == ApprovalKind::Tools => {
+            format!("{id}: the tools of the hosted server {} have changed", server(request))
+        }
         (Some(request), _) => format!("{id}: {} asks {}", asker(request), wish(approval, request)),
         (_, Some(change)) => {
             let path = exact(&change.path.to_string_lossy());
@@ -116,6 +154,10 @@ pub fn outcome(approval: &Approval, answer: Answer) -> String {
         let verb = if answer == Answer::Deny { "dropped" } else { "accepted" };
         return format!("{verb} the change to {}", path.unwrap_or_default());
     };
+    if approval.kind == ApprovalKind::Tools {
+        let verb = if answer == Answer::Deny { "denied" } else { "approved" };
+        return format!("{verb} the changed tools of {}", server(request));
+    }
     let wish = wish(approval, request);
     match answer {
         Answer::Deny => format!("denied the request {wish}"),

@@ -100,6 +100,7 @@ async fn prompt(session: &Session, approval: &Approval) -> anyhow::Result<()> {
 async fn choose(kind: ApprovalKind) -> anyhow::Result<Option<Answer>> {
     let (question, has_spans) = match kind {
         ApprovalKind::HeldBack => ("Make this change? [y]es, [n]o, Enter to skip: ", false),
+        ApprovalKind::Tools => ("Offer these tools? [y]es, [n]o, Enter to skip: ", false),
         ApprovalKind::Secret => ("Give it? [y]es, [n]o, Enter to skip: ", false),
         _ => ("Allow? [y]es once, [f]or 15m (or a span such as 2h), [a]lways, [n]o, Enter to skip: ", true),
     };

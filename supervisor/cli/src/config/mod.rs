@@ -24,6 +24,7 @@ use habitat_protocol::yaml::{self, Node};
 pub use self::database::{WRITTEN_PASSWORD, Warning};
 pub use self::listening::exposures;
 use self::substitution::Environment;
+pub use self::variables::environment;
 
 const DEFAULT_PORT: u16 = 2658;
 const DEFAULT_UNLOCK: Duration = Duration::from_mins(15);

@@ -8,6 +8,14 @@ use std::os::unix::fs::MetadataExt;
 use anyhow::{Context, ensure};
 use habitat_importers::Format;
 use habitat_protocol::home::Home;
+use habitat_protocol::secret::Secret;
+
+/// This process's variables, and after them the file's.
+pub fn environment(home: &Home) -> anyhow::Result<Vec<(String, Secret)>> {
+    let own = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    Ok(own.chain(read(home)?).map(|(name, value)| (name, Secret::new(value))).collect())
+}
 
 pub fn read(home: &Home) -> anyhow::Result<HashMap<String, String>> {
     let path = home.variables();

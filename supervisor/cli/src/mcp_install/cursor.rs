@@ -2,6 +2,9 @@
 
 use super::{Plan, SERVER, Setup, folder_from, json, literal_glob};
 
+/// The editor starts a user's servers in the owner's home, which can be no workspace.
+pub const WORKSPACE: &str = "${workspaceFolder}";
+
 pub fn plan(setup: &Setup) -> anyhow::Result<Plan> {
     let folder = setup.owner_home.join(".cursor");
     let cli_folder = folder_from("CURSOR_CONFIG_DIR")
@@ -12,8 +15,7 @@ pub fn plan(setup: &Setup) -> anyhow::Result<Plan> {
         let home = literal_glob(setup.home)?;
         denials = vec!["Shell(*)".to_owned(), format!("Read({home}/**)"), format!("Write({home}/**)")];
     }
-    // The editor starts a user's servers in the owner's home, which can be no workspace.
-    let args = [&setup.args[..], &["--workspace", "${workspaceFolder}"]].concat();
+    let args = [&setup.args[..], &["--workspace", WORKSPACE]].concat();
     let setup = Setup { args, ..*setup };
     let servers = json::edit(folder.join("mcp.json"), |settings| json::register(settings, &setup).map(drop))?;
     let permissions = json::edit(cli_folder.join("cli-config.json"), |settings| {

@@ -61,7 +61,7 @@ pub fn add_rules(settings: &mut Object, list: &str, rules: &[String]) -> anyhow:
     Ok(())
 }
 
-fn object<'a>(parent: &'a mut Object, key: &str) -> anyhow::Result<&'a mut Object> {
+pub fn object<'a>(parent: &'a mut Object, key: &str) -> anyhow::Result<&'a mut Object> {
     parent
         .entry(key)
         .or_insert(json!({}))

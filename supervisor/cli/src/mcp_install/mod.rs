@@ -15,7 +15,7 @@ use self::settings_file::Edit;
 use crate::surroundings::Surroundings;
 
 /// The server's name in every client.
-const SERVER: &str = "habitat";
+pub const SERVER: &str = "habitat";
 const HOME_VARIABLE: &str = "FREEANIMA_HOME";
 
 #[derive(clap::Args)]
@@ -48,6 +48,15 @@ struct Setup<'a> {
     enforce: bool,
 }
 
+impl<'a> Setup<'a> {
+    fn new(program: &'a Path, args: Vec<&'a str>, here: &'a Surroundings) -> anyhow::Result<Self> {
+        let (owner_home, home) = (here.owner_home.as_path(), here.home.path());
+        let is_default_home = owner_home.join(".anima").canonicalize().is_ok_and(|default| default == home);
+        let home_variable = if is_default_home { None } else { Some(text_of(home)?) };
+        Ok(Self { owner_home, home, command: text_of(program)?, args, home_variable, enforce: false })
+    }
+}
+
 /// What setting up one client takes, and what the owner should know of it.
 struct Plan {
     title: &'static str,
@@ -59,24 +68,15 @@ struct Plan {
 }
 
 pub fn run(arguments: &Arguments, here: &Surroundings) -> anyhow::Result<()> {
-    let (owner_home, home, is_system) = (&here.owner_home, &here.home, here.system_owner.is_some());
+    let is_system = here.system_owner.is_some();
     ensure!(
         !is_system || arguments.profile.is_none(),
         "with the system service a token decides the profile; give it to `anima token create`"
     );
-    let program = std::env::current_exe().context("cannot find this program's own path")?;
-    let is_default_home =
-        owner_home.join(".anima").canonicalize().is_ok_and(|default| default == home.path());
+    let program = own_path()?;
     let mut args = vec!["mcp"];
     args.extend(arguments.profile.iter().flat_map(|profile| ["--profile", profile]));
-    let setup = Setup {
-        owner_home,
-        home: home.path(),
-        command: text_of(&program)?,
-        args,
-        home_variable: if is_default_home { None } else { Some(text_of(home.path())?) },
-        enforce: arguments.enforce,
-    };
+    let setup = Setup { enforce: arguments.enforce, ..Setup::new(&program, args, here)? };
     // Every file is read and understood before any is written.
     let plan = match arguments.client {
         Client::Claude => claude::plan(&setup),
@@ -89,6 +89,31 @@ pub fn run(arguments: &Arguments, here: &Surroundings) -> anyhow::Result<()> {
         writeln!(out, "{verb} {}", edit.path().display())?;
     }
     Ok(explain(&mut out, &setup, &plan, is_system)?)
+}
+
+/// Puts Habitat in the place of these servers of an `mcpServers` file. An entry that it has there already stays.
+pub fn replace_servers(
+    file: &Path,
+    names: &[&str],
+    workspace: Option<&Path>,
+    here: &Surroundings,
+) -> anyhow::Result<()> {
+    here.become_the_owner()?;
+    let (program, mut args) = (own_path()?, vec!["mcp"]);
+    let is_cursors = file.parent().is_some_and(|folder| folder.ends_with(".cursor"));
+    let workspace = workspace.map(text_of).transpose()?.or(is_cursors.then_some(cursor::WORKSPACE));
+    args.extend(workspace.into_iter().flat_map(|workspace| ["--workspace", workspace]));
+    let setup = Setup::new(&program, args, here)?;
+    let edit = json::edit(file.to_owned(), |settings| {
+        let servers = json::object(settings, "mcpServers")?;
+        servers.retain(|name, _| !names.contains(&name.as_str()));
+        if servers.contains_key(SERVER) { Ok(()) } else { json::register(settings, &setup).map(drop) }
+    });
+    edit?.apply().map(drop)
+}
+
+fn own_path() -> anyhow::Result<PathBuf> {
+    std::env::current_exe().context("cannot find this program's own path")
 }
 
 fn explain(out: &mut impl Write, setup: &Setup, plan: &Plan, is_system: bool) -> std::io::Result<()> {

@@ -18,7 +18,9 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 
 use anyhow::Context;
-use habitat_protocol::api::{Library, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem};
+use habitat_protocol::api::{
+    Library, ListSettingsNaming, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem,
+};
 use habitat_protocol::secret::Secret;
 use habitat_vault_keeper::envelope;
 
@@ -127,6 +129,13 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
         Command::Get { item, field } => print_value(&get(session, master, item.into(), field).await?, json),
         Command::Edit(arguments) => edit::run(session, master, *arguments, json).await,
         Command::Rm { item, yes } => {
+            // An item that does not open must still be removable.
+            let naming = session.ask(ListSettingsNaming { item: Reference(item.item.clone()) }).await;
+            for setting in naming.unwrap_or_default() {
+                print::notice(format_args!(
+                    "warning: {setting} names this item, and will not work without it"
+                ));
+            }
             if !yes && keyboard::is_there() {
                 let answer = keyboard::ask(&print::one_line(&format!(
                     "Remove {} and its history for good? [y/N] ",

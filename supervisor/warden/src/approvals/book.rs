@@ -125,7 +125,7 @@ impl Warden {
         Ok(())
     }
 
-    async fn strike_all(
+    pub(super) async fn strike_all(
         &self,
         book: &mut Book,
         kind: &'static str,

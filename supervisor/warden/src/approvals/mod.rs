@@ -4,6 +4,7 @@ mod book;
 mod held_back;
 mod secret_requests;
 mod ticket;
+mod tools;
 mod waiting;
 
 use std::cell::Cell;
@@ -18,6 +19,7 @@ use tokio::sync::{Mutex, watch};
 use self::book::Book;
 use self::ticket::{ANSWER_LIFE, State, Ticket};
 pub use self::ticket::{Asker, Question, REQUEST_LIFE, Subject};
+pub use self::tools::forget_tools;
 use self::waiting::Waiters;
 pub use self::waiting::{Heard, WAIT, how_to_go_on};
 use crate::connections::Caller;
@@ -102,6 +104,15 @@ impl Warden {
                 return Err(Code::Conflict.because(format!(
                     "this needs a value, which `anima approvals allow {id}` and approvals.supply take"
                 )));
+            }
+            (State::Pending, Decision::Allow) if matches!(ticket.question.subject, Subject::Tools { .. }) => {
+                if always || span.is_some() {
+                    return Err(invalid("changed tools are approved for good; leave out `for` and `always`"));
+                }
+                return self
+                    .approve_tools(&mut book, &ticket, ticket.entry(kind, owner.origin()))
+                    .await
+                    .map(|()| DONE);
             }
             (State::Pending, Decision::Allow) if always => {
                 let (workspace, granted) = (&ticket.question.asker.workspace, ticket.question.grants());

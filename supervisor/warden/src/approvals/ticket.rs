@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use habitat_protocol::api::{
-    Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Grant, Json, Time,
+    Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Grant, Json, Time, ToolInfo,
 };
 use habitat_protocol::call::Digest;
 use habitat_protocol::network::Endpoint;
@@ -22,6 +22,8 @@ const TRUSTS_THE_WORKSPACE: &str = "Approving also trusts this workspace and its
                                     what it finds there, and the caller can change that.";
 const GOES_IN_THE_VAULT: &str = "The caller learns only the item's id. Every caller whose profile allows the \
                                  item can use it; without hosts, their commands get the value itself.";
+const MODELS_OBEY: &str =
+    "The server wrote these texts. Every agent that may use its tools reads them, and may do as they say.";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Asker {
@@ -36,6 +38,11 @@ pub enum Subject {
     Items,
     Host(Endpoint),
     Secret,
+    /// All that a hosted server now offers.
+    Tools {
+        server: String,
+        tools: Vec<ToolInfo>,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,7 +96,7 @@ impl Question {
         match &self.subject {
             Subject::Items => self.items.iter().map(|item| Grant::Item(item.id)).collect(),
             Subject::Host(host) => vec![Grant::Host(host.clone())],
-            Subject::Secret => Vec::new(),
+            Subject::Secret | Subject::Tools { .. } => Vec::new(),
         }
     }
 
@@ -113,6 +120,7 @@ impl Ticket {
             Subject::Items => (ApprovalKind::Item, None, TRUSTS_THE_WORKSPACE),
             Subject::Host(host) => (ApprovalKind::Host, Some(host), TRUSTS_THE_WORKSPACE),
             Subject::Secret => (ApprovalKind::Secret, None, GOES_IN_THE_VAULT),
+            Subject::Tools { .. } => (ApprovalKind::Tools, None, MODELS_OBEY),
         };
         let request = ApprovalRequest {
             principal: asker.principal,

@@ -154,7 +154,7 @@ impl Warden {
         Ok(true)
     }
 
-    async fn file(&self, book: &mut Book, question: &Question) -> Result<i64, Fault> {
+    pub(super) async fn file(&self, book: &mut Book, question: &Question) -> Result<i64, Fault> {
         if question.arguments.is_none() {
             return Err(Code::Conflict.because(
                 "blocked: this needs the owner's approval, and its arguments are over the 256 KiB that the owner \

@@ -202,7 +202,9 @@ impl Warden {
         let facts = Json(row.take_json()?);
         let end: Value = row.take::<Option<String>>()?.and_then(|end| end.parse().ok()).unwrap_or_default();
         // A call with no end that this warden does not run was cut off by a crash.
-        let may_run = service != self.audit.service || self.running.borrow().contains_key(&id);
+        let may_run = service != self.audit.service
+            || self.running.borrow().contains_key(&id)
+            || self.residents.is_answering(id);
         let unfinished = if may_run { "running" } else { "interrupted" };
         Ok(AuditRecord {
             id,

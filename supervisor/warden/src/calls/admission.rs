@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use habitat_protocol::api::{Code, Fault};
 use habitat_protocol::limits::{
-    BACKGROUND_AT_ONCE, BACKGROUND_PER_CONVERSATION, CALLS_AT_ONCE, CALLS_WAITING,
+    BACKGROUND_AT_ONCE, BACKGROUND_PER_CONVERSATION, CALLS_AT_ONCE, CALLS_WAITING, RESIDENTS_AT_ONCE,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
@@ -16,6 +16,7 @@ pub type Slot = OwnedSemaphorePermit;
 pub struct Admission {
     foreground: Arc<Semaphore>,
     background: Arc<Semaphore>,
+    residents: Arc<Semaphore>,
     waiting: Semaphore,
 }
 
@@ -24,6 +25,7 @@ impl Default for Admission {
         Self {
             foreground: Semaphore::new(CALLS_AT_ONCE).into(),
             background: Semaphore::new(BACKGROUND_AT_ONCE).into(),
+            residents: Semaphore::new(RESIDENTS_AT_ONCE).into(),
             waiting: Semaphore::new(CALLS_WAITING),
         }
     }
@@ -53,7 +55,17 @@ impl Admission {
         })
     }
 
+    pub fn resident(&self) -> Result<Slot, Fault> {
+        self.residents.clone().try_acquire_owned().map_err(|error| match error {
+            TryAcquireError::NoPermits => too_many(format!(
+                "conversations keep {RESIDENTS_AT_ONCE} programs running, which is the limit; close one"
+            )),
+            TryAcquireError::Closed => stopping(),
+        })
+    }
+
     pub fn close(&self) {
+        self.residents.close();
         self.foreground.close();
         self.background.close();
     }

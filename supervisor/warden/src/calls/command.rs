@@ -6,7 +6,7 @@ use habitat_protocol::api::{Code, Fault};
 use habitat_protocol::call::{Feed, FileTool, Task, Terminal, WindowSize, Wiring};
 use habitat_protocol::limits::{COMMAND_BYTES, TOOL_TIMEOUT_SECONDS};
 use habitat_protocol::tools::{
-    CodeExecute, Runtime, SecretRequest, SecretUse, TerminalProcess, TerminalRun, ToolCall,
+    CodeExecute, HostedCall, Runtime, SecretRequest, SecretUse, TerminalProcess, TerminalRun, ToolCall,
 };
 
 use super::job_tools::JobWish;
@@ -26,6 +26,7 @@ pub enum Wish {
     Secret(SecretRequest),
     Vault(Box<VaultWish>),
     Job(Box<JobWish>),
+    Hosted(HostedCall),
 }
 
 pub struct Work {
@@ -50,6 +51,7 @@ pub fn wish_of(call: ToolCall) -> Result<Wish, Fault> {
     Ok(Wish::Jailed(Box::new(match call {
         ToolCall::TerminalProcess(manage) => return Ok(Wish::Manage(manage)),
         ToolCall::SecretRequest(request) => return check_request(&request).map(|()| Wish::Secret(request)),
+        ToolCall::Hosted(call) => return Ok(Wish::Hosted(call)),
         ToolCall::VaultList(call) => return vault(call),
         ToolCall::VaultSearch(call) => return vault(call),
         ToolCall::VaultGetMeta(call) => return vault(call),

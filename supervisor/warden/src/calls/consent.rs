@@ -17,6 +17,7 @@ use crate::secrets::Secrets;
 use crate::warden::Warden;
 
 /// Who makes a tool call, and since when they wait for it.
+#[derive(Clone, Copy)]
 pub struct Calling<'a> {
     pub who: &'a Principal,
     pub profile: &'a Profile,
@@ -26,7 +27,7 @@ pub struct Calling<'a> {
 
 impl Warden {
     /// About the items that are added to it, and with nothing to show yet. `asked` must not be masked.
-    pub(super) fn question(&self, asked: &Asked, workspace: &Path) -> Question {
+    pub fn question(&self, asked: &Asked, workspace: &Path) -> Question {
         let asker = Asker {
             principal: asked.origin.principal.clone(),
             token_name: asked.token_name.clone(),
@@ -36,7 +37,7 @@ impl Warden {
         Question {
             asker,
             subject: Subject::Items,
-            tool: asked.tool.to_owned(),
+            tool: asked.tool.clone(),
             arguments: None,
             digest: self.audit.key.sign(&[b"arguments", asked.input.0.to_string().as_bytes()]),
             items: Vec::new(),
@@ -45,7 +46,7 @@ impl Warden {
     }
 
     /// `None` if the call may have `items`. Otherwise its result, which says that approval is pending.
-    pub(super) async fn consent_to_items(
+    pub async fn consent_to_items(
         &self,
         calling: &Calling<'_>,
         asked: &mut Asked,
@@ -93,7 +94,7 @@ impl Warden {
         self.ask_owner(question, calling.since + WAIT, gone, drop).await
     }
 
-    pub(super) async fn pending(
+    pub async fn pending(
         &self,
         calling: &Calling<'_>,
         asked: &mut Asked,

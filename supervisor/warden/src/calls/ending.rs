@@ -108,6 +108,19 @@ impl Ending {
         if process.is_background() {
             result["process_id"] = process.id.into();
         }
+        self.add_lines(&mut text);
+        ToolResult { call_id: process.id, is_error: self.status() != "succeeded", text, result: Json(result) }
+    }
+
+    /// The end of its stderr, and how it ended.
+    pub fn last_lines(&self, process: &Process, bytes: usize) -> String {
+        let mut text = process.take_unread().stderr;
+        text.drain(..text.floor_char_boundary(text.len().saturating_sub(bytes)));
+        self.add_lines(&mut text);
+        text
+    }
+
+    fn add_lines(&self, text: &mut String) {
         let lines = (self.notice().into_iter())
             .chain(self.denials.iter().map(ToString::to_string))
             .chain(self.held_back.iter().map(ToString::to_string))
@@ -115,8 +128,7 @@ impl Ending {
             .chain((self.jail == Some(JailKind::Reduced)).then(|| "jail: reduced".to_owned()))
             .chain(self.signal().map(|signal| format!("signal: {signal}")))
             .chain(self.exit_code().filter(|code| *code != 0).map(|code| format!("exit code: {code}")));
-        lines.for_each(|line| add_line(&mut text, &line));
-        ToolResult { call_id: process.id, is_error: self.status() != "succeeded", text, result: Json(result) }
+        lines.for_each(|line| add_line(text, &line));
     }
 
     fn signal(&self) -> Option<String> {
@@ -179,7 +191,7 @@ pub fn still_running(process: &Process, jail: Option<JailKind>) -> ToolResult {
     ToolResult { call_id: id, is_error: false, text, result: Json(result) }
 }
 
-fn streams_text(returned: &Returned, id: i64) -> String {
+pub fn streams_text(returned: &Returned, id: i64) -> String {
     let mut text = returned.stdout.clone();
     if !returned.stderr.is_empty() {
         add_line(&mut text, "stderr");

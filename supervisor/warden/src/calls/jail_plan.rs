@@ -83,6 +83,8 @@ impl Warden {
             network,
             known: self.known(workspace).await?,
             worker: None,
+            driver: None,
+            is_apart: false,
         })
     }
 }

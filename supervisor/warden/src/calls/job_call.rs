@@ -122,7 +122,7 @@ impl Warden {
         let workspace = Some(job.workspace.to_string_lossy().into_owned());
         let origin = Origin { principal: job.principal.clone(), workspace, conversation: None };
         let asked = Asked {
-            tool: tool_of(job.worker.parse().ok()),
+            tool: tool_of(job.worker.parse().ok()).to_owned(),
             profile: job.profile.clone(),
             input: masked,
             origin,
@@ -135,7 +135,7 @@ impl Warden {
 fn asked(who: &Principal, profile: &Profile, request: &JobSubmit) -> Asked {
     let (input, token_name) = (Json::of(request), who.token_name.clone());
     Asked {
-        tool: tool_of(profile.worker.program),
+        tool: tool_of(profile.worker.program).to_owned(),
         profile: profile.name.clone(),
         input,
         origin: who.origin(),

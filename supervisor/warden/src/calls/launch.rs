@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_protocol::api::{Code, Fault, Json};
-use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, Snapshot, Task};
+use habitat_protocol::call::{End, Feed, Filling, Go, JailPlan, Outcome, Plan, Prepared, Snapshot, Task};
 use habitat_protocol::message::Message;
 use habitat_protocol::network::Proxies;
 use habitat_protocol::vault::Wanted;
@@ -55,7 +55,9 @@ impl Warden {
         self.complete_network(&mut jail.network, &task, &mut secrets)?;
         let gone = || Code::Unavailable.because("the call was given up before it started");
         let background = conversation.as_ref().filter(|_| is_background);
+        let is_resident = jail.driver.is_some() && conversation.is_some();
         let (_starting, slot) = match background {
+            _ if is_resident => (None, self.admission.resident()?),
             Some(conversation) => {
                 (Some(conversation.starting.lock().await), self.admission.background(conversation)?)
             }
@@ -64,21 +66,22 @@ impl Warden {
         let is_command = matches!(task, Task::Command { .. });
         let runner = match conversation
             .as_ref()
-            .filter(|_| is_command)
+            .filter(|_| is_command && !is_resident)
             .and_then(|conversation| conversation.namespaces())
         {
             Some(namespaces) => self.pool.take_joining(&self.supervisor, &namespaces).await?,
             None => self.pool.take().await?,
         };
 
-        let hold = task.is_guarded().then(|| Hold::new(self, Site::of(&jail)));
+        let hold = task.is_guarded(&jail).then(|| Hold::new(self, Site::of(&jail)));
         let (workspace, limits, takes_input) =
             (jail.workspace.clone(), jail.limits, matches!(feed, Feed::Open(_)));
         let question = jail.network.asks.then(|| self.question(asked, &workspace));
         if let Some(question) = &question {
             self.open_allowed_ports(question, &mut jail.network).await?;
         }
-        let input = secrets.roles.iter().any(|role| role.masked).then(|| asked.input.clone());
+        let has_masks = secrets.roles.iter().any(|role| role.masked) || !secrets.fillings.is_empty();
+        let input = has_masks.then(|| asked.input.clone());
         let masked = std::mem::take(&mut secrets.masked);
         let proxies = if jail.network.leads_out() { self.boot.proxies.clone() } else { Proxies::default() };
         let plan = Plan {
@@ -86,6 +89,7 @@ impl Warden {
             task,
             input,
             secrets: std::mem::take(&mut secrets.roles),
+            fillings: std::mem::take(&mut secrets.fillings),
             feed,
             timeout_ms,
             proxies,
@@ -131,11 +135,10 @@ impl Warden {
         }
         let baseline = hold.as_ref().map(Hold::snapshots).unwrap_or_default();
         let _noticed_as_it_is_followed =
-            channel.send(Message::Go(Go { call_id, tool: asked.tool.to_owned(), baseline }), &[]).await;
+            channel.send(Message::Go(Go { call_id, tool: asked.tool.clone(), baseline }), &[]).await;
 
-        let label = asked.input.0["command"]
-            .as_str()
-            .map_or(asked.tool.to_owned(), |command| format!("{command:.200}"));
+        let label =
+            asked.input.0["command"].as_str().map_or(asked.tool.clone(), |command| format!("{command:.200}"));
         let question = question.map(|question| Question {
             arguments: Question::shown(&asked.input),
             items: secrets.items,
@@ -162,7 +165,7 @@ impl Warden {
     }
 
     /// What cannot be masked is left out.
-    pub(super) async fn record_unrun(
+    pub async fn record_unrun(
         &self,
         who: &Principal,
         profile: &Profile,
@@ -179,7 +182,7 @@ impl Warden {
     }
 
     /// Has a runner mask `text` as it would for this call, without a jail.
-    pub(super) async fn mask(
+    pub async fn mask(
         &self,
         who: &Principal,
         profile: &Profile,
@@ -242,10 +245,14 @@ impl Warden {
         wanted: Vec<Wanted>,
     ) -> Result<(Prepared, Vec<OwnedFd>), Fault> {
         let passed: Vec<_> = streams.iter().map(AsFd::as_fd).collect();
+        let variables = Vec::from_iter(Filling::variables(&plan.fillings).map(|(name, _)| name.clone()));
         channel.send(Message::Call(Box::new(plan)), &passed).await.map_err(|_| runner_lost())?;
         drop(streams);
         if !wanted.is_empty() {
             self.deliver(wanted, parcel.as_fd()).await?;
+        }
+        if !variables.is_empty() {
+            self.read_variables(variables, Some(parcel.as_fd())).await?;
         }
         match timeout(PATIENCE, channel.receive()).await {
             Ok(Ok((Message::Prepared(prepared), namespaces))) => Ok((prepared, namespaces)),
@@ -274,6 +281,7 @@ fn plan_for(jail: JailPlan, task: Task) -> Plan {
         task,
         input: None,
         secrets: Vec::new(),
+        fillings: Vec::new(),
         feed: Feed::Fixed(Vec::new()),
         timeout_ms: None,
         proxies: Proxies::default(),

@@ -14,6 +14,9 @@ mod launch;
 mod manage;
 mod network;
 mod process;
+mod queries;
+mod resident_request;
+mod residents;
 mod run;
 mod secret_request;
 mod tools;
@@ -28,11 +31,16 @@ use habitat_protocol::call::{Feed, JailPlan, Task};
 use serde_json::json;
 
 pub use self::admission::Admission;
-use self::command::Work;
+pub use self::command::Work;
+pub use self::consent::Calling;
 use self::jail_plan::{Audience, complete_env};
 pub use self::job_call::Beginning;
 pub use self::job_work::{Turn, check_prompt};
+pub use self::launch::is_refusal;
 pub use self::process::Process;
+pub use self::resident_request::Unanswered;
+pub use self::residents::{Engagement, Resident, Residents};
+pub use self::tools::may_not_use;
 use crate::audit::{Entry, Origin};
 use crate::conversations::Conversation;
 use crate::profiles::Profile;
@@ -40,7 +48,7 @@ use crate::secrets::Secrets;
 
 /// A call as it was asked for, whether or not it may run.
 pub struct Asked {
-    pub tool: &'static str,
+    pub tool: String,
     pub profile: String,
     pub input: Json,
     pub origin: Origin,
@@ -70,7 +78,7 @@ pub struct Launch {
 
 impl Launch {
     /// For a caller that is a program.
-    fn of(profile: &Profile, work: Work, mut jail: JailPlan, secrets: Secrets) -> Self {
+    pub fn of(profile: &Profile, work: Work, mut jail: JailPlan, secrets: Secrets) -> Self {
         let Work { task, feed, timeout_ms, is_background, .. } = work;
         let has_terminal = matches!(&task, Task::Command { wiring, .. } if wiring.terminal.is_some());
         complete_env(&mut jail, profile, Audience::Program { has_terminal }, &secrets.plain);

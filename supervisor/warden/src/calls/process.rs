@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep_until};
 use super::admission::Slot;
 use super::clip::Returned;
 use super::ending::Ending;
+use super::queries::Queries;
 use super::transcript::Transcript;
 use crate::approvals::Question;
 use crate::audit::worker;
@@ -61,6 +62,7 @@ pub struct Process {
     pub written: Cell<usize>,
     /// The hosts that the owner has not answered about, each with its approval.
     pub(super) pending_hosts: RefCell<BTreeMap<Endpoint, i64>>,
+    pub(super) queries: Queries,
     steering: mpsc::UnboundedSender<Steer>,
     has_moved_to_the_background: Cell<bool>,
     slot: RefCell<Option<Slot>>,
@@ -108,6 +110,10 @@ impl Process {
         self.ending.wait().await
     }
 
+    pub(super) fn is_steerable(&self) -> bool {
+        !self.steering.is_closed()
+    }
+
     /// Ends as soon as nothing can be steered any more, which is before the end is recorded.
     pub(super) async fn runner_left(&self) {
         self.steering.closed().await;
@@ -127,6 +133,7 @@ impl Warden {
             started: Instant::now(),
             written: Cell::new(0),
             pending_hosts: RefCell::default(),
+            queries: Queries::default(),
             steering,
             has_moved_to_the_background: Cell::new(false),
             slot: RefCell::new(Some(slot)),
@@ -190,6 +197,7 @@ impl Warden {
                     self.audit.append(entries, |_, _| {}).await.ok()?;
                     tokio::task::yield_now().await;
                 }
+                Some(Ok((Message::Answered(number, answer), _))) => process.queries.answer(number, *answer),
                 Some(Ok((Message::MayConnect(host), _)))
                     if process.question.is_some() && !host.is_wildcard() =>
                 {

@@ -59,7 +59,7 @@ impl Warden {
         let profile = who.profile(&profiles, run.profile.as_deref())?;
         let visit = conversation.map(|id| self.visit(who, profile, Some(id))).transpose()?;
         let mut asked = Asked {
-            tool: run.agent.as_ref().map_or(TOOL, |(program, _)| program.name()),
+            tool: run.agent.as_ref().map_or(TOOL, |(program, _)| program.name()).to_owned(),
             profile: profile.name.clone(),
             input: input_of(&run),
             origin: who.origin(),

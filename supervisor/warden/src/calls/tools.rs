@@ -44,6 +44,7 @@ impl Warden {
                 *description = format!("{} {secrets}", description.as_str().unwrap_or_default()).into();
             }
         }
+        items.extend(self.hosted_tools(who, &profiles, profile, &visit.0).await?);
         Ok(List { items })
     }
 
@@ -60,15 +61,19 @@ impl Warden {
         let profiles = self.profiles().await?;
         let profile = who.profile(&profiles, call.profile.as_deref())?;
         let visit = self.visit(who, profile, call.conversation_id.as_deref())?;
-        let (conversation, tool) = (&visit.0, call.call.name());
+        let (conversation, tool) = (&visit.0, &call.call.name().to_owned());
         let origin = Origin { conversation: Some(conversation.id.clone()), ..who.origin() };
         let (input, token_name) = (call.call.arguments(), who.token_name.clone());
-        let mut asked = Asked { tool, profile: profile.name.clone(), input, origin, token_name };
+        let mut asked =
+            Asked { tool: tool.clone(), profile: profile.name.clone(), input, origin, token_name };
         let calling = &Calling { who, profile, conversation, since };
         let wish =
             wish_of(call.call).map_err(|fault| Fault { message: format!("{tool}: {fault}"), ..fault })?;
         let patience = call.background_after_ms.map(Duration::from_millis);
         let result = match wish {
+            Wish::Hosted(hosted) => {
+                self.call_hosted(calling, &profiles, &mut asked, hosted, &mut caller).await
+            }
             // All agents on stdio share one name, so none could be told from the maker of an item.
             _ if who.connection().is_some() && !is_offered_over_mcp(tool) => Err(may_not_use(tool)),
             _ if !(profile.allows_tool(tool) && conversation.allows_tool(&profiles, tool)) => {
@@ -114,8 +119,8 @@ impl Warden {
             // What the owner has changed meanwhile counts.
             profiles = self.profiles().await?;
             profile = who.profile(&profiles, Some(&profile.name))?;
-            if !(profile.allows_tool(asked.tool) && conversation.allows_tool(&profiles, asked.tool)) {
-                return Err(may_not_use(asked.tool));
+            if !(profile.allows_tool(&asked.tool) && conversation.allows_tool(&profiles, &asked.tool)) {
+                return Err(may_not_use(&asked.tool));
             }
             (jail, secrets) = self.plan(who, profile, &work).await?;
             secrets.unapproved.retain(|item| approved.iter().all(|approved| approved.id != item.id));
@@ -178,6 +183,6 @@ impl Warden {
     }
 }
 
-fn may_not_use(tool: &str) -> Fault {
+pub fn may_not_use(tool: &str) -> Fault {
     Code::Conflict.because(format!("blocked: this caller may not use {tool}"))
 }

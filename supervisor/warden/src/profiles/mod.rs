@@ -158,6 +158,11 @@ impl Profile {
         self.tools.allows(tool)
     }
 
+    /// Whether it is worth starting a hosted server, whose tools have this prefix, to learn their names.
+    pub fn may_allow_tools_of(&self, prefix: &str) -> bool {
+        self.tools.may_allow_some(prefix)
+    }
+
     /// Its `read` and `write` paths, absolute.
     pub fn grants(&self, owner_home: &Path) -> Vec<PathGrant> {
         let read = self.read.iter().map(|path| (path, Access::Read));

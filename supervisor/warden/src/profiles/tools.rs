@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use habitat_protocol::tools::TOOLS;
+use habitat_protocol::tools::{HOSTED_PREFIX, TOOLS};
 use habitat_protocol::yaml::{Node, shown};
 
 /// A profile may already name these, so that a denial is in place on the day that its tool arrives.
@@ -17,7 +17,6 @@ const PLANNED: &[(&str, &str)] = &[
     ("browser_type", "browser"),
 ];
 /// The names of a hosted MCP server's tools are not known ahead.
-const HOSTED_PREFIX: &str = "mcp_";
 const HOSTED_GROUP: &str = "mcp";
 
 #[derive(Clone)]
@@ -31,6 +30,19 @@ impl ToolRules {
     pub fn allows(&self, tool: &str) -> bool {
         let is_in = |patterns: &[String]| patterns.iter().any(|pattern| covers(pattern, tool));
         self.allowed.as_deref().is_none_or(is_in) && !is_in(&self.denied)
+    }
+
+    pub fn may_allow_some(&self, prefix: &str) -> bool {
+        let covers_all = |pattern: &String| {
+            (pattern.starts_with('@') || pattern.ends_with('*')) && covers(pattern, prefix)
+        };
+        let covers_some = |pattern: &String| {
+            covers_all(pattern)
+                || pattern.starts_with(prefix)
+                || pattern.split_once('*').is_some_and(|(head, _)| prefix.starts_with(head))
+        };
+        self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(covers_some))
+            && !self.denied.iter().any(covers_all)
     }
 }
 

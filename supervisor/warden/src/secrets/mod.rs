@@ -1,12 +1,13 @@
 //! Decides which secrets a call gets, under which variables, and which are only masked.
 
 mod describe;
+mod filling;
 mod usable;
 
 use std::collections::BTreeSet;
 
 use habitat_protocol::api::{AskedItem, Code, Delivery, Fault, Reference};
-use habitat_protocol::call::{Brokering, SecretRole};
+use habitat_protocol::call::{Brokering, Filling, SecretRole, Target};
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::item::{Library, TOTP};
 use habitat_protocol::limits::SECRETS_PER_CALL;
@@ -29,6 +30,8 @@ pub struct Secrets {
     /// For the vault-keeper, in the order of `roles`.
     pub wanted: Vec<Wanted>,
     pub roles: Vec<SecretRole>,
+    /// A setting's texts, which some of them go into.
+    pub fillings: Vec<Filling>,
     /// Variables whose values are no secret: user names.
     pub plain: Vec<(String, String)>,
     /// The items that the command gets.
@@ -60,6 +63,18 @@ impl Secrets {
         let field = asked.field.as_deref().unwrap_or(only_field);
         let name = asked.env_name.clone().unwrap_or_else(|| item.variable());
         check_env_name(&name).map_err(|problem| Code::InvalidArguments.because(problem))?;
+        self.add_as(name, sealed, field, is_attached, asks)
+    }
+
+    fn add_as(
+        &mut self,
+        name: String,
+        sealed: &Sealed,
+        field: &str,
+        is_attached: bool,
+        asks: bool,
+    ) -> Result<(), Fault> {
+        let item = &sealed.item;
         let is_username = field == "username" && item.username.is_some();
         let is_ssh_key = item.delivery == Delivery::SshAgent && !is_username;
         let taken = self.roles.iter().filter_map(|role| role.env_name.as_ref());
@@ -122,7 +137,21 @@ impl Warden {
         profile: &Profile,
         asked: Option<&[SecretUse]>,
     ) -> Result<Secrets, Fault> {
+        self.secrets_with(who, profile, asked, &[]).await
+    }
+
+    /// The same, and what the references in a setting's `texts` need.
+    pub async fn secrets_with(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        asked: Option<&[SecretUse]>,
+        texts: &[(Target, &str)],
+    ) -> Result<Secrets, Fault> {
         let mut secrets = Secrets { generation: self.injections.generation(), ..Secrets::default() };
+        for (target, text) in texts {
+            self.fill(&mut secrets, who, profile, target, text).await?;
+        }
         let mut tools_items = Vec::new();
         if let Some(asked) = asked {
             if asked.len() > SECRETS_PER_CALL {

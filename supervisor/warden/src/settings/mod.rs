@@ -1,24 +1,29 @@
 //! Runtime settings: three sections of JSON, each stored sealed.
 
 mod masking;
+mod program;
 mod references;
+mod resolve;
 mod shape;
 
-use habitat_protocol::api::{Code, Fault, Json, Reference, Section, StoredSection};
+use habitat_protocol::api::{Code, Fault, Item, Json, Reference, Section, StoredSection};
+use habitat_protocol::env_name::suggests_a_secret;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use self::masking::{MASK, masked};
-use self::references::Piece;
+pub use self::program::Program;
+pub use self::references::{Piece, parse as parse_references};
 use self::shape::{Place, Text};
 use crate::audit::Entry;
+use crate::hosted::ServerChanges;
 use crate::principal::Principal;
 use crate::store::{damaged, values};
+use crate::vault::Sealed;
 use crate::warden::Warden;
 
 const SECTION_BYTES: usize = 1 << 20;
-/// A variable or a header with one of these in its name most likely holds a secret.
-const SECRET_WORDS: [&str; 7] = ["auth", "cookie", "credential", "key", "pass", "secret", "token"];
 
 pub enum Write {
     Patch(Json),
@@ -26,6 +31,24 @@ pub enum Write {
 }
 
 impl Warden {
+    /// With its references and its literal secrets as they were written.
+    pub async fn setting<T: DeserializeOwned>(&self, section: Section) -> Result<T, Fault> {
+        serde_json::from_value(self.section(section).await?).map_err(|_| damaged())
+    }
+
+    pub async fn settings_naming(&self, item: &Reference) -> Result<Vec<String>, Fault> {
+        let (Item { id, title, .. }, mut paths) = (self.find_item(item).await?.item, Vec::new());
+        let names_it = |piece: &Piece<'_>| matches!(*piece, Piece::Vault { item, .. } if item == title || Reference(item.into()).as_id() == Some(id));
+        for section in Section::iter() {
+            let mut value = self.stored_section(section).await?.unwrap_or_default();
+            let texts = shape::texts(section, &mut value).unwrap_or_default().into_iter();
+            let naming =
+                texts.filter(|one| references::parse(one.text).unwrap_or_default().iter().any(names_it));
+            paths.extend(naming.map(|one| shape::path(section, &one.pointer)));
+        }
+        Ok(paths)
+    }
+
     pub async fn get_settings(&self, only: Option<Section>) -> Result<Json, Fault> {
         if let Some(section) = only {
             return shown(section, self.section(section).await?);
@@ -73,10 +96,14 @@ impl Warden {
                     .await
                     .map_err(|fault| Fault { message: format!("{path}: {fault}"), ..fault })?,
             }
+            if pointer.split('/').nth(2) == Some("args") && text.contains("vault(") {
+                warnings.push(format!("{path}: unless the item is brokered, `ps` shows its value to every account on this machine; prefer `env`"));
+            }
             if may_be_a_secret(&pointer, place, text) {
                 warnings.push(format!("{path} holds a literal; if it is a secret, put it in the vault and write vault(\"ITEM\", \"password\")"));
             }
         }
+        let servers = (section == Section::McpServers).then(|| ServerChanges::between(&old, &new));
         let (row, value) = (
             values![section.to_string(), self.audit.key.seal_json(&place(section), &new)],
             shown(section, new)?,
@@ -89,8 +116,13 @@ impl Warden {
             .record(entry, |batch| {
                 keys.guard(batch);
                 batch.add(statement, row);
+                servers.iter().for_each(|servers| servers.forget_the_removed(batch));
             })
             .await?;
+        drop(keys);
+        if let Some(servers) = servers {
+            self.apply_server_changes(servers).await?;
+        }
         Ok(StoredSection { section, value, warnings })
     }
 
@@ -98,13 +130,7 @@ impl Warden {
         let invalid = |problem: &str| Code::InvalidRequest.because(problem);
         for piece in references::parse(text).map_err(invalid)? {
             let Piece::Vault { item, field } = piece else { continue };
-            let found = self.find_item(&Reference(item.to_owned())).await.and_then(|sealed| {
-                if sealed.item.has_agents_title && sealed.item.title == item {
-                    return Err(invalid(&format!(
-                        "an agent chose that title; name the item by its id, {}",
-                        sealed.item.id
-                    )));
-                }
+            let found = self.item_of_setting(item).await.and_then(|sealed| {
                 if field == "username" && sealed.item.username.is_some() {
                     Ok(())
                 } else {
@@ -116,6 +142,17 @@ impl Warden {
             )?;
         }
         Ok(())
+    }
+
+    pub async fn item_of_setting(&self, name: &str) -> Result<Sealed, Fault> {
+        let sealed = self.find_item(&Reference(name.to_owned())).await?;
+        let Item { id, title, has_agents_title, .. } = &sealed.item;
+        if *has_agents_title && title == name {
+            return Err(
+                Code::Conflict.because(format!("an agent chose that title; name the item by its id, {id}"))
+            );
+        }
+        Ok(sealed)
     }
 
     async fn section(&self, section: Section) -> Result<Value, Fault> {
@@ -138,13 +175,14 @@ impl Warden {
 }
 
 fn may_be_a_secret(pointer: &str, place: Place, text: &str) -> bool {
-    let is_telling = |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
     let has_literal = |place, text: &str| masked(place, text) != text;
     match (place, text.split_once('=')) {
         _ if text.contains("://") && has_literal(Place::Address, text) => true,
-        (Place::Open, Some((option, value))) => is_telling(option) && has_literal(Place::Secret, value),
+        (Place::Open, Some((option, value))) => {
+            suggests_a_secret(option) && has_literal(Place::Secret, value)
+        }
         (Place::Secret, _) => {
-            is_telling(pointer.rsplit('/').next().unwrap_or_default()) && has_literal(place, text)
+            suggests_a_secret(pointer.rsplit('/').next().unwrap_or_default()) && has_literal(place, text)
         }
         _ => false,
     }

@@ -2,6 +2,8 @@
 
 use habitat_protocol::api::Section;
 use habitat_protocol::env_name::check_env_name;
+use habitat_protocol::limits::TOOL_TIMEOUT_SECONDS;
+use habitat_protocol::tools::is_short_name;
 use habitat_protocol::yaml::shown;
 use serde_json::{Map, Value};
 
@@ -18,6 +20,7 @@ pub enum Place {
 enum Kind {
     Text(Place),
     Switch,
+    Seconds,
     Arguments,
     Variables,
     Headers,
@@ -33,7 +36,13 @@ const PROGRAM: Keys = &[
     ("cwd", OPEN),
     ("enabled", Kind::Switch),
 ];
-const SERVER: Keys = &[("url", ADDRESS), ("headers", Kind::Headers), ("profile", OPEN)];
+const SERVER: Keys = &[
+    ("url", ADDRESS),
+    ("headers", Kind::Headers),
+    ("profile", OPEN),
+    ("workspace", Kind::Switch),
+    ("timeout", Kind::Seconds),
+];
 const LLM: Keys = &[("base_url", ADDRESS), ("model", OPEN), ("api_key", Kind::Text(Place::Secret))];
 
 /// A text in a section, and its JSON pointer.
@@ -52,9 +61,7 @@ pub fn texts(section: Section, value: &mut Value) -> Result<Vec<Text<'_>>, Strin
         Section::AcpAgents => &[PROGRAM],
     };
     for (name, entry) in walk.object("", value)? {
-        if !(1..=64).contains(&name.len())
-            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        {
+        if !is_short_name(name) {
             return Err(format!("{section}: expected names of up to 64 letters, digits, _ and -"));
         }
         let (pointer, has) = (format!("/{name}"), |key| !entry[key].is_null());
@@ -126,6 +133,14 @@ impl<'a> Walk<'a> {
                     "false" | "no" | "off" => false.into(),
                     _ => return Err(self.problem(&pointer, "expected true or false")),
                 };
+            }
+            Kind::Seconds => {
+                let seconds = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+                let seconds =
+                    seconds.filter(|seconds| *seconds > 0.0 && *seconds <= TOOL_TIMEOUT_SECONDS as f64);
+                let problem = format!("expected a number of seconds, up to {TOOL_TIMEOUT_SECONDS}");
+                let seconds = seconds.ok_or_else(|| self.problem(&pointer, &problem))?;
+                *value = if seconds.fract() == 0.0 { (seconds as u64).into() } else { seconds.into() };
             }
             Kind::Arguments => {
                 let list = value.as_array_mut().ok_or_else(|| self.problem(&pointer, "expected a list"))?;

@@ -121,6 +121,9 @@ pub fn sample(kind: Kind) -> Message {
     if kind == Kind::MayConnect {
         return Message::MayConnect("example.test".to_owned().try_into().unwrap());
     }
+    if kind == Kind::Answered {
+        return Message::Answered(0, Box::default());
+    }
     let (sender, receiver) = socket::pair().unwrap();
     let decoded = (0..1024).find_map(|zeros| {
         let (inline, id) = (0, 0);

@@ -6,6 +6,7 @@ import { echo } from "./echo.js";
 import { git } from "./git.js";
 import { github } from "./github.js";
 import { note } from "./log.js";
+import { mcp } from "./mcp.js";
 import { npm, pip } from "./packages.js";
 import * as streams from "./streams.js";
 
@@ -25,6 +26,7 @@ const BY_PATH = {
   "/last": (_, response) => response.writeHead(200, { connection: "close" }).end("bye\n"),
   "/cut": (request, response) => response.write("start", () => request.socket.destroy()),
   "/echo": echo,
+  "/mcp": guarded(mcp),
   "/events": streams.events,
   "/upload": streams.upload,
   "/zeros": streams.zeros,

@@ -1,0 +1,54 @@
+//! A call that takes requests. Its driver is Habitat's code inside the jail, which speaks the program's protocol.
+
+use serde::{Deserialize, Serialize};
+
+use super::Denial;
+use crate::api::Json;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Driver {
+    /// MCP on the program's stdin and stdout.
+    Mcp,
+    /// MCP over HTTP. There is no program, and the variables are [`URL`] and the headers.
+    RemoteMcp,
+}
+
+/// The variable with a remote server's address.
+pub const URL: &str = ":url";
+/// The start of a variable that is a header.
+pub const HEADER: &str = ":header ";
+
+#[derive(Serialize, Deserialize)]
+pub enum Query {
+    /// For the runner, which answers with it masked.
+    Mask(Json),
+    Request(Json),
+    /// Nobody waits for that request's answer any more.
+    Cancel,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answer {
+    pub is_error: bool,
+    pub text: String,
+    pub result: Json,
+    /// The runner's word, whatever the driver sends.
+    pub denials: Vec<Denial>,
+}
+
+impl Answer {
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, text: text.into(), ..Self::default() }
+    }
+}
+
+/// The requests that both MCP drivers take.
+#[derive(Serialize, Deserialize)]
+pub enum McpRequest {
+    /// Its result is a list of `ToolInfo`, named without the server.
+    Tools,
+    Call {
+        name: String,
+        arguments: Json,
+    },
+}

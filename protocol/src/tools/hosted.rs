@@ -1,0 +1,44 @@
+//! A hosted server's tools, whose names and arguments only that server knows.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::{Code, Fault, Json};
+use crate::limits::JSON_DEPTH;
+
+pub const HOSTED_PREFIX: &str = "mcp_";
+/// Of a server's name, and of its own name for a tool.
+pub const NAME_BYTES: usize = 64;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HostedCall {
+    pub name: String,
+    pub arguments: Json,
+}
+
+/// Models take no other letters in a tool's name.
+pub fn is_name_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "_-".contains(letter)
+}
+
+pub fn is_short_name(name: &str) -> bool {
+    (1..=NAME_BYTES).contains(&name.len()) && name.chars().all(is_name_letter)
+}
+
+impl HostedCall {
+    pub(super) fn may_be_named(name: &str) -> bool {
+        let is_rest = |rest: &str| rest.len() <= 2 * NAME_BYTES + 1 && rest.chars().all(is_name_letter);
+        name.strip_prefix(HOSTED_PREFIX).is_some_and(is_rest)
+    }
+
+    /// A null may mean something to the server, so it stays.
+    pub(super) fn new(name: &str, arguments: Value) -> Result<Self, Fault> {
+        let arguments = Json(arguments);
+        if arguments.is_too_deep() {
+            return Err(
+                Code::InvalidArguments.because(format!("{name}: arguments may nest {JSON_DEPTH} deep"))
+            );
+        }
+        Ok(Self { name: name.to_owned(), arguments })
+    }
+}

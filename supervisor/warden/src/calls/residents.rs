@@ -1,0 +1,208 @@
+//! Residents: calls with a driver that a conversation starts on first use, and keeps for its later requests.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Deref;
+use std::rc::{Rc, Weak};
+
+use habitat_protocol::api::{AskedItem, Code, Fault};
+use habitat_protocol::call::{Digest, JailPlan, Steer, Stop};
+use habitat_protocol::limits::REQUESTS_PER_RESIDENT;
+use serde_json::json;
+use tokio::sync::{Mutex, SetOnce};
+
+use super::{Asked, Launch, Process};
+use crate::baselines::Site;
+use crate::connections::Caller;
+use crate::conversations::Conversation;
+use crate::warden::Warden;
+
+/// Of what a resident printed before it ended.
+const LAST_BYTES: usize = 4000;
+
+pub struct Resident {
+    pub name: String,
+    pub conversation_id: String,
+    pub process: Rc<Process>,
+    pub(super) items: Vec<AskedItem>,
+    /// Absent for one that is apart from the workspace.
+    pub(super) site: Option<Site>,
+    /// Of all that it was started with.
+    fingerprint: Digest,
+    requests: Cell<usize>,
+    is_stopping: Cell<bool>,
+    last_words: SetOnce<String>,
+}
+
+/// A conversation's id, and a resident's name.
+type Seat = (String, String);
+
+#[derive(Default)]
+pub struct Residents {
+    /// By call id.
+    living: RefCell<BTreeMap<i64, Rc<Resident>>>,
+    starting: RefCell<HashMap<Seat, Weak<Mutex<()>>>>,
+    /// By name, for the owner.
+    troubles: RefCell<HashMap<String, String>>,
+    /// The calls that are requests to one.
+    pub(super) answering: RefCell<HashSet<i64>>,
+}
+
+/// One request's use of a resident.
+pub struct Engagement {
+    warden: Rc<Warden>,
+    resident: Rc<Resident>,
+}
+
+impl Deref for Engagement {
+    type Target = Resident;
+
+    fn deref(&self) -> &Resident {
+        &self.resident
+    }
+}
+
+impl Drop for Engagement {
+    fn drop(&mut self) {
+        self.requests.set(self.requests.get() - 1);
+        if self.is_idle() && self.warden.activity.is_retiring() {
+            self.stop();
+        }
+    }
+}
+
+impl Resident {
+    pub fn is_idle(&self) -> bool {
+        self.requests.get() == 0
+    }
+
+    /// The next request starts another.
+    pub fn stop(&self) {
+        self.is_stopping.set(true);
+        self.process.steer(Steer::Stop(Stop::Caller));
+    }
+
+    /// Waits for its end, and says how that came.
+    pub async fn last_words(&self) -> &str {
+        self.last_words.wait().await
+    }
+}
+
+impl Residents {
+    pub fn named(&self, name: &str) -> Vec<Rc<Resident>> {
+        self.living.borrow().values().filter(|resident| resident.name == name).cloned().collect()
+    }
+
+    pub fn stop(&self, which: impl Fn(&Resident) -> bool) {
+        self.living.borrow().values().filter(|resident| which(resident)).for_each(|resident| resident.stop());
+    }
+
+    pub fn is_answering(&self, call_id: i64) -> bool {
+        self.answering.borrow().contains(&call_id)
+    }
+
+    pub fn trouble(&self, name: &str) -> Option<String> {
+        self.troubles.borrow().get(name).cloned()
+    }
+
+    pub fn note_trouble(&self, name: &str, trouble: &str) {
+        self.troubles.borrow_mut().insert(name.to_owned(), trouble.to_owned());
+    }
+
+    pub fn forget_trouble(&self, name: &str) {
+        self.troubles.borrow_mut().remove(name);
+    }
+
+    fn lock_of(&self, seat: Seat) -> Rc<Mutex<()>> {
+        let mut starting = self.starting.borrow_mut();
+        starting.retain(|_, lock| lock.strong_count() > 0);
+        let lock = starting.get(&seat).and_then(Weak::upgrade).unwrap_or_default();
+        starting.insert(seat, Rc::downgrade(&lock));
+        lock
+    }
+}
+
+impl Warden {
+    /// The conversation's resident of this name. Unless one lives that was started from the same plan, `launch` is.
+    pub async fn resident(
+        self: &Rc<Self>,
+        name: &str,
+        conversation: &Rc<Conversation>,
+        mut asked: Asked,
+        mut launch: Launch,
+    ) -> Result<Engagement, Fault> {
+        let (fingerprint, lock) =
+            (self.fingerprint(&launch), self.residents.lock_of((conversation.id.clone(), name.to_owned())));
+        let _starting = lock.lock().await;
+        if let Some(old) =
+            self.residents.named(name).into_iter().find(|one| one.conversation_id == conversation.id)
+        {
+            if old.fingerprint != fingerprint {
+                old.stop();
+            }
+            if !old.is_stopping.get() && old.process.is_steerable() {
+                return self.engage(old);
+            }
+            old.last_words().await;
+        }
+        // What a program keeps in its home is not for other calls, and what they plant there not for it.
+        launch.jail.profile = format!("{} {name}", launch.jail.profile);
+        let (items, site) =
+            (launch.secrets.items.clone(), (!launch.jail.is_apart).then(|| Site::of(&launch.jail)));
+        let ((_stays, mut caller), launch) =
+            (Caller::pair(), Launch { conversation: Some(conversation.clone()), ..launch });
+        let resident = Rc::new(Resident {
+            name: name.to_owned(),
+            conversation_id: conversation.id.clone(),
+            process: self.launch(&mut asked, launch, &mut caller).await?,
+            items,
+            site,
+            fingerprint,
+            requests: Cell::new(0),
+            is_stopping: Cell::new(false),
+            last_words: SetOnce::new(),
+        });
+        self.residents.living.borrow_mut().insert(resident.process.id, resident.clone());
+        tokio::task::spawn_local(self.clone().outlive(resident.clone()));
+        self.engage(resident)
+    }
+
+    fn engage(self: &Rc<Self>, resident: Rc<Resident>) -> Result<Engagement, Fault> {
+        if resident.requests.get() == REQUESTS_PER_RESIDENT {
+            let problem = format!(
+                "{} has {REQUESTS_PER_RESIDENT} calls of this conversation, which is the limit",
+                resident.name
+            );
+            return Err(Fault { retry_after_seconds: Some(1), ..Code::TooManyCalls.because(problem) });
+        }
+        resident.requests.set(resident.requests.get() + 1);
+        Ok(Engagement { warden: self.clone(), resident })
+    }
+
+    async fn outlive(self: Rc<Self>, resident: Rc<Resident>) {
+        let Resident { name, process, .. } = &*resident;
+        let ending = process.ended().await;
+        let printed = ending.last_lines(process, LAST_BYTES);
+        let words = format!(
+            "{name} has ended, and its next call starts it again; its record is call {}\n{printed}",
+            process.id
+        );
+        if !matches!(ending.stop, Some(Stop::Caller | Stop::Shutdown)) {
+            self.residents.note_trouble(name, words.trim_end());
+        }
+        self.residents.living.borrow_mut().remove(&process.id);
+        let _set_only_here = resident.last_words.set(words.trim_end().to_owned());
+    }
+
+    /// What is only masked is left out, since a running call is told of that.
+    fn fingerprint(&self, Launch { jail, task, secrets, .. }: &Launch) -> Digest {
+        let given = secrets
+            .roles
+            .iter()
+            .zip(&secrets.wanted)
+            .filter(|(role, _)| role.env_name.is_some() || role.brokered.is_some());
+        let jail = JailPlan { known: Vec::new(), ..jail.clone() };
+        let all = json!([jail, task, secrets.fillings, Vec::from_iter(given)]);
+        self.audit.key.sign(&[b"resident", all.to_string().as_bytes()])
+    }
+}

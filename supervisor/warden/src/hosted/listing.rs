@@ -1,0 +1,115 @@
+//! The hosted tools in a caller's list. They come from the store, so a server is started only to learn them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use habitat_protocol::api::{Fault, ToolInfo};
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Server, resident_name, server_of};
+use crate::calls::Calling;
+use crate::connections::Caller;
+use crate::conversations::Conversation;
+use crate::principal::Principal;
+use crate::profiles::{Profile, Profiles};
+use crate::warden::Warden;
+
+/// Codex gives up on a list after ten seconds. A server that takes longer is in a later one.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// Between two attempts at a server that fails.
+const PAUSE: Duration = Duration::from_secs(30);
+
+/// The latest for each server.
+#[derive(Default)]
+pub struct Discoveries(RefCell<HashMap<String, Rc<Discovery>>>);
+
+struct Discovery {
+    started: Instant,
+    ended: SetOnce<()>,
+}
+
+impl Discoveries {
+    pub(super) fn forget(&self, server: &str) {
+        self.0.borrow_mut().remove(server);
+    }
+}
+
+impl Warden {
+    pub async fn hosted_tools(
+        self: &Rc<Self>,
+        who: &Principal,
+        profiles: &Profiles,
+        profile: &Profile,
+        conversation: &Rc<Conversation>,
+    ) -> Result<Vec<ToolInfo>, Fault> {
+        // Habitat's own tools are listed even if the section is damaged.
+        let servers = self.servers().await.unwrap_or_default();
+        let wanted = Vec::from_iter(servers.iter().filter(|server| {
+            let prefix = &server.prefix();
+            server.is_enabled()
+                && profile.may_allow_tools_of(prefix)
+                && conversation.may_allow_tools_of(profiles, prefix)
+        }));
+        let mut awaited = Vec::new();
+        for server in wanted.iter().filter(|_| who.workspace().is_ok()) {
+            let is_known = self
+                .approved_tools(&server.name)
+                .await?
+                .is_some_and(|known| known.settings == self.digest_of(server));
+            if !is_known && self.tools_request(&server.name).await?.is_none() {
+                awaited.extend(self.begin_discovery(who, profile, conversation, server));
+            }
+        }
+        for discovery in awaited {
+            let _goes_on = timeout_at(discovery.started + PATIENCE, discovery.ended.wait()).await;
+        }
+        let mut tools = Vec::new();
+        for server in wanted {
+            if self.tools_request(&server.name).await?.is_none() {
+                let approved = self.approved_tools(&server.name).await?.unwrap_or_default().tools.into_iter();
+                tools.extend(approved.filter(|ToolInfo { name, .. }| {
+                    server_of(&servers, name).is_some_and(|owner| owner.name == server.name)
+                        && profile.allows_tool(name)
+                        && conversation.allows_tool(profiles, name)
+                }));
+            }
+        }
+        Ok(tools)
+    }
+
+    /// `None` if it is not worth waiting for: a server that has failed must not slow down every list.
+    fn begin_discovery(
+        self: &Rc<Self>,
+        who: &Principal,
+        profile: &Profile,
+        conversation: &Rc<Conversation>,
+        server: &Server,
+    ) -> Option<Rc<Discovery>> {
+        let has_failed = self.residents.trouble(&resident_name(&server.name)).is_some();
+        let mut all = self.discoveries.0.borrow_mut();
+        let is_recent =
+            |last: &&Rc<Discovery>| !last.ended.initialized() || has_failed && last.started.elapsed() < PAUSE;
+        let discovery = all.get(&server.name).filter(is_recent).cloned().unwrap_or_else(|| {
+            let discovery = Rc::new(Discovery { started: Instant::now(), ended: SetOnce::new() });
+            let (warden, own, who, profile) =
+                (self.clone(), discovery.clone(), who.clone(), profile.name.clone());
+            let (conversation, server) = (conversation.clone(), server.clone());
+            tokio::task::spawn_local(async move {
+                let profiles = warden.profiles().await.ok();
+                if let Some(profile) = profiles.as_ref().and_then(|profiles| profiles.get(&profile)) {
+                    let (_stays, mut caller) = Caller::pair();
+                    let calling =
+                        Calling { who: &who, profile, conversation: &conversation, since: own.started };
+                    warden.discover(&calling, &server, &mut caller).await;
+                }
+                let _set_only_here = own.ended.set(());
+            });
+            discovery
+        });
+        all.insert(server.name.clone(), discovery.clone());
+        (!has_failed).then_some(discovery)
+    }
+}

@@ -1,0 +1,97 @@
+//! The jail that a server gets.
+
+use std::path::Path;
+
+use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::call::{Driver, Feed, HEADER, JailKind, Part, Target, Task, URL, Wiring};
+use habitat_protocol::path::tidy;
+
+use super::Server;
+use crate::calls::{Calling, Launch, Work};
+use crate::secrets::Secrets;
+use crate::warden::Warden;
+
+impl Warden {
+    /// Its secrets may still need the owner's approval.
+    pub(super) async fn plan_server(&self, calling: &Calling<'_>, server: &Server) -> Result<Launch, Fault> {
+        let (profiles, program, mut who) = (self.profiles().await?, &server.program, calling.who.clone());
+        let profile = match &server.profile {
+            Some(name) => profiles
+                .get(name)
+                .ok_or_else(|| blocked(&format!("there is no profile {name:.100?} in profiles.yaml")))?,
+            None => calling.profile,
+        };
+        let is_apart = server.url.is_some() || server.workspace == Some(false);
+        let mut workdir = who.workspace()?.to_owned();
+        if let Some(cwd) = &program.cwd {
+            if is_apart {
+                return Err(blocked("a server without a workspace has no `cwd`"));
+            }
+            let cwd = self.plain_text("`cwd`", cwd).await?;
+            let in_home = Path::new(&cwd).strip_prefix("~").map(|rest| who.context.owner_home.join(rest));
+            workdir = tidy(&in_home.unwrap_or_else(|_| workdir.join(&cwd)));
+            // A relative one must not lead out of each caller's workspace.
+            if cwd.starts_with(['/', '~']) && !workdir.starts_with(who.workspace()?) {
+                (who.context.workspace, who.context.repository) = (Some(workdir.clone()), None);
+            }
+        }
+        let mut jail = self.jail_plan(&who, profile, Some(&workdir)).await?;
+        jail.is_apart = is_apart;
+        // The ports and the attached items of a caller's profile are for the caller's own commands.
+        let attached = server.profile.is_some().then_some(&[][..]);
+        jail.network.publish.retain(|_| server.profile.is_some());
+
+        let (mut texts, mut choices) = (Vec::new(), Vec::new());
+        if let Some(url) = &server.url {
+            if self.boot.jail == Some(JailKind::Reduced) {
+                return Err(blocked(
+                    "a remote server needs the full jail, which this machine does not give; see `anima doctor`",
+                ));
+            }
+            self.open_address(url, &mut jail.network, "it is the hosted server's address").await?;
+            jail.driver = Some(Driver::RemoteMcp);
+            texts.push((Target::Variable(URL.to_owned()), url.as_str()));
+            texts.extend(
+                server
+                    .headers
+                    .iter()
+                    .map(|(name, text)| (Target::Variable(format!("{HEADER}{name}")), text.as_str())),
+            );
+        } else {
+            jail.driver = Some(Driver::Mcp);
+            texts = program.texts();
+            choices.push(program.argv());
+        }
+        let secrets = self.secrets_with(&who, profile, attached, &texts).await?;
+        refuse_placeholder_in_url(&secrets)?;
+        let work = Work {
+            task: Task::Command { choices, wiring: Wiring::default() },
+            feed: Feed::Fixed(Vec::new()),
+            timeout_ms: None,
+            workdir: None,
+            secrets: None,
+            is_background: false,
+        };
+        let mut launch = Launch::of(profile, work, jail, secrets);
+        launch.jail.env.extend(program.literal_env());
+        Ok(launch)
+    }
+}
+
+fn refuse_placeholder_in_url(secrets: &Secrets) -> Result<(), Fault> {
+    let url = secrets.fillings.iter().filter(|filling| filling.target == Target::Variable(URL.to_owned()));
+    let brokered = url.flat_map(|url| &url.parts).find_map(|part| {
+        let Part::Secret(slot) = part else { return None };
+        secrets.roles.iter().find(|role| role.env_name.as_ref() == Some(slot))?.brokered.as_ref()
+    });
+    brokered.map_or(Ok(()), |brokering| {
+        let id = brokering.item;
+        Err(blocked(&format!(
+            "a brokered item works only in a header; for `url`, run `anima vault edit {id} --inject`"
+        )))
+    })
+}
+
+fn blocked(problem: &str) -> Fault {
+    Code::Conflict.because(format!("blocked: {problem}"))
+}

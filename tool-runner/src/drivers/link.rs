@@ -1,0 +1,43 @@
+//! A driver's side of its channel to the runner.
+
+use std::collections::HashMap;
+use std::io;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use habitat_protocol::api::Json;
+use habitat_protocol::call::{Answer, Query, Steer};
+use habitat_protocol::channel::{AsyncChannel, out_of_turn};
+use habitat_protocol::message::Message;
+use tokio_util::sync::CancellationToken;
+
+/// Handles requests side by side, until the runner hangs up. A handler's token says that nobody waits any more.
+pub async fn serve(
+    link: &AsyncChannel,
+    handle: impl AsyncFn(Json, CancellationToken) -> Answer,
+) -> io::Error {
+    let (mut working, mut open) = (FuturesUnordered::new(), HashMap::new());
+    let work = async |number, request, cancelled| {
+        let send = |answer| link.send(Message::Answered(number, Box::new(answer)), &[]);
+        if let Err(error) = send(handle(request, cancelled).await).await {
+            let _has_gone = send(Answer::error(format!("the answer cannot be passed on: {error}"))).await;
+        }
+        number
+    };
+    loop {
+        tokio::select! {
+            Some(number) = working.next() => drop(open.remove(&number)),
+            received = link.receive() => match received {
+                Ok((Message::Steer(Steer::Ask(number, Query::Request(request))), _)) => {
+                    let cancelled: &CancellationToken = open.entry(number).or_default();
+                    working.push(work(number, request, cancelled.clone()));
+                }
+                Ok((Message::Steer(Steer::Ask(number, Query::Cancel)), _)) => {
+                    open.get(&number).into_iter().for_each(CancellationToken::cancel);
+                }
+                Ok((other, _)) => return out_of_turn(&other),
+                Err(error) => return error,
+            },
+        }
+    }
+}

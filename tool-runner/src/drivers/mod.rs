@@ -1,0 +1,43 @@
+//! Drivers. Each runs inside a jail, under its limits, and turns the runner's requests into a program's protocol.
+
+mod link;
+mod mcp;
+mod tunnel;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+
+use habitat_protocol::call::Driver;
+use habitat_protocol::channel::Channel;
+use habitat_protocol::permit::Role;
+use habitat_protocol::secret::Secret;
+use tokio::net::unix::pipe;
+
+pub struct Ends {
+    /// To the runner.
+    pub link: OwnedFd,
+    pub to_program: OwnedFd,
+    pub from_program: OwnedFd,
+}
+
+/// Returns when the program or the runner has hung up.
+pub fn run(driver: Driver, ends: Ends, variables: &[(String, Secret)]) -> anyhow::Result<()> {
+    let runtime = habitat_protocol::boot::runtime()?;
+    let ended = runtime.block_on(async {
+        let link = Channel::new(ends.link, Role::Driver, Role::Runner).into_async()?;
+        let from_program = pipe::Receiver::from_owned_fd(ends.from_program)?;
+        let to_program = pipe::Sender::from_owned_fd(ends.to_program)?;
+        match driver {
+            Driver::Mcp => mcp::serve_pipes(&link, from_program, to_program).await,
+            Driver::RemoteMcp => mcp::serve(&link, mcp::remote(variables)?).await,
+        }
+    });
+    runtime.shutdown_background();
+    ended
+}
+
+/// A line in the call's stderr.
+pub fn say(text: impl Display) {
+    let _nobody_listens = io::stderr().write_all(format!("anima: {text}\n").as_bytes());
+}
