@@ -70,6 +70,8 @@ pub enum Source {
         field: String,
         sealed: Bytes,
     },
+    /// No value: an empty field of this name, by which a runner knows the one before it.
+    Tag(String),
 }
 
 /// A version of an Agent item, to be made. Its changes are in the parcel.

@@ -95,6 +95,7 @@ impl Keeper {
 
     fn field(&self, source: Source) -> anyhow::Result<Field> {
         Ok(match source {
+            Source::Tag(name) => Field { name, value: Default::default() },
             Source::Agent(Wanted { item, field }) => {
                 Field { value: envelope::value(self.fields(&item)?, &field)?, name: field }
             }

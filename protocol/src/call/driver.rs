@@ -11,7 +11,12 @@ pub enum Driver {
     Mcp,
     /// MCP over HTTP. There is no program, and the variables are [`URL`] and the headers.
     RemoteMcp,
+    /// Chromium's DevTools protocol. It takes a `BrowserRequest`.
+    Browser,
 }
+
+/// In the browser's jail.
+pub const BROWSER_PROFILE: &str = "/tmp/profile";
 
 /// The variable with a remote server's address.
 pub const URL: &str = ":url";
@@ -23,6 +28,8 @@ pub enum Query {
     /// For the runner, which answers with it masked.
     Mask(Json),
     Request(Json),
+    /// The runner adds, as `value`, the secret that has come in its parcel with this tag.
+    RequestWith(Json, String),
     /// Nobody waits for that request's answer any more.
     Cancel,
 }

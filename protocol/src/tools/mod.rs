@@ -1,6 +1,7 @@
 //! The tools: their names, their arguments, and how they are described to a model.
 
 mod arguments;
+mod browser;
 mod hosted;
 mod vault;
 
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::{arguments::*, hosted::*, vault::*};
+pub use self::{arguments::*, browser::*, hosted::*, vault::*};
 use crate::api::{Code, Fault, JobControl, JobGet, JobList, JobSubmit, Json, ToolInfo};
 use crate::item::Fields;
 
@@ -89,6 +90,24 @@ tools! {
         "Ask the owner for a credential that the vault lacks. They type it at their own prompt, and you get \
          only an id to name in `secrets`. Never ask for a credential in the chat. If the answer is `pending`, \
          tell the owner, and call again later with the same title.";
+    BrowserNavigate, "browser_navigate", "browser", read_only: false,
+        "Open an address in this conversation's browser, which reaches only the hosts that commands may. Like each \
+         browser action, it returns a snapshot of the page.";
+    BrowserSnapshot, "browser_snapshot", "browser", read_only: true,
+        "Read the whole page as an outline. An element that can be used has a `ref`.";
+    BrowserClick, "browser_click", "browser", read_only: false,
+        "Click an element, or choose an option of a list. A dialog is accepted, and a new tab becomes the current one.";
+    BrowserType, "browser_type", "browser", read_only: false,
+        "Replace what a field holds with `text`, or with a vault item's value, which you never see. A `secret` is typed \
+         only at its item's address, and a password only into a password field.";
+    BrowserPress, "browser_press", "browser", read_only: false,
+        "Press one key, such as Enter, where the focus is.";
+    BrowserScroll, "browser_scroll", "browser", read_only: true,
+        "Scroll the page, for a screenshot or to have it load more.";
+    BrowserBack, "browser_back", "browser", read_only: false,
+        "Go back one page. On the first page of a new tab, close it.";
+    BrowserScreenshot, "browser_screenshot", "browser", read_only: true,
+        "Take a picture of the window. It is refused while the page shows a secret.";
     JobSubmit, "job_submit", "job", read_only: false,
         "Hand over long work that goes on after this conversation, in a jail of its own. Returns the job's id at once.";
     JobGet, "job_get", "job", read_only: true,

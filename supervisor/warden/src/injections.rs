@@ -32,7 +32,7 @@ pub struct Injections {
 /// A runner that is told of first injections, for as long as this is held.
 pub struct Listener {
     workspace: PathBuf,
-    parcel: OwnedFd,
+    pub parcel: OwnedFd,
     masked: RefCell<BTreeSet<Injection>>,
 }
 

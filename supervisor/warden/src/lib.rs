@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod backup;
 mod baselines;
+mod browser;
 mod calls;
 mod connections;
 mod console;

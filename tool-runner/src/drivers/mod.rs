@@ -1,5 +1,6 @@
 //! Drivers. Each runs inside a jail, under its limits, and turns the runner's requests into a program's protocol.
 
+mod browser;
 mod link;
 mod mcp;
 mod tunnel;
@@ -21,6 +22,11 @@ pub struct Ends {
     pub from_program: OwnedFd,
 }
 
+/// What must be in the jail before the program starts.
+pub fn prepare(driver: Driver) -> io::Result<()> {
+    if matches!(driver, Driver::Browser) { browser::profile::write() } else { Ok(()) }
+}
+
 /// Returns when the program or the runner has hung up.
 pub fn run(driver: Driver, ends: Ends, variables: &[(String, Secret)]) -> anyhow::Result<()> {
     let runtime = habitat_protocol::boot::runtime()?;
@@ -29,6 +35,10 @@ pub fn run(driver: Driver, ends: Ends, variables: &[(String, Secret)]) -> anyhow
         let from_program = pipe::Receiver::from_owned_fd(ends.from_program)?;
         let to_program = pipe::Sender::from_owned_fd(ends.to_program)?;
         match driver {
+            Driver::Browser => {
+                browser::serve(&link, from_program, to_program).await;
+                Ok(())
+            }
             Driver::Mcp => mcp::serve_pipes(&link, from_program, to_program).await,
             Driver::RemoteMcp => mcp::serve(&link, mcp::remote(variables)?).await,
         }

@@ -29,6 +29,7 @@ pub fn start(
     variables: &[(String, Secret)],
     kind: JailKind,
 ) -> io::Result<Pid> {
+    drivers::prepare(driver)?;
     let ((programs_input, to_program), (from_program, programs_output)) = (io::pipe()?, io::pipe()?);
     let [stdin, stdout, stderr] = &mut streams.standard;
     if let Some(pid) = sys::fork_into(CloneFlags::empty())? {

@@ -16,7 +16,7 @@ use rustls::pki_types::pem::PemObject;
 use crate::view::variable;
 
 pub const ALL_ROOTS: &str = "/.habitat/ca-certificates.crt";
-const ADDED_ROOTS: &str = "/.habitat/ca-added.crt";
+pub const ADDED_ROOTS: &str = "/.habitat/ca-added.crt";
 const JAVA_ROOTS: &str = "/.habitat/cacerts";
 const SYSTEM_ROOTS: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",

@@ -1,8 +1,10 @@
 //! A call's masks. They grow while it runs, when another call first injects a secret in the same workspace.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 
+use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::Parcel;
 use habitat_protocol::wire::Wait;
 
@@ -13,6 +15,8 @@ pub struct Masking<'a> {
     parcel: &'a Parcel,
     /// One for each delivery, applied in turn.
     layers: RefCell<Vec<Masks>>,
+    /// The values that requests to a driver are to carry.
+    tagged: RefCell<HashMap<String, Secret>>,
     is_final: Cell<bool>,
 }
 
@@ -21,6 +25,7 @@ impl<'a> Masking<'a> {
         Self {
             parcel,
             layers: RefCell::new(Vec::from_iter((!first.is_empty()).then_some(first))),
+            tagged: RefCell::default(),
             is_final: Cell::new(false),
         }
     }
@@ -31,6 +36,14 @@ impl<'a> Masking<'a> {
 
     pub fn mask_json(&self, value: &mut serde_json::Value) {
         self.layers.borrow().iter().for_each(|masks| masks.mask_json(value));
+    }
+
+    pub fn take_tagged(&self, tag: &str) -> io::Result<Secret> {
+        self.catch_up()?;
+        self.tagged
+            .borrow_mut()
+            .remove(tag)
+            .ok_or_else(|| io::Error::other("the parcel lacks a request's secret"))
     }
 
     pub fn stream(&self) -> MaskedStream<'_> {
@@ -59,6 +72,11 @@ impl<'a> Masking<'a> {
                     let masks = Masks::new(fields.iter().map(|field| field.value.expose()))
                         .map_err(io::Error::other)?;
                     self.layers.borrow_mut().push(masks);
+                    if let [field, tag] = fields.as_slice()
+                        && tag.value.expose().is_empty()
+                    {
+                        self.tagged.borrow_mut().insert(tag.name.clone(), field.value.clone());
+                    }
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.is_final.set(true),

@@ -33,13 +33,21 @@ impl Relay<'_> {
         let open = RefCell::new(HashSet::new());
         let ask = async {
             while let Some((number, query)) = queries.recv().await {
-                match query {
+                let query = match query {
                     Query::Mask(result) => {
                         self.answer(number, Answer { result, ..Answer::default() }).await?;
                         continue;
                     }
-                    Query::Request(_) => open.borrow_mut().insert(number),
+                    Query::RequestWith(mut request, tag) => {
+                        let value = self.output.masks.take_tagged(&tag)?;
+                        request.0["value"] = String::from_utf8_lossy(value.expose()).into();
+                        Query::Request(request)
+                    }
+                    other => other,
+                };
+                match query {
                     Query::Cancel => open.borrow_mut().remove(&number),
+                    _ => open.borrow_mut().insert(number),
                 };
                 let _has_ended = self.driver.send(Message::Steer(Steer::Ask(number, query)), &[]).await;
             }

@@ -6,12 +6,14 @@ use habitat_protocol::api::{Code, Fault};
 use habitat_protocol::call::{Feed, FileTool, Task, Terminal, WindowSize, Wiring};
 use habitat_protocol::limits::{COMMAND_BYTES, TOOL_TIMEOUT_SECONDS};
 use habitat_protocol::tools::{
-    CodeExecute, HostedCall, Runtime, SecretRequest, SecretUse, TerminalProcess, TerminalRun, ToolCall,
+    BrowserRequest, CodeExecute, HostedCall, Runtime, SecretRequest, SecretUse, TerminalProcess, TerminalRun,
+    ToolCall,
 };
 
 use super::job_tools::JobWish;
 use super::secret_request::check_request;
 use super::vault_tools::VaultWish;
+use crate::browser::BrowserWish;
 
 const AGENTS_TERMINAL: Terminal =
     Terminal { size: WindowSize { rows: 40, columns: 120 }, input: true, output: true };
@@ -27,6 +29,7 @@ pub enum Wish {
     Vault(Box<VaultWish>),
     Job(Box<JobWish>),
     Hosted(HostedCall),
+    Browser(BrowserWish),
 }
 
 pub struct Work {
@@ -52,6 +55,14 @@ pub fn wish_of(call: ToolCall) -> Result<Wish, Fault> {
         ToolCall::TerminalProcess(manage) => return Ok(Wish::Manage(manage)),
         ToolCall::SecretRequest(request) => return check_request(&request).map(|()| Wish::Secret(request)),
         ToolCall::Hosted(call) => return Ok(Wish::Hosted(call)),
+        ToolCall::BrowserNavigate(call) => return browser(BrowserRequest::Navigate(call)),
+        ToolCall::BrowserSnapshot(_) => return browser(BrowserRequest::Snapshot),
+        ToolCall::BrowserClick(call) => return browser(BrowserRequest::Click(call)),
+        ToolCall::BrowserType(call) => return call.try_into().map(Wish::Browser),
+        ToolCall::BrowserPress(call) => return browser(BrowserRequest::Press(call)),
+        ToolCall::BrowserScroll(call) => return browser(BrowserRequest::Scroll(call)),
+        ToolCall::BrowserBack(_) => return browser(BrowserRequest::Back),
+        ToolCall::BrowserScreenshot(_) => return browser(BrowserRequest::Screenshot),
         ToolCall::VaultList(call) => return vault(call),
         ToolCall::VaultSearch(call) => return vault(call),
         ToolCall::VaultGetMeta(call) => return vault(call),
@@ -70,6 +81,10 @@ pub fn wish_of(call: ToolCall) -> Result<Wish, Fault> {
         ToolCall::FilePatch(patch) => file(FileTool::Patch(patch)),
         ToolCall::FileSearch(search) => file(FileTool::Search(search)),
     })))
+}
+
+fn browser(request: BrowserRequest) -> Result<Wish, Fault> {
+    Ok(Wish::Browser(BrowserWish::Plain(request)))
 }
 
 fn vault(call: impl Into<VaultWish>) -> Result<Wish, Fault> {

@@ -38,7 +38,7 @@ pub use self::job_call::Beginning;
 pub use self::job_work::{Turn, check_prompt};
 pub use self::launch::is_refusal;
 pub use self::process::Process;
-pub use self::resident_request::Unanswered;
+pub use self::resident_request::{Order, Unanswered};
 pub use self::residents::{Engagement, Resident, Residents};
 pub use self::tools::may_not_use;
 use crate::audit::{Entry, Origin};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use habitat_protocol::api::Fault;
@@ -63,6 +63,8 @@ pub struct Process {
     /// The hosts that the owner has not answered about, each with its approval.
     pub(super) pending_hosts: RefCell<BTreeMap<Endpoint, i64>>,
     pub(super) queries: Queries,
+    /// It has the runner's parcel, until the call ends.
+    pub(super) listener: Weak<Listener>,
     steering: mpsc::UnboundedSender<Steer>,
     has_moved_to_the_background: Cell<bool>,
     slot: RefCell<Option<Slot>>,
@@ -134,6 +136,7 @@ impl Warden {
             written: Cell::new(0),
             pending_hosts: RefCell::default(),
             queries: Queries::default(),
+            listener: Rc::downgrade(&listener),
             steering,
             has_moved_to_the_background: Cell::new(false),
             slot: RefCell::new(Some(slot)),

@@ -46,7 +46,7 @@ impl Process {
         self.query(Query::Mask(text)).await.map(|answer| answer.result)
     }
 
-    async fn query(&self, query: Query) -> Option<Answer> {
+    pub(super) async fn query(&self, query: Query) -> Option<Answer> {
         let (number, (asker, answer)) = (self.queries.count.get(), oneshot::channel());
         self.queries.count.set(number + 1);
         self.queries.open.borrow_mut().insert(number, asker);

@@ -1,10 +1,13 @@
 //! One request to a resident, which the audit has as a call of its own.
 
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Json, ToolResult};
-use habitat_protocol::call::{Answer, Stream, Swept};
+use habitat_protocol::api::{AskedItem, Code, Fault, Json, ToolResult};
+use habitat_protocol::call::{Answer, Query, Stream, Swept};
+use habitat_protocol::secret::random;
+use habitat_protocol::vault::Wanted;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
@@ -20,6 +23,21 @@ use crate::warden::Warden;
 
 /// A long answer becomes several entries, as a command's output does.
 const ENTRY_BYTES: usize = 256 << 10;
+
+/// What a resident is to do.
+pub struct Order {
+    pub request: Json,
+    /// For this request alone. The resident's runner masks it from then on.
+    pub secret: Option<Wanted>,
+    /// Those that it uses, besides the resident's own.
+    pub items: Vec<AskedItem>,
+}
+
+impl From<Json> for Order {
+    fn from(request: Json) -> Self {
+        Self { request, secret: None, items: Vec::new() }
+    }
+}
 
 /// Why there is no answer: a status for the audit, and the words for the caller.
 pub struct Unanswered {
@@ -53,25 +71,34 @@ impl Resident {
 }
 
 impl Warden {
-    /// `asked` is what the audit gets, masked, before the resident gets `request`.
+    /// `asked` is what the audit gets, masked, before the resident gets `order`.
     pub async fn ask_resident(
         self: &Rc<Self>,
         resident: &Resident,
         asked: &mut Asked,
-        request: Json,
+        order: impl Into<Order>,
         limit: Duration,
         caller: &mut Caller,
     ) -> Result<ToolResult, Fault> {
         let (process, started) = (&resident.process, Instant::now());
+        let Order { request, secret, items } = order.into();
+        let query = match secret.zip(process.listener.upgrade()) {
+            Some((wanted, listener)) => {
+                let tag = format!("{:032x}", u128::from_le_bytes(random()));
+                self.deliver_tagged(vec![wanted], Some(tag.clone()), listener.parcel.as_fd()).await?;
+                Query::RequestWith(request, tag)
+            }
+            None => Query::Request(request),
+        };
         let hold = resident.site.clone().map(|site| Hold::new(self, site));
         let masked = resident.wait(process.mask(asked.input.clone()), limit, caller).await;
         asked.input = masked.map_err(|unanswered| Code::Conflict.because(unanswered.text))?;
-        let mut entry = asked.entry(&resident.items);
+        let mut entry = asked.entry(&[&resident.items[..], &items].concat());
         entry.facts["process"] = process.id.into();
         let call_id = self.audit.append(vec![entry], |_, _| {}).await?;
 
         self.residents.answering.borrow_mut().insert(call_id);
-        let (status, answer) = match resident.wait(process.ask(request), limit, caller).await {
+        let (status, answer) = match resident.wait(process.query(query), limit, caller).await {
             Ok(answer) => (if answer.is_error { "failed" } else { "succeeded" }, answer),
             Err(Unanswered { status, text }) => (status, Answer::error(text)),
         };

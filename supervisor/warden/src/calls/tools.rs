@@ -84,6 +84,7 @@ impl Warden {
             }
             Wish::Secret(request) => self.request_secret(calling, &mut asked, request, &mut caller).await,
             Wish::Vault(wish) => self.use_vault(calling, &mut asked, *wish, parcel).await,
+            Wish::Browser(wish) => self.use_browser(calling, &mut asked, wish, &mut caller).await,
             Wish::Job(wish) => self.use_jobs(calling, &mut asked, *wish).await,
             Wish::Jailed(work) => self.carry_out(calling, &mut asked, *work, patience, &mut caller).await,
         };

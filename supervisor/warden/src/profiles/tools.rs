@@ -5,17 +5,6 @@ use std::collections::BTreeSet;
 use habitat_protocol::tools::{HOSTED_PREFIX, TOOLS};
 use habitat_protocol::yaml::{Node, shown};
 
-/// A profile may already name these, so that a denial is in place on the day that its tool arrives.
-const PLANNED: &[(&str, &str)] = &[
-    ("browser_back", "browser"),
-    ("browser_click", "browser"),
-    ("browser_navigate", "browser"),
-    ("browser_press", "browser"),
-    ("browser_screenshot", "browser"),
-    ("browser_scroll", "browser"),
-    ("browser_snapshot", "browser"),
-    ("browser_type", "browser"),
-];
 /// The names of a hosted MCP server's tools are not known ahead.
 const HOSTED_GROUP: &str = "mcp";
 
@@ -50,7 +39,7 @@ pub fn read_pattern(node: &Node) -> Result<String, String> {
     let pattern = node.text("a tool's name, a name with *, or \"@group\"")?;
     let is_hosted =
         covers(pattern, HOSTED_PREFIX) || pattern.starts_with(HOSTED_PREFIX) && !pattern.contains([' ', ',']);
-    if is_hosted || known().any(|(name, _)| covers(pattern, name)) {
+    if is_hosted || TOOLS.iter().any(|tool| covers(pattern, tool.name)) {
         return Ok(pattern.to_owned());
     }
     let groups: BTreeSet<_> = TOOLS.iter().map(|tool| format!("@{}", tool.group)).collect();
@@ -58,14 +47,10 @@ pub fn read_pattern(node: &Node) -> Result<String, String> {
     Err(node.error(format_args!("{} names no tool; expected one of: {}", shown(pattern), choices.join(", "))))
 }
 
-fn known() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TOOLS.iter().map(|tool| (tool.name, tool.group)).chain(PLANNED.iter().copied())
-}
-
 fn covers(pattern: &str, tool: &str) -> bool {
     match pattern.strip_prefix('@') {
         Some(HOSTED_GROUP) => tool.starts_with(HOSTED_PREFIX),
-        Some(group) => known().any(|known| known == (tool, group)),
+        Some(group) => TOOLS.iter().any(|known| (known.name, known.group) == (tool, group)),
         None => fits_stars(pattern, tool),
     }
 }

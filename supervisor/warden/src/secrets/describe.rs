@@ -41,5 +41,10 @@ fn describe(item: &Item, condition: &str) -> String {
         }
         Delivery::SshAgent => "; an ssh key, for ssh and git".to_owned(),
     };
-    format!("{:?} ({:.300}{opens}{how}{condition})", item.title, item.fields.join(", "))
+    let site = item
+        .url
+        .as_ref()
+        .map(|url| format!("; browser_type works at {:.200}", url.split(['?', '#']).next().unwrap_or(url)));
+    let site = site.filter(|site| !site.contains('@')).unwrap_or_default();
+    format!("{:?} ({:.300}{opens}{site}{how}{condition})", item.title, item.fields.join(", "))
 }

@@ -2,6 +2,7 @@
 
 mod describe;
 mod filling;
+mod typing;
 mod usable;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use habitat_protocol::network::HostRule;
 use habitat_protocol::tools::SecretUse;
 use habitat_protocol::vault::Wanted;
 
+pub use self::typing::Typing;
 use self::usable::none_for_this_caller;
 use crate::injections::Injection;
 use crate::principal::Principal;

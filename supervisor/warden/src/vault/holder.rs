@@ -148,6 +148,15 @@ impl Warden {
 
     /// Has the vault-keeper put these values in a runner's parcel, in their order.
     pub async fn deliver(&self, wanted: Vec<Wanted>, parcel: BorrowedFd<'_>) -> Result<(), Fault> {
+        self.deliver_tagged(wanted, None, parcel).await
+    }
+
+    pub async fn deliver_tagged(
+        &self,
+        wanted: Vec<Wanted>,
+        tag: Option<String>,
+        parcel: BorrowedFd<'_>,
+    ) -> Result<(), Fault> {
         let mut sources = Vec::new();
         for one in wanted {
             sources.push(match one.item.binding.library {
@@ -157,6 +166,7 @@ impl Warden {
                 }
             });
         }
+        sources.extend(tag.map(Source::Tag));
         self.ask_keeper(Message::Deliver(sources), Some(parcel)).await.map(drop)
     }
 

@@ -8,6 +8,7 @@ import { github } from "./github.js";
 import { note } from "./log.js";
 import { mcp } from "./mcp.js";
 import { npm, pip } from "./packages.js";
+import { site } from "./site.js";
 import * as streams from "./streams.js";
 
 const guarded = (route) => (request, response, url) => {
@@ -50,7 +51,7 @@ function noteRequest(request) {
 export async function answer(request, response) {
   try {
     const url = noteRequest(request);
-    const route = url.pathname.includes(".git/") ? guarded(git) : BY_HOST[url.hostname] ?? BY_PATH[url.pathname];
+    const route = url.pathname.includes(".git/") ? guarded(git) : BY_HOST[url.hostname] ?? BY_PATH[url.pathname] ?? site(url);
     await (route ?? ordinary)(request, response, url);
   } catch (error) {
     console.error(request.url, error);

@@ -1,0 +1,173 @@
+//! Chromium's control channel: JSON messages on a pair of pipes, each ended by a NUL.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::time::{Instant, timeout_at};
+
+const MOST_NOTES: usize = 10;
+
+pub struct DevTools {
+    from: BufReader<pipe::Receiver>,
+    to: pipe::Sender,
+    /// The start of a message whose reading was given up.
+    partial: Vec<u8>,
+    count: u64,
+    /// The latest command that was for no tab.
+    browsers_own: u64,
+    /// The tab that commands go to.
+    pub tab: Tab,
+    /// Its frames that are loading, and its open requests.
+    pub loading: HashSet<String>,
+    pub requests: HashSet<String>,
+    /// What has happened that a snapshot does not show.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Tab {
+    /// Also that of its top frame.
+    pub id: String,
+    pub session: String,
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+impl DevTools {
+    pub fn new(from: pipe::Receiver, to: pipe::Sender) -> Self {
+        let (partial, tab, loading, requests, notes) = Default::default();
+        Self {
+            from: BufReader::new(from),
+            to,
+            partial,
+            count: 0,
+            browsers_own: 0,
+            tab,
+            loading,
+            requests,
+            notes,
+        }
+    }
+
+    pub async fn call(&mut self, method: &str, params: Value) -> anyhow::Result<Value> {
+        let id = self.send(method, params).await?;
+        self.reply_to(id).await
+    }
+
+    pub async fn send(&mut self, method: &str, params: Value) -> anyhow::Result<u64> {
+        let is_for_a_tab = !(method.starts_with("Target.") || method.starts_with("Browser."));
+        let session = is_for_a_tab.then(|| self.tab.session.clone());
+        let id = self.send_in(session.as_deref(), method, params).await?;
+        if !is_for_a_tab {
+            self.browsers_own = id;
+        }
+        Ok(id)
+    }
+
+    /// It may be given up at any point.
+    pub async fn reply_to(&mut self, id: u64) -> anyhow::Result<Value> {
+        loop {
+            let mut message = self.receive().await?;
+            if message["id"] == id {
+                ensure!(
+                    message["error"].is_null(),
+                    "the browser says: {}",
+                    text(&message["error"]["message"])
+                );
+                return Ok(message["result"].take());
+            }
+            // A tab that closes itself leaves its commands unanswered.
+            if id != self.browsers_own
+                && message["method"] == "Target.detachedFromTarget"
+                && message["params"]["sessionId"] == self.tab.session
+            {
+                bail!("the tab has closed");
+            }
+        }
+    }
+
+    /// Takes in events for a while.
+    pub async fn listen(&mut self, span: Duration) -> anyhow::Result<()> {
+        let end = Instant::now() + span;
+        while Instant::now() < end
+            && let Ok(message) = timeout_at(end, self.receive()).await
+        {
+            message?;
+        }
+        Ok(())
+    }
+
+    pub fn note(&mut self, note: String) {
+        if self.notes.len() < MOST_NOTES {
+            self.notes.push(note);
+        }
+    }
+
+    async fn send_in(&mut self, session: Option<&str>, method: &str, params: Value) -> anyhow::Result<u64> {
+        self.count += 1;
+        let mut message = json!({ "id": self.count, "method": method, "params": params });
+        if let Some(session) = session {
+            message["sessionId"] = session.into();
+        }
+        self.to.write_all(format!("{message}\0").as_bytes()).await?;
+        Ok(self.count)
+    }
+
+    async fn receive(&mut self) -> anyhow::Result<Value> {
+        self.from.read_until(0, &mut self.partial).await?;
+        if self.partial.pop() != Some(0) {
+            // Pid 1 now ends the call, whose last lines say more than this could.
+            return std::future::pending().await;
+        }
+        let message = parse(&std::mem::take(&mut self.partial))?;
+        let (params, session) = (&message["params"], text(&message["sessionId"]));
+        let (frame, request) = (text(&params["frameId"]), text(&params["requestId"]));
+        match text(&message["method"]) {
+            // Its page stands still until it is answered.
+            "Page.javascriptDialogOpening" => {
+                let (kind, accept) = (text(&params["type"]), params["type"] != "prompt");
+                let answer = if accept { "accepted" } else { "dismissed" };
+                self.note(format!("{answer} a dialog ({kind}): {}", text(&params["message"])));
+                self.send_in(Some(session), "Page.handleJavaScriptDialog", json!({ "accept": accept }))
+                    .await?;
+            }
+            "Target.detachedFromTarget" if params["sessionId"] == self.tab.session => {
+                self.loading.clear();
+                self.requests.clear();
+            }
+            _ if session != self.tab.session => {}
+            "Page.frameStartedLoading" => _ = self.loading.insert(frame.to_owned()),
+            "Page.frameStoppedLoading" | "Page.frameDetached" => _ = self.loading.remove(frame),
+            "Network.requestWillBeSent" => _ = self.requests.insert(request.to_owned()),
+            "Network.loadingFinished" | "Network.loadingFailed" => _ = self.requests.remove(request),
+            "Page.downloadWillBegin" => self.note("refused a download".to_owned()),
+            _ => {}
+        }
+        Ok(message)
+    }
+}
+
+/// A page's text may hold half of a surrogate pair, which Chromium spells out and Rust has no character for.
+fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(bytes).or_else(|_| {
+        let mut bytes = bytes.to_vec();
+        let mut at = 0;
+        while let Some(escape) = bytes.get_mut(at..at + 6) {
+            if escape.starts_with(b"\\ud") && escape[3] >= b'8' {
+                escape.copy_from_slice(b"\\ufffd");
+            }
+            at += 1 + usize::from(escape[0] == b'\\');
+        }
+        serde_json::from_slice(&bytes)
+    })
+}
