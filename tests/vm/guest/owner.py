@@ -12,7 +12,7 @@ WORKSPACE = HOME / "project"
 SYSTEM_HOME = Path("/var/lib/anima")
 PACKAGE = "/opt/anima.deb"
 # Only a hang takes this many seconds, however slow the emulator is.
-HANG = 120
+HANG = 600
 ACCOUNT = {
     "user": UID,
     "group": UID,

@@ -171,6 +171,20 @@ class EitherUnit:
         self.assertEqual((probe(), status()["pid"]), ("200", supervisor))
         self.await_output(process, "up")
 
+    def test_the_console_starts_a_browser_but_never_as_root(self):
+        browser, opened = Path("/srv/browser"), Path("/tmp/opened")
+        browser.write_text(f"#!/bin/sh\ntouch {opened}")
+        browser.chmod(0o755)
+        self.addCleanup(opened.unlink, missing_ok=True)
+        self.assertIn("/web/#code=", self.launcher.run("env", f"BROWSER={browser}", "anima", "console").stdout)
+        anima("console", "--extension", HOME / "extension")
+        self.assertEqual((HOME / "extension/manifest.json").stat().st_uid, owner.UID)
+        shutil.rmtree(HOME / "extension")
+        if self.launcher.manager == "--user":
+            wait_for("the browser", opened.exists)
+        else:
+            self.assertEqual([opened.exists(), (SYSTEM_HOME / "run/console.html").exists()], [False, False])
+
     def test_reinstalling_keeps_the_data_and_removing_leaves_it(self):
         supervisor = status()["pid"]
         as_root("dpkg", "--install", PACKAGE)
@@ -233,7 +247,7 @@ class SystemUnit(EitherUnit, ServiceTest):
             as_root("head", "-c0", KEY, user=account, status=status_)
 
     def test_the_owners_commands_need_root(self):
-        for command in "vault get demo", "token create --name=x", "service stop", "approvals list":
+        for command in "vault get demo", "token create --name=x", "service stop", "approvals list", "console":
             self.assertIn("use sudo", owner.with_token(self.token, *command.split(), status=1).stderr)
         self.assertEqual(anima("vault", "get", "demo").stdout.strip(), VALUE)
 
