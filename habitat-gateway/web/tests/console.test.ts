@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { closeBrowser, confirm, follow, newPage, openConsole, pane, press, see, type, visit } from "./browser";
-import { Caller, Owner, waitFor } from "./owner";
+import { Caller, LONG, Owner, waitFor } from "./owner";
 
 after(closeBrowser);
 
@@ -61,7 +61,7 @@ test("a waiting call runs once it is allowed, and not if it is denied", async (t
   await waitFor("the answer to go", async () => (await owner.json(["approvals", "list", "--allowed"])).length === 0);
 });
 
-test("a held-back change shows as a diff, and a requested secret is typed in", async (t) => {
+test("a held-back change shows as a diff, and a requested secret is typed in", LONG, async (t) => {
   const owner = await Owner.serving(t);
   const [agent, page] = [await owner.caller("ci"), await openConsole(t, owner, "Approvals")];
   await agent.shell("echo 'use nix' > .envrc");
@@ -82,7 +82,7 @@ test("a held-back change shows as a diff, and a requested secret is typed in", a
   assert.deepEqual((await owner.json(["vault", "show", "npm"])).hosts, ["packages.example.test"]);
 });
 
-test("activity is live, and can be filtered, read, exported and verified by keyboard and mouse", async (t) => {
+test("activity is live, and can be filtered, read, exported and verified by keyboard and mouse", LONG, async (t) => {
   const owner = await Owner.serving(t);
   await owner.anima(["vault", "add", "npm"], "a-made-up-token");
   const [agent, page] = [await owner.caller("ci"), await openConsole(t, owner)];
@@ -141,7 +141,7 @@ test("a job is followed live, paused, canceled and retried", async (t) => {
   await see(page.getByRole("list", { name: "Jobs" }), "succeeded");
 });
 
-test("the page says when the service is gone, comes back with it, and reconciles what was cut off", async (t) => {
+test("the page says when the service is gone, comes back with it, and reconciles what was cut off", LONG, async (t) => {
   const owner = await Owner.serving(t);
   const page = await openConsole(t, owner, "Jobs");
   await owner.anima(["job", "submit", "--", "sleep", "300"]);

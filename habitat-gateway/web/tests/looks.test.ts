@@ -1,18 +1,23 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { accessibilityFaults, closeBrowser, DESKTOP, NARROW, newPage, see, signIn } from "./browser";
-import { scene, tour } from "./scene";
+import { LONG } from "./owner";
+import { guests, scene, tour } from "./scene";
 
 after(closeBrowser);
 
-test("axe finds no fault on any page, wide and light or narrow and dark, and none scrolls sideways", async (t) => {
-  const { owner } = await scene(t);
+const [SMALL, LARGE] = [
+  [NARROW, "dark"],
+  [DESKTOP, "light"],
+] as const;
+const LOOKS = LONG.skip ? [LARGE] : [SMALL, LARGE];
+
+test(`axe finds no fault on any page in ${LOOKS.map(([, scheme]) => scheme).join(" or ")}, and none scrolls sideways`, async (t) => {
+  const { owner, agent } = await scene(t);
+  await guests(owner, agent);
   const [page, faults] = [await newPage(t, owner.url), [] as string[]];
   const look = async (name: string) => {
-    for (const [size, colorScheme] of [
-      [NARROW, "dark"],
-      [DESKTOP, "light"],
-    ] as const) {
+    for (const [size, colorScheme] of LOOKS) {
       await page.setViewportSize(size);
       await page.emulateMedia({ colorScheme });
       const found = await accessibilityFaults(page);

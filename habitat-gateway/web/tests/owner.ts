@@ -12,6 +12,8 @@ import { Client } from "../src/api/client";
 export const REPOSITORY = resolve("..");
 /** How long anything may take before it counts as a hang. It is no measure of speed. */
 export const HANG_MS = 60_000;
+/** The options of a test that the default run has no time for. */
+export const LONG = { skip: !process.env.HABITAT_LONG && "only with --long" };
 export const MASTER_PASSWORD = "correct horse 3f9a1c77";
 
 /** As in the other end-to-end tests, root's part is played by an account that owns nothing. */
@@ -30,6 +32,11 @@ export async function waitFor<T>(what: string, look: () => T | Promise<T>): Prom
   assert.fail(`gave up waiting for ${what}`);
 }
 
+async function borrow(program: string, copy: string) {
+  fs.mkdirSync(dirname(copy), { recursive: true });
+  await fs.promises.link(program, copy).catch(() => fs.promises.copyFile(program, copy));
+}
+
 export class Owner {
   readonly top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "habitat-")));
   readonly home = join(this.top, "home");
@@ -45,8 +52,8 @@ export class Owner {
     });
     fs.chmodSync(owner.top, 0o755);
     // The account may not be able to reach the build's folder.
-    const built = join(REPOSITORY, "target/debug/anima");
-    await fs.promises.link(built, owner.binary).catch(() => fs.promises.copyFile(built, owner.binary));
+    await borrow(join(REPOSITORY, "target/debug/anima"), owner.binary);
+    if (!process.execPath.startsWith("/usr/")) await borrow(process.execPath, join(owner.top, "bin/node"));
     owner.write("README.md", "A project.\n");
     owner.write("../../.anima/profiles.yaml", profiles);
     await owner.start();
@@ -68,7 +75,7 @@ export class Owner {
   }
 
   tries(words: string[], input = ""): Promise<{ ok: boolean; stdout: string; stderr: string }> {
-    const env = { HOME: this.home, PATH: "/usr/bin:/bin", LANG: "C.UTF-8" };
+    const env = { HOME: this.home, PATH: `${this.top}/bin:/usr/local/bin:/usr/bin:/bin`, LANG: "C.UTF-8" };
     const options = { cwd: this.workspace, env, uid, gid, timeout: 5 * HANG_MS, maxBuffer: 1 << 28 };
     return new Promise((done) => {
       const child = execFile(this.binary, words, options, (error, stdout, stderr) =>

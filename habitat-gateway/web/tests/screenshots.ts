@@ -5,9 +5,10 @@ import type { Page } from "playwright-core";
 import { sleep } from "../src/store";
 import { closeBrowser, DESKTOP, NARROW, newPage, press, see, signIn } from "./browser";
 import { type Caller, type Owner, REPOSITORY } from "./owner";
-import { scene, tour } from "./scene";
+import { guests, scene, tour } from "./scene";
 
-async function everyPage(page: Page, owner: Owner) {
+async function everyPage(page: Page, owner: Owner, agent: Caller) {
+  await guests(owner, agent);
   const save = async (name: string) => {
     for (const [width, size] of Object.entries({ narrow: NARROW, desktop: DESKTOP })) {
       await page.setViewportSize(size);
@@ -50,7 +51,7 @@ const run = { after: (work: () => unknown) => endings.unshift(work) };
 try {
   const { owner, agent } = await scene(run);
   const page = await newPage(run, owner.url);
-  await (process.argv.includes("--picture") ? picture(page, owner, agent) : everyPage(page, owner));
+  await (process.argv.includes("--picture") ? picture : everyPage)(page, owner, agent);
 } finally {
   for (const work of endings) await work();
   await closeBrowser();

@@ -18,7 +18,7 @@ import {
   unlock,
   visit,
 } from "./browser";
-import { assertNotSent, MASTER_PASSWORD, Owner, waitFor } from "./owner";
+import { assertNotSent, LONG, MASTER_PASSWORD, Owner, waitFor } from "./owner";
 
 after(closeBrowser);
 
@@ -83,7 +83,7 @@ test("an item added under a new master password serves a jailed command, and nei
   assert.deepEqual(stored, [[], ["habitat.session"]]);
 });
 
-test("the CLI's item opens in the page, which locks after 15 minutes and on `anima vault lock`", async (t) => {
+test("the CLI's item opens in the page, which locks after 15 minutes and on `anima vault lock`", LONG, async (t) => {
   const owner = await Owner.serving(t);
   await owner.anima(["vault", "unlock"], MASTER_PASSWORD);
   await owner.anima(["vault", "add", "mail", "--library", "user"], "sealed by the CLI");
@@ -145,7 +145,7 @@ test("an edit is undone by restoring a revision, and an item tells where it was 
   await see(page, "The vault is empty");
 });
 
-test("an import goes to either library, once, and a User item's values are not sent", async (t) => {
+test("an import goes to either library, once, and a User item's values are not sent", LONG, async (t) => {
   const owner = await Owner.serving(t);
   await owner.anima(["vault", "passwd"], MASTER_PASSWORD);
   const relay = await owner.relay(t);

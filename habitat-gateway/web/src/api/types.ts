@@ -107,7 +107,7 @@ export interface ApprovalRequest {
 
 export interface Approval {
   id: number;
-  kind: "held_back" | "item" | "host" | "secret";
+  kind: "held_back" | "item" | "host" | "secret" | "tools" | "permission";
   created_at: Time;
   call_id: number | null;
   workspace: string;
@@ -123,6 +123,8 @@ export interface Attempt {
   exit_code: number | null;
   failure: string | null;
   finding: { outcome: string } | null;
+  /** The follow-up message that it was about. 0 is what was submitted. */
+  message: number;
 }
 
 export interface Job {
@@ -187,6 +189,40 @@ export interface Profile {
   processes: number;
   tmp_mb: number;
   calls_per_minute: number;
+}
+
+/** An MCP server or an ACP agent, as it is set. */
+export interface Entry {
+  command?: string;
+  args?: string[];
+  env?: Record<string, string>;
+  cwd?: string;
+  enabled?: boolean;
+  url?: string;
+  headers?: Record<string, string>;
+  profile?: string;
+  workspace?: boolean;
+  timeout?: number;
+}
+
+export interface Model {
+  base_url?: string;
+  model?: string;
+  api_key?: string;
+}
+
+export interface Sections {
+  mcp_servers: Record<string, Entry>;
+  acp_agents: Record<string, Entry>;
+  llm: Model;
+}
+
+export interface HostedServer {
+  name: string;
+  status: "disabled" | "idle" | "running" | "failed" | "awaiting_approval" | "denied";
+  tools: { name: string; description: string }[] | null;
+  processes: { call_id: number; workspace: string }[];
+  error: string | null;
 }
 
 export type Library = "agent" | "user";
@@ -264,6 +300,8 @@ export interface Reads {
   "status/get": Status;
   "processes/list": List<Process>;
   "profiles/list": List<Profile>;
+  "config/get": Sections;
+  "mcpServers/list": List<HostedServer>;
   "approvals/list": List<Approval>;
   "audit/list": List<AuditRecord>;
   "audit/running": List<AuditRecord>;
@@ -280,6 +318,8 @@ export interface Reads {
 
 export interface Writes {
   "console/signIn": CreatedToken;
+  "config/patchSection": { warnings: string[] };
+  "mcpServers/check": HostedServer;
   "approvals/decide": unknown;
   "approvals/supply": { item: Item; obstacle: string | null };
   "audit/verify": Verdict;

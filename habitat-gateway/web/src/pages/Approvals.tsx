@@ -7,8 +7,11 @@ import { useAction } from "../ui/action";
 import { Button, Confirm, Problem, Prose } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
 import { Await, announce, Card, Empty, Facts, PageHead, Relative, Section } from "../ui/parts";
-import { commandLine, count, exact, withoutDefaults } from "../ui/text";
+import { commandLine, exact, withoutDefaults } from "../ui/text";
+import { ChangedTools } from "./ChangedTools";
+import { Lines } from "./Lines";
 import { DELIVERIES } from "./names";
+import { isForeign } from "./outcome";
 import { SecretForm } from "./SecretForm";
 
 /** A request that has just appeared or moved cannot be allowed, since the click was meant for another. */
@@ -61,18 +64,21 @@ export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
 
 function asker({ token_name, principal }: ApprovalRequest): string {
   if (token_name !== null) return `The token “${exact(token_name)}”`;
+  if (principal === "worker") return "A job's agent";
   return principal === "owner" ? "Your own command" : "An MCP agent";
 }
 
 function headline({ kind, request, change, workspace }: Approval): string {
   const path = change?.path.startsWith(`${workspace}/`) ? change.path.slice(workspace.length + 1) : change?.path;
   if (!request) return `A change to ${exact(path ?? "")} was held back`;
+  if (kind === "tools") return `The tools of the server “${exact(String(request.arguments.server))}” have changed`;
+  if (kind === "permission") return `${asker(request)} asks for permission`;
   if (request.host) return `${asker(request)} asks to connect to ${request.host}`;
   if (kind === "secret") return `${asker(request)} asks for a new secret, “${exact(String(request.arguments.title))}”`;
   return `${asker(request)} asks to use ${request.items.map(({ title }) => `“${exact(title)}”`).join(", ")}`;
 }
 
-function Waiting({ approval, place, onDecided }: { approval: Approval; place: number; onDecided(): void }) {
+export function Waiting({ approval, place, onDecided }: { approval: Approval; place: number; onDecided(): void }) {
   const { id, kind, request, change, call_id } = approval;
   const action = useAction();
   const [settledAt, setSettledAt] = useState<number>();
@@ -85,6 +91,8 @@ function Waiting({ approval, place, onDecided }: { approval: Approval; place: nu
     announce(outcome);
     onDecided();
   };
+  const isChange = kind === "held_back" || kind === "tools";
+  const canLast = kind === "item" || kind === "host";
   const isInert = action.isBusy || settledAt !== place;
   const button = (text: string, outcome: string, answer: object, look?: "primary") => (
     <Button look={look} isInert={isInert} onClick={() => action.run(() => send(outcome, answer))}>
@@ -100,7 +108,8 @@ function Waiting({ approval, place, onDecided }: { approval: Approval; place: nu
           <Relative time={approval.created_at} />
         </small>
       </header>
-      {request && <Arguments request={request} isSecret={kind === "secret"} />}
+      {request &&
+        (kind === "tools" ? <ChangedTools {...request.arguments} /> : <Arguments request={request} kind={kind} />)}
       {change && <Lines text={change.diff.trimEnd()} isDiff />}
       <Facts
         facts={[
@@ -129,11 +138,11 @@ function Waiting({ approval, place, onDecided }: { approval: Approval; place: nu
         <>
           <Problem text={action.problem} />
           <div class="row">
-            {change
+            {isChange
               ? button("Accept the change", "Accepted", { decision: "allow" }, "primary")
               : button("Allow once", "Allowed once", { decision: "allow" }, "primary")}
-            {request && button("Allow for 15 minutes", "Allowed for 15 minutes", { decision: "allow", for: "15m" })}
-            {request && (
+            {canLast && button("Allow for 15 minutes", "Allowed for 15 minutes", { decision: "allow", for: "15m" })}
+            {canLast && (
               <Confirm
                 verb="Always allow"
                 question="Allow this from now on?"
@@ -154,10 +163,12 @@ function Waiting({ approval, place, onDecided }: { approval: Approval; place: nu
   );
 }
 
-function Arguments({ request, isSecret }: { request: ApprovalRequest; isSecret: boolean }) {
-  const said = withoutDefaults(request.arguments);
-  const texts = Object.entries(TEXTS).filter(([name]) => name in said);
-  const rest = Object.entries(said).filter(([name]) => !(name in TEXTS));
+function Arguments({ request, kind }: { request: ApprovalRequest; kind: Approval["kind"] }) {
+  const said = isForeign(request.tool) ? request.arguments : withoutDefaults(request.arguments);
+  const titles: Record<string, string> =
+    kind === "permission" ? { title: "What it says it will do" } : isForeign(request.tool) ? {} : TEXTS;
+  const texts = Object.entries(titles).filter(([name]) => name in said);
+  const rest = Object.entries(said).filter(([name]) => !Object.hasOwn(titles, name));
   return (
     <>
       {texts.map(([name, title]) => (
@@ -165,37 +176,10 @@ function Arguments({ request, isSecret }: { request: ApprovalRequest; isSecret: 
           <Lines text={commandLine(said[name])} isProse={name === "reason"} />
         </Section>
       ))}
-      {!isSecret && rest.length > 0 && (
+      {kind !== "secret" && rest.length > 0 && (
         <Section title="Arguments">
           <Lines text={JSON.stringify(Object.fromEntries(rest))} />
         </Section>
-      )}
-    </>
-  );
-}
-
-const MOST_NUMBERED_LINES = 2000;
-const DIFF_MARKS: Record<string, string> = { "+": "added", "-": "removed", "@": "hunk" };
-
-/** All of what a caller wrote, wrapped and never cut or scrolled, so that no part of it is out of sight. */
-function Lines({ text, isDiff, isProse }: { text: string; isDiff?: boolean; isProse?: boolean }) {
-  const lines = (isProse || isDiff ? text : exact(text)).split("\n");
-  const isLong = lines.length > 10 || text.length > 800;
-  return (
-    <>
-      <pre class={`quoted ${isDiff ? "" : "numbered"}`}>
-        {lines.length > MOST_NUMBERED_LINES
-          ? lines.join("\n")
-          : lines.map((line, index) => (
-              <span key={index} class={isDiff ? DIFF_MARKS[line.charAt(0)] : undefined}>
-                {`${line}\n`}
-              </span>
-            ))}
-      </pre>
-      {isLong && !isDiff && (
-        <small>
-          It has {count(lines.length, "line")} and {count(text.length, "character")}. Read it from its start.
-        </small>
       )}
     </>
   );

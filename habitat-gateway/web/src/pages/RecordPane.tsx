@@ -71,7 +71,7 @@ function Whole({ detail }: { detail: AuditDetail }) {
       {unrecorded > 0 && <p class="note">A further {size(unrecorded)} of output were not recorded.</p>}
       <ToolCalls calls={detail.tool_calls} />
       {network.length > 0 && <Connections network={network} />}
-      <OtherArguments title={record.status ? "Arguments" : "Content"} input={input} />
+      <OtherArguments title={record.status ? "Arguments" : "Content"} input={input} tool={facts?.tool} />
       <Members title="Result" object={result} except={PLACED} />
       <Members title="Details" object={facts} except={["tool", "profile", "items", "item", "job"]} />
     </>

@@ -9,7 +9,12 @@ import { useLoad } from "../ui/load";
 
 export const Tokens = createContext<Token[]>([]);
 
-const OTHERS: Record<string, string> = { owner: "you", agent: "an MCP agent", service: "the service" };
+const OTHERS: Record<string, string> = {
+  owner: "you",
+  agent: "an MCP agent",
+  worker: "a job's agent",
+  service: "the service",
+};
 
 /** A token's name comes with its id, so that it cannot pass for another caller. */
 export function useCallerNames(): (principal: string) => string {

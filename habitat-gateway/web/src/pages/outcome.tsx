@@ -6,12 +6,26 @@ import { Prose } from "../ui/forms";
 import { Facts, Output, Section, StatusBadge } from "../ui/parts";
 import { commandLine, sentence, withoutDefaults } from "../ui/text";
 
+export const UNENDED = ["queued", "running", "paused"];
 const TEXTS = { command: "Command", argv: "Command", prompt: "Prompt", code: "Code", content: "Content" };
 
 const shown = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
-export function Members({ title, object, except }: { title: string; object: JsonObject | null; except: string[] }) {
-  const members = Object.entries(withoutDefaults(object ?? {})).filter(([name]) => !except.includes(name));
+/** Its arguments are another program's, to which a `false` or an empty list may mean anything. */
+export const isForeign = (tool = "") => tool === "permission" || tool.startsWith("mcp_");
+
+interface MembersProps {
+  title: string;
+  object: JsonObject | null;
+  except: string[];
+  /** With those that are empty or false. */
+  isWhole?: boolean;
+}
+
+export function Members({ title, object, except, isWhole }: MembersProps) {
+  const members = Object.entries(isWhole ? (object ?? {}) : withoutDefaults(object ?? {})).filter(
+    ([name]) => !except.includes(name),
+  );
   const value = (member: unknown) => {
     const line = typeof member === "string" ? member : JSON.stringify(member);
     return line.length < 200 && !line.includes("\n") ? <code>{line}</code> : <Output text={shown(member)} />;
@@ -36,8 +50,8 @@ export function Input({ input }: { input: JsonObject | null }) {
   );
 }
 
-export function OtherArguments({ title, input }: { title: string; input: JsonObject | null }) {
-  return <Members title={title} object={input} except={Object.keys(TEXTS)} />;
+export function OtherArguments({ title, input, tool }: { title: string; input: JsonObject | null; tool?: string }) {
+  return <Members title={title} object={input} except={Object.keys(TEXTS)} isWhole={isForeign(tool)} />;
 }
 
 /** What was refused, denied or held back. */

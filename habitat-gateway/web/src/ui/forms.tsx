@@ -81,8 +81,12 @@ export function Form({ submit, busy, onSubmit, action: shared, isDanger, buttons
     event.preventDefault();
     action.run(onSubmit);
   };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key === "Enter" && event.ctrlKey && event.target instanceof HTMLTextAreaElement)
+      event.target.form?.requestSubmit();
+  };
   return (
-    <form class="stack" onSubmit={run} autocomplete="off">
+    <form class="stack" onSubmit={run} onKeyDown={onKeyDown} autocomplete="off">
       {children}
       <Problem text={action.problem} />
       <div class="row">
@@ -105,6 +109,8 @@ interface FieldProps {
   isRequired?: boolean;
   isCode?: boolean;
   hasFocus?: boolean;
+  /** Its label is only for screen readers. */
+  isBare?: boolean;
   /** Makes it a text area. */
   lines?: number;
   /** Takes a pasted text of several lines, which a one-line control would join. */
@@ -144,7 +150,9 @@ export function Field({ label, value, onInput, hint, lines, isSecret, hasFocus, 
   );
   return (
     <div class="field">
-      <label for={id}>{label}</label>
+      <label for={id} class={more.isBare ? "unseen" : undefined}>
+        {label}
+      </label>
       <div class="row">
         {rows ? <textarea rows={rows} {...common} /> : input}
         {children}
@@ -210,7 +218,28 @@ export function Check({ label, isOn, onChange }: { label: string; isOn: boolean;
   );
 }
 
-export function Dialog({ title, onClose, children }: { title: string; onClose(): void; children: ComponentChildren }) {
+/** Unlike a check box, it takes effect at once. */
+export function Switch({ label, isOn, onChange }: { label: string; isOn: boolean; onChange(isOn: boolean): void }) {
+  return (
+    <button
+      type="button"
+      class="switch"
+      role="switch"
+      aria-label={label}
+      aria-checked={isOn}
+      onClick={() => onChange(!isOn)}
+    />
+  );
+}
+
+interface DialogProps {
+  title: string;
+  onClose(): void;
+  isLarge?: boolean;
+  children: ComponentChildren;
+}
+
+export function Dialog({ title, onClose, isLarge, children }: DialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const [opener, shown] = [document.activeElement, dialog.current];
@@ -221,7 +250,7 @@ export function Dialog({ title, onClose, children }: { title: string; onClose():
     };
   }, []);
   return (
-    <dialog ref={dialog} aria-label={title} onClose={onClose}>
+    <dialog ref={dialog} class={isLarge ? "large" : undefined} aria-label={title} onClose={onClose}>
       <div class="stack">
         <h2>{title}</h2>
         {children}

@@ -98,6 +98,16 @@ export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(val
   );
 }
 
+export function Warnings({ texts }: { texts: string[] }) {
+  return texts.map((text) => (
+    <p key={text} class="note warn" role="status">
+      <span>
+        <Prose text={text} />
+      </span>
+    </p>
+  ));
+}
+
 export function Badge({ tone = "plain", children }: { tone?: Tone } & Children) {
   return <span class={`badge ${tone}`}>{children}</span>;
 }
@@ -109,6 +119,8 @@ const TONES: Record<string, Tone> = {
   timed_out: "bad",
   refused: "warn",
   pending: "warn",
+  awaiting_approval: "warn",
+  denied: "warn",
   interrupted: "warn",
 };
 

@@ -1,8 +1,8 @@
-import type { Profile } from "../api/types";
-import { api } from "../session";
-import { useLoad } from "../ui/load";
-import { Await, Card, chips, Facts } from "../ui/parts";
-import { number } from "../ui/text";
+import type { Profile } from "../../api/types";
+import { api } from "../../session";
+import { useLoad } from "../../ui/load";
+import { Await, Card, chips, Facts } from "../../ui/parts";
+import { number } from "../../ui/text";
 
 export function Profiles() {
   const profiles = useLoad("", () => api.get("profiles/list"), { everyMs: 3000 });

@@ -1,17 +1,17 @@
 import { useState } from "preact/hooks";
-import type { Token } from "../api/types";
-import { kinds } from "../events";
-import { link } from "../route";
-import { api, isOwnToken } from "../session";
-import { Button, Check, Confirm, CopyButton, Dialog, Field, Form, Select } from "../ui/forms";
-import { useLoad } from "../ui/load";
-import { Await, announce, Badge, Card, chips, Relative } from "../ui/parts";
-import { count, listed } from "../ui/text";
+import type { Token } from "../../api/types";
+import { kinds } from "../../events";
+import { link } from "../../route";
+import { api, isOwnToken } from "../../session";
+import { Button, Check, Confirm, CopyButton, Dialog, Field, Form, Select } from "../../ui/forms";
+import { useLoad } from "../../ui/load";
+import { Await, announce, Badge, Card, chips, Relative } from "../../ui/parts";
+import { count, listed } from "../../ui/text";
 
 const OWNER = 1;
 const PURPOSES = {
-  agent: { text: "An agent: tools and jobs, within its profile", id: 2, scopes: [] },
-  extension: { text: "The browser extension: the vault only", id: OWNER, scopes: ["vault"] },
+  agent: { text: "An agent: tools and jobs", id: 2, scopes: [] },
+  extension: { text: "The extension: the vault only", id: OWNER, scopes: ["vault"] },
   owner: { text: "Yourself: everything", id: OWNER, scopes: [] },
 };
 type Purpose = keyof typeof PURPOSES;

@@ -1,15 +1,19 @@
-import { go, type Route } from "../route";
-import { useStore } from "../store";
-import { theme } from "../theme";
-import { Segments } from "../ui/forms";
-import { Card, Facts, PageHead } from "../ui/parts";
+import { go, type Route } from "../../route";
+import { useStore } from "../../store";
+import { theme } from "../../theme";
+import { Segments } from "../../ui/forms";
+import { Card, Facts, PageHead } from "../../ui/parts";
+
 import { Profiles } from "./Profiles";
+import { Servers } from "./Servers";
 import { TokenList } from "./TokenList";
 
 const PARTS = [
   ["tokens", "Tokens"],
   ["profiles", "Profiles"],
-  ["console", "This console"],
+  ["servers", "Servers"],
+
+  ["console", "Console"],
 ] as const;
 const THEMES = [
   ["light dark", "System"],
@@ -17,13 +21,21 @@ const THEMES = [
   ["dark", "Dark"],
 ] as const;
 
-export function Settings({ route: { part = "tokens" } }: { route: Route }) {
+export function Settings({ route }: { route: Route }) {
+  const part = PARTS.find(([name]) => name === route.part)?.[0] ?? "tokens";
+  const views = {
+    tokens: <TokenList />,
+    profiles: <Profiles />,
+    servers: <Servers />,
+
+    console: <ThisConsole />,
+  };
   return (
     <>
       <PageHead title="Settings">
         <Segments label="Part" value={part} options={PARTS} onChange={(part) => go("settings", part)} />
       </PageHead>
-      {part === "profiles" ? <Profiles /> : part === "console" ? <ThisConsole /> : <TokenList />}
+      {views[part]}
     </>
   );
 }
@@ -41,6 +53,7 @@ function ThisConsole() {
             ["1 to 6", "Go to a page"],
             ["j and k", "Move down and up a list; Enter opens the row"],
             ["/", "Search the vault"],
+            ["Ctrl+Enter", "Send a message or a command"],
             ["Escape", "Close what is open"],
           ]}
         />

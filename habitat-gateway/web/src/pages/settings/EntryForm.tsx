@@ -1,0 +1,101 @@
+import { useState } from "preact/hooks";
+import type { Entry } from "../../api/types";
+import { api } from "../../session";
+import { Button, Check, Dialog, Field, Form, Segments, Select } from "../../ui/forms";
+import { useLoad } from "../../ui/load";
+import { objectOf, Pairs, Texts } from "./lists";
+import { REFERENCE_HINT } from "./sections";
+
+const TRANSPORTS = [
+  ["program", "A program"],
+  ["remote", "An address"],
+] as const;
+
+interface Props {
+  title: string;
+  isServer: boolean;
+  /** Empty for a new one. */
+  name: string;
+  entry: Entry;
+  onSave(name: string, entry: Entry): Promise<void>;
+  onClose(): void;
+}
+
+/** The editor of an MCP server or an ACP agent. */
+export function EntryForm({ title, isServer, name: oldName, entry, onSave, onClose }: Props) {
+  const [name, setName] = useState(oldName);
+  const [draft, setDraft] = useState(entry);
+  const [isRemote, setRemote] = useState(entry.url !== undefined);
+  const [variables, setVariables] = useState(Object.entries(entry.env ?? {}));
+  const [headers, setHeaders] = useState(Object.entries(entry.headers ?? {}));
+  const [timeout, setTimeoutText] = useState(String(entry.timeout ?? ""));
+  const set = (change: Entry) => setDraft({ ...draft, ...change });
+  const text = (key: "command" | "cwd" | "url") => ({
+    value: draft[key] ?? "",
+    onInput: (value: string) => set({ [key]: value || undefined }),
+    isCode: true,
+  });
+  const isApart = draft.workspace === false;
+  const save = () => {
+    const { command, args, env, cwd, workspace, url, headers: _, ...common } = draft;
+    if (timeout && !(Number(timeout) > 0)) throw new Error("the time limit must be a number of seconds");
+    const own = isRemote
+      ? { url, headers: objectOf(headers) }
+      : { command, args, env: objectOf(variables), cwd: isApart ? undefined : cwd, workspace };
+    return onSave(name, { ...common, ...own, timeout: Number(timeout) || undefined });
+  };
+  return (
+    <Dialog title={title} onClose={onClose} isLarge>
+      <Form submit="Save" onSubmit={save} buttons={<Button onClick={onClose}>Cancel</Button>}>
+        {!oldName && (
+          <Field label="Name" hint="Letters, digits, `_` and `-`." value={name} onInput={setName} isRequired hasFocus />
+        )}
+        {isServer && (
+          <Segments
+            label="Kind"
+            value={isRemote ? "remote" : "program"}
+            options={TRANSPORTS}
+            onChange={(kind) => setRemote(kind === "remote")}
+          />
+        )}
+        {isRemote ? (
+          <>
+            <Field label="Address" placeholder="https://" {...text("url")} isRequired />
+            <Pairs noun="Header" hint={REFERENCE_HINT} members={headers} onChange={setHeaders} />
+          </>
+        ) : (
+          <>
+            <Field label="Command" hint="The program alone. No shell reads it." {...text("command")} isRequired />
+            <Texts
+              noun="Argument"
+              members={draft.args ?? []}
+              onChange={(args) => set({ args: args.length > 0 ? args : undefined })}
+            />
+            <Pairs noun="Variable" hint={REFERENCE_HINT} members={variables} onChange={setVariables} />
+            {isServer && (
+              <Check
+                label="It works in the caller's workspace"
+                isOn={!isApart}
+                onChange={(isOn) => set({ workspace: isOn ? undefined : false })}
+              />
+            )}
+            {!isApart && <Field label="Working folder" placeholder="The workspace" {...text("cwd")} />}
+          </>
+        )}
+        {isServer && (
+          <div class="columns">
+            <ProfileChoice value={draft.profile ?? ""} onChange={(name) => set({ profile: name || undefined })} />
+            <Field label="Seconds for a call" placeholder="180" value={timeout} onInput={setTimeoutText} />
+          </div>
+        )}
+      </Form>
+    </Dialog>
+  );
+}
+
+function ProfileChoice({ value, onChange }: { value: string; onChange(name: string): void }) {
+  const profiles = useLoad("", () => api.get("profiles/list")).value?.items ?? [];
+  const names = new Set(["", ...profiles.map(({ name }) => name), value]);
+  const options = [...names].map((name) => [name, name || "The caller's"] as const);
+  return <Select label="Profile" value={value} options={options} onChange={onChange} />;
+}
