@@ -26,6 +26,12 @@ pub const RESIDENTS_AT_ONCE: usize = 128;
 pub const REQUESTS_PER_RESIDENT: usize = 32;
 /// Of all the tools of one hosted server, as JSON.
 pub const HOSTED_TOOLS_BYTES: usize = MIB;
+/// Of the driver of one job's agent.
+pub const NEEDS_AT_ONCE: usize = 64;
+pub const MODEL_REQUESTS_PER_MINUTE: u32 = 60;
+/// For one message, unless the profile has `max_turns`.
+pub const CHAT_TURNS: u32 = 50;
+pub const CHAT_HISTORY_BYTES: usize = 16 * MIB;
 pub const JOBS_AT_ONCE: usize = 16;
 pub const JOBS_AT_ONCE_PER_CALLER: usize = 4;
 pub const JOBS_QUEUED_PER_CALLER: i64 = 1024;

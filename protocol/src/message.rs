@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Bytes, Context, Fault, Reply, Request, Scope};
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
-    Answer, Go, JailPlan, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire,
+    Answer, Go, JailPlan, Need, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire,
     WorkerEvent,
 };
 use crate::network::{Endpoint, Traffic};
@@ -164,6 +164,8 @@ pub enum Message {
     /// No rule covers this host, and the profile says to ask the owner.
     MayConnect(Endpoint),
     Answered(u64, Box<Answer>),
+    /// From the driver of a job's agent. `Query::Met` has the same number.
+    Need(u64, Box<Need>),
     Finished(Box<Outcome>),
 }
 

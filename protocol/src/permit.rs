@@ -94,12 +94,12 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Cli,        Holder,     &[(Boot, 0), (Wrap, 0), (Unwrap, 0)]),
         (Holder,     Cli,        &[(Ready, 0), (Failed, 0), (Welcome, 0), (Wrapped, 0), (Unwrapped, 0)]),
 
-        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Answered, 0), (Finished, 0)]),
+        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Answered, 0), (Need, 1), (Finished, 0)]),
         (Warden,     Runner,     &[(Welcome, 0), (Failed, 0), (Call, 3), (Go, 0), (Steer, 0)]),
         (Runner,     Jail,       &[(Build, 3), (Launch, 0), (Steer, 0), (OpenSocket, 0)]),
         (Jail,       Runner,     &[(Ready, 0), (Failed, 0), (Wired, 240), (Opened, 1), (Prepared, 3), (Finished, 0)]),
         (Runner,     Driver,     &[(Steer, 0)]),
-        (Driver,     Runner,     &[(Answered, 0)]),
+        (Driver,     Runner,     &[(Answered, 0), (Need, 1)]),
     ]
 };
 

@@ -4,6 +4,7 @@ mod approvals;
 mod audit;
 mod browser;
 mod cases;
+mod chat;
 mod console;
 mod conversations;
 mod denials;

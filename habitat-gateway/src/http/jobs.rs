@@ -21,6 +21,8 @@ pub struct FollowUp {
     id: Reference,
     /// What the worker is to do next.
     message: String,
+    /// Narrows the worker's tools from this message on.
+    capability_mask: Option<CapabilityMask>,
     /// The same key with the same text sends nothing again.
     idempotency_key: Option<String>,
 }
@@ -29,6 +31,7 @@ pub async fn message(mut exchange: Exchange, body: FollowUp) -> Result<Job, Faul
     let idempotency_key = idempotency_key(&mut exchange, body.idempotency_key).await?;
     let control = JobControl {
         message: Some(body.message),
+        capability_mask: body.capability_mask,
         idempotency_key,
         ..JobControl::of(body.id, JobAction::Message)
     };

@@ -70,7 +70,7 @@ pub struct AuditRecord {
     pub at: Time,
     /// `call`, or a change such as `token.created` or `item.revealed`.
     pub kind: String,
-    /// `owner`, `agent` (MCP on stdio), `service` or `token:ID`.
+    /// `owner`, `agent` (MCP on stdio), `worker` (the agent of a job of the owner's), `service` or `token:ID`.
     pub principal: String,
     pub workspace: Option<String>,
     pub conversation_id: Option<String>,

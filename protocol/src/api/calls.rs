@@ -53,7 +53,7 @@ pub struct CreateConversation {
     pub capability_mask: Option<CapabilityMask>,
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CapabilityMask {
     /// Profiles whose tool lists narrow the conversation.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Reference, Time, WorkerToolCall};
+use super::{CapabilityMask, Json, Reference, Time, WorkerToolCall};
 use crate::call::WorkerFailure;
 use crate::tools::SecretUse;
 
@@ -139,6 +139,11 @@ pub struct JobSubmit {
     /// Vault items for its environment.
     #[serde(default)]
     pub secrets: Vec<SecretUse>,
+    /// Only for the owner: the chat worker takes the prompt, whatever the profile's worker is.
+    #[serde(default)]
+    pub chat: bool,
+    /// Narrows the tools that its worker may call.
+    pub capability_mask: Option<CapabilityMask>,
     /// The same key with the same arguments gives the same job again, and starts nothing.
     pub idempotency_key: Option<String>,
 }
@@ -212,13 +217,23 @@ pub struct JobControl {
     pub note: Option<String>,
     /// For message: what the worker is to do next.
     pub message: Option<String>,
+    /// For message: narrows the worker's tools from this message on.
+    pub capability_mask: Option<CapabilityMask>,
     /// For message: the same key with the same text sends nothing again.
     pub idempotency_key: Option<String>,
 }
 
 impl JobControl {
     pub fn of(id: Reference, action: JobAction) -> Self {
-        Self { id, action, outcome: None, note: None, message: None, idempotency_key: None }
+        Self {
+            id,
+            action,
+            outcome: None,
+            note: None,
+            message: None,
+            capability_mask: None,
+            idempotency_key: None,
+        }
     }
 }
 
@@ -238,3 +253,6 @@ pub enum JobAction {
 pub struct Warning {
     pub warning: Option<String>,
 }
+
+/// The principal that the agent of a job of the owner's acts as.
+pub const WORKER: &str = "worker";

@@ -13,6 +13,8 @@ pub enum Driver {
     RemoteMcp,
     /// Chromium's DevTools protocol. It takes a `BrowserRequest`.
     Browser,
+    /// The chat worker. There is no program, and the variables are those of `RemoteMcp`.
+    Chat,
 }
 
 /// In the browser's jail.
@@ -32,6 +34,8 @@ pub enum Query {
     RequestWith(Json, String),
     /// Nobody waits for that request's answer any more.
     Cancel,
+    /// The answer to the driver's own `Message::Need` of this number.
+    Met(Box<Answer>),
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -3,9 +3,10 @@
 mod course;
 mod driver;
 mod filling;
+mod need;
 mod outcome;
 mod plan;
 mod wires;
 mod worker;
 
-pub use self::{course::*, driver::*, filling::*, outcome::*, plan::*, wires::*, worker::*};
+pub use self::{course::*, driver::*, filling::*, need::*, outcome::*, plan::*, wires::*, worker::*};

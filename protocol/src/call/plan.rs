@@ -80,7 +80,7 @@ pub struct JailPlan {
     pub network: Network,
     /// Content that this workspace has held before, or that the owner accepted.
     pub known: Vec<Digest>,
-    /// Set if the command is an official agent program, whose lasting home the jail then has.
+    /// Set if it runs an agent. The jail of an official program has that program's lasting home.
     pub worker: Option<Worker>,
     /// It has the command's stdin and stdout.
     pub driver: Option<Driver>,

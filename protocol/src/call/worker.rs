@@ -1,4 +1,4 @@
-//! A call whose command is an official agent program.
+//! A call that runs an agent.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,8 @@ impl Program {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Worker {
-    pub program: Program,
+    /// Absent where the call's driver is the agent, or speaks for it.
+    pub program: Option<Program>,
     /// The owner sits in front of it and may sign in, so its streams are neither read nor recorded.
     pub is_attended: bool,
     pub max_turns: Option<u32>,
@@ -70,6 +71,8 @@ pub struct Worker {
 pub enum WorkerEvent {
     /// The id under which it can go on later.
     Conversation(String),
+    /// A message of a chat, for its later attempts.
+    Message(Json),
     /// The start of a tool call with its input, or its end with its output.
     Tool { number: u32, name: String, status: ToolStatus, content: Json },
 }

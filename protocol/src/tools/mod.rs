@@ -136,6 +136,11 @@ pub fn is_offered_over_mcp(tool: &str) -> bool {
     !tool.starts_with("vault_")
 }
 
+/// A job's agent starts no jobs, which would escape its limits.
+pub fn is_offered_to_workers(tool: &str) -> bool {
+    !tool.starts_with("job_")
+}
+
 impl Tool {
     pub fn info(&self) -> ToolInfo {
         ToolInfo {

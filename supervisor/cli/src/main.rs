@@ -5,6 +5,7 @@ mod allow;
 mod approvals;
 mod audit;
 mod backup;
+mod chat;
 mod choice;
 mod config;
 mod console;
@@ -56,6 +57,8 @@ enum Command {
     Run(run::Arguments),
     /// Run Claude Code or Codex in a jail, with Habitat's tools
     Agent(agent::Arguments),
+    /// Talk to a model that has Habitat's tools
+    Chat(chat::Arguments),
     /// Hand over work that goes on without you
     #[command(subcommand)]
     Job(job::Command),
@@ -163,6 +166,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
         match command {
             Command::Run(arguments) => return run::run(here, arguments).await,
             Command::Agent(arguments) => return agent::run(here, arguments).await,
+            Command::Chat(arguments) => return chat::run(here, arguments).await,
             Command::Job(command) => return job::run(here, command, json).await,
             Command::Audit(command) => return audit::run(here, command, json).await,
             Command::Service(command) => return service::run(here, command, json).await,

@@ -6,9 +6,12 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{self, CloseConversation, Code, CreateConversation, DONE, Done, Fault};
+use habitat_protocol::api::{
+    self, CapabilityMask, CloseConversation, Code, CreateConversation, DONE, Done, Fault,
+};
 use habitat_protocol::call::{JailPlan, Steer, Stop, Task};
 use habitat_protocol::limits::CONVERSATIONS_PER_CALLER;
+use habitat_protocol::tools::is_offered_to_workers;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
@@ -16,11 +19,14 @@ use crate::baselines::Site;
 use crate::calls::Process;
 use crate::principal::Principal;
 use crate::profiles::{Profile, Profiles};
+use crate::rate::Rates;
 use crate::tokens::random_name;
 use crate::warden::Warden;
 
 /// How many ended background processes stay to be asked about.
 const MOST_REMEMBERED: usize = 32;
+/// With a job's id, it names the conversation of that job's agent.
+const OF_JOB: &str = "job_";
 
 #[derive(Default)]
 pub struct Conversations(RefCell<HashMap<String, Rc<Conversation>>>);
@@ -32,8 +38,9 @@ pub struct Conversation {
     pub connection: Option<u64>,
     /// Makes background processes start one by one, so that they all share a loopback.
     pub starting: Mutex<()>,
+    pub model_requests: Rates,
     is_default: bool,
-    presets: Vec<String>,
+    pub presets: Vec<String>,
     is_closed: Cell<bool>,
     idle_after: Cell<Duration>,
     /// How many of its requests are not yet answered.
@@ -53,9 +60,9 @@ impl Drop for Visit {
 }
 
 impl Conversation {
-    /// A mask can only narrow, and one whose profile has gone allows nothing.
     pub fn allows_tool(&self, profiles: &Profiles, tool: &str) -> bool {
-        self.presets.iter().all(|name| profiles.get(name).is_some_and(|preset| preset.allows_tool(tool)))
+        (job_of(&self.id).is_none() || is_offered_to_workers(tool))
+            && mask_allows(&self.presets, profiles, tool)
     }
 
     pub fn may_allow_tools_of(&self, profiles: &Profiles, prefix: &str) -> bool {
@@ -122,12 +129,9 @@ impl Warden {
         presets.sort();
         presets.dedup();
         let profiles = self.profiles().await;
-        for name in &presets {
-            let missing =
-                || Code::InvalidRequest.because(format!("there is no profile or mask {name:.100?}"));
-            profiles.clone()?.get(name).ok_or_else(missing)?;
-        }
-        let own = self.conversations.0.borrow().values().filter(|other| belongs_to(other, who)).count();
+        self.check_presets(&presets).await?;
+        let is_own = |other: &&Rc<Conversation>| belongs_to(other, who) && job_of(&other.id).is_none();
+        let own = self.conversations.0.borrow().values().filter(is_own).count();
         if own >= CONVERSATIONS_PER_CALLER {
             let problem =
                 format!("a caller may have {CONVERSATIONS_PER_CALLER} conversations open; close one first");
@@ -135,8 +139,33 @@ impl Warden {
         }
         let profile = profiles.as_ref().ok().and_then(|profiles| who.profile(profiles, None).ok());
         Ok(api::Conversation {
-            conversation_id: self.open_conversation(who, profile, presets, false).id.clone(),
+            conversation_id: self.open_conversation(new_id(), who, profile, presets, false).id.clone(),
         })
+    }
+
+    pub async fn check_presets(&self, presets: &[String]) -> Result<(), Fault> {
+        for name in presets {
+            let missing =
+                || Code::InvalidRequest.because(format!("there is no profile or mask {name:.100?}"));
+            self.profiles().await?.get(name).ok_or_else(missing)?;
+        }
+        Ok(())
+    }
+
+    /// That of a job's agent. It lasts from one attempt to the next, unless its mask has narrowed.
+    pub async fn visit_for_job(
+        self: &Rc<Self>,
+        job: i64,
+        who: &Principal,
+        profile: &Profile,
+        presets: &[String],
+    ) -> Result<Visit, Fault> {
+        let id = format!("{OF_JOB}{job}");
+        self.close_conversations(|one| one.id == id && one.presets != presets).await;
+        if self.conversation(who, &id).is_err() {
+            self.open_conversation(id.clone(), who, Some(profile), presets.to_vec(), false);
+        }
+        self.visit(who, profile, Some(&id))
     }
 
     /// The named conversation, or the one that this caller gets when it names none.
@@ -156,7 +185,7 @@ impl Warden {
                     .values()
                     .find(|one| one.is_default && belongs_to(one, who))
                     .cloned();
-                open.unwrap_or_else(|| self.open_conversation(who, Some(profile), Vec::new(), true))
+                open.unwrap_or_else(|| self.open_conversation(new_id(), who, Some(profile), Vec::new(), true))
             }
         };
         conversation.idle_after.set(profile.idle);
@@ -169,7 +198,11 @@ impl Warden {
         who: &Principal,
         close: CloseConversation,
     ) -> Result<Done, Fault> {
-        let id = self.conversation(who, &close.conversation_id)?.id.clone();
+        let id = close.conversation_id;
+        // The owner's job has its conversation under another name.
+        if !(who.speaks_for_the_owner() && job_of(&id).is_some()) {
+            self.conversation(who, &id)?;
+        }
         self.close_conversations(|conversation| conversation.id == id).await;
         Ok(DONE)
     }
@@ -202,16 +235,18 @@ impl Warden {
 
     fn open_conversation(
         self: &Rc<Self>,
+        id: String,
         who: &Principal,
         profile: Option<&Profile>,
         presets: Vec<String>,
         is_default: bool,
     ) -> Rc<Conversation> {
         let conversation = Rc::new(Conversation {
-            id: format!("c_{}", random_name::<20>()),
+            id,
             principal: who.name.clone(),
             connection: who.connection(),
             starting: Mutex::default(),
+            model_requests: Rates::default(),
             is_default,
             presets,
             is_closed: Cell::new(false),
@@ -230,10 +265,10 @@ impl Warden {
     async fn end_when_idle(self: Rc<Self>, conversation: Rc<Conversation>) {
         while !conversation.is_closed() {
             conversation.idled_out().await;
-            match conversation.connection {
+            match conversation.connection.filter(|_| job_of(&conversation.id).is_none()) {
                 // Its MCP server still holds the id, so it starts afresh under it.
                 Some(_) => self.empty(std::slice::from_ref(&conversation)).await,
-                None => self.close_conversations(|one| one.id == conversation.id).await,
+                None => self.close_conversations(|one| std::ptr::eq(one, &*conversation)).await,
             }
         }
     }
@@ -257,4 +292,24 @@ impl Warden {
 
 fn belongs_to(conversation: &Conversation, who: &Principal) -> bool {
     conversation.principal == who.name && conversation.connection == who.connection()
+}
+
+fn new_id() -> String {
+    format!("c_{}", random_name::<20>())
+}
+
+pub fn job_of(conversation: &str) -> Option<i64> {
+    conversation.strip_prefix(OF_JOB)?.parse().ok()
+}
+
+/// A mask can only narrow, and one whose profile has gone allows nothing.
+pub fn mask_allows(presets: &[String], profiles: &Profiles, tool: &str) -> bool {
+    presets.iter().all(|name| profiles.get(name).is_some_and(|preset| preset.allows_tool(tool)))
+}
+
+pub fn narrow(mask: &mut Option<CapabilityMask>, presets: &[String]) {
+    for name in presets {
+        let own = &mut mask.get_or_insert_default().presets;
+        own.extend((!own.contains(name)).then(|| name.clone()));
+    }
 }

@@ -58,6 +58,11 @@ impl Warden {
             _ if principal.is_owner() => return Ok(()),
             _ => None,
         };
+        self.take_a_call(principal, named).await
+    }
+
+    /// Counts against the rate of the `named` profile, or of the principal's own.
+    pub async fn take_a_call(&self, principal: &Principal, named: Option<&str>) -> Result<(), Fault> {
         let profiles = self.profiles().await.ok();
         let profile = profiles.as_ref().and_then(|profiles| principal.profile(profiles, named).ok());
         let (name, per_minute) =

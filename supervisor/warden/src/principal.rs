@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Context, Fault, Scope, Time};
+use habitat_protocol::api::{Code, Context, Fault, Scope, Time, WORKER};
 
 use crate::audit::Origin;
 use crate::profiles::{Profile, Profiles};
@@ -60,6 +60,21 @@ impl Principal {
             profiles: Vec::from_iter(profile),
             context,
             expires_at: None,
+        }
+    }
+
+    /// The agent of a job that this principal has submitted. It never has the owner's word.
+    pub fn worker(&self, profile: &Profile) -> Self {
+        Self {
+            name: if self.is_owner() { WORKER.to_owned() } else { self.name.clone() },
+            standing: if self.connection().is_some() {
+                self.standing
+            } else {
+                Standing::Token { is_owners: false }
+            },
+            scopes: vec![Scope::Tools],
+            profiles: vec![profile.name.clone()],
+            ..self.clone()
         }
     }
 

@@ -33,6 +33,7 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
             (Kind::Worker, 0),
             (Kind::MayConnect, 0),
             (Kind::Answered, 0),
+            (Kind::Need, 1),
             (Kind::Finished, 0),
         ],
     ),

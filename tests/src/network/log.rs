@@ -16,6 +16,7 @@ impl Network {
     /// - `connection {address, port}`, with the server's end of it
     /// - `request {host, method, path, version, headers, sni, peer}`, with the client's port as `peer`
     /// - `body {text}`, for a path that has no route of its own
+    /// - `chat {body, at}`, for a request to the scripted model
     /// - `proxied {by, target, login}`
     pub fn logged(&self, kind: &str) -> Vec<Value> {
         let entries = self.received();

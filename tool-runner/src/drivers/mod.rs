@@ -1,8 +1,10 @@
 //! Drivers. Each runs inside a jail, under its limits, and turns the runner's requests into a program's protocol.
 
 mod browser;
+mod chat;
 mod link;
 mod mcp;
+mod needs;
 mod tunnel;
 
 use std::fmt::Display;
@@ -14,6 +16,9 @@ use habitat_protocol::channel::Channel;
 use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
 use tokio::net::unix::pipe;
+
+use self::needs::Needs;
+use crate::workers::tell_the_end;
 
 pub struct Ends {
     /// To the runner.
@@ -38,6 +43,10 @@ pub fn run(driver: Driver, ends: Ends, variables: &[(String, Secret)]) -> anyhow
             Driver::Browser => {
                 browser::serve(&link, from_program, to_program).await;
                 Ok(())
+            }
+            Driver::Chat => {
+                let needs = &Needs::new(link);
+                Ok(tell_the_end(needs.during(chat::work(needs, variables)).await)?)
             }
             Driver::Mcp => mcp::serve_pipes(&link, from_program, to_program).await,
             Driver::RemoteMcp => mcp::serve(&link, mcp::remote(variables)?).await,

@@ -82,7 +82,8 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
         sealed
             .plan
             .worker
-            .map(|worker| workers::settings::check(worker.program, &sealed.plan))
+            .and_then(|worker| worker.program)
+            .map(|program| workers::settings::check(program, &sealed.plan))
             .transpose()?;
         let snapshots = if task.is_guarded(&sealed.plan) {
             guard(&sealed.plan, &sealed.roots).snapshot()?

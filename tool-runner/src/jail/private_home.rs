@@ -112,7 +112,7 @@ impl PrivateHome {
 
 /// It holds the program's login, so only that program's jails have it.
 pub(super) fn workers_home(home: &Home, plan: &JailPlan) -> io::Result<Option<PathBuf>> {
-    let path = plan.worker.map(|worker| home.homes().join(worker.program.name()));
+    let path = plan.worker.and_then(|worker| worker.program).map(|program| home.homes().join(program.name()));
     path.map(|path| make_usable(&path).map(|()| path)).transpose()
 }
 

@@ -1,9 +1,11 @@
-//! Carries the warden's requests to the call's driver, and the answers back, masked.
+//! Carries the warden's requests to the call's driver, and the answers back, masked. The driver's own needs
+//! go the other way.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::future::pending;
 use std::io;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use habitat_protocol::call::{Answer, Denial, Query, Steer};
@@ -47,6 +49,7 @@ impl Relay<'_> {
                 };
                 match query {
                     Query::Cancel => open.borrow_mut().remove(&number),
+                    Query::Met(_) => true,
                     _ => open.borrow_mut().insert(number),
                 };
                 let _has_ended = self.driver.send(Message::Steer(Steer::Ask(number, query)), &[]).await;
@@ -54,9 +57,20 @@ impl Relay<'_> {
             pending().await
         };
         let hear = async {
-            while let Ok((Message::Answered(number, answer), _)) = self.driver.receive().await {
-                if open.borrow_mut().remove(&number) {
-                    self.answer(number, self.checked(*answer)).await?;
+            loop {
+                match self.driver.receive().await {
+                    Ok((Message::Answered(number, answer), _)) => {
+                        if open.borrow_mut().remove(&number) {
+                            self.answer(number, self.checked(*answer)).await?;
+                        }
+                    }
+                    Ok((need @ Message::Need(..), parcel)) => {
+                        self.output
+                            .warden
+                            .send(need, &Vec::from_iter(parcel.iter().map(AsFd::as_fd)))
+                            .await?;
+                    }
+                    _ => break,
                 }
             }
             self.driver.close();

@@ -56,9 +56,12 @@ impl Transcript<'_> {
         for told in told {
             match told {
                 Told::Line(text) => self.write(format!("{}\n", text.trim_end()).as_bytes()).await?,
+                Told::Piece(text) => self.write(text.as_bytes()).await?,
                 Told::Event(event) => {
                     let bytes = match &event {
-                        WorkerEvent::Tool { content, .. } => content.0.to_string().len().max(ENTRY_BYTES),
+                        WorkerEvent::Tool { content, .. } | WorkerEvent::Message(content) => {
+                            content.0.to_string().len().max(ENTRY_BYTES)
+                        }
                         WorkerEvent::Conversation(_) => ENTRY_BYTES,
                     };
                     if output.count(Stream::Stdout, bytes) == bytes {

@@ -1,7 +1,8 @@
-//! What the official agent programs print when they run unattended, and what they read in a workspace.
+//! What agents print when they run unattended, and what the official programs read in a workspace.
 
 mod claude;
 mod codex;
+mod driver;
 pub mod settings;
 #[cfg(test)]
 mod tests;
@@ -10,17 +11,35 @@ use std::collections::HashMap;
 
 use habitat_protocol::api::Json;
 use habitat_protocol::call::{End, Program, ToolStatus, Worker, WorkerEnd, WorkerEvent, WorkerFailure};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub use self::driver::{Caused, tell_the_end};
 
 const NAME_BYTES: usize = 100;
 
 /// One thing that an event says, in the terms that the programs share.
-enum News {
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", content = "of")]
+pub enum News {
     Conversation(String),
     Words(String),
+    /// Of words that are still coming.
+    Piece(String),
+    /// The last words, which have come in pieces.
+    Answer(String),
+    Message(Value),
     Notice(String),
-    ToolBegun { id: String, name: String, input: Value },
-    ToolEnded { id: String, has_failed: bool, output: Value },
+    ToolBegun {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolEnded {
+        id: String,
+        has_failed: bool,
+        output: Value,
+    },
     Done,
     Failed(String),
     Cause(WorkerFailure),
@@ -30,6 +49,8 @@ enum News {
 pub enum Told {
     /// A line for the job's log.
     Line(String),
+    /// Of a line. A secret may be spread over several, so the log is masked as a stream.
+    Piece(String),
     Event(WorkerEvent),
 }
 
@@ -37,6 +58,7 @@ pub enum Told {
 pub struct Listener {
     worker: Worker,
     has_begun: bool,
+    is_mid_line: bool,
     tool_calls: u32,
     /// Each one's number and name, by the worker's id for it.
     open: HashMap<String, (u32, String)>,
@@ -48,7 +70,16 @@ pub struct Listener {
 impl Listener {
     pub fn new(worker: Worker) -> Self {
         let open = HashMap::new();
-        Self { worker, has_begun: false, tool_calls: 0, open, last_words: None, verdict: None, cause: None }
+        Self {
+            worker,
+            has_begun: false,
+            is_mid_line: false,
+            tool_calls: 0,
+            open,
+            last_words: None,
+            verdict: None,
+            cause: None,
+        }
     }
 
     /// `None` if the line is no event. `mask` is applied to all that is passed on.
@@ -60,16 +91,26 @@ impl Listener {
             take_text(&mut text)
         };
         let mut told = Vec::new();
-        for news in
-            if self.worker.program == Program::Claude { claude::read(event) } else { codex::read(event) }
-        {
+        let is_a_drivers = self.worker.program.is_none();
+        for news in match self.worker.program {
+            Some(Program::Claude) => claude::read(event),
+            Some(Program::Codex) => codex::read(event),
+            None => Vec::from_iter(serde_json::from_value(event).ok()),
+        } {
             match news {
                 News::Conversation(id) if !self.has_begun => {
                     self.has_begun = true;
-                    let id = Some(masked(id)).filter(|id| is_uuid(id));
+                    let id = Some(masked(id))
+                        .filter(|id| if is_a_drivers { is_plain_id(id) } else { is_uuid(id) });
                     told.extend(id.map(|id| Told::Event(WorkerEvent::Conversation(id))));
                 }
                 News::Words(words) => told.push(Told::Line(self.last_words.insert(masked(words)).clone())),
+                News::Piece(piece) => told.extend((!piece.is_empty()).then_some(Told::Piece(piece))),
+                News::Answer(words) => self.last_words = Some(masked(words)),
+                News::Message(mut message) => {
+                    mask(&mut message);
+                    told.push(Told::Event(WorkerEvent::Message(Json(message))));
+                }
                 News::Notice(notice) => told.push(Told::Line(format!("! {}", masked(notice)))),
                 News::ToolBegun { id, name, mut input } if !self.open.contains_key(&id) => {
                     mask(&mut input);
@@ -83,7 +124,14 @@ impl Listener {
                 News::ToolEnded { id, has_failed, mut output } => {
                     let Some((number, name)) = self.open.remove(&id) else { continue };
                     mask(&mut output);
-                    told.extend(has_failed.then(|| Told::Line(format!("! {name} has failed"))));
+                    let reason = output
+                        .as_str()
+                        .filter(|_| is_a_drivers)
+                        .and_then(|text| text.trim_end().lines().last());
+                    let reason = reason
+                        .map(|line| format!(": {:.300}", line.trim_matches(['-', ' '])))
+                        .unwrap_or_default();
+                    told.extend(has_failed.then(|| Told::Line(format!("! {name} has failed{reason}"))));
                     let status = if has_failed { ToolStatus::Failed } else { ToolStatus::Succeeded };
                     told.push(Told::Event(WorkerEvent::Tool { number, name, status, content: Json(output) }));
                 }
@@ -93,25 +141,42 @@ impl Listener {
                 News::Conversation(_) | News::ToolBegun { .. } => {}
             }
         }
-        Some(told)
+        Some(self.with_whole_lines(told))
+    }
+
+    /// Ends a line of pieces before another line, and at the end.
+    fn with_whole_lines(&mut self, told: Vec<Told>) -> Vec<Told> {
+        let (mut whole, end) = (Vec::new(), || Told::Piece("\n".to_owned()));
+        for told in told {
+            match &told {
+                Told::Piece(piece) => self.is_mid_line = !piece.ends_with('\n'),
+                Told::Line(_) => whole.extend(std::mem::take(&mut self.is_mid_line).then(end)),
+                Told::Event(_) => {}
+            }
+            whole.push(told);
+        }
+        whole.extend((self.verdict.is_some() && std::mem::take(&mut self.is_mid_line)).then(end));
+        whole
     }
 
     /// Claude Code counts its own turns. Codex does not show them, so each of its tool calls counts as one.
     pub fn has_too_many_turns(&self) -> bool {
-        self.worker.program == Program::Codex
+        self.worker.program == Some(Program::Codex)
             && self.worker.max_turns.is_some_and(|most| self.tool_calls > most)
     }
 
     /// `printed` is the end of all that it has printed, masked.
     pub fn conclude(self, end: &End, was_stopped: bool, printed: &str) -> WorkerEnd {
-        let (name, last_line) =
-            (self.worker.program.name(), printed.trim_end().lines().last().unwrap_or_default());
+        let name = self.worker.program.map_or("the agent", Program::name);
+        let last_line = printed.trim_end().lines().last().unwrap_or_default();
         let failure = match (end, &self.verdict) {
             _ if self.has_too_many_turns() => Some(WorkerFailure::MaxTurns),
             (End::NoProgram(_) | End::Exited(127), None) if !self.has_begun => {
                 Some(WorkerFailure::MissingProgram)
             }
-            (End::Exited(1..), None) if !self.has_begun => codex::cause_of(printed),
+            (End::Exited(1..), None) if !self.has_begun && self.worker.program.is_some() => {
+                codex::cause_of(printed)
+            }
             (_, Some(Err(_))) => self.cause,
             _ => None,
         };
@@ -124,8 +189,10 @@ impl Listener {
                 "{name} cannot be started in the jail; install it in a folder on PATH, or name where its files are \
                  under `read` in the profile. {said}"
             )),
+            // A driver names the fix itself.
+            (_, _, Some(Err(_))) if self.worker.program.is_none() => Some(said),
             (Some(WorkerFailure::LoggedOut), ..) => {
-                let login = if self.worker.program == Program::Codex { " -- login" } else { "" };
+                let login = if self.worker.program == Some(Program::Codex) { " -- login" } else { "" };
                 Some(format!(
                     "{name} is not signed in; run `anima agent {name}{login}` once, then retry the job"
                 ))
@@ -168,6 +235,11 @@ fn is_uuid(id: &str) -> bool {
         && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
+/// It is stored unsealed.
+fn is_plain_id(id: &str) -> bool {
+    (1..=200).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 /// A tool's name is stored unsealed, and shown in lists.
 fn plain_name(name: String) -> String {
     let is_plain = (1..=NAME_BYTES).contains(&name.len())
@@ -176,7 +248,8 @@ fn plain_name(name: String) -> String {
 }
 
 fn gist(input: &Value) -> String {
-    let named =
-        ["/command", "/file_path", "/changes/0/path"].iter().find_map(|place| input.pointer(place)?.as_str());
+    let named = ["/command", "/file_path", "/path", "/changes/0/path"]
+        .iter()
+        .find_map(|place| input.pointer(place)?.as_str());
     format!("{:.200}", named.map_or_else(|| input.to_string(), str::to_owned)).replace('\n', " ")
 }

@@ -7,7 +7,7 @@ use super::settings::billing_key;
 use super::*;
 
 fn listener(program: Program) -> Listener {
-    Listener::new(Worker { program, is_attended: false, max_turns: None })
+    Listener::new(Worker { program: Some(program), is_attended: false, max_turns: None })
 }
 
 fn events(listener: &mut Listener, event: &Value) -> Vec<WorkerEvent> {
@@ -31,6 +31,7 @@ fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
         let calls = events(&mut listener(Program::Codex), &event).into_iter().map(|event| match event {
             WorkerEvent::Tool { number, name, status, .. } => format!("{number} {name} {status}"),
             WorkerEvent::Conversation(id) => id,
+            WorkerEvent::Message(message) => message.0.to_string(),
         });
         assert_eq!(Vec::from_iter(calls), [format!("1 {kept} running"), format!("1 {kept} succeeded")]);
     }
@@ -70,7 +71,7 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
                         open.remove(open.iter().position(|begun| *begun == number).unwrap());
                         ends += 1;
                     }
-                    WorkerEvent::Conversation(_) => {}
+                    WorkerEvent::Conversation(_) | WorkerEvent::Message(_) => {}
                 }
             }
         }

@@ -41,7 +41,7 @@ pub async fn ask(question: &str) -> anyhow::Result<String> {
 }
 
 /// Stdin is shared with the shell and must stay blocking, so a thread waits for it, until the pipe closes.
-async fn typed() -> io::Result<()> {
+pub async fn typed() -> io::Result<()> {
     let (dropped, _while_wanted) = io::pipe()?;
     let wait = move || {
         let stdin = io::stdin();

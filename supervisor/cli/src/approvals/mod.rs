@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use habitat_protocol::api::{Approval, ApprovalKind, DecideApproval, Decision, ListApprovals};
 
 use self::secret::Supply;
-pub use self::watch::tell_of_own_requests;
+pub use self::watch::{put, tell_of_own_requests};
 use crate::print;
 use crate::session::Session;
 use crate::surroundings::Surroundings;
@@ -131,7 +131,7 @@ async fn decide(session: &Session, approval: &Approval, answer: Answer, json: bo
     if json { print::json(approval) } else { print::line(show::outcome(approval, answer)) }
 }
 
-async fn all(session: &Session, allowed: bool) -> anyhow::Result<Vec<Approval>> {
+pub async fn all(session: &Session, allowed: bool) -> anyhow::Result<Vec<Approval>> {
     let page =
         |last: Option<&Approval>| ListApprovals { limit: None, after: last.map(|last| last.id), allowed };
     session.all(page).await

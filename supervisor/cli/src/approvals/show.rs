@@ -2,7 +2,9 @@
 
 use std::io;
 
-use habitat_protocol::api::{Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Delivery};
+use habitat_protocol::api::{
+    Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Delivery, WORKER,
+};
 use habitat_protocol::network::{Endpoint, HTTPS_PORT};
 use serde_json::{Value, json};
 
@@ -200,6 +202,7 @@ fn asker(request: &ApprovalRequest) -> String {
     match (&request.token_name, request.principal.as_str()) {
         (Some(name), principal) => format!("the token \"{}\" ({principal})", exact(name)),
         (None, "owner") => "your own `anima run`".to_owned(),
+        (None, WORKER) => "a job's agent".to_owned(),
         (None, _) => "an agent on `anima mcp`".to_owned(),
     }
 }

@@ -59,19 +59,21 @@ async fn watch(
         let Some(next) = unseen.min_by_key(|approval| prompts && approval.request.is_none()) else {
             continue;
         };
-        match (prompts, json) {
-            (true, _) => prompt(session, next).await?,
-            (_, true) => print::json_line(next)?,
-            _ => {
-                print::line(format_args!("{}; see `anima approvals show {}`", show::headline(next), next.id))?
-            }
-        }
+        if json { print::json_line(next) } else { put(session, next).await }?;
         seen.insert(next.id);
         since = None;
     }
 }
 
-async fn prompt(session: &Session, approval: &Approval) -> anyhow::Result<()> {
+/// Asks the owner, or only tells of it where nobody can answer.
+pub async fn put(session: &Session, approval: &Approval) -> anyhow::Result<()> {
+    if !keyboard::is_there() {
+        return print::line(format_args!(
+            "{}; see `anima approvals show {}`",
+            show::headline(approval),
+            approval.id
+        ));
+    }
     print::line("")?;
     show::whole(approval)?;
     let answer = tokio::select! {

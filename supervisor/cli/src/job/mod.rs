@@ -1,7 +1,7 @@
 //! `anima job`.
 
 mod follow;
-mod show;
+pub mod show;
 
 use std::process::ExitCode;
 
@@ -119,6 +119,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
                 timeout,
                 secrets: secret,
                 idempotency_key: key,
+                ..JobSubmit::default()
             };
             let job = session.ask(submit).await?;
             job.worker.parse().into_iter().for_each(crate::agent::tell_of_billing_variables);

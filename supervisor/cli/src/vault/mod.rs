@@ -8,11 +8,11 @@ mod export;
 pub mod holder;
 mod import;
 mod master;
-mod password;
+pub mod password;
 mod reading;
 mod show;
 mod ssh_key;
-mod unlock;
+pub mod unlock;
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -160,7 +160,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
         Command::Import(arguments) => import::run(session, &here.home, master, arguments, json).await,
         Command::Export(arguments) => export::run(session, master, arguments).await,
         Command::Status => unlock::status(session, json).await,
-        Command::Unlock => unlock::unlock(session, &here.home).await,
+        Command::Unlock => unlock::unlock(session, &here.home, password::Passwords::from_stdin()?).await,
         Command::Passwd { forgotten: false } => unlock::change_password(session, &here.home).await,
         Command::Passwd { forgotten: true } => unlock::forget_password(session, &here.home).await,
         Command::RotateKey => {

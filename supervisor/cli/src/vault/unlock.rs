@@ -1,4 +1,4 @@
-//! `anima vault unlock` and `passwd`.
+//! `anima vault unlock`, `lock` and `passwd`.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -21,9 +21,9 @@ use crate::{config, print};
 const PAGES_PATIENCE: Duration = Duration::from_secs(3);
 const CONSENT: &str = "delete the user library";
 
-pub async fn unlock(session: &Session, home: &Home) -> anyhow::Result<()> {
+pub async fn unlock(session: &Session, home: &Home, mut passwords: Passwords) -> anyhow::Result<()> {
     let (lasts, lock) = (config::load(home)?.unlock, session.ask(GetMaster::default()).await?.config);
-    let (master, salt) = ask_for_the_key(session, lock, &mut Passwords::from_stdin()?).await?;
+    let (master, salt) = ask_for_the_key(session, lock, &mut passwords).await?;
     holder::start(HolderBoot { home: home.clone(), master_key: master.into_bytes(), salt: salt.0, lasts })?;
     let lasts = humantime::format_duration(lasts);
     print::notice(format_args!(

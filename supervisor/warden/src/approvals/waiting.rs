@@ -9,7 +9,7 @@ use habitat_protocol::api::{Allowance, Code, Fault, Time};
 use habitat_protocol::message::Message;
 use habitat_protocol::network::Endpoint;
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::book::{Book, check_room, is_same_caller};
 use super::ticket::{Question, REQUEST_LIFE, State, Subject, Ticket};
@@ -116,6 +116,27 @@ impl Warden {
                 () = &mut gone => return Err(given_up()),
                 () = sleep_until(until) => return Ok(heard),
                 _ = changes.changed() => {}
+            }
+        }
+    }
+
+    /// Ends when the request is no longer pending. Says whether that was before it lapsed, or `gone` ended.
+    pub async fn await_answer(&self, id: i64, gone: impl Future<Output = ()>) -> Result<bool, Fault> {
+        let mut gone = pin!(gone);
+        loop {
+            let mut changes = self.approvals.changes.subscribe();
+            let pending =
+                self.book().await?.get(&id).filter(|it| it.state == State::Pending).map(|it| it.lapses_at);
+            let Some(lapses_at) = pending else { return Ok(true) };
+            if self.approvals.is_closed.get() {
+                return Ok(false);
+            }
+            tokio::select! {
+                () = &mut gone => return Ok(false),
+                _or_look_at_the_clock = timeout(WAIT, changes.changed()) => {}
+            }
+            if Time::now() >= lapses_at {
+                return Ok(false);
             }
         }
     }

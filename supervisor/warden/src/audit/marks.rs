@@ -4,6 +4,7 @@ use habitat_protocol::api::{Fault, ListAudit, Time};
 use serde_json::Value;
 
 use super::Audit;
+use crate::conversations::job_of;
 use crate::store::{Batch, Row, values};
 
 const ENTRIES_AT_ONCE: i64 = 2000;
@@ -84,8 +85,9 @@ fn marks_of(mut row: Row) -> Result<(i64, Vec<String>), Fault> {
     if parent.is_none() {
         marks.push(format!("by {principal}"));
         marks.extend(workspace.map(|path| format!("workspace {path}")));
+        let job = facts["job"].as_i64().or(conversation.as_deref().and_then(job_of));
         marks.extend(conversation.map(|id| format!("conversation {id}")));
-        marks.extend(facts["job"].as_i64().map(|id| format!("job {id}")));
+        marks.extend(job.map(|id| format!("job {id}")));
         let items = facts["items"].as_array().into_iter().flatten().chain([&facts["item"]]);
         marks.extend(items.filter_map(Value::as_i64).map(|id| format!("item {id}")));
     }

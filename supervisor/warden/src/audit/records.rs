@@ -96,6 +96,8 @@ impl Warden {
             let (id, kind): (i64, String) = (row.take()?, row.take()?);
             if kind == "finished" {
                 result = json(self.payload(id).await?);
+            } else if kind == worker::MESSAGE {
+                // The input, the output and the tool calls say the same.
             } else if size < DETAIL_BYTES {
                 let payload = self.payload(id).await?;
                 size += payload.len();

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::{Fault, Json, WorkerToolCall};
+use habitat_protocol::api::{Code, Fault, Json, WorkerToolCall};
 use habitat_protocol::call::{ToolStatus, WorkerEvent};
+use habitat_protocol::limits::CHAT_HISTORY_BYTES;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -14,6 +15,7 @@ use crate::warden::Warden;
 /// A tool call has one with its input and, if the worker has told its end, one with its output.
 pub const TOOL: &str = "tool";
 pub const CONVERSATION: &str = "conversation";
+pub const MESSAGE: &str = "message";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct ToolFacts {
@@ -25,6 +27,7 @@ pub(super) struct ToolFacts {
 pub fn entry(event: WorkerEvent, call_id: i64) -> Entry {
     match event {
         WorkerEvent::Conversation(id) => Entry::part(CONVERSATION, call_id).facts(json!({ "id": id })),
+        WorkerEvent::Message(message) => Entry::part(MESSAGE, call_id).payload(message.0.to_string()),
         WorkerEvent::Tool { number, name, status, content } => Entry::part(TOOL, call_id)
             .facts(json!(ToolFacts { number, name, status }))
             .payload(content.0.to_string()),
@@ -64,6 +67,25 @@ impl Warden {
             calls.add(row.take_json()?, Json::default());
         }
         Ok(calls.finish(worker_runs))
+    }
+
+    /// The transcript of a chat whose attempts these calls were.
+    pub async fn messages_of(&self, calls: &[i64]) -> Result<Vec<Json>, Fault> {
+        let over = |why: &str| Code::Conflict.because(format!("this conversation {why}; start a new one"));
+        let (mut messages, mut size) = (Vec::new(), 0);
+        for call_id in calls {
+            let statement = "SELECT id FROM audit WHERE parent = $1 AND kind = $2 ORDER BY id";
+            for mut row in self.store.query(statement, values![*call_id, MESSAGE]).await? {
+                let payload = self.payload(row.take()?).await?;
+                size += payload.len();
+                if size > CHAT_HISTORY_BYTES {
+                    return Err(over("is over the limit of 16 MiB"));
+                }
+                let message = serde_json::from_slice(&payload);
+                messages.push(Json(message.map_err(|_| over("is older than `audit.keep_days`"))?));
+            }
+        }
+        Ok(messages)
     }
 
     pub async fn conversation_of(&self, call_id: i64) -> Result<Option<String>, Fault> {

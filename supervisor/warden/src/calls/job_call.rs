@@ -4,18 +4,19 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_protocol::api::{Code, Fault, Job, JobSubmit, Json, Time};
-use habitat_protocol::call::Program;
+use habitat_protocol::call::Brief;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::job_work::{TOOL, Turn};
 use super::launch::is_refusal;
-use super::{Asked, Launch, Process};
+use super::needs::Assignment;
+use super::{Asked, Process, worker_of};
 use crate::approvals::{Heard, Question, REQUEST_LIFE};
 use crate::audit::{Entry, Origin};
 use crate::connections::Caller;
 use crate::principal::Principal;
-use crate::profiles::Profile;
+use crate::profiles::{Profile, WorkerKind};
 use crate::store::Batch;
 use crate::warden::Warden;
 
@@ -69,19 +70,37 @@ impl Warden {
             }
             let profiles = self.profiles().await?;
             let profile = who.profile(&profiles, Some(&job.profile))?;
-            if profile.worker.name() != job.worker {
+            if worker_of(profile, &turn.request).to_string() != job.worker {
                 return Err(Code::Conflict.because(format!(
                     "blocked: the worker of the profile {} is not `{}` any more; submit a new job",
                     job.profile, job.worker
                 )));
             }
-            let (mut launch, mut asked) =
+            let ((mut launch, model), mut asked) =
                 (self.plan_turn(who, profile, turn).await?, asked(who, profile, &turn.request));
             launch.secrets.unapproved.retain(|item| !approved.contains(&item.id));
             if launch.secrets.unapproved.is_empty() {
-                return self
-                    .launch(&mut asked, Launch { beginning: Some(begin().await?), ..launch }, caller)
-                    .await;
+                launch.beginning = Some(begin().await?);
+                if launch.jail.driver.is_none() {
+                    return self.launch(&mut asked, launch, caller).await;
+                }
+                let who = who.worker(profile);
+                let visit = self.visit_for_job(job.id, &who, profile, turn.presets()).await?;
+                let [workspace, workdir] = [&launch.jail.workspace, &launch.jail.workdir]
+                    .map(|path| path.to_string_lossy().into_owned());
+                let process = self.launch(&mut asked, launch, caller).await?;
+                let brief = Brief {
+                    prompt: asked.input.0["prompt"].as_str().unwrap_or_default().to_owned(),
+                    conversation: Some(visit.0.id.clone()),
+                    history: Vec::new(),
+                    workspace,
+                    workdir,
+                    model,
+                    max_turns: profile.worker.max_turns,
+                };
+                let earlier = job.attempts.iter().map(|attempt| attempt.call_id).collect();
+                self.attend(&process, Assignment { who, visit, brief, earlier });
+                return Ok(process);
             }
             let secrets = launch.secrets;
             let arguments = Question::shown(&self.mask(who, profile, &asked, asked.input.clone()).await?);
@@ -122,7 +141,7 @@ impl Warden {
         let workspace = Some(job.workspace.to_string_lossy().into_owned());
         let origin = Origin { principal: job.principal.clone(), workspace, conversation: None };
         let asked = Asked {
-            tool: tool_of(job.worker.parse().ok()).to_owned(),
+            tool: tool_of(job.worker.parse().unwrap_or_default()),
             profile: job.profile.clone(),
             input: masked,
             origin,
@@ -135,7 +154,7 @@ impl Warden {
 fn asked(who: &Principal, profile: &Profile, request: &JobSubmit) -> Asked {
     let (input, token_name) = (Json::of(request), who.token_name.clone());
     Asked {
-        tool: tool_of(profile.worker.program).to_owned(),
+        tool: tool_of(worker_of(profile, request)),
         profile: profile.name.clone(),
         input,
         origin: who.origin(),
@@ -143,6 +162,6 @@ fn asked(who: &Principal, profile: &Profile, request: &JobSubmit) -> Asked {
     }
 }
 
-fn tool_of(program: Option<Program>) -> &'static str {
-    program.map_or(TOOL, Program::name)
+fn tool_of(worker: WorkerKind) -> String {
+    if worker == WorkerKind::Command { TOOL.to_owned() } else { worker.to_string() }
 }

@@ -1,13 +1,14 @@
 //! The `job_*` tools, which are the job routes for a model.
 
 use habitat_protocol::api::{
-    Code, Fault, JobControl, JobGet, JobList, JobSubmit, JobWith, Json, Scope, ToolResult,
+    Code, Fault, JobAction, JobControl, JobGet, JobList, JobSubmit, JobWith, Json, Scope, ToolResult,
 };
 use serde_json::json;
 
 use super::Asked;
 use super::consent::Calling;
 use super::job_work::TOOL;
+use crate::conversations::narrow;
 use crate::warden::Warden;
 
 pub enum JobWish {
@@ -46,13 +47,17 @@ impl Warden {
                     Code::Conflict.because("blocked: a tool submits jobs only under its call's own profile")
                 );
             }
-            JobWish::Submit(submit) => {
+            JobWish::Submit(mut submit) => {
+                narrow(&mut submit.capability_mask, &conversation.presets);
                 let profile = Some(profile.name.clone());
                 json!(self.submit_job(who, JobSubmit { profile, ..submit }).await?)
             }
             JobWish::Get(get) => json!(JobWith::from(self.get_job(who, get).await?)),
             JobWish::List(list) => json!({ "items": self.list_jobs(who, list).await? }),
-            JobWish::Control(control) => {
+            JobWish::Control(mut control) => {
+                if control.action == JobAction::Message {
+                    narrow(&mut control.capability_mask, &conversation.presets);
+                }
                 json!(JobWith::from(self.control_job(who, control, Some(&profile.name)).await?))
             }
         };

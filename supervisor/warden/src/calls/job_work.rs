@@ -1,14 +1,17 @@
-//! What one attempt of a job runs: a command, or its profile's program with a prompt.
+//! What one attempt of a job runs: a command, or an agent with a prompt.
 
-use habitat_protocol::api::{Code, Fault, JobSubmit};
+use std::path::Path;
+
+use habitat_protocol::api::{Code, Fault, JobSubmit, Scope};
 use habitat_protocol::call::{Feed, Task, Wiring};
 use habitat_protocol::limits::PROMPT_BYTES;
 use serde_json::Value;
 
 use super::Launch;
 use super::command::{Work, any_timeout_ms, check_command, split_command};
+use crate::conversations::mask_allows;
 use crate::principal::Principal;
-use crate::profiles::Profile;
+use crate::profiles::{Profile, WorkerKind};
 use crate::warden::Warden;
 use crate::workers::Purpose;
 
@@ -22,23 +25,41 @@ pub struct Turn {
     pub conversation: Option<String>,
 }
 
+impl Turn {
+    pub(super) fn presets(&self) -> &[String] {
+        self.request.capability_mask.as_ref().map_or(&[], |mask| &mask.presets)
+    }
+}
+
 impl Warden {
-    /// Its secrets may still need the owner's approval.
+    /// Its secrets may still need the owner's approval. It also gives the model, if its driver must know that.
     pub(super) async fn plan_turn(
         &self,
         who: &Principal,
         profile: &Profile,
         turn: &Turn,
-    ) -> Result<Launch, Fault> {
-        let work = work_of(profile, &turn.request)?;
-        if !profile.allows_tool(TOOL) {
+    ) -> Result<(Launch, Option<String>), Fault> {
+        let kind = worker_of(profile, &turn.request);
+        if turn.request.chat && profile.worker.kind != kind && !who.speaks_for_the_owner() {
+            return Err(Code::ScopeForbidden
+                .because("only the owner can set `chat`; use a profile with `worker: chat`"));
+        }
+        let work = work_of(&kind, profile, &turn.request)?;
+        self.check_presets(turn.presets()).await?;
+        if kind == WorkerKind::Chat {
+            who.require(Some(Scope::Tools))?;
+            let mut jail = self.jail_plan(who, profile, work.workdir.as_deref().map(Path::new)).await?;
+            let (secrets, model) = self.fit_for_chat(who, profile, &mut jail).await?;
+            return Ok((Launch::of(profile, work, jail, secrets), Some(model)));
+        }
+        if !(profile.allows_tool(TOOL) && mask_allows(turn.presets(), &*self.profiles().await?, TOOL)) {
             return Err(
                 Code::Conflict.because(format!("blocked: a job needs {TOOL}, which this caller may not use"))
             );
         }
         let (jail, secrets) = self.plan(who, profile, &work).await?;
         let mut launch = Launch::of(profile, work, jail, secrets);
-        if let (Some(program), Task::Command { choices, .. }) = (profile.worker.program, &mut launch.task) {
+        if let (WorkerKind::Program(program), Task::Command { choices, .. }) = (kind, &mut launch.task) {
             let purpose = Purpose::Job { conversation: turn.conversation.as_deref() };
             choices.push(self.fit_for_worker(
                 program,
@@ -48,8 +69,12 @@ impl Warden {
                 &launch.secrets,
             )?);
         }
-        self.refuse_the_ruinous(&launch.task, &launch.jail).map(|()| launch)
+        self.refuse_the_ruinous(&launch.task, &launch.jail).map(|()| (launch, None))
     }
+}
+
+pub fn worker_of(profile: &Profile, request: &JobSubmit) -> WorkerKind {
+    if request.chat { WorkerKind::Chat } else { profile.worker.kind.clone() }
 }
 
 pub fn check_prompt(what: &str, text: &str) -> Result<(), Fault> {
@@ -63,17 +88,23 @@ pub fn check_prompt(what: &str, text: &str) -> Result<(), Fault> {
 }
 
 /// A program's command line is still missing.
-fn work_of(profile: &Profile, request: &JobSubmit) -> Result<Work, Fault> {
+fn work_of(worker: &WorkerKind, profile: &Profile, request: &JobSubmit) -> Result<Work, Fault> {
     let JobSubmit { command, prompt, shell, workdir, timeout, secrets, .. } = request.clone();
     let takes = |this, not| {
-        let (name, worker) = (&profile.name, profile.worker.name());
+        let name = &profile.name;
         invalid(format!(
             "the worker of the profile {name} is `{worker}`, which takes a `{this}` and no {not}"
         ))
     };
-    let (choices, input) = match (profile.worker.program, command.map(|command| command.0), prompt) {
-        (Some(_), None, Some(prompt)) if !shell => {
-            (Vec::new(), check_prompt("prompt", &prompt).map(|()| prompt)?)
+    let agent = Some(worker).filter(|worker| **worker != WorkerKind::Command);
+    let (choices, input) = match (agent, command.map(|command| command.0), prompt) {
+        (Some(WorkerKind::Chat), ..) if !secrets.is_empty() => {
+            return Err(invalid("chat takes no `secrets`; its model names them in each tool call"));
+        }
+        (Some(agent), None, Some(prompt)) if !shell => {
+            check_prompt("prompt", &prompt)?;
+            // A driver asks for it.
+            (Vec::new(), if matches!(agent, WorkerKind::Program(_)) { prompt } else { String::new() })
         }
         (Some(_), ..) => return Err(takes("prompt", "command")),
         (None, _, Some(_)) => return Err(takes("command", "prompt")),

@@ -15,11 +15,13 @@ use habitat_protocol::message::Message;
 use habitat_protocol::network::Endpoint;
 use habitat_protocol::permit::Role;
 use tokio::sync::{SetOnce, mpsc};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::admission::Slot;
 use super::clip::Returned;
 use super::ending::Ending;
+use super::needs::Posted;
 use super::queries::Queries;
 use super::transcript::Transcript;
 use crate::approvals::Question;
@@ -65,6 +67,8 @@ pub struct Process {
     pub(super) queries: Queries,
     /// It has the runner's parcel, until the call ends.
     pub(super) listener: Weak<Listener>,
+    /// Serves its driver's needs, if it is a job's agent.
+    pub(super) attendant: RefCell<Option<(mpsc::Sender<Posted>, JoinHandle<()>)>>,
     steering: mpsc::UnboundedSender<Steer>,
     has_moved_to_the_background: Cell<bool>,
     slot: RefCell<Option<Slot>>,
@@ -112,6 +116,14 @@ impl Process {
         self.ending.wait().await
     }
 
+    /// Ends when the calls that were made for it have ended too.
+    pub async fn attended(&self) {
+        self.ended().await;
+        if let Some((_, attendant)) = self.attendant.take() {
+            let _a_panic_ends_the_warden = attendant.await;
+        }
+    }
+
     pub(super) fn is_steerable(&self) -> bool {
         !self.steering.is_closed()
     }
@@ -137,6 +149,7 @@ impl Warden {
             pending_hosts: RefCell::default(),
             queries: Queries::default(),
             listener: Rc::downgrade(&listener),
+            attendant: RefCell::default(),
             steering,
             has_moved_to_the_background: Cell::new(false),
             slot: RefCell::new(Some(slot)),
@@ -201,6 +214,11 @@ impl Warden {
                     tokio::task::yield_now().await;
                 }
                 Some(Ok((Message::Answered(number, answer), _))) => process.queries.answer(number, *answer),
+                Some(Ok((Message::Need(number, need), mut parcel)))
+                    if process.attendant.borrow().is_some() =>
+                {
+                    process.attendant.borrow().as_ref()?.0.try_send((number, *need, parcel.pop())).ok()?;
+                }
                 Some(Ok((Message::MayConnect(host), _)))
                     if process.question.is_some() && !host.is_wildcard() =>
                 {

@@ -33,7 +33,7 @@ impl Warden {
         live.asks_the_owner.set(false);
         let _set_only_here = live.started.set(process.clone());
         if let Some(process) = process {
-            process.ended().await;
+            process.attended().await;
         }
         // Also after a start whose commit only seemed to fail.
         loop {

@@ -19,7 +19,7 @@ impl Warden {
     pub async fn control_job(
         &self,
         who: &Principal,
-        JobControl { id, action, outcome, note, message, idempotency_key }: JobControl,
+        JobControl { id, action, outcome, note, message, capability_mask, idempotency_key }: JobControl,
         only_profile: Option<&str>,
     ) -> Result<(Job, Warning), Fault> {
         let invalid = |problem: &str| Err(Code::InvalidRequest.because(problem));
@@ -27,8 +27,12 @@ impl Warden {
             _ if note.as_ref().is_some_and(|note| note.len() > NOTE_BYTES) => {
                 return invalid("a note may have 4096 bytes");
             }
-            _ if action != JobAction::Message && (message.is_some() || idempotency_key.is_some()) => {
-                return invalid("only message takes a `message` or an `idempotency_key`");
+            _ if action != JobAction::Message
+                && (message.is_some() || capability_mask.is_some() || idempotency_key.is_some()) =>
+            {
+                return invalid(
+                    "only message takes a `message`, a `capability_mask` or an `idempotency_key`",
+                );
             }
             (JobAction::Reconcile, Some(outcome)) => {
                 Step::Reconcile(Finding { outcome, by: who.name.clone(), record: 0 })
@@ -63,7 +67,8 @@ impl Warden {
         let job = match step {
             Step::Message => {
                 let (text, key) = (message.unwrap_or_default(), idempotency_key.as_ref());
-                again_if_raced(async || self.message_job(who, &job, &text, key).await).await?
+                let mask = capability_mask.unwrap_or_default();
+                again_if_raced(async || self.message_job(who, &job, &text, mask.clone(), key).await).await?
             }
             step => {
                 again_if_raced(async || self.steer_job(job.id, step.clone(), &who.name, remark.clone()).await)

@@ -1,12 +1,13 @@
 //! Follow-up messages. Each becomes an attempt that goes on with the worker's own conversation.
 
-use habitat_protocol::api::{Code, Fault, Job, JobSubmit, Json};
+use habitat_protocol::api::{CapabilityMask, Code, Fault, Job, JobSubmit, Json};
 use serde::{Deserialize, Serialize};
 
 use super::requests::check_key;
 use super::rows::Submitted;
 use super::states::Step;
 use crate::calls::{Turn, check_prompt};
+use crate::conversations::narrow;
 use crate::principal::Principal;
 use crate::store::damaged;
 use crate::warden::Warden;
@@ -16,6 +17,8 @@ pub struct FollowUp {
     text: String,
     pub masked: String,
     key: Option<String>,
+    #[serde(default)]
+    mask: CapabilityMask,
 }
 
 impl Submitted {
@@ -28,7 +31,11 @@ impl Submitted {
         let conversation = job.conversation.clone().ok_or_else(|| {
             Code::Conflict.because("the worker has named no conversation that could go on; submit a new job")
         })?;
-        Ok(Turn { request: JobSubmit { prompt, ..self.request.clone() }, conversation: Some(conversation) })
+        let mut request = JobSubmit { prompt, ..self.request.clone() };
+        for message in &self.messages[..=index as usize] {
+            narrow(&mut request.capability_mask, &message.mask.presets);
+        }
+        Ok(Turn { request, conversation: Some(conversation) })
     }
 
     /// The input of that attempt, as it may be shown.
@@ -47,15 +54,17 @@ impl Warden {
         who: &Principal,
         job: &Job,
         text: &str,
+        mask: CapabilityMask,
         key: Option<&String>,
     ) -> Result<Job, Fault> {
         check_prompt("message", text).and(check_key(key))?;
+        self.check_presets(&mask.presets).await?;
         let masked = self.mask_for(job, text.to_owned()).await?;
         let _lock = self.jobs.lock.lock().await;
         let (job, mut submitted) =
             (self.job_row(job.id).await?.ok_or_else(damaged)?, self.submitted(job.id).await?);
         match submitted.messages.iter().find(|earlier| key.is_some() && earlier.key.as_ref() == key) {
-            Some(earlier) if earlier.text == text => return Ok(job),
+            Some(earlier) if earlier.text == text && earlier.mask.presets == mask.presets => return Ok(job),
             Some(_) => {
                 return Err(Code::Conflict.because("another message has this idempotency key; use a new key"));
             }
@@ -66,6 +75,7 @@ impl Warden {
             text: text.to_owned(),
             masked: masked.clone(),
             key: key.cloned(),
+            mask,
         });
         let remark = serde_json::json!({ "message": masked });
         let taken = self.take_step_with(&job, Step::Message, &who.name, Some(remark), Some(&submitted)).await;

@@ -60,6 +60,10 @@ impl Jobs {
         self.has_news.notify_one();
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.get()
+    }
+
     fn live(&self, id: i64) -> Option<Rc<Live>> {
         self.live.borrow().get(&id).cloned()
     }

@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_protocol::api::{Fault, Job, JobStatus};
-use habitat_protocol::call::Program;
 use habitat_protocol::limits::{JOBS_AT_ONCE, JOBS_AT_ONCE_PER_CALLER, JOBS_QUEUED_PER_CALLER};
 use tokio::sync::SetOnce;
 use tokio::time::sleep;
@@ -12,6 +11,7 @@ use tokio::time::sleep;
 use super::Live;
 use super::rows::{caller_of, read_job};
 use crate::connections::Caller;
+use crate::profiles::WorkerKind;
 use crate::store::values;
 use crate::warden::Warden;
 
@@ -120,10 +120,12 @@ impl Warden {
     /// An agent's login and conversations are in one service's home. A command goes wherever its workspace and profile are.
     pub(super) async fn may_run(&self, job: &Job) -> bool {
         job.service == self.audit.service
-            || job.worker.parse::<Program>().is_err()
+            || job.worker.parse() == Ok(WorkerKind::Command)
                 && job.workspace.is_dir()
                 && self.profiles().await.is_ok_and(|profiles| {
-                    profiles.get(&job.profile).is_some_and(|profile| profile.worker.program.is_none())
+                    profiles
+                        .get(&job.profile)
+                        .is_some_and(|profile| profile.worker.kind == WorkerKind::Command)
                 })
     }
 }

@@ -4,6 +4,7 @@ use habitat_protocol::api::{Code, Fault, Job, JobContent, JobGet, JobList, JobSt
 use habitat_protocol::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS};
 
 use super::rows::{self, Submitted, caller_of, read_job};
+use crate::calls::worker_of;
 use crate::principal::Principal;
 use crate::store::{Value, has_raced, json, page_size, values};
 use crate::warden::Warden;
@@ -19,6 +20,19 @@ pub fn check_key(key: Option<&String>) -> Result<(), Fault> {
     Ok(())
 }
 
+/// Without the later members that it does not use, so that the key of an earlier release's job still fits.
+fn comparable(request: &JobSubmit) -> serde_json::Value {
+    let mut members = serde_json::json!(request);
+    if let Some(members) = members.as_object_mut() {
+        members.retain(|name, _| match name.as_str() {
+            "chat" => request.chat,
+            "capability_mask" => request.capability_mask.is_some(),
+            _ => true,
+        });
+    }
+    members
+}
+
 impl Warden {
     pub async fn submit_job(&self, who: &Principal, mut request: JobSubmit) -> Result<Job, Fault> {
         let key = request.idempotency_key.take();
@@ -30,13 +44,15 @@ impl Warden {
             principal: who.name.clone(),
             workspace: workspace.to_owned(),
             profile: profile.name.clone(),
-            worker: profile.worker.name().to_owned(),
+            worker: worker_of(profile, &request).to_string(),
             created_at: now,
             updated_at: now,
             ..Job::default()
         };
-        let digest =
-            self.audit.key.sign(&[b"job", json(&(&request, workspace.to_string_lossy())).as_bytes()]);
+        let digest = self
+            .audit
+            .key
+            .sign(&[b"job", json(&(comparable(&request), workspace.to_string_lossy())).as_bytes()]);
         let caller_key = key.map(|key| {
             hex::encode(self.audit.key.sign(&[b"job key", caller_of(&job).as_bytes(), key.as_bytes()]))
         });

@@ -1,7 +1,9 @@
 //! What may happen to a job in each state. Nothing here touches the store or a process.
 
 use habitat_protocol::api::{Attempt, Conclusion, Finding, Job, JobStatus, Time};
-use habitat_protocol::call::{Program, WorkerFailure};
+use habitat_protocol::call::WorkerFailure;
+
+use crate::profiles::WorkerKind;
 
 const MOST_ATTEMPTS: usize = 100;
 
@@ -113,7 +115,7 @@ pub fn advance(old: &Job, step: Step, now: Time) -> Result<Job, String> {
             status
         }
         (Step::Cancel | Step::AskToCancel { .. }, _) => return cannot("be canceled"),
-        (Step::Message, _) if old.worker.parse::<Program>().is_err() => {
+        (Step::Message, _) if old.worker.parse() == Ok(WorkerKind::Command) => {
             return Err(format!("job {} runs a command, which takes no message; submit another job", old.id));
         }
         (Step::Retry | Step::Message, _)

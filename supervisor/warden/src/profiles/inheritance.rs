@@ -51,7 +51,7 @@ pub fn resolve(name: &str, layers: &Layers<'_>) -> Result<Profile, String> {
             .map_or(CONVERSATION_IDLE, |seconds| std::time::Duration::from_secs(seconds.into())),
         attach: stack.last(|layer| &layer.attach).unwrap_or_default(),
         worker: WorkerSettings {
-            program: stack.last(|layer| &layer.program).flatten(),
+            kind: stack.last(|layer| &layer.worker).unwrap_or_default(),
             bypasses: stack.last(|layer| &layer.bypasses).unwrap_or_default(),
             max_turns: stack.last(|layer| &layer.max_turns),
             model: stack.last(|layer| &layer.model),

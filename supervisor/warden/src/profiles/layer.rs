@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::call::Program;
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::network::{HostRule, Published};
 use habitat_protocol::yaml::Node;
 
 use super::paths::{self, OwnerPath};
-use super::worker::{self, ModelServer};
+use super::worker::{self, ModelServer, WorkerKind};
 use super::{network, secrets, tools};
 
 pub type Layers<'a> = BTreeMap<&'a str, Layer<'a>>;
@@ -37,7 +36,7 @@ pub struct Layer<'a> {
     pub host_sockets: Option<Vec<OwnerPath>>,
     pub publish: Option<Vec<Published>>,
     pub asks: Option<bool>,
-    pub program: Option<Option<Program>>,
+    pub worker: Option<WorkerKind>,
     pub bypasses: Option<bool>,
     pub max_turns: Option<u32>,
     pub model: Option<String>,
@@ -107,7 +106,7 @@ impl<'a> Layer<'a> {
             host_sockets: list(host_sockets, "/run/postgresql/.s.PGSQL.5432", OwnerPath::read)?,
             publish: list(publish, "3000, \"8081:8080\"", network::read_published)?,
             asks: otherwise.map(network::read_otherwise).transpose()?,
-            program: program.map(worker::read_worker).transpose()?,
+            worker: program.map(worker::read_worker).transpose()?,
             bypasses: mode.map(worker::read_permission_mode).transpose()?,
             max_turns: max_turns.map(read_limit).transpose()?,
             model: model.map(worker::read_model).transpose()?,

@@ -39,7 +39,7 @@ impl Profiles {
         };
         ResolvedProfile {
             name: profile.name.clone(),
-            worker: profile.worker.name().to_owned(),
+            worker: profile.worker.kind.to_string(),
             workspaces: folders.map(|(folder, _)| folder.absolute(owner_home)).collect(),
             tools,
             denied_tools,

@@ -1,15 +1,45 @@
 //! A profile's keys for its worker.
 
+use std::fmt;
+use std::str::FromStr;
+
 use habitat_protocol::call::Program;
 use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
 use habitat_protocol::yaml::Node;
 
-const COMMAND: &str = "command";
+#[derive(Clone, Default, PartialEq)]
+pub enum WorkerKind {
+    #[default]
+    Command,
+    Program(Program),
+    Chat,
+}
+
+impl FromStr for WorkerKind {
+    type Err = strum::ParseError;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_ascii_lowercase().as_str() {
+            "command" => Ok(Self::Command),
+            "chat" => Ok(Self::Chat),
+            name => name.parse().map(Self::Program),
+        }
+    }
+}
+
+impl fmt::Display for WorkerKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Command => f.write_str("command"),
+            Self::Program(program) => f.write_str(program.name()),
+            Self::Chat => f.write_str("chat"),
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct WorkerSettings {
-    /// Absent for the `command` worker.
-    pub program: Option<Program>,
+    pub kind: WorkerKind,
     /// The program's own checks are off.
     pub bypasses: bool,
     pub max_turns: Option<u32>,
@@ -24,18 +54,9 @@ pub struct ModelServer {
     pub endpoint: Endpoint,
 }
 
-impl WorkerSettings {
-    pub fn name(&self) -> &'static str {
-        self.program.map_or(COMMAND, Program::name)
-    }
-}
-
-pub fn read_worker(node: &Node) -> Result<Option<Program>, String> {
-    const FORM: &str = "`command`, `claude` or `codex`";
-    match node.text(FORM)?.trim().to_ascii_lowercase().as_str() {
-        COMMAND => Ok(None),
-        name => name.parse().map(Some).map_err(|_| node.expected(FORM)),
-    }
+pub fn read_worker(node: &Node) -> Result<WorkerKind, String> {
+    const FORM: &str = "`command`, `claude`, `codex` or `chat`";
+    node.text(FORM)?.trim().parse().map_err(|_| node.expected(FORM))
 }
 
 /// Whether it says to bypass.

@@ -1,5 +1,6 @@
-//! How the official agent programs are started. They are not changed, and Habitat never handles their login.
+//! How agents are started. The official programs are not changed, and Habitat never handles their login.
 
+mod chat;
 mod command_lines;
 
 use std::ffi::OsString;
@@ -8,7 +9,7 @@ use habitat_protocol::api::{AgentTools, Code, Fault};
 use habitat_protocol::call::{JailKind, JailPlan, Program, WORKERS_HOME, Worker};
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, HostRule, Published};
 
-use crate::profiles::{Profile, WorkerSettings};
+use crate::profiles::{Profile, WorkerKind, WorkerSettings};
 use crate::secrets::Secrets;
 use crate::warden::Warden;
 
@@ -51,13 +52,13 @@ impl Warden {
             )));
         }
         // What a profile says for one program does not fit the other.
-        let settings =
-            Some(&profile.worker).filter(|settings| settings.program.is_none_or(|own| own == program));
+        let settings = Some(&profile.worker)
+            .filter(|settings| [WorkerKind::Command, WorkerKind::Program(program)].contains(&settings.kind));
         let settings = settings.cloned().unwrap_or_default();
         open_the_way(program, &settings, jail, secrets).map_err(refuse)?;
 
         let is_attended = matches!(purpose, Purpose::Session { .. });
-        jail.worker = Some(Worker { program, is_attended, max_turns: settings.max_turns });
+        jail.worker = Some(Worker { program: Some(program), is_attended, max_turns: settings.max_turns });
         jail.env.push((program.home_variable().to_owned(), WORKERS_HOME.to_owned()));
         jail.env.extend(command_lines::variables(program, &settings));
         let mut argv =

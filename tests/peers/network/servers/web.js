@@ -1,6 +1,7 @@
 // What every web server answers, whatever its port and protocol. Tests read the requests from the log.
 
 import { WebSocketServer } from "ws";
+import { chat } from "./chat.js";
 import { credential, isAuthorized } from "./credentials.js";
 import { echo } from "./echo.js";
 import { git } from "./git.js";
@@ -27,6 +28,7 @@ const BY_PATH = {
   "/last": (_, response) => response.writeHead(200, { connection: "close" }).end("bye\n"),
   "/cut": (request, response) => response.write("start", () => request.socket.destroy()),
   "/echo": echo,
+  "/v1/chat/completions": chat,
   "/mcp": guarded(mcp),
   "/events": streams.events,
   "/upload": streams.upload,

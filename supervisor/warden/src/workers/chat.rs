@@ -1,0 +1,54 @@
+//! The jail of the chat worker. It holds Habitat's own loop and nothing else: no program and no workspace.
+
+use habitat_protocol::api::{Code, Fault, Section};
+use habitat_protocol::call::{Driver, HEADER, JailKind, JailPlan, Target, URL, Worker};
+use serde::Deserialize;
+
+use crate::principal::Principal;
+use crate::profiles::{Profile, WorkerKind, WorkerSettings};
+use crate::secrets::Secrets;
+use crate::warden::Warden;
+
+#[derive(Deserialize)]
+struct Llm {
+    base_url: Option<String>,
+    model: Option<String>,
+    api_key: Option<String>,
+}
+
+impl Warden {
+    /// Makes `jail` that jail. Gives its secrets, and the name of the model.
+    pub async fn fit_for_chat(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        jail: &mut JailPlan,
+    ) -> Result<(Secrets, String), Fault> {
+        let blocked = |problem: &str| Code::Conflict.because(format!("blocked: chat needs {problem}"));
+        if self.boot.jail == Some(JailKind::Reduced) {
+            return Err(blocked("the full jail, which this machine does not give; see `anima doctor`"));
+        }
+        let llm: Llm = self.setting(Section::Llm).await?;
+        // What a profile says for another worker does not fit this one.
+        let WorkerSettings { model, server, .. } =
+            Some(&profile.worker).filter(|own| own.kind == WorkerKind::Chat).cloned().unwrap_or_default();
+        let (url, key) = server.map_or((llm.base_url, llm.api_key), |server| (Some(server.url), None));
+        let (Some(url), Some(model)) = (url, model.or(llm.model)) else {
+            return Err(blocked("a model; give `base_url` and `model` to `anima config set llm`"));
+        };
+
+        // The profile's hosts stay, since they may say how this one is dialled.
+        let network = &mut jail.network;
+        (network.host_ports, network.host_sockets, network.publish, network.asks) = Default::default();
+        self.open_address(&url, network, "it is the chat model's address").await?;
+        jail.worker = Some(Worker { program: None, is_attended: false, max_turns: None });
+        (jail.driver, jail.is_apart) = (Some(Driver::Chat), true);
+
+        let bearer = key.filter(|key| !key.trim().is_empty()).map(|key| format!("Bearer {}", key.trim()));
+        let mut texts = vec![(Target::Variable(URL.to_owned()), url.as_str())];
+        texts
+            .extend(bearer.as_deref().map(|text| (Target::Variable(format!("{HEADER}authorization")), text)));
+        let secrets = self.secrets_with(who, profile, None, &texts).await?;
+        Ok((secrets, self.plain_text("`llm.model`", &model).await?))
+    }
+}

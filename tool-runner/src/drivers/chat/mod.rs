@@ -1,0 +1,133 @@
+//! The chat worker: it asks a model, has the tools called that the model names, and asks again.
+
+mod history;
+mod model;
+mod reply;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use habitat_protocol::api::ToolInfo;
+use habitat_protocol::call::{Answer, Brief, Need, WorkerFailure};
+use habitat_protocol::limits::CHAT_TURNS;
+use habitat_protocol::secret::Secret;
+use habitat_protocol::tools::ToolCall;
+use serde_json::{Value, json};
+
+use self::history::History;
+use self::model::Model;
+use self::reply::{Reply, Wish};
+use super::needs::Needs;
+use crate::workers::{Caused, News};
+
+/// Gives the model's last words.
+pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Result<String> {
+    let brief: Brief = needs.get(Need::Brief).await?;
+    News::Conversation(brief.conversation.clone().unwrap_or_default()).tell()?;
+    let (model, most) = (Model::at(variables)?, brief.max_turns.unwrap_or(CHAT_TURNS));
+    let mut history = History::resume(instructions(&brief), brief.history, brief.prompt)?;
+    for _ in 0..most {
+        let mut request = json!({ "model": brief.model, "messages": history.messages, "stream": true });
+        let tools: Vec<ToolInfo> = needs.get(Need::Tools).await?;
+        // Some servers refuse an empty list.
+        if !tools.is_empty() {
+            request["tools"] = tools.into_iter().map(offer).collect();
+        }
+        await_leave(needs).await?;
+        let Reply { text, reasoning, wishes, .. } = model.ask(&request).await?;
+        let calls = Vec::from_iter(wishes.into_iter().map(Call::of));
+        history.add_reply(&text, reasoning, calls.iter().map(Call::recorded).collect())?;
+        if calls.is_empty() {
+            return Ok(text);
+        }
+        for call in calls {
+            let id = call.wish.id.clone();
+            history.add_result(&id, &call.make(needs).await?)?;
+        }
+    }
+    Err(Caused::error(
+        WorkerFailure::MaxTurns,
+        format!(
+            "MaxTurnsExceeded: chat was stopped after {most} turns; send it a message to go on, or raise \
+             `max_turns` in the profile"
+        ),
+    ))
+}
+
+fn instructions(Brief { workspace, workdir, .. }: &Brief) -> String {
+    format!(
+        "You are an assistant on the user's Linux workstation. Your tools work in a jail on the project in \
+         {workspace}, where relative paths start. The user is in {workdir}. A command gets a credential when you \
+         name its vault item in `secrets`; you never see the value, and never ask the user to type one here. When \
+         a tool answers `blocked`, say so instead of looking for a way round."
+    )
+}
+
+fn offer(ToolInfo { name, description, input_schema, .. }: ToolInfo) -> Value {
+    let function = json!({ "name": name, "description": description, "parameters": input_schema.0 });
+    json!({ "type": "function", "function": function })
+}
+
+async fn await_leave(needs: &Needs) -> anyhow::Result<()> {
+    loop {
+        let leave = needs.ask(Need::ModelRequest).await?;
+        if !leave.is_error {
+            return Ok(());
+        }
+        let seconds = leave.result.0.as_u64().context(leave.text.clone())?;
+        News::Notice(format!("{}; waiting {seconds} s", leave.text)).tell()?;
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+    }
+}
+
+/// What the model has asked for, checked.
+struct Call {
+    wish: Wish,
+    checked: Result<ToolCall, String>,
+    /// Its arguments, without what is meant for the vault.
+    shown: Value,
+}
+
+impl Call {
+    fn of(wish: Wish) -> Self {
+        let text = Some(wish.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+        let arguments = serde_json::from_str::<Value>(text)
+            .map_err(|error| format!("{:.100}: the arguments are not JSON: {error}", wish.name));
+        let checked = arguments
+            .clone()
+            .and_then(|arguments| ToolCall::parse(&wish.name, arguments).map_err(|fault| fault.message));
+        let mut shown = arguments.ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
+        match checked.clone() {
+            Ok(mut call) => {
+                if call.take_plaintext().is_some() {
+                    shown["secrets"] = call.arguments().0["secrets"].take();
+                }
+            }
+            // A value could be under any key.
+            Err(_) if wish.name.starts_with("vault") => shown = json!({}),
+            Err(_) => {}
+        }
+        Self { wish, checked, shown }
+    }
+
+    /// Its arguments stay an object until they are sent, so that masks find what a second quoting would hide.
+    fn recorded(&self) -> Value {
+        let Wish { id, name, extra, .. } = &self.wish;
+        let function = json!({ "name": name, "arguments": self.shown });
+        let mut call = json!({ "id": id, "type": "function", "function": function });
+        extra.iter().for_each(|extra| call["extra_content"] = extra.clone());
+        call
+    }
+
+    /// Gives what the model is to read.
+    async fn make(self, needs: &Needs) -> anyhow::Result<String> {
+        let Wish { id, name, .. } = self.wish;
+        News::ToolBegun { id: id.clone(), name, input: self.shown }.tell()?;
+        let Answer { is_error, text, .. } = match self.checked {
+            Ok(call) => needs.call(call).await?,
+            Err(problem) => Answer::error(problem),
+        };
+        News::ToolEnded { id, has_failed: is_error, output: text.as_str().into() }.tell()?;
+        Ok(text)
+    }
+}

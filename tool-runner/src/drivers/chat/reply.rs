@@ -1,0 +1,129 @@
+//! Puts a model's reply together from the chunks of its stream.
+
+use std::collections::BTreeMap;
+
+use anyhow::{bail, ensure};
+use habitat_protocol::secret::random;
+use serde_json::Value;
+
+const MOST_WISHES: usize = 128;
+
+#[derive(Default)]
+pub struct Reply {
+    pub text: String,
+    pub reasoning: String,
+    pub wishes: Vec<Wish>,
+    /// Set once the server has said why the reply ends.
+    pub finish: Option<String>,
+    /// Where in `wishes` each of the server's indices now leads.
+    places: BTreeMap<Option<u64>, usize>,
+}
+
+/// A tool call as the model has spelled it.
+pub struct Wish {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+    /// What the server wants back with it, such as a signature.
+    pub extra: Option<Value>,
+}
+
+impl Reply {
+    /// Takes a chunk, or a whole reply from a server that does not stream. Gives the new words.
+    pub fn add<'a>(&mut self, chunk: &'a Value) -> anyhow::Result<&'a str> {
+        if !chunk["error"].is_null() {
+            bail!("the model's server has failed: {:.1000}", complaint(chunk));
+        }
+        let choice = &chunk["choices"][0];
+        let part = choice.get("delta").unwrap_or(&choice["message"]);
+        let words = part["content"].as_str().or(part["refusal"].as_str()).unwrap_or_default();
+        self.text += words;
+        self.reasoning += text(&part["reasoning_content"]);
+        part["tool_calls"].as_array().into_iter().flatten().try_for_each(|call| self.add_to_wish(call))?;
+        if let Some(finish) = choice["finish_reason"].as_str().filter(|finish| !finish.is_empty()) {
+            self.finish = Some(finish.to_owned());
+        }
+        Ok(words)
+    }
+
+    /// Some servers give every call the same index or none, and some give no id.
+    fn add_to_wish(&mut self, call: &Value) -> anyhow::Result<()> {
+        let (index, id, name) = (call["index"].as_u64(), text(&call["id"]), text(&call["function"]["name"]));
+        let goes_on = |place: &usize| {
+            name.is_empty() || index.is_some() && (id.is_empty() || self.wishes[*place].id == id)
+        };
+        let place = self.places.get(&index).copied().filter(goes_on).unwrap_or(self.wishes.len());
+        if place == self.wishes.len() {
+            ensure!(place < MOST_WISHES, "the model asks for over {MOST_WISHES} tool calls at once");
+            let is_usable = !id.is_empty() && self.wishes.iter().all(|other| other.id != id);
+            let id = if is_usable { id.to_owned() } else { format!("call_{}", hex::encode(random::<8>())) };
+            self.wishes.push(Wish { id, name: String::new(), arguments: String::new(), extra: None });
+            self.places.insert(index, place);
+        }
+        let wish = &mut self.wishes[place];
+        if wish.name.is_empty() {
+            name.clone_into(&mut wish.name);
+        }
+        match &call["function"]["arguments"] {
+            whole @ Value::Object(_) => wish.arguments = whole.to_string(),
+            piece => wish.arguments += text(piece),
+        }
+        wish.extra = call.get("extra_content").cloned().or(wish.extra.take());
+        Ok(())
+    }
+}
+
+/// The words in a server's error.
+pub fn complaint(body: &Value) -> String {
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    places
+        .iter()
+        .find_map(|place| body.pointer(place)?.as_str())
+        .map_or_else(|| body.to_string(), str::to_owned)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn wishes(calls: &[(Value, &str, &str, Value)]) -> Vec<String> {
+        let mut reply = Reply::default();
+        for (index, id, name, arguments) in calls {
+            let call =
+                json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
+            reply.add(&json!({ "choices": [{ "delta": { "tool_calls": [call] } }] })).unwrap();
+        }
+        assert!(reply.wishes[0].id != reply.wishes[1].id && !reply.wishes[0].id.is_empty());
+        reply.wishes.iter().map(|wish| format!("{} {}", wish.name, wish.arguments)).collect()
+    }
+
+    #[test]
+    fn calls_are_told_apart_however_the_server_numbers_them() {
+        let (both, none) = (["a {}", "b {}"], Value::Null);
+        let interleaved = [
+            (json!(0), "1", "a", json!("{")),
+            (json!(1), "2", "b", json!("{")),
+            (json!(0), "", "", json!("}")),
+            (json!(1), "2", "b", json!("}")),
+        ];
+        assert_eq!(wishes(&interleaved), both);
+        assert_eq!(wishes(&[(json!(0), "1", "a", json!("{}")), (json!(0), "2", "b", json!({}))]), both);
+        assert_eq!(wishes(&[(none.clone(), "", "a", json!("{}")), (none, "", "b", json!("{}"))]), both);
+    }
+
+    #[test]
+    fn a_chunk_of_any_other_shape_adds_nothing_and_an_error_ends_the_reply() {
+        let mut reply = Reply::default();
+        for chunk in [json!(7), json!([]), json!({ "choices": [] }), json!({ "choices": [{ "delta": 7 }] })] {
+            assert_eq!(reply.add(&chunk).unwrap(), "");
+        }
+        let error = reply.add(&json!({ "error": { "message": "overloaded" } })).unwrap_err();
+        assert_eq!(error.to_string(), "the model's server has failed: overloaded");
+    }
+}
