@@ -11,6 +11,7 @@ pub mod confine;
 pub mod env_name;
 pub mod home;
 pub mod item;
+pub mod json;
 pub mod limits;
 pub mod listen;
 pub mod message;

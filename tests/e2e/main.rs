@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, its real process tree, and an owner who is not root.
 
+mod acp;
 mod approvals;
 mod audit;
 mod browser;

@@ -29,7 +29,7 @@ pub fn body<'a, T: DeserializeOwned>(
 
 pub fn json(bytes: &[u8]) -> Result<Value, Fault> {
     let too_deep = || Code::InvalidJson.because(format!("the JSON is over the depth limit of {JSON_DEPTH}"));
-    match serde_json::from_slice(bytes) {
+    match habitat_protocol::json::parse(bytes) {
         Ok(value) if depth(&value) <= JSON_DEPTH => Ok(value),
         Ok(_) => Err(too_deep()),
         // The parser has a higher limit of its own, which also bounds the recursion in `depth`.

@@ -44,6 +44,9 @@ pub enum ApprovalKind {
     /// A hosted server's tools have changed. The arguments are `server`, `changes` with each tool's `before` and
     /// `after`, and the names in `removed`.
     Tools,
+    /// An ACP agent asks before it acts. The arguments are its tool call as it tells it: `title`, `kind`, `rawInput`
+    /// and more.
+    Permission,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -84,7 +84,7 @@ impl<'de> Deserialize<'de> for Json {
         if from.is_human_readable() {
             return Value::deserialize(from).map(Self);
         }
-        serde_json::from_str(&String::deserialize(from)?).map(Self).map_err(D::Error::custom)
+        crate::json::parse(String::deserialize(from)?.as_bytes()).map(Self).map_err(D::Error::custom)
     }
 }
 

@@ -15,6 +15,8 @@ pub enum Driver {
     Browser,
     /// The chat worker. There is no program, and the variables are those of `RemoteMcp`.
     Chat,
+    /// ACP on the program's stdin and stdout.
+    Acp,
 }
 
 /// In the browser's jail.

@@ -15,6 +15,8 @@ pub enum Need {
     Call(ToolCall),
     /// Leave to send the model a request. A refusal's result is the number of seconds to wait.
     ModelRequest,
+    /// Leave to do what this describes, which the runner masks.
+    Permission(Json),
 }
 
 /// What one attempt is to do.

@@ -102,6 +102,9 @@ pub struct FileRead {
     pub offset: Option<u64>,
     /// How many lines. Default: 500.
     pub limit: Option<u64>,
+    /// Give the lines exactly as they are, without numbers or notes.
+    #[serde(default)]
+    pub raw: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

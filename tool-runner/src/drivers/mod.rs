@@ -1,5 +1,6 @@
 //! Drivers. Each runs inside a jail, under its limits, and turns the runner's requests into a program's protocol.
 
+mod acp;
 mod browser;
 mod chat;
 mod link;
@@ -40,6 +41,7 @@ pub fn run(driver: Driver, ends: Ends, variables: &[(String, Secret)]) -> anyhow
         let from_program = pipe::Receiver::from_owned_fd(ends.from_program)?;
         let to_program = pipe::Sender::from_owned_fd(ends.to_program)?;
         match driver {
+            Driver::Acp => acp::serve(Needs::new(link), from_program, to_program).await,
             Driver::Browser => {
                 browser::serve(&link, from_program, to_program).await;
                 Ok(())

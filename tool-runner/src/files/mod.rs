@@ -38,7 +38,8 @@ pub fn run(tool: &FileTool, places: &Places<'_>, text: &mut (dyn Write + Send)) 
     let is_error = answer.is_err();
     let answer =
         answer.unwrap_or_else(|failure| Answer::new(failure.message, json!({"error": failure.code})));
-    let line_end = if answer.text.ends_with('\n') { "" } else { "\n" };
+    let is_exact = !is_error && matches!(tool, FileTool::Read(read) if read.raw);
+    let line_end = if is_exact || answer.text.ends_with('\n') { "" } else { "\n" };
     let written = write!(text, "{}{line_end}", answer.text).and_then(|()| text.flush());
     FileOutcome { is_error: is_error || written.is_err(), result: Json(answer.result), image: answer.image }
 }

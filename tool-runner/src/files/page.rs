@@ -23,6 +23,13 @@ impl Page {
         fits
     }
 
+    /// The same, for a line that has its own end.
+    pub fn add_as_it_is(&mut self, line: &str) -> bool {
+        let fits = self.has_room(line.len());
+        self.0.extend(fits.then_some(line));
+        fits
+    }
+
     pub fn append(&mut self, line: &str) {
         self.0.extend([line, "\n"]);
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use habitat_protocol::call::Image;
 use habitat_protocol::limits::IMAGE_BYTES;
 use habitat_protocol::tools::FileRead;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::failure::Failure;
 use super::page::{Page, without_line_end};
@@ -27,16 +27,25 @@ pub fn run(arguments: &FileRead, places: &Places<'_>) -> Result<Answer, Failure>
     let fail = |error| Failure::os("read", &path, error);
     let mut reader = BufReader::with_capacity(64 * 1024, file);
     let start = reader.fill_buf().map_err(fail)?;
-    if let Some((_, mime_type)) = IMAGES.iter().find(|(magic, _)| start.starts_with(magic)) {
+    if let Some((_, mime_type)) = IMAGES.iter().find(|(magic, _)| !arguments.raw && start.starts_with(magic))
+    {
         return image(reader, &path, mime_type);
     }
     expect_text(&path, start, status.len())?;
-    if start.starts_with(BYTE_ORDER_MARK) {
+    if !arguments.raw && start.starts_with(BYTE_ORDER_MARK) {
         reader.consume(BYTE_ORDER_MARK.len());
     }
     let (first, limit) =
         (arguments.offset.unwrap_or(1).max(1), arguments.limit.unwrap_or(DEFAULT_LINES).max(1));
-    lines(reader, &path, first, limit).map_err(fail)
+    let mut passed = 0;
+    while passed < first - 1 && reader.skip_until(b'\n').map_err(fail)? > 0 {
+        passed += 1;
+    }
+    if arguments.raw {
+        raw_lines(reader, &path, passed, limit)
+    } else {
+        lines(reader, &path, passed, limit).map_err(fail)
+    }
 }
 
 pub fn expect_text(path: &Path, start: &[u8], size: u64) -> Result<(), Failure> {
@@ -66,11 +75,41 @@ fn image(reader: BufReader<File>, path: &Path, mime_type: &str) -> Result<Answer
     })
 }
 
-fn lines(mut reader: BufReader<File>, path: &Path, first: u64, limit: u64) -> io::Result<Answer> {
-    let mut passed = 0;
-    while passed < first - 1 && reader.skip_until(b'\n')? > 0 {
-        passed += 1;
-    }
+/// What it cannot give exactly, it refuses.
+fn raw_lines(mut reader: BufReader<File>, path: &Path, passed: u64, limit: u64) -> Result<Answer, Failure> {
+    let (mut page, mut shown) = (Page::default(), 0);
+    let has_more = loop {
+        let mut line = Vec::new();
+        let read = reader.by_ref().take(LINE_BYTES as u64 + 1).read_until(b'\n', &mut line);
+        if read.map_err(|error| Failure::os("read", path, error))? == 0 || shown == limit {
+            break !line.is_empty();
+        }
+        let inexact = |kind, what| {
+            Failure::new(kind, format!("line {} of {} is {what}", passed + shown + 1, path.display()))
+        };
+        if line.len() > LINE_BYTES {
+            return Err(inexact("too_large", "over the limit of 1 MiB; read parts of it with terminal_run"));
+        }
+        let line =
+            String::from_utf8(line).map_err(|_| inexact("binary", "not UTF-8; convert it with iconv"))?;
+        if !page.add_as_it_is(&line) {
+            break true;
+        }
+        shown += 1;
+    };
+    Ok(Answer::new(page.into_text(), extent(path, passed, shown, has_more)))
+}
+
+fn extent(path: &Path, passed: u64, shown: u64, has_more: bool) -> Value {
+    json!({
+        "path": path.to_string_lossy(),
+        "lines": shown,
+        "next_offset": has_more.then_some(passed + shown + 1),
+        "total_lines": (!has_more).then_some(passed + shown),
+    })
+}
+
+fn lines(mut reader: BufReader<File>, path: &Path, passed: u64, limit: u64) -> io::Result<Answer> {
     let (mut page, mut shown, mut line) = (Page::default(), 0, Vec::new());
     let has_more = loop {
         let is_at_end = reader.fill_buf()?.is_empty();
@@ -98,11 +137,5 @@ fn lines(mut reader: BufReader<File>, path: &Path, first: u64, limit: u64) -> io
     } else if shown == 0 {
         page.append(&format!("[the file ends at line {last}; use a smaller offset]"));
     }
-    let result = json!({
-        "path": path.to_string_lossy(),
-        "lines": shown,
-        "next_offset": has_more.then_some(last + 1),
-        "total_lines": (!has_more).then_some(last),
-    });
-    Ok(Answer::new(page.into_text(), result))
+    Ok(Answer::new(page.into_text(), extent(path, passed, shown, has_more)))
 }

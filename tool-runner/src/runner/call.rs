@@ -146,6 +146,9 @@ impl Runner<'_> {
         )
         .await?;
 
+        if listener.as_ref().is_some_and(Listener::is_done_by_its_driver) {
+            outcome.end = End::Exited(0);
+        }
         outcome.worker =
             listener.map(|listener| listener.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
         outcome.denials.extend(report::denials(&outcome, &argv, writes, &output, &rules));

@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use habitat_protocol::call::{Answer, Denial, Query, Steer};
+use habitat_protocol::call::{Answer, Denial, Need, Query, Steer};
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::limits::JSON_DEPTH;
 use habitat_protocol::message::Message;
@@ -64,7 +64,12 @@ impl Relay<'_> {
                             self.answer(number, self.checked(*answer)).await?;
                         }
                     }
-                    Ok((need @ Message::Need(..), parcel)) => {
+                    Ok((Message::Need(number, mut need), parcel)) => {
+                        if let Need::Permission(wish) = &mut *need {
+                            self.output.masks.catch_up()?;
+                            self.output.masks.mask_json(&mut wish.0);
+                        }
+                        let need = Message::Need(number, need);
                         self.output
                             .warden
                             .send(need, &Vec::from_iter(parcel.iter().map(AsFd::as_fd)))

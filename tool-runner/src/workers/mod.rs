@@ -159,10 +159,15 @@ impl Listener {
         whole
     }
 
-    /// Claude Code counts its own turns. Codex does not show them, so each of its tool calls counts as one.
+    /// Claude Code counts its own turns. The others do not show them, so each of their tool calls counts as one.
     pub fn has_too_many_turns(&self) -> bool {
-        self.worker.program == Some(Program::Codex)
+        self.worker.program != Some(Program::Claude)
             && self.worker.max_turns.is_some_and(|most| self.tool_calls > most)
+    }
+
+    /// Its driver has then hung up on the program, and how that took it says nothing about the work.
+    pub fn is_done_by_its_driver(&self) -> bool {
+        self.worker.program.is_none() && self.verdict == Some(Ok(()))
     }
 
     /// `printed` is the end of all that it has printed, masked.
@@ -248,7 +253,7 @@ fn plain_name(name: String) -> String {
 }
 
 fn gist(input: &Value) -> String {
-    let named = ["/command", "/file_path", "/path", "/changes/0/path"]
+    let named = ["/command", "/file_path", "/path", "/changes/0/path", "/title"]
         .iter()
         .find_map(|place| input.pointer(place)?.as_str());
     format!("{:.200}", named.map_or_else(|| input.to_string(), str::to_owned)).replace('\n', " ")

@@ -190,6 +190,12 @@ pub fn exact(text: &str) -> String {
 fn wish(approval: &Approval, request: &ApprovalRequest) -> String {
     match (&request.host, approval.kind) {
         (Some(host), _) => format!("to connect to {host}"),
+        (_, ApprovalKind::Permission) => {
+            format!(
+                "for permission: \"{:.200}\"",
+                exact(request.arguments.0["title"].as_str().unwrap_or_default())
+            )
+        }
         (_, ApprovalKind::Secret) => format!("for a new secret, \"{}\"", exact(&proposal(approval).0)),
         _ => {
             let titles = request.items.iter().map(|item| format!("\"{}\"", exact(&item.title)));

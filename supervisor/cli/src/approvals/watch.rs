@@ -103,6 +103,7 @@ async fn choose(kind: ApprovalKind) -> anyhow::Result<Option<Answer>> {
     let (question, has_spans) = match kind {
         ApprovalKind::HeldBack => ("Make this change? [y]es, [n]o, Enter to skip: ", false),
         ApprovalKind::Tools => ("Offer these tools? [y]es, [n]o, Enter to skip: ", false),
+        ApprovalKind::Permission => ("Allow? [y]es, [n]o, Enter to skip: ", false),
         ApprovalKind::Secret => ("Give it? [y]es, [n]o, Enter to skip: ", false),
         _ => ("Allow? [y]es once, [f]or 15m (or a span such as 2h), [a]lways, [n]o, Enter to skip: ", true),
     };

@@ -60,6 +60,12 @@ impl Warden {
             .await
     }
 
+    pub async fn withdraw_request(&self, id: i64) -> Result<(), Fault> {
+        let is_it = |ticket: &Ticket| ticket.id == id;
+        again_if_raced(async || self.strike_all(&mut *self.book().await?, "approval.withdrawn", is_it).await)
+            .await
+    }
+
     /// Call it after a grant or an answer is added.
     pub async fn settle_requests(&self) -> Result<(), Fault> {
         again_if_raced(async || self.settle(&mut *self.book().await?).await).await

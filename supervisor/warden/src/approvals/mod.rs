@@ -114,6 +114,11 @@ impl Warden {
                     .await
                     .map(|()| DONE);
             }
+            (State::Pending, _)
+                if matches!(ticket.question.subject, Subject::Permission) && (always || span.is_some()) =>
+            {
+                return Err(invalid("a permission is for this one request; leave out `for` and `always`"));
+            }
             (State::Pending, Decision::Allow) if always => {
                 let (workspace, granted) = (&ticket.question.asker.workspace, ticket.question.grants());
                 let mut entry = ticket.entry(kind, owner.origin());

@@ -22,6 +22,8 @@ const TRUSTS_THE_WORKSPACE: &str = "Approving also trusts this workspace and its
                                     what it finds there, and the caller can change that.";
 const GOES_IN_THE_VAULT: &str = "The caller learns only the item's id. Every caller whose profile allows the \
                                  item can use it; without hosts, their commands get the value itself.";
+const ITS_OWN_WORDS: &str =
+    "The agent wrote this, and may do something else. A yes opens nothing that its jail keeps closed.";
 const MODELS_OBEY: &str =
     "The server wrote these texts. Every agent that may use its tools reads them, and may do as they say.";
 
@@ -43,6 +45,7 @@ pub enum Subject {
         server: String,
         tools: Vec<ToolInfo>,
     },
+    Permission,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,7 +99,7 @@ impl Question {
         match &self.subject {
             Subject::Items => self.items.iter().map(|item| Grant::Item(item.id)).collect(),
             Subject::Host(host) => vec![Grant::Host(host.clone())],
-            Subject::Secret | Subject::Tools { .. } => Vec::new(),
+            Subject::Secret | Subject::Tools { .. } | Subject::Permission => Vec::new(),
         }
     }
 
@@ -121,6 +124,7 @@ impl Ticket {
             Subject::Host(host) => (ApprovalKind::Host, Some(host), TRUSTS_THE_WORKSPACE),
             Subject::Secret => (ApprovalKind::Secret, None, GOES_IN_THE_VAULT),
             Subject::Tools { .. } => (ApprovalKind::Tools, None, MODELS_OBEY),
+            Subject::Permission => (ApprovalKind::Permission, None, ITS_OWN_WORDS),
         };
         let request = ApprovalRequest {
             principal: asker.principal,

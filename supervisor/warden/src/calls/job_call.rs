@@ -86,12 +86,16 @@ impl Warden {
                 }
                 let who = who.worker(profile);
                 let visit = self.visit_for_job(job.id, &who, profile, turn.presets()).await?;
+                let is_chat = worker_of(profile, &turn.request) == WorkerKind::Chat;
+                if !is_chat {
+                    visit.0.share_tmp(&mut launch.jail);
+                }
                 let [workspace, workdir] = [&launch.jail.workspace, &launch.jail.workdir]
                     .map(|path| path.to_string_lossy().into_owned());
                 let process = self.launch(&mut asked, launch, caller).await?;
                 let brief = Brief {
                     prompt: asked.input.0["prompt"].as_str().unwrap_or_default().to_owned(),
-                    conversation: Some(visit.0.id.clone()),
+                    conversation: if is_chat { Some(visit.0.id.clone()) } else { turn.conversation.clone() },
                     history: Vec::new(),
                     workspace,
                     workdir,
@@ -99,7 +103,7 @@ impl Warden {
                     max_turns: profile.worker.max_turns,
                 };
                 let earlier = job.attempts.iter().map(|attempt| attempt.call_id).collect();
-                self.attend(&process, Assignment { who, visit, brief, earlier });
+                self.attend(&process, Assignment { who, visit, brief, earlier, is_chat });
                 return Ok(process);
             }
             let secrets = launch.secrets;

@@ -57,8 +57,13 @@ impl Warden {
                 Code::Conflict.because(format!("blocked: a job needs {TOOL}, which this caller may not use"))
             );
         }
-        let (jail, secrets) = self.plan(who, profile, &work).await?;
-        let mut launch = Launch::of(profile, work, jail, secrets);
+        let mut launch = if let WorkerKind::Acp(name) = &kind {
+            who.require(Some(Scope::Tools))?;
+            self.plan_acp(name, who, profile, work).await?
+        } else {
+            let (jail, secrets) = self.plan(who, profile, &work).await?;
+            Launch::of(profile, work, jail, secrets)
+        };
         if let (WorkerKind::Program(program), Task::Command { choices, .. }) = (kind, &mut launch.task) {
             let purpose = Purpose::Job { conversation: turn.conversation.as_deref() };
             choices.push(self.fit_for_worker(

@@ -14,6 +14,7 @@ mod launch;
 mod manage;
 mod needs;
 mod network;
+mod permission;
 mod process;
 mod queries;
 mod resident_request;

@@ -28,6 +28,7 @@ pub(super) struct Assignment {
     pub brief: Brief,
     /// The calls of the job's earlier attempts.
     pub earlier: Vec<i64>,
+    pub is_chat: bool,
 }
 
 impl Warden {
@@ -67,8 +68,8 @@ impl Warden {
             });
         }
         while open.join_next().await.is_some() {}
-        // What it has left running is for the next message, unless it was stopped.
-        if process.ended().await.stop.is_some() {
+        // What a chat has left running is for its next message, unless it was stopped.
+        if process.ended().await.stop.is_some() || !assignment.is_chat {
             self.close_conversations(|conversation| conversation.id == assignment.visit.0.id).await;
         }
     }
@@ -80,7 +81,7 @@ impl Warden {
         need: Need,
         parcel: Option<OwnedFd>,
     ) -> Result<Answer, Fault> {
-        let Assignment { who, visit: Visit(conversation), brief, earlier } = assignment;
+        let Assignment { who, visit: Visit(conversation), brief, earlier, .. } = assignment;
         let result = match need {
             Need::Brief => Json::of(&Brief { history: self.messages_of(earlier).await?, ..brief.clone() }),
             Need::Tools => {
@@ -91,6 +92,9 @@ impl Warden {
                 let ToolResult { is_error, text, result, .. } =
                     self.call_for(process, assignment, call, parcel).await?;
                 return Ok(Answer { is_error, text, result, ..Answer::default() });
+            }
+            Need::Permission(wish) => {
+                self.permit(process, assignment, wish).await.map(|()| Json::default())?
             }
             Need::ModelRequest => {
                 let taken =

@@ -52,7 +52,7 @@ pub fn resolve(name: &str, layers: &Layers<'_>) -> Result<Profile, String> {
         attach: stack.last(|layer| &layer.attach).unwrap_or_default(),
         worker: WorkerSettings {
             kind: stack.last(|layer| &layer.worker).unwrap_or_default(),
-            bypasses: stack.last(|layer| &layer.bypasses).unwrap_or_default(),
+            mode: stack.last(|layer| &layer.mode).unwrap_or_default(),
             max_turns: stack.last(|layer| &layer.max_turns),
             model: stack.last(|layer| &layer.model),
             server: stack.last(|layer| &layer.server),

@@ -7,7 +7,7 @@ use habitat_protocol::network::{HostRule, Published};
 use habitat_protocol::yaml::Node;
 
 use super::paths::{self, OwnerPath};
-use super::worker::{self, ModelServer, WorkerKind};
+use super::worker::{self, ModelServer, PermissionMode, WorkerKind};
 use super::{network, secrets, tools};
 
 pub type Layers<'a> = BTreeMap<&'a str, Layer<'a>>;
@@ -37,7 +37,7 @@ pub struct Layer<'a> {
     pub publish: Option<Vec<Published>>,
     pub asks: Option<bool>,
     pub worker: Option<WorkerKind>,
-    pub bypasses: Option<bool>,
+    pub mode: Option<PermissionMode>,
     pub max_turns: Option<u32>,
     pub model: Option<String>,
     pub server: Option<ModelServer>,
@@ -107,7 +107,7 @@ impl<'a> Layer<'a> {
             publish: list(publish, "3000, \"8081:8080\"", network::read_published)?,
             asks: otherwise.map(network::read_otherwise).transpose()?,
             worker: program.map(worker::read_worker).transpose()?,
-            bypasses: mode.map(worker::read_permission_mode).transpose()?,
+            mode: mode.map(worker::read_permission_mode).transpose()?,
             max_turns: max_turns.map(read_limit).transpose()?,
             model: model.map(worker::read_model).transpose()?,
             server: url.map(worker::read_model_url).transpose()?,

@@ -23,7 +23,7 @@ use self::layer::{Layer, Layers};
 use self::paths::OwnerPath;
 use self::secrets::SecretRules;
 use self::tools::ToolRules;
-pub use self::worker::{WorkerKind, WorkerSettings};
+pub use self::worker::{PermissionMode, WorkerKind, WorkerSettings};
 
 const DEFAULT: &str = "default";
 const MOST_PROFILES: usize = 256;

@@ -212,7 +212,7 @@ fn a_wrong_line_is_named_with_the_expected_form_and_its_twin_passes() {
 fn a_workers_keys_are_checked() {
     for (sound, wrong, form) in [
         ("worker: Claude", "worker: cursor", "`command`, `claude`, `codex`"),
-        ("permission_mode: bypass", "permission_mode: true", "`default` or `bypass`"),
+        ("permission_mode: bypass", "permission_mode: true", "`default`, `ask` or `bypass`"),
         ("max_turns: 5", "max_turns: 0", "a whole number"),
         ("model: small-1.5", "model: two words", "the name of a model"),
         ("model_url: http://[::1]:8080/v1/", "model_url: https://a:b@example.test", "without a login"),

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use habitat_protocol::call::Program;
 use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
+use habitat_protocol::tools::is_short_name;
 use habitat_protocol::yaml::Node;
 
 #[derive(Clone, Default, PartialEq)]
@@ -13,12 +14,17 @@ pub enum WorkerKind {
     Command,
     Program(Program),
     Chat,
+    /// With its name in the runtime settings.
+    Acp(String),
 }
 
 impl FromStr for WorkerKind {
     type Err = strum::ParseError;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
+        if let Some(agent) = name.strip_prefix("acp:").filter(|agent| is_short_name(agent)) {
+            return Ok(Self::Acp(agent.to_owned()));
+        }
         match name.to_ascii_lowercase().as_str() {
             "command" => Ok(Self::Command),
             "chat" => Ok(Self::Chat),
@@ -33,6 +39,7 @@ impl fmt::Display for WorkerKind {
             Self::Command => f.write_str("command"),
             Self::Program(program) => f.write_str(program.name()),
             Self::Chat => f.write_str("chat"),
+            Self::Acp(agent) => write!(f, "acp:{agent}"),
         }
     }
 }
@@ -40,11 +47,20 @@ impl fmt::Display for WorkerKind {
 #[derive(Clone, Default)]
 pub struct WorkerSettings {
     pub kind: WorkerKind,
-    /// The program's own checks are off.
-    pub bypasses: bool,
+    pub mode: PermissionMode,
     pub max_turns: Option<u32>,
     pub model: Option<String>,
     pub server: Option<ModelServer>,
+}
+
+/// What an agent's own questions get.
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum PermissionMode {
+    #[default]
+    Default,
+    Ask,
+    Bypass,
 }
 
 /// What a program talks to in place of its provider.
@@ -55,18 +71,19 @@ pub struct ModelServer {
 }
 
 pub fn read_worker(node: &Node) -> Result<WorkerKind, String> {
-    const FORM: &str = "`command`, `claude`, `codex` or `chat`";
+    const FORM: &str = "`command`, `claude`, `codex`, `chat` or `acp:NAME`";
     node.text(FORM)?.trim().parse().map_err(|_| node.expected(FORM))
 }
 
-/// Whether it says to bypass.
-pub fn read_permission_mode(node: &Node) -> Result<bool, String> {
-    const FORM: &str = "`default` or `bypass`";
-    match node.text(FORM)?.trim().to_ascii_lowercase().as_str() {
-        "default" => Ok(false),
-        "bypass" => Ok(true),
-        _ => Err(node.expected(FORM)),
+impl WorkerSettings {
+    pub fn bypasses(&self) -> bool {
+        self.mode == PermissionMode::Bypass
     }
+}
+
+pub fn read_permission_mode(node: &Node) -> Result<PermissionMode, String> {
+    const FORM: &str = "`default`, `ask` or `bypass`";
+    node.text(FORM)?.trim().parse().map_err(|_| node.expected(FORM))
 }
 
 pub fn read_model(node: &Node) -> Result<String, String> {

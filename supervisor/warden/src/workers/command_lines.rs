@@ -38,7 +38,7 @@ fn claude(purpose: &Purpose<'_>, settings: &WorkerSettings) -> Vec<String> {
             argv.extend(words("--print --output-format=stream-json --verbose --permission-prompts=none"));
             // Neither the workspace's settings count, nor those that an earlier worker may have written.
             argv.extend(words("--setting-sources= --strict-mcp-config"));
-            let mode = if settings.bypasses {
+            let mode = if settings.bypasses() {
                 "--dangerously-skip-permissions"
             } else {
                 "--permission-mode=acceptEdits"
@@ -50,7 +50,7 @@ fn claude(purpose: &Purpose<'_>, settings: &WorkerSettings) -> Vec<String> {
         Purpose::Session { tools: AgentTools { command, arguments }, .. } => {
             let servers = json!({ "mcpServers": { "habitat": { "command": command, "args": arguments } } });
             argv.extend([format!("--mcp-config={servers}"), "--allowedTools=mcp__habitat".to_owned()]);
-            argv.extend(settings.bypasses.then(|| "--dangerously-skip-permissions".to_owned()));
+            argv.extend(settings.bypasses().then(|| "--dangerously-skip-permissions".to_owned()));
         }
     }
     argv.extend(settings.model.iter().map(|model| format!("--model={model}")));
@@ -89,7 +89,7 @@ fn codex(purpose: &Purpose<'_>, settings: &WorkerSettings) -> Vec<String> {
             ));
         }
     }
-    argv.extend(settings.bypasses.then(|| "--dangerously-bypass-approvals-and-sandbox".to_owned()));
+    argv.extend(settings.bypasses().then(|| "--dangerously-bypass-approvals-and-sandbox".to_owned()));
     argv.extend(config.into_iter().flat_map(|setting| ["--config".to_owned(), setting]).chain(last));
     argv
 }

@@ -1,5 +1,6 @@
 //! How agents are started. The official programs are not changed, and Habitat never handles their login.
 
+mod acp;
 mod chat;
 mod command_lines;
 

@@ -1,0 +1,31 @@
+//! An agent's requests for files, as calls of the file tools.
+
+use agent_client_protocol as acp;
+use habitat_protocol::limits::WORKER_EVENT_BYTES;
+use serde_json::json;
+
+use super::{call, refusal};
+use crate::drivers::needs::Needs;
+
+/// Whole or not at all, since the agent may write it back.
+pub async fn read(needs: &Needs, request: acp::ReadTextFileRequest) -> acp::Result<String> {
+    let first = u64::from(request.line.unwrap_or(1).max(1));
+    let end = first + u64::from(request.limit.unwrap_or(u32::MAX));
+    let (mut content, mut next) = (String::new(), Some(first));
+    while let Some(offset) = next.filter(|offset| *offset < end) {
+        let arguments = json!({ "path": request.path, "offset": offset, "limit": end - offset, "raw": true });
+        let page = call(needs, "file_read", arguments).await?;
+        content += &page.text;
+        if page.result.0["truncated"] == true || content.len() > WORKER_EVENT_BYTES {
+            return Err(refusal(
+                "the text is over 16 MiB, or a line over 51,200 characters; read parts in a terminal",
+            ));
+        }
+        next = page.result.0["next_offset"].as_u64();
+    }
+    Ok(content)
+}
+
+pub async fn write(needs: &Needs, request: acp::WriteTextFileRequest) -> acp::Result<()> {
+    call(needs, "file_write", json!({ "path": request.path, "content": request.content })).await.map(drop)
+}
