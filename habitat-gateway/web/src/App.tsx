@@ -65,7 +65,7 @@ function Console() {
     overview: <Overview approvals={approvals} />,
     approvals: <Approvals approvals={approvals} />,
     activity: <Activity route={here} />,
-    jobs: <Jobs route={here} />,
+    jobs: <Jobs route={here} approvals={approvals} />,
     vault: <Vault route={here} />,
     settings: <Settings route={here} />,
   };

@@ -14,7 +14,7 @@ const LOOKS = LONG.skip ? [LARGE] : [SMALL, LARGE];
 
 test(`axe finds no fault on any page in ${LOOKS.map(([, scheme]) => scheme).join(" or ")}, and none scrolls sideways`, async (t) => {
   const { owner, agent } = await scene(t);
-  await guests(owner, agent);
+  await guests(t, owner, agent);
   const [page, faults] = [await newPage(t, owner.url), [] as string[]];
   const look = async (name: string) => {
     for (const [size, colorScheme] of LOOKS) {

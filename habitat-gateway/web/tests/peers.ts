@@ -1,8 +1,59 @@
+// What Habitat hosts or talks to: an MCP server, an ACP agent and a model.
+
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { type Owner, REPOSITORY } from "./owner";
+import { json } from "node:stream/consumers";
+import { buildSync } from "esbuild";
+import { type Ending, type Owner, REPOSITORY } from "./owner";
 
 /** Puts it in the workspace as `server.mjs`. The file `description` there changes one of its tools. */
 export function lendServer(owner: Owner) {
   owner.write("server.mjs", readFileSync(join(REPOSITORY, "tests/peers/unruly-server.js"), "utf8"));
+}
+
+/** Puts it in the workspace as `agent.mjs`, with the SDK that `tests/peers/install` has fetched. */
+export function lendAgent(owner: Owner) {
+  const entryPoints = [join(REPOSITORY, "target/peers/acp-agent.js")];
+  const { outputFiles } = buildSync({ entryPoints, bundle: true, platform: "node", format: "esm", write: false });
+  owner.write("agent.mjs", outputFiles[0]?.text ?? "");
+}
+
+interface Turn {
+  /** The arguments of a `terminal_run` that comes first. */
+  run?: object;
+  say: string;
+  /** Its words never end. */
+  hangs?: boolean;
+}
+
+/** A model behind OpenAI's chat completions, with a turn for each message. `heard` has each request's messages. */
+export async function scriptedModel(test: Ending, script: Record<string, Turn>) {
+  const heard: { role: string; content: string }[][] = [];
+  const server = createServer(async (request, response) => {
+    const { messages } = (await json(request)) as { messages: (typeof heard)[number] };
+    heard.push(messages);
+    // A message that got no answer comes again, above the next.
+    const prompt = messages
+      .findLast(({ role }) => role === "user")
+      ?.content.split("\n")
+      .at(-1);
+    const { run, say, hangs } = script[prompt ?? ""] ?? { say: "?" };
+    const send = (delta: object, finish_reason: string | null) =>
+      response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }] })}\n\n`);
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    if (run && messages.at(-1)?.role === "user") {
+      const call = { name: "terminal_run", arguments: JSON.stringify(run) };
+      send({ tool_calls: [{ index: 0, id: `call_${heard.length}`, type: "function", function: call }] }, "tool_calls");
+    } else {
+      send({ content: say }, hangs ? null : "stop");
+      if (hangs) return;
+    }
+    response.end("data: [DONE]\n\n");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  test.after(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`, heard };
 }

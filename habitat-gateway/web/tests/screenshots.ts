@@ -8,7 +8,7 @@ import { type Caller, type Owner, REPOSITORY } from "./owner";
 import { guests, scene, tour } from "./scene";
 
 async function everyPage(page: Page, owner: Owner, agent: Caller) {
-  await guests(owner, agent);
+  await guests(run, owner, agent);
   const save = async (name: string) => {
     for (const [width, size] of Object.entries({ narrow: NARROW, desktop: DESKTOP })) {
       await page.setViewportSize(size);

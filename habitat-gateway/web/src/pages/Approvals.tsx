@@ -6,10 +6,10 @@ import { api } from "../session";
 import { useAction } from "../ui/action";
 import { Button, Confirm, Problem, Prose } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
-import { Await, announce, Card, Empty, Facts, PageHead, Relative, Section } from "../ui/parts";
+import { Await, announce, Card, Empty, Facts, PageHead, Relative } from "../ui/parts";
 import { commandLine, exact, withoutDefaults } from "../ui/text";
 import { ChangedTools } from "./ChangedTools";
-import { Lines } from "./Lines";
+import { Lines, Part } from "./Lines";
 import { DELIVERIES } from "./names";
 import { isForeign } from "./outcome";
 import { SecretForm } from "./SecretForm";
@@ -172,14 +172,14 @@ function Arguments({ request, kind }: { request: ApprovalRequest; kind: Approval
   return (
     <>
       {texts.map(([name, title]) => (
-        <Section key={name} title={title}>
+        <Part key={name} title={title}>
           <Lines text={commandLine(said[name])} isProse={name === "reason"} />
-        </Section>
+        </Part>
       ))}
       {kind !== "secret" && rest.length > 0 && (
-        <Section title="Arguments">
+        <Part title="Arguments">
           <Lines text={JSON.stringify(Object.fromEntries(rest))} />
-        </Section>
+        </Part>
       )}
     </>
   );

@@ -1,7 +1,6 @@
 import type { JsonObject } from "../api/types";
-import { Section } from "../ui/parts";
 import { exact } from "../ui/text";
-import { Lines } from "./Lines";
+import { Lines, Part } from "./Lines";
 
 interface Changes {
   changes?: { before: JsonObject | null; after: JsonObject }[];
@@ -29,9 +28,9 @@ export function ChangedTools({ changes = [], removed = [] }: Changes) {
   return (
     <>
       {changes.map(({ before, after }, index) => (
-        <Section key={index} title={`${before ? "Changed" : "New"}: ${exact(String(after.name))}`}>
+        <Part key={index} title={`${before ? "Changed" : "New"}: ${exact(String(after.name))}`}>
           <Lines text={diff(before ?? {}, after)} isDiff />
-        </Section>
+        </Part>
       ))}
       {removed.length > 0 && <p>Removed: {exact(removed.join(", "))}</p>}
     </>

@@ -1,22 +1,22 @@
 import { useState } from "preact/hooks";
-import type { JobDetail } from "../api/types";
+import type { Approval, JobDetail } from "../api/types";
 import { link } from "../route";
 import { api } from "../session";
 import { useAction } from "../ui/action";
-import { Button, Confirm, Field, Form, Problem, Select } from "../ui/forms";
-import { useLoad } from "../ui/load";
+import { Button, Confirm, Field, Problem, Select } from "../ui/forms";
+import { type Loaded, useLoad } from "../ui/load";
 import { Await, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
 import { moment, size, words } from "../ui/text";
+import { Conversation } from "./Conversation";
 import { useCallerNames } from "./names";
-import { Input, Obstacles, OtherArguments, ToolCalls } from "./outcome";
+import { Input, Obstacles, OtherArguments, UNENDED } from "./outcome";
 
-const UNENDED = ["queued", "running", "paused"];
 const OUTCOMES = [
   ["failed", "It failed"],
   ["succeeded", "It succeeded"],
 ] as const;
 
-export function JobPane({ id, back }: { id: number; back: string }) {
+export function JobPane({ id, back, approvals }: { id: number; back: string; approvals: Loaded<Approval[]> }) {
   const [attempt, setAttempt] = useState("");
   const [isOver, setOver] = useState(true);
   const load = async () => {
@@ -32,22 +32,23 @@ export function JobPane({ id, back }: { id: number; back: string }) {
         {(detail) => (
           <>
             <Controls job={detail} onChanged={job.reload} />
-            <Input input={detail.input} />
-            {detail.messages.map((message, index) => (
-              <Section key={index} title={`Follow-up ${index + 1}`}>
-                <Output text={message} />
-              </Section>
-            ))}
-            {!!numbers?.length && (
-              <Select
-                label="Show"
-                value={attempt}
-                options={[["", "The newest attempt"], ...numbers]}
-                onChange={setAttempt}
-              />
+            {detail.waiting_for && <p class="note warn">It waits: {detail.waiting_for}</p>}
+            {detail.worker !== "command" ? (
+              <Conversation job={detail} approvals={approvals} onChanged={job.reload} />
+            ) : (
+              <>
+                <Input input={detail.input} />
+                {!!numbers?.length && (
+                  <Select
+                    label="Show"
+                    value={attempt}
+                    options={[["", "The newest attempt"], ...numbers]}
+                    onChange={setAttempt}
+                  />
+                )}
+                <Progress job={detail} attempt={attempt} />
+              </>
             )}
-            <Progress job={detail} attempt={attempt} />
-            {detail.worker !== "command" && <FollowUp id={id} onSent={job.reload} />}
             <About job={detail} />
           </>
         )}
@@ -110,12 +111,11 @@ function Controls({ job: { id, status }, onChanged }: { job: JobDetail; onChange
 
 function Progress({ job, attempt }: { job: JobDetail; attempt: string }) {
   const call = (attempt ? job.attempts[Number(attempt) - 1] : job.attempts.at(-1))?.call_id;
-  const answer = job.result?.answer;
+
   return (
     <>
-      {job.waiting_for && <p class="note warn">It waits: {job.waiting_for}</p>}
       <Obstacles result={job.result} />
-      <ToolCalls calls={job.tool_calls} />
+
       {call !== undefined && (
         <Section title="Output">
           {job.offset > 0 && (
@@ -126,26 +126,7 @@ function Progress({ job, attempt }: { job: JobDetail; attempt: string }) {
           {job.output ? <Output text={job.output} follows /> : <small>It has printed nothing.</small>}
         </Section>
       )}
-      {typeof answer === "string" && (
-        <Section title="Answer">
-          <Output text={answer} />
-        </Section>
-      )}
     </>
-  );
-}
-
-function FollowUp({ id, onSent }: { id: number; onSent(): void }) {
-  const [message, setMessage] = useState("");
-  const send = async () => {
-    await api.post("jobs/message", { id, message });
-    setMessage("");
-    onSent();
-  };
-  return (
-    <Form submit="Send" onSubmit={send}>
-      <Field label="Follow-up message" value={message} onInput={setMessage} lines={2} isRequired />
-    </Form>
   );
 }
 

@@ -1,9 +1,10 @@
-import type { Job } from "../api/types";
+import type { Approval, Job } from "../api/types";
 import { kinds } from "../events";
 import { go, link, type Route } from "../route";
 import { api } from "../session";
 import { FEED_PAGE, useFeed } from "../ui/feed";
 import { Select } from "../ui/forms";
+import type { Loaded } from "../ui/load";
 import { Await, Empty, PageHead, StatusBadge } from "../ui/parts";
 import { Row, Rows } from "../ui/Rows";
 import { lastName, moment, words } from "../ui/text";
@@ -19,14 +20,18 @@ async function page(status: string | undefined, after: number | undefined): Prom
   return items.map((job) => ({ ...job, command: commands.get(job.attempts[0]?.call_id ?? 0) }));
 }
 
-export function Jobs({ route: { id, part, query } }: { route: Route }) {
+export function Jobs({ route: { id, part, query }, approvals }: { route: Route; approvals: Loaded<Approval[]> }) {
   const { status } = query;
   const feed = useFeed(status ?? "", (after) => page(status, after), kinds(/^job\./));
   const nameOf = useCallerNames();
+  const isNew = part === "new" || part === "chat";
   const back = link("jobs", undefined, query);
   return (
-    <div class={`browser ${id !== undefined || part === "new" ? "has-pane" : ""}`}>
+    <div class={`browser ${id !== undefined || isNew ? "has-pane" : ""}`}>
       <PageHead title="Jobs">
+        <a class="button" href={link("jobs", "chat", query)}>
+          New chat
+        </a>
         <a class="button primary" href={link("jobs", "new", query)}>
           New job
         </a>
@@ -79,8 +84,8 @@ export function Jobs({ route: { id, part, query } }: { route: Route }) {
           }
         </Await>
       </div>
-      {id !== undefined && <JobPane key={id} id={id} back={back} />}
-      {part === "new" && <NewJob back={back} />}
+      {id !== undefined && <JobPane key={id} id={id} back={back} approvals={approvals} />}
+      {isNew && <NewJob key={part} back={back} isChat={part === "chat"} />}
     </div>
   );
 }

@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import { count, exact } from "../ui/text";
 
 const MOST_NUMBERED_LINES = 2000;
@@ -24,5 +25,15 @@ export function Lines({ text, isDiff, isProse }: { text: string; isDiff?: boolea
         </small>
       )}
     </>
+  );
+}
+
+/** Of a request. It is no landmark, since each request on the page has the same ones. */
+export function Part({ title, children }: { title: string; children: ComponentChildren }) {
+  return (
+    <div class="stack tight">
+      <h3>{title}</h3>
+      {children}
+    </div>
   );
 }

@@ -1,20 +1,42 @@
 import { useContext, useState } from "preact/hooks";
 import type { Profile, Token } from "../api/types";
-import { go } from "../route";
+import { go, link } from "../route";
 import { api, isOwnToken } from "../session";
 import { Check, Field, Form, Select } from "../ui/forms";
 import { useLoad } from "../ui/load";
 import { Await, Pane } from "../ui/parts";
 import { listed } from "../ui/text";
+import { refuseSlashCommand } from "./Conversation";
 import { Tokens } from "./names";
+import { useSections } from "./settings/sections";
 
-export function NewJob({ back }: { back: string }) {
+export function NewJob({ back, isChat }: { back: string; isChat: boolean }) {
   const profiles = useLoad("", () => api.get("profiles/list"));
   const token = useContext(Tokens).find(isOwnToken);
   return (
-    <Pane title="New job" back={back}>
-      <Await loaded={profiles}>{({ items }) => token && <JobForm profiles={items} token={token} />}</Await>
+    <Pane title={isChat ? "New chat" : "New job"} back={back}>
+      {isChat && <ChatModel />}
+      <Await loaded={profiles}>
+        {({ items }) => token && <JobForm profiles={items} token={token} isChat={isChat} />}
+      </Await>
     </Pane>
+  );
+}
+
+function ChatModel() {
+  const llm = useSections().value?.llm;
+  const settings = link("settings", "agents");
+  if (!llm) return null;
+  return llm.base_url ? (
+    <p class="muted">
+      The model at <a href={settings}>{llm.base_url}</a> gets the profile's tools, and reads all that they return.
+    </p>
+  ) : (
+    <p class="note warn">
+      <span>
+        No model is set. <a href={settings}>Set one</a>, or choose a profile that has a <code>model_url</code>.
+      </span>
+    </p>
   );
 }
 
@@ -25,7 +47,7 @@ function workspacesOwn(profiles: Profile[], workspace: string): string {
   return around.sort((one, other) => other.folder.length - one.folder.length)[0]?.name ?? "default";
 }
 
-function JobForm({ profiles, token }: { profiles: Profile[]; token: Token }) {
+function JobForm({ profiles, token, isChat }: { profiles: Profile[]; token: Token; isChat: boolean }) {
   const names = token.profiles.length > 0 ? token.profiles : [workspacesOwn(profiles, token.workspace ?? "")];
   const [profile, setProfile] = useState(names[0] ?? "");
   const [text, setText] = useState("");
@@ -41,20 +63,21 @@ function JobForm({ profiles, token }: { profiles: Profile[]; token: Token }) {
     );
   }
   const workerOf = (wanted: string) => profiles.find(({ name }) => name === wanted)?.worker ?? "command";
-  const isCommand = workerOf(profile) === "command";
+  const isCommand = !isChat && workerOf(profile) === "command";
   const submit = async () => {
-    const work = isCommand ? { command: text, shell } : { prompt: text };
+    if (!isCommand) refuseSlashCommand(isChat ? "chat" : workerOf(profile), text);
+    const work = isCommand ? { command: text, shell } : { prompt: text, chat: isChat || undefined };
     const job = await api.post("jobs/submit", { ...work, profile, secrets: listed(secrets).map((id) => ({ id })) });
     go("jobs", job.id);
   };
   const options = names.map(
-    (name) => [name, workerOf(name) === "command" ? name : `${name} (${workerOf(name)})`] as const,
+    (name) => [name, isChat || workerOf(name) === "command" ? name : `${name} (${workerOf(name)})`] as const,
   );
   return (
-    <Form submit="Submit" onSubmit={submit}>
+    <Form submit={isChat ? "Send" : "Submit"} onSubmit={submit}>
       <Select label="Profile" value={profile} options={options} onChange={setProfile} />
       <Field
-        label={isCommand ? "Command" : "Prompt"}
+        label={isCommand ? "Command" : isChat ? "Message" : "Prompt"}
         hint={`It runs in ${token.workspace}.`}
         value={text}
         onInput={setText}
@@ -64,7 +87,14 @@ function JobForm({ profiles, token }: { profiles: Profile[]; token: Token }) {
         hasFocus
       />
       {isCommand && <Check label="Run it in a shell" isOn={shell} onChange={setShell} />}
-      <Field label="Vault items" hint="Titles or ids, with commas between them." value={secrets} onInput={setSecrets} />
+      {!isChat && (
+        <Field
+          label="Vault items"
+          hint="Titles or ids, with commas between them."
+          value={secrets}
+          onInput={setSecrets}
+        />
+      )}
     </Form>
   );
 }

@@ -3,7 +3,7 @@ import { useStore } from "../../store";
 import { theme } from "../../theme";
 import { Segments } from "../../ui/forms";
 import { Card, Facts, PageHead } from "../../ui/parts";
-
+import { Agents } from "./Agents";
 import { Profiles } from "./Profiles";
 import { Servers } from "./Servers";
 import { TokenList } from "./TokenList";
@@ -12,7 +12,7 @@ const PARTS = [
   ["tokens", "Tokens"],
   ["profiles", "Profiles"],
   ["servers", "Servers"],
-
+  ["agents", "Agents"],
   ["console", "Console"],
 ] as const;
 const THEMES = [
@@ -27,7 +27,7 @@ export function Settings({ route }: { route: Route }) {
     tokens: <TokenList />,
     profiles: <Profiles />,
     servers: <Servers />,
-
+    agents: <Agents />,
     console: <ThisConsole />,
   };
   return (

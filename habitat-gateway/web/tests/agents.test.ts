@@ -1,0 +1,88 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { closeBrowser, follow, openConsole, pane, press, see, type, visit } from "./browser";
+import { LONG, Owner } from "./owner";
+import { lendAgent, scriptedModel } from "./peers";
+
+after(closeBrowser);
+
+test("a chat is set up, asks in place, streams, is stopped and goes on", LONG, async (t) => {
+  const owner = await Owner.serving(t, "profiles:\n  default:\n    secrets: {ask: [npm]}\n");
+  await owner.anima(["vault", "add", "npm"], "a-made-up-token");
+  const model = await scriptedModel(t, {
+    Publish: { run: { command: "touch published", secrets: [{ id: "npm" }] }, say: "It is <b>out</b>.\x1b[2J" },
+    "Tell a story": { say: "Once upon a time\n", hangs: true },
+    Thanks: { say: "Gladly." },
+  });
+  const page = await openConsole(t, owner, "Jobs");
+  const say = (message: string) => type(page, "Message", message).then(() => page.keyboard.press("Control+Enter"));
+  await follow(page, "New chat");
+  await follow(page, "Set one");
+  await type(page, "Base URL", model.url);
+  await type(page, "Model", "scripted");
+  await press(page, "Save the model");
+  await see(page, "Saved the model");
+  await follow(page, "New chat");
+  await say("Publish");
+  await see(pane(page).getByRole("article"), "touch published");
+  assert.ok(!existsSync(join(owner.workspace, "published")));
+  await press(pane(page), "Allow once");
+  await see(pane(page), "1 tool call");
+  assert.ok(existsSync(join(owner.workspace, "published")));
+
+  await say("/unlock");
+  await see(page, "this was not sent");
+  await say("Tell a story");
+  await see(pane(page), "Once upon a time");
+  await press(page, "Stop");
+  await see(page.getByRole("list", { name: "Conversation" }), "canceled");
+  await say("Thanks");
+  await see(pane(page), "Gladly.");
+  await page.reload();
+  for (const text of ["Gladly.", "Once upon a time", "1 tool call"]) await see(pane(page), text);
+  assert.deepEqual(await page.locator(".said, .reply").allInnerTexts(), [
+    "Publish",
+    "It is <b>out</b>.\\u{1b}[2J",
+    "Tell a story",
+    "Once upon a time",
+    "Thanks",
+    "Gladly.",
+  ]);
+  assert.ok(model.heard.length > 0 && !JSON.stringify(model.heard).includes("/unlock"));
+});
+
+test("an ACP agent is added and switched on, shows as running, and gets one permission", LONG, async (t) => {
+  const owner = await Owner.serving(t, "profiles:\n  coder: {worker: 'acp:demo', permission_mode: ask}\n");
+  lendAgent(owner);
+  const page = await openConsole(t, owner, "Settings");
+  const row = page.locator(".entry");
+  const steps = [["ask", "Write the notes", ["write", join(owner.workspace, "notes"), "text"]]];
+  const submit = () => owner.tries(["job", "submit", "--profile", "coder", "--prompt", JSON.stringify(steps)]);
+  const turn = async (state: string) => {
+    await page.getByRole("switch", { name: "Enable demo" }).click();
+    await see(row, state);
+  };
+  await press(page, "Agents");
+  await press(page, "New agent");
+  await type(page, "Name", "demo");
+  await type(page, "Command", "node");
+  await press(page, "Add argument");
+  await page.keyboard.type("agent.mjs\n");
+  await see(row, "The worker of coder");
+  await turn("disabled");
+  assert.ok(!(await submit()).ok);
+  await turn("idle");
+  assert.ok((await submit()).ok);
+  await see(row.locator(".badge"), "running");
+
+  await visit(page, "Approvals");
+  await see(page, "Write the notes");
+  assert.deepEqual(await page.getByRole("article").getByRole("button").allInnerTexts(), ["Allow once", "Deny"]);
+  await follow(page, "Jobs");
+  await follow(page, /Job 1/);
+  await press(pane(page), "Allow once");
+  await see(pane(page).locator("> header"), "succeeded");
+  assert.ok(existsSync(join(owner.workspace, "notes")));
+});
