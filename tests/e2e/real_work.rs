@@ -10,40 +10,50 @@ use habitat_tests::{Owner, Ran, assert_has, wait_until};
 #[test]
 #[ignore = "takes minutes; tests/run --long runs it"]
 fn this_repository_builds_offline_with_the_owners_toolchain_and_crates() {
-    let owner = build_this_repository("anima");
-    assert_eq!(owner.shell("target/debug/anima --version").ok(), owner.anima(&["--version"]).ok());
-}
-
-/// It has build scripts and procedural macros among its dependencies.
-#[test]
-fn one_crate_of_this_repository_builds_offline() {
-    assert!(build_this_repository("habitat-vault-keeper").has("target/debug/libhabitat_vault_keeper.rlib"));
-}
-
-fn build_this_repository(package: &str) -> Owner {
-    let mut owner = Owner::new();
-    owner.borrow_rust();
-    owner.borrow_crates();
+    let owner = with_rust();
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let archive = owner.top.join("source.tar");
     let mut pack = Command::new("tar");
-    assert!(
-        pack.arg("-cf")
-            .arg(&archive)
-            .args(["--exclude=./target", "--exclude=./.git", "--exclude=node_modules", "."])
-            .current_dir(repository)
-            .status()
-            .unwrap()
-            .success()
-    );
+    pack.arg("-cf").arg(&archive).args([
+        "--exclude=./target",
+        "--exclude=./.git",
+        "--exclude=node_modules",
+        ".",
+    ]);
+    assert!(pack.current_dir(repository).status().unwrap().success());
     owner.shell(&format!("git init -q && tar xf {}", archive.display())).ok();
-    let build = owner
-        .command("anima")
-        .args(["run", "--", "cargo", "build", "--offline", "--locked", "--package", package])
-        .output()
-        .unwrap();
-    assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
+    build(&owner, &["--locked", "--package", "anima"]);
+    assert_eq!(owner.shell("target/debug/anima --version").ok(), owner.anima(&["--version"]).ok());
+}
+
+#[test]
+fn a_crate_with_a_build_script_and_a_procedural_macro_builds_offline() {
+    let owner = with_rust();
+    owner.write(
+        "Cargo.toml",
+        "[package]\nname = 'small'\nedition = '2024'\n[dependencies]\nthiserror = '2'\n",
+    );
+    owner.write("build.rs", r#"fn main() { println!("cargo::rustc-env=WHERE=jailed"); }"#);
+    owner.write(
+        "src/main.rs",
+        r#"#[derive(Debug, thiserror::Error)] #[error("built {0}")] struct Built(&'static str);
+        fn main() { println!("{}", Built(env!("WHERE"))); }"#,
+    );
+    build(&owner, &[]);
+    assert_eq!(owner.shell("target/debug/small").ok(), "built jailed");
+}
+
+fn with_rust() -> Owner {
+    let mut owner = Owner::new();
+    owner.borrow_rust();
+    owner.borrow_crates();
     owner
+}
+
+fn build(owner: &Owner, options: &[&str]) {
+    let mut cargo = owner.command("anima");
+    let built = cargo.args(["run", "--", "cargo", "build", "--offline"]).args(options).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
 }
 
 #[test]

@@ -5,9 +5,10 @@ use std::io::Write;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use habitat_tests::{Owner, Ran, is_alive, on_both_stores, wait_for, wait_until};
+use habitat_tests::{Owner, Ran, StoreKind, is_alive, on_both_stores, wait_for, wait_until};
 use nix::sys::signal::SIGKILL;
 use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::{MASTER, get, unlock, vault};
@@ -40,6 +41,19 @@ struct Trial<'a> {
 on_both_stores!(no_kill_loses_an_acknowledged_item_or_leaves_one_unreadable);
 
 fn no_kill_loses_an_acknowledged_item_or_leaves_one_unreadable(owner: Owner) {
+    kill_at_least(VICTIMS.len() * 3, owner);
+}
+
+#[test]
+#[ignore = "takes minutes; tests/run --long runs it"]
+fn nor_does_any_of_200_kills_on_each_store() {
+    [StoreKind::Sqlite, StoreKind::Postgres]
+        .into_iter()
+        .for_each(|store| kill_at_least(KILLS, Owner::on(store)));
+}
+
+/// Goes on until the kills have fallen on both sides of each change's commit.
+fn kill_at_least(kills: usize, owner: Owner) {
     let mut random = StdRng::seed_from_u64(owner.store_kind() as u64);
     let mut trial = Trial::begin(&owner);
     let changes = [Change::Add, Change::Edit, Change::Import, Change::Password, Change::Rotation];
@@ -47,9 +61,14 @@ fn no_kill_loses_an_acknowledged_item_or_leaves_one_unreadable(owner: Owner) {
         (KILLS..).zip(changes).map(|(round, change)| (change, trial.make(round, change, None).1)),
     );
     let mut outcomes = BTreeMap::<_, usize>::new();
+    let one_sided = |outcomes: &BTreeMap<(Change, &str), usize>| {
+        let has = |change, undone| outcomes.keys().any(|key| (key.0, key.1 == "undone") == (change, undone));
+        Vec::from_iter(changes.into_iter().filter(|&change| !has(change, true) || !has(change, false)))
+    };
     for round in 0..KILLS {
-        let (change, victim) =
-            (changes[random.random_range(0..changes.len())], VICTIMS[random.random_range(0..VICTIMS.len())]);
+        let wanted = if round < kills { changes.to_vec() } else { one_sided(&outcomes) };
+        let Some(&change) = wanted.choose(&mut random) else { break };
+        let victim = VICTIMS[round / LIBRARIES.len() % VICTIMS.len()];
         let delay = delays[&change];
         let (outcome, _) =
             trial.make(round, change, Some((victim, delay.mul_f64(random.random_range(0.8..1.2)))));
@@ -58,11 +77,7 @@ fn no_kill_loses_an_acknowledged_item_or_leaves_one_unreadable(owner: Owner) {
         *outcomes.entry((change, outcome)).or_default() += 1;
     }
     println!("{outcomes:?}");
-    for change in changes {
-        let undone = outcomes.get(&(change, "undone")).copied().unwrap_or_default();
-        let all: usize = outcomes.iter().filter(|((one, _), _)| *one == change).map(|(_, count)| count).sum();
-        assert!(0 < undone && undone < all, "the kills fell on one side of the commit: {outcomes:?}");
-    }
+    assert_eq!(one_sided(&outcomes), [], "the kills fell on one side of the commit: {outcomes:?}");
     owner.anima(&["audit", "verify"]).ok();
     trial.open_every_revision();
 }
