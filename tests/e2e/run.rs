@@ -91,6 +91,9 @@ impl<'a> Terminal<'a> {
 
 impl Drop for Terminal<'_> {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the screen:\n{}", self.tmux(&["capture-pane", "-p"]));
+        }
         self.tmux(&["kill-server"]);
     }
 }
