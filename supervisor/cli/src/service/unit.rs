@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context, bail, ensure};
 use habitat_protocol::boot::Manager;
@@ -12,6 +12,8 @@ use habitat_protocol::home::Home;
 use crate::{print, system};
 
 pub const NAME: &str = "anima.service";
+const JOURNAL_LOOKS: usize = 15;
+const JOURNAL_PAUSE: Duration = Duration::from_millis(200);
 /// Never the caller's `PATH`, which may lead through a folder that a jail can write.
 const TRUSTED_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin:/run/current-system/sw/bin";
 const KEY_CREDENTIAL: &str = "anima-machine-key";
@@ -49,15 +51,31 @@ impl Unit {
 
     /// Returns once the service is ready. A failure comes with the service's own words.
     pub fn start(self, verb: &str) -> anyhow::Result<()> {
-        let since = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
+        let since = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
         // Earlier failures would count against it. There are none if the unit is not loaded.
         let _nothing_to_reset = self.systemctl(&["reset-failed", NAME]);
         self.systemctl(&[verb, NAME]).inspect_err(|_| {
-            let mut journal = self.command("journalctl");
-            journal.args(["--unit", NAME, "--identifier=anima", "--output=cat", "--lines=1", "--quiet"]);
-            let said = journal.arg(format!("--since=@{since}")).output().map(|output| output.stdout);
-            let said = String::from_utf8_lossy(&said.unwrap_or_default()).into_owned();
-            said.lines().for_each(|line| print::notice(line.trim_start_matches("anima: ")));
+            // The journal may be behind.
+            let reason = (0..JOURNAL_LOOKS).find_map(|_| {
+                thread::sleep(JOURNAL_PAUSE);
+                self.last_error(since)
+            });
+            reason.into_iter().for_each(print::notice);
+        })
+    }
+
+    /// Not by unit, which the journal may not know of a process that has already ended.
+    fn last_error(self, since: f64) -> Option<String> {
+        let mut journal = self.command("journalctl");
+        journal.args(["--identifier=anima", "--output=json", "--quiet", &format!("--since=@{since:.6}")]);
+        String::from_utf8_lossy(&journal.output().ok()?.stdout).lines().rev().find_map(|line| {
+            let entry: serde_json::Value = serde_json::from_str(line).ok()?;
+            let message = entry["MESSAGE"].as_str()?;
+            // What fails before the log starts, such as config.yaml, has a prefix and no priority.
+            message
+                .strip_prefix("anima: ")
+                .or((entry["PRIORITY"] == "3").then_some(message))
+                .map(str::to_owned)
         })
     }
 
