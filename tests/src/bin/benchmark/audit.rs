@@ -54,7 +54,7 @@ fn fill(store: StoreKind, size: usize) -> Filled {
     let conversation = rare.post("conversations/create", json!({})).ok()["conversation_id"].take();
     for number in 0..SAMPLE_CALLS {
         match number % 20 {
-            0 => busy.call("file_read", json!({ "path": "/etc/shadow" })),
+            0 => busy.shell("getent hosts example.test"),
             1 => busy.call(
                 "terminal_run",
                 json!({ "command": "true", "secrets": [{ "id": item, "env_name": "T" }] }),
@@ -108,7 +108,8 @@ fn multiply(owner: &Owner, size: i64) -> SystemTime {
         owner.sql_number("SELECT min(id) FROM audit WHERE kind = 'call'"),
         owner.sql_number("SELECT max(id) FROM audit"),
     );
-    let end = owner.sql_number("SELECT min(id) FROM audit WHERE kind = 'call' AND conversation IS NOT NULL");
+    let end = owner.sql_number("SELECT min(id) FROM audit WHERE principal = 'token:2'");
+    assert!(first < end, "the busy token's calls come first");
     owner.sql(&format!("UPDATE audit SET at = ({first_second} + id) * 1000"));
     let copy = |from: i64, count: i64, to: i64| {
         let shift = to - from;
