@@ -84,7 +84,7 @@ impl Listener {
 
     /// `None` if the line is no event. `mask` is applied to all that is passed on.
     pub fn hear(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<Told>> {
-        let event = serde_json::from_slice(line).ok().filter(|event: &Value| event["type"].is_string())?;
+        let event = habitat_protocol::json::parse(line).ok().filter(|event| event["type"].is_string())?;
         let masked = |text: String| {
             let mut text = text.into();
             mask(&mut text);

@@ -59,7 +59,7 @@ pub(super) fn billing_key(program: Program, text: &str) -> Result<Option<String>
         let settings: toml_edit::DocumentMut = text.parse().map_err(|_| "TOML")?;
         return Ok(CODEXS_KEYS.iter().find(|key| settings.contains_key(key)).map(ToString::to_string));
     }
-    let settings: serde_json::Value = serde_json::from_str(text).map_err(|_| "JSON")?;
+    let settings = habitat_protocol::json::parse(text.as_bytes()).map_err(|_| "JSON")?;
     let mut variables = settings["env"].as_object().into_iter().flat_map(|env| env.keys());
     let variable = variables.find(|name| program.is_billed_by(name) || *name == program.home_variable());
     let key = CLAUDES_KEYS.iter().find(|key| settings.get(key).is_some());

@@ -98,3 +98,11 @@ fn a_setting_that_changes_billing_is_named_and_others_pass() {
         );
     }
 }
+
+#[test]
+fn a_line_that_hides_json_from_the_limit_on_depth_is_no_event() {
+    for (key, is_event) in [("$serde_json::private::RawValue", false), ("note", true)] {
+        let line = format!(r#"{{"type": "system", "more": {{"{key}": "[]"}}}}"#);
+        assert_eq!(listener(Program::Claude).hear(line.as_bytes(), |_| {}).is_some(), is_event);
+    }
+}

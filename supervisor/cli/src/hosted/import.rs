@@ -108,7 +108,7 @@ fn read(file: &Path) -> anyhow::Result<Map<String, Value>> {
     let mut bytes = Vec::new();
     File::open(file)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= FILE_BYTES, "it is over the limit of 64 MiB");
-    let mut settings: Value = serde_json::from_slice(&bytes).context("it is not JSON")?;
+    let mut settings = habitat_protocol::json::parse(&bytes).context("it is not JSON")?;
     let projects = settings["projects"].as_object().into_iter().flatten();
     for (project, _) in
         projects.filter(|(_, own)| own["mcpServers"].as_object().is_some_and(|all| !all.is_empty()))

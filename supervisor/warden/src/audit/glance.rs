@@ -29,7 +29,7 @@ impl Warden {
         let mut commands = Vec::new();
         for AuditRecord { id, kind, .. } in self.records_among(who, ids).await? {
             if kind == "call" {
-                let input = serde_json::from_slice(&self.payload(id).await?).unwrap_or_default();
+                let input = habitat_protocol::json::parse(&self.payload(id).await?).unwrap_or_default();
                 commands.push(CallCommand { id, command: format!("{:.300}", command_of(&input)) });
                 tokio::task::yield_now().await;
             }

@@ -84,7 +84,7 @@ impl Warden {
     pub async fn get_audit(&self, principal: &Principal, get: GetAudit) -> Result<AuditDetail, Fault> {
         let record = self.record(principal, get.id).await?;
         self.flush_output(get.id).await?;
-        let json = |payload: Vec<u8>| Json(serde_json::from_slice(&payload).unwrap_or_default());
+        let json = |payload: Vec<u8>| Json(habitat_protocol::json::parse(&payload).unwrap_or_default());
         // A request for approval names items that its asker may not know.
         let is_shown = principal.sees_everything() || !record.kind.starts_with("approval.");
         let input =
@@ -164,7 +164,7 @@ impl Warden {
         let Some(mut row) = self.store.one(statement, values![call_id]).await? else {
             return Ok(Json::default());
         };
-        Ok(Json(serde_json::from_slice(&self.payload(row.take()?).await?).unwrap_or_default()))
+        Ok(Json(habitat_protocol::json::parse(&self.payload(row.take()?).await?).unwrap_or_default()))
     }
 
     /// Empty if there is none, or no more.

@@ -18,8 +18,10 @@ impl Warden {
             summary.last = Some(record.id);
             let Some(status) = record.status else { continue };
             let count = |counts: &mut Counts, name: String| *counts.entry(name).or_default() += 1;
-            let (facts, input) =
-                (record.facts.0, serde_json::from_slice(&self.payload(record.id).await?).unwrap_or_default());
+            let (facts, input) = (
+                record.facts.0,
+                habitat_protocol::json::parse(&self.payload(record.id).await?).unwrap_or_default(),
+            );
             count(&mut summary.calls, status);
             count(
                 &mut summary.commands,

@@ -81,7 +81,7 @@ impl Warden {
                 if size > CHAT_HISTORY_BYTES {
                     return Err(over("is over the limit of 16 MiB"));
                 }
-                let message = serde_json::from_slice(&payload);
+                let message = habitat_protocol::json::parse(&payload);
                 messages.push(Json(message.map_err(|_| over("is older than `audit.keep_days`"))?));
             }
         }

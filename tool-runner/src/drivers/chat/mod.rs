@@ -91,7 +91,7 @@ struct Call {
 impl Call {
     fn of(wish: Wish) -> Self {
         let text = Some(wish.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
-        let arguments = serde_json::from_str::<Value>(text)
+        let arguments = habitat_protocol::json::parse(text.as_bytes())
             .map_err(|error| format!("{:.100}: the arguments are not JSON: {error}", wish.name));
         let checked = arguments
             .clone()

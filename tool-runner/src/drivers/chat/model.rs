@@ -98,7 +98,7 @@ impl Model {
         if kind.starts_with(b"text/event-stream") {
             return Ok(read_stream(response.into_body(), reply).await?);
         }
-        let whole = serde_json::from_slice::<Value>(&read_whole(response).await?).unwrap_or_default();
+        let whole = habitat_protocol::json::parse(&read_whole(response).await?).unwrap_or_default();
         if !whole["choices"][0].is_object() && whole["error"].is_null() {
             let error = anyhow!("what {} answers is no chat completion; check `llm.base_url`", self.host);
             return Err(Miss { may_pass: false, ..error.into() });
@@ -124,7 +124,7 @@ impl Model {
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let retry_after = retry_after.and_then(|text| read_retry_after(text, SystemTime::now()));
         let body = read_whole(response).await.unwrap_or_default();
-        let mut said = serde_json::from_slice(&body)
+        let mut said = habitat_protocol::json::parse(&body)
             .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| complaint(&body));
         // No mask knows a key that the setting spells out.
         if let Some(key) =
@@ -162,8 +162,8 @@ async fn read_stream(body: Incoming, reply: &mut Reply) -> anyhow::Result<()> {
             None | Some("") => {}
             Some("[DONE]") => return Ok(()),
             Some(chunk) => {
-                let chunk =
-                    serde_json::from_str(chunk).context("the model's server sends what is not JSON")?;
+                let chunk = habitat_protocol::json::parse(chunk.as_bytes())
+                    .context("the model's server sends what is not JSON")?;
                 News::Piece(reply.add(&chunk)?.to_owned()).tell()?;
             }
         }
