@@ -60,13 +60,22 @@ impl Warden {
                 );
             }
         }
+        let way = if list.newest_first { "DESC" } else { "ASC" };
+        let (mut range, mut order) = (format!("{id} > $1 AND {id} < $2"), format!("{id} {way}"));
         if !principal.sees_everything() {
             values.push(principal.name.as_str().into());
-            conditions += &format!(" AND principal = ${}", values.len());
+            let (name, is_filtered) = (format!("${}", values.len()), !conditions.is_empty());
+            // Left to itself, either store may walk everyone's records for the few of one principal.
+            if !is_filtered && self.store.is_postgres() {
+                range = format!("(principal, id) > ({name}, $1) AND (principal, id) < ({name}, $2)");
+                order = format!("principal {way}, id {way}");
+            } else {
+                from = if is_filtered { from } else { "audit INDEXED BY audit_by_principal" };
+                conditions += &format!(" AND principal = {name}");
+            }
         }
-        let order = if list.newest_first { "DESC" } else { "ASC" };
         let statement = format!(
-            "{COLUMNS} FROM {from} WHERE parent IS NULL AND {id} > $1 AND {id} < $2{conditions} ORDER BY {id} {order} LIMIT $3"
+            "{COLUMNS} FROM {from} WHERE parent IS NULL AND {range}{conditions} ORDER BY {order} LIMIT $3"
         );
         let rows = self.store.query(&statement, values).await?;
         Ok(List { items: self.read_records(rows).await? })

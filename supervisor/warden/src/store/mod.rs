@@ -77,6 +77,10 @@ impl Store {
         &self.place
     }
 
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.kind, Kind::Postgres(_))
+    }
+
     /// Brings the schema up to this release's. SQLite has done so as it opened, before it was confined.
     pub async fn migrate(&self) -> anyhow::Result<()> {
         match &self.kind {
