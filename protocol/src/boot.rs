@@ -253,6 +253,13 @@ pub fn command(role: Role, link: OwnedFd) -> Command {
     command
 }
 
+/// For a role that holds a descriptor for each caller or connection.
+pub fn allow_most_descriptors() -> nix::Result<()> {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)
+}
+
 /// The runtime of every role: one thread, so that none needs the right to make more.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()

@@ -13,7 +13,9 @@ mod sys;
 mod view;
 mod workers;
 
+pub use self::broker::{dns, requests};
 pub use self::jail::private_home::PrivateHome;
-pub use self::jail::trust::certificates_in;
+pub use self::jail::trust::{certificates_in, system_roots};
 pub use self::runner::run;
 pub use self::survey::{full_jail_works, survey};
+pub use self::workers::{Listener, Told};

@@ -24,7 +24,7 @@ mod principal;
 mod profile_files;
 mod profiles;
 mod rate;
-mod refusals;
+pub mod refusals;
 mod secrets;
 mod settings;
 mod store;
@@ -46,7 +46,6 @@ use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::libc;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 use tokio_seqpacket::UnixSeqpacketListener;
@@ -82,8 +81,7 @@ const POSTGRES: &[Rule] = &[call(libc::SYS_writev, "send TLS records")];
 pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow::Result<()> {
     let [gateway, runners, cli, clients] = listeners.try_into().ok().context("the listeners are missing")?;
     // Each waiting call holds up to four descriptors.
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    boot::allow_most_descriptors()?;
     let keeper = socket::connect(&boot.home, Role::Warden).context("cannot reach the vault-keeper")?;
     let supervisor = std::os::fd::AsFd::as_fd(link).try_clone_to_owned()?;
     let runtime = boot::runtime()?;

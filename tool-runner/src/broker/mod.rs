@@ -7,6 +7,7 @@ mod authority;
 mod connection;
 mod credentials;
 mod dial;
+pub mod dns;
 mod gate;
 mod http;
 mod inside;
@@ -14,7 +15,7 @@ mod ledger;
 mod listeners;
 mod name_server;
 mod relay;
-mod requests;
+pub mod requests;
 mod ssh_agent;
 mod tasks;
 

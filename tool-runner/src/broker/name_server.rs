@@ -6,16 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use habitat_protocol::limits::NAMES_PER_CALL;
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, TrafficKind, canonical_name, is_localhost};
-use simple_dns::rdata::RData;
-use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::net::UdpSocket;
 
+use super::dns::Query;
 use super::gate::not_allowed;
 use super::ledger::Refusal;
 use super::{Broker, lock};
 
 const QUERY_BYTES: usize = 1500;
-const TIME_TO_LIVE: u32 = 60;
 
 /// The names that have an address. The first has the one after the name server's.
 #[derive(Default)]
@@ -55,13 +53,8 @@ impl Broker {
     }
 
     async fn answer(self: &Arc<Self>, query: &[u8], refused: &mut HashSet<String>) -> Option<Vec<u8>> {
-        let query = Packet::parse(query).ok().filter(|query| !query.has_flags(PacketFlag::RESPONSE))?;
-        let question = query.questions.first().filter(|_| query.opcode() == OPCODE::StandardQuery)?;
-        let mut reply = Packet::new_reply(query.id());
-        reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
-        reply.questions.push(question.clone());
-
-        let spelled = question.qname.to_string();
+        let query = Query::read(query)?;
+        let spelled = query.name();
         // A secret that was taken for a host's name would no longer be masked in lower case.
         let masked = self.ledger.masks.mask_text(&spelled);
         let found = match canonical_name(&spelled) {
@@ -74,25 +67,11 @@ impl Broker {
             }
             _ => Err(None),
         };
-        match found {
-            Ok(address) if question.qtype == QTYPE::TYPE(TYPE::A) => {
-                let data = RData::A(address.into());
-                reply.answers.push(ResourceRecord::new(
-                    question.qname.clone(),
-                    CLASS::IN,
-                    TIME_TO_LIVE,
-                    data,
-                ));
-            }
-            Ok(_) => {}
-            Err(refusal) => {
-                *reply.rcode_mut() = RCODE::NameError;
-                if let Some(refusal) = refusal {
-                    self.refuse_lookup(masked.to_ascii_lowercase(), refusal, refused).await;
-                }
-            }
+        let address = found.as_ref().ok().copied();
+        if let Err(Some(refusal)) = found {
+            self.refuse_lookup(masked.to_ascii_lowercase(), refusal, refused).await;
         }
-        reply.build_bytes_vec_compressed().ok()
+        query.reply(address)
     }
 
     /// The name's ports listen before its address is told, so the first connection cannot come too soon.

@@ -5,7 +5,7 @@ mod disk;
 mod harmless;
 mod hidden;
 mod index;
-mod settings;
+pub mod settings;
 mod survey;
 mod sweep;
 #[cfg(test)]

@@ -25,7 +25,6 @@ use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use habitat_protocol::vault::Parcel;
 use nix::sched::{CloneFlags, setns};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 
 use crate::jail::{self, Start};
@@ -55,8 +54,7 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
     let (parcel, parcels_other_end) = Parcel::pair()?;
     let roots = Cell::new(boot.opens_roots.then(|| File::open(jail::trust::system_roots()?).ok()).flatten());
     // For the broker's connections. The jail is forked, and keeps the usual limit.
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    boot::allow_most_descriptors()?;
     let runtime = boot::runtime()?;
     runtime.block_on(async {
         let half_confined = confine::role(None, Reach::Sockets)?;

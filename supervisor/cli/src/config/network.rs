@@ -9,12 +9,6 @@ use habitat_protocol::yaml::Node;
 use super::substitution::{Environment, expand};
 
 pub const PEM_FILE: &str = "the path of a PEM file, starting with / or ~/";
-const SYSTEM_ROOTS: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
 
 pub fn read_roots(node: &Node, environment: Environment<'_>) -> Result<String, String> {
     let path = expand(node.text(PEM_FILE)?, environment);
@@ -22,7 +16,7 @@ pub fn read_roots(node: &Node, environment: Environment<'_>) -> Result<String, S
 }
 
 pub fn system_roots() -> String {
-    let bundle = SYSTEM_ROOTS.iter().find_map(|path| std::fs::read(path).ok());
+    let bundle = habitat_tool_runner::system_roots().and_then(|path| std::fs::read(path).ok());
     String::from_utf8_lossy(&bundle.unwrap_or_default()).into_owned()
 }
 

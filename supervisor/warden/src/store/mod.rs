@@ -166,9 +166,15 @@ impl Store {
 
     /// An id that is never given again, also after its row is deleted.
     pub async fn next_id(&self, table: &str) -> Result<i64, Fault> {
-        let statement = "INSERT INTO counters (name, latest) VALUES ($1, 1) \
-                         ON CONFLICT (name) DO UPDATE SET latest = counters.latest + 1 RETURNING latest";
-        self.one(statement, values![table]).await?.ok_or_else(damaged)?.take()
+        self.next_ids(table, 1).await
+    }
+
+    /// The first of `count` such ids.
+    pub async fn next_ids(&self, table: &str, count: i64) -> Result<i64, Fault> {
+        let statement = "INSERT INTO counters (name, latest) VALUES ($1, $2) \
+                         ON CONFLICT (name) DO UPDATE SET latest = counters.latest + $2 RETURNING latest";
+        let last: i64 = self.one(statement, values![table, count]).await?.ok_or_else(damaged)?.take()?;
+        Ok(last - count + 1)
     }
 }
 

@@ -75,7 +75,7 @@ impl Warden {
         mut items: Vec<(Item, Option<Envelope>)>,
         parcel: OwnedFd,
     ) -> Result<Vec<Sealed>, Fault> {
-        let (first, now) = (self.next_item_ids(items.len() as i64).await?, Time::now());
+        let (first, now) = (self.store.next_ids("items", items.len() as i64).await?, Time::now());
         for (id, (item, envelope)) in (first..).zip(&mut items) {
             let library = if envelope.is_some() { Library::User } else { Library::Agent };
             let [created_at, updated_at] =

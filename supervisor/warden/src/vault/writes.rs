@@ -14,7 +14,7 @@ use super::rows::{self, Sealed};
 use super::{Keys, check_label, invalid, wrong_answer};
 use crate::audit::{Entry, Origin};
 use crate::principal::Principal;
-use crate::store::{Batch, damaged, values};
+use crate::store::{Batch, values};
 use crate::warden::Warden;
 
 /// Room for the most that an item's JSON can grow to, with its names.
@@ -46,7 +46,7 @@ impl Warden {
             Some(sealed) => Some(self.accept(sealed, &["password".to_owned()]).await?),
             None => None,
         };
-        let (id, now) = (self.next_item_ids(1).await?, Time::now());
+        let (id, now) = (self.store.next_id("items").await?, Time::now());
         let library = if sealed.is_some() { Library::User } else { Library::Agent };
         let mut item = Item { id, version: 1, library, created_at: now, updated_at: now, ..item };
         let sealed = match sealed {
@@ -155,14 +155,6 @@ impl Warden {
             batch.add("DELETE FROM grants WHERE kind = 'item' AND target = $1", values![id.to_string()]);
         });
         write.await
-    }
-
-    /// The first of `count` ids that are never given again.
-    pub(super) async fn next_item_ids(&self, count: i64) -> Result<i64, Fault> {
-        let statement = "INSERT INTO counters (name, latest) VALUES ('items', $1) \
-                         ON CONFLICT (name) DO UPDATE SET latest = counters.latest + $1 RETURNING latest";
-        let last: i64 = self.store.one(statement, values![count]).await?.ok_or_else(damaged)?.take()?;
-        Ok(last - count + 1)
     }
 
     pub(super) async fn seal_one(
