@@ -111,9 +111,7 @@ fn temporary_space_in_memory_and_on_disk() {
 fn output_without_the_service_growing() {
     let owner = Owner::new();
     let http = owner.http(&[]);
-    let peak = |role: &str| {
-        owner.process(role).status("VmHWM").unwrap().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
-    };
+    let peak = |role: &str| owner.process(role).kib("VmHWM") >> 10;
     http.shell("yes | head -c 4000000");
     let before = [peak("warden"), peak("gateway")];
     let answer = stopped(&http, "yes | head -c 2000000000", "output", "limit of 64 MiB");

@@ -23,6 +23,11 @@ impl Process {
     pub fn status(&self, name: &str) -> Option<String> {
         status(self.pid, name)
     }
+
+    /// One of the amounts of memory there.
+    pub fn kib(&self, name: &str) -> u64 {
+        self.status(name).unwrap().trim_end_matches(" kB").parse().unwrap()
+    }
 }
 
 /// A zombie runs nothing, and does not count.

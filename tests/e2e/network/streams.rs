@@ -135,7 +135,7 @@ fn the_runners_memory_does_not_grow_with_what_passes_through() {
     let runner = network.process(&format!("anima: runner call {id} terminal_run"));
     let peak_kib_at = |step: &str| {
         habitat_tests::wait_until(step, || network.has(step));
-        let peak: u64 = runner.status("VmHWM").unwrap().trim_end_matches(" kB").parse().unwrap();
+        let peak = runner.kib("VmHWM");
         network.write(format!("{step}.seen"), "");
         peak
     };
@@ -164,7 +164,7 @@ fn hundreds_of_replies_that_are_never_read_do_not_fill_the_runner() {
     let id = &network.http(&[]).call("terminal_run", arguments)["call_id"];
     let runner = network.process(&format!("anima: runner call {id} terminal_run"));
     habitat_tests::wait_until("the replies to start", || network.has("full"));
-    let peak_kib: u64 = runner.status("VmHWM").unwrap().trim_end_matches(" kB").parse().unwrap();
+    let peak_kib = runner.kib("VmHWM");
     assert!(peak_kib < 100 << 10, "it took {peak_kib} KiB");
 }
 

@@ -8,4 +8,5 @@ mod lifecycle;
 mod messages;
 mod residue;
 mod shape;
+mod soak;
 pub mod support;
