@@ -5,7 +5,8 @@ const MIB: usize = 1024 * KIB;
 
 pub const REQUEST_BODY_BYTES: usize = 16 * MIB;
 pub const JSON_DEPTH: usize = 64;
-pub const COMMAND_BYTES: usize = 128 * KIB;
+/// The kernel takes an argument of 128 KiB, with the NUL that ends it.
+pub const COMMAND_BYTES: usize = 128 * KIB - 1;
 pub const PROMPT_BYTES: usize = 128 * KIB;
 pub const WORKER_EVENT_BYTES: usize = 16 * MIB;
 pub const SECRET_BYTES: usize = 64 * KIB;

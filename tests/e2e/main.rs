@@ -9,6 +9,7 @@ mod chat;
 mod console;
 mod conversations;
 mod denials;
+mod edges;
 mod held_back;
 mod hosted;
 mod http;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use habitat_protocol::call::{
-    End, Feed, FileTool, Filling, Go, JailKind, JailPlan, Outcome, Plan, Prepared, SecretRole, Stream, Task,
-    Terminal, Wire,
+    End, Feed, FileTool, Filling, Go, JailKind, JailPlan, Outcome, Plan, Prepared, SecretRole, Stop, Stream,
+    Task, Terminal, Wire,
 };
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::message::Message;
@@ -283,7 +283,10 @@ impl Runner<'_> {
                 from_terminal,
                 relayed,
             );
-            stdout.and(stderr).and(terminal).and(relayed).and(outcome)
+            let mut outcome = stdout.and(stderr).and(terminal).and(relayed).and(outcome)?;
+            // A command may end before its last bytes turn out to be too many.
+            outcome.stop = outcome.stop.or(steering.cuts_output().then_some(Stop::Output));
+            Ok(outcome)
         };
         let fed_and_steered =
             async { tokio::join!(input.feed(feed, caller_in, steered), std::future::pending::<()>()) };

@@ -62,6 +62,10 @@ impl Steering<'_> {
         }
     }
 
+    pub fn cuts_output(&self) -> bool {
+        self.limits_output && self.output.progress.borrow().is_over_the_limit
+    }
+
     async fn keep_limits(&self) {
         let hand_over = async {
             sleep(SHORT_CALL).await;

@@ -161,9 +161,7 @@ pub fn wants_a_shell(arguments: &serde_json::Value) -> bool {
 
 pub fn check_size(bytes: usize) -> Result<(), Fault> {
     if bytes > COMMAND_BYTES {
-        return Err(invalid(
-            "the command is over the limit of 128 KiB; put it in a file, or pass it on stdin",
-        ));
+        return Err(invalid("a command must be shorter than 128 KiB; put it in a file, or pass it on stdin"));
     }
     Ok(())
 }
