@@ -30,7 +30,8 @@ const web = (server) =>
 // With libcurl 7.88, a large `git push` can hang if it runs out of HTTP/2 window near its end.
 function bothProtocols() {
   const window = 16 << 20;
-  const options = { ...secure, allowHTTP1: true, maxSessionMemory: 100, settings: { initialWindowSize: window } };
+  // In MB. A hundred streams of a MiB each may wait on one connection.
+  const options = { ...secure, allowHTTP1: true, maxSessionMemory: 200, settings: { initialWindowSize: window } };
   return http2.createSecureServer(options).on("session", (session) => session.setLocalWindowSize(window));
 }
 
