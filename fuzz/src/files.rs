@@ -45,12 +45,13 @@ pub fn profiles(input: &[u8]) {
     }
 }
 
-/// Putting one file's `core` settings into another changes those, and no others. A NUL parts the two.
+/// Putting one file's `core` settings into another changes those and no others, or is refused. A NUL parts the two.
 pub fn git_settings(input: &[u8]) {
     let mut files = input.splitn(2, |byte| *byte == 0).map(Config::parse);
     let (Some(Some(own)), Some(Some(other))) = (files.next(), files.next()) else { return };
     let chosen = |key: &Key| key.section == "core";
-    let merged = Config::parse(&own.with_keys_from(&other, chosen)).unwrap();
+    let Some(merged) = own.with_keys_from(&other, chosen) else { return };
+    let merged = Config::parse(&merged).unwrap();
     let kept = own.meanings().filter(|(key, _)| !chosen(key));
     assert!(merged.meanings().eq(kept.chain(other.meanings().filter(|(key, _)| chosen(key)))));
 }

@@ -79,9 +79,10 @@ impl Change {
         let [now_values, left, wanted_values] = [&now, &left, &wanted].map(values_by_key);
         let keys: BTreeSet<_> =
             wanted_values.keys().copied().filter(|key| left.get(key) != wanted_values.get(key)).collect();
-        keys.iter()
-            .all(|key| [&left, &wanted_values].iter().any(|values| values.get(key) == now_values.get(key)))
-            .then(|| Node::File { mode, bytes: now.with_keys_from(&wanted, |key| keys.contains(key)) })
+        let is_free =
+            |key| [&left, &wanted_values].iter().any(|values| values.get(key) == now_values.get(key));
+        let bytes = now.with_keys_from(&wanted, |key| keys.contains(key))?;
+        keys.iter().all(is_free).then_some(Node::File { mode, bytes })
     }
 }
 

@@ -87,8 +87,9 @@ impl Config {
         Some(Self { events, settings })
     }
 
-    /// The file's text, with the settings under the `chosen` keys taken from `other` instead.
-    pub fn with_keys_from(&self, other: &Self, chosen: impl Fn(&Key) -> bool) -> Vec<u8> {
+    /// The file's text, with the settings under the `chosen` keys taken from `other` instead. `None` if that text would
+    /// mean something else, as when the file's last line is continued and swallows the next section's header.
+    pub fn with_keys_from(&self, other: &Self, chosen: impl Fn(&Key) -> bool) -> Option<Vec<u8>> {
         let events: Vec<_> = self.events.iter().collect();
         let mut kept = vec![true; events.len()];
         let (dropped, staying): (Vec<_>, Vec<_>) = self.settings.iter().partition(|s| chosen(&s.key));
@@ -104,7 +105,8 @@ impl Config {
         write(events.iter().zip(kept).filter_map(|(event, kept)| kept.then_some(event)), &mut text);
 
         let events: Vec<_> = other.events.iter().collect();
-        for setting in other.settings.iter().filter(|setting| chosen(&setting.key)) {
+        let taken = other.settings.iter().filter(|setting| chosen(&setting.key));
+        for setting in taken.clone() {
             if !text.is_empty() && !text.ends_with(b"\n") {
                 text.push(b'\n');
             }
@@ -113,7 +115,8 @@ impl Config {
             write(&events[setting.events.clone()], &mut text);
             text.push(b'\n');
         }
-        text
+        let meant = staying.into_iter().chain(taken).map(Setting::meaning);
+        Self::parse(&text)?.meanings().eq(meant).then_some(text)
     }
 
     pub fn meanings(&self) -> impl Iterator<Item = (&Key, Option<&[u8]>)> {

@@ -131,7 +131,7 @@ impl Sweep<'_> {
         let earlier = self.before.get(path).map(|old| &old.node);
         let old = earlier.map_or_else(|| Config::parse(b""), Node::config)?;
         let keys: BTreeSet<_> = self.dangers(path, &config, leads).into_iter().map(|s| &s.key).collect();
-        let bytes = config.with_keys_from(&old, |key| keys.contains(key));
+        let bytes = config.with_keys_from(&old, |key| keys.contains(key))?;
         let result = Config::parse(&bytes)?;
         // With nothing harmless to keep, the file goes back to its very bytes.
         let keeps_something = result.meanings().collect::<BTreeSet<_>>() != old.meanings().collect();
