@@ -1,5 +1,6 @@
 //! Times pages of the audit over HTTP, in two stores of which one is ten times the other.
 
+use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use habitat_tests::{Http, Owner, StoreKind};
@@ -68,7 +69,9 @@ fn fill(store: StoreKind, size: usize) -> Filled {
     };
     (0..5).for_each(few);
     owner.stop();
-    let middle = multiply(&owner, size as i64);
+    let busy_tokens_calls = owner.sql_number("SELECT min(id) FROM audit WHERE kind = 'call'")
+        ..owner.sql_number("SELECT min(id) FROM audit WHERE principal = 'token:2'");
+    let middle = multiply(&owner, busy_tokens_calls, size as i64);
 
     let url = owner.serve();
     let [busy, rare, master] = [busy, rare, master].map(|http| Http::new(url.clone(), http.token));
@@ -100,16 +103,11 @@ fn fill(store: StoreKind, size: usize) -> Filled {
     Filled { _owner: owner, pages, indexing_seconds }
 }
 
-/// Copies the busy token's calls until there are `size` ids, one a second up to now, and gives the middle one's time.
+/// Copies these entries until there are `size` ids, one a second up to now, and gives the middle one's time.
 /// Real calls would take an hour. The copies are not signed, which a list does not check.
-fn multiply(owner: &Owner, size: i64) -> SystemTime {
+pub fn multiply(owner: &Owner, Range { start: first, end }: Range<i64>, size: i64) -> SystemTime {
     let first_second = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64 - size;
-    let (first, last) = (
-        owner.sql_number("SELECT min(id) FROM audit WHERE kind = 'call'"),
-        owner.sql_number("SELECT max(id) FROM audit"),
-    );
-    let end = owner.sql_number("SELECT min(id) FROM audit WHERE principal = 'token:2'");
-    assert!(first < end, "the busy token's calls come first");
+    let last = owner.sql_number("SELECT max(id) FROM audit");
     owner.sql(&format!("UPDATE audit SET at = ({first_second} + id) * 1000"));
     let copy = |from: i64, count: i64, to: i64| {
         let shift = to - from;

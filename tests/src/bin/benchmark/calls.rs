@@ -1,16 +1,18 @@
-//! Times `/bin/true` as a call, beside a bare spawn and bubblewrap.
+//! Times `/bin/true` as a call, beside a bare spawn and other sandboxes.
 
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Stdio;
+use std::time::Duration;
 
 use habitat_tests::Owner;
 use serde_json::json;
 
-use crate::rounds::interleave;
+use crate::others::Others;
+use crate::rounds::{interleave, seconds};
 
-const GAP: Duration = Duration::from_millis(20);
+pub const GAP: Duration = Duration::from_millis(20);
 const WARM_UP: usize = 10;
-const BUBBLEWRAP: &str = "--unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev /bin/true";
+pub const BUBBLEWRAP: &str =
+    "--unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev /bin/true";
 
 pub fn measure(rounds: usize) {
     let owner = Owner::as_this_account();
@@ -21,15 +23,11 @@ pub fn measure(rounds: usize) {
     let profiles = "profiles: {online: {network: {allow: [api.example.test]}}}";
     owner.write(owner.habitat.join("profiles.yaml"), profiles);
     let with_host = owner.http(&["--profile", "online"]);
-    let spawn = |program: &str, arguments: &str| {
-        let mut command: Command = owner.command(program);
-        command.args(arguments.split_whitespace()).stdout(Stdio::null()).stderr(Stdio::inherit());
-        assert!(command.status().unwrap().success());
-    };
+    let others = Others::start(&owner);
     let anima = habitat_tests::binary();
-    let ways: [(&str, &dyn Fn()); 6] = [
-        ("bare spawn", &|| spawn("/bin/true", "")),
-        ("bubblewrap", &|| spawn("/usr/bin/bwrap", BUBBLEWRAP)),
+    let ways: [(&str, &dyn Fn()); 8] = [
+        ("bare spawn", &|| spawn(&owner, "/bin/true", "")),
+        ("bubblewrap", &|| spawn(&owner, "/usr/bin/bwrap", BUBBLEWRAP)),
         ("HTTP call", &|| drop(plain.text("terminal_run", json!({ "command": "/bin/true" })))),
         ("HTTP call, one secret", &|| {
             with_secret
@@ -38,14 +36,14 @@ pub fn measure(rounds: usize) {
         ("HTTP call, one allowed host", &|| {
             drop(with_host.text("terminal_run", json!({ "command": "/bin/true" })))
         }),
-        ("anima run", &|| spawn(anima.to_str().unwrap(), "run -- /bin/true")),
+        ("anima run", &|| spawn(&owner, anima.to_str().unwrap(), "run -- /bin/true")),
+        ("sandbox-runtime", &|| others.run("sandbox-runtime")),
+        ("Codex's sandbox", &|| others.run("codex")),
     ];
 
     let times = interleave(&ways, WARM_UP, rounds, |(_, way)| {
         std::thread::sleep(GAP);
-        let start = Instant::now();
-        way();
-        start.elapsed().as_secs_f64() * 1000.0
+        seconds(way) * 1e3
     });
 
     println!(
@@ -58,4 +56,10 @@ pub fn measure(rounds: usize) {
         println!("{name:28} {median:9.2} {p99:9.2} {to_bare:8.2} {to_bubblewrap:13.2}");
     }
     println!();
+}
+
+pub fn spawn(owner: &Owner, program: &str, arguments: &str) {
+    let mut command = owner.command(program);
+    command.args(arguments.split_whitespace()).stdout(Stdio::null()).stderr(Stdio::inherit());
+    assert!(command.status().unwrap().success());
 }

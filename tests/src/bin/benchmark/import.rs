@@ -27,15 +27,7 @@ pub fn measure(items: usize) {
 
 /// The service runs and the library is unlocked before the clock starts.
 fn import_twice(owner: &Owner, library: &str, items: usize) -> [f64; 2] {
-    // Scattered, so that the titles do not arrive in the order of an index.
-    let row = |n: usize| {
-        let site = format!("site-{:08x}.example.test", (n as u32).wrapping_mul(0x9e37_79b1));
-        format!("{site},https://{site}/login,user{n}@example.test,a-password-{n:09},a short note\n")
-    };
-    owner.write(
-        "export.csv",
-        format!("name,url,username,password,note\n{}", String::from_iter((0..items).map(row))),
-    );
+    owner.write("export.csv", chrome_export(items));
     owner.anima_with_input(&["vault", "unlock"], "an example master password\n").ok();
     [items, 0].map(|added| {
         let start = Instant::now();
@@ -44,6 +36,15 @@ fn import_twice(owner: &Owner, library: &str, items: usize) -> [f64; 2] {
         assert_has(ran.ok(), &format!("added {added}, skipped {}", items - added));
         seconds
     })
+}
+
+pub fn chrome_export(items: usize) -> String {
+    // Scattered, so that the titles do not arrive in the order of an index.
+    let row = |n: usize| {
+        let site = format!("site-{:08x}.example.test", (n as u32).wrapping_mul(0x9e37_79b1));
+        format!("{site},https://{site}/login,user{n}@example.test,a-password-{n:09},a short note\n")
+    };
+    format!("name,url,username,password,note\n{}", String::from_iter((0..items).map(row)))
 }
 
 fn median(mut seconds: [f64; ROUNDS]) -> f64 {

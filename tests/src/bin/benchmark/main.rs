@@ -2,13 +2,23 @@
 
 mod audit;
 mod calls;
+mod idle;
 mod import;
+mod load;
 mod network;
+mod others;
 mod rounds;
+mod scale;
+mod work;
 
-const USAGE: &str = "usage: tests/bench [calls|network] [ROUNDS], import [ITEMS] or audit [ENTRIES]";
-const PARTS: [Part; 4] = [
+const USAGE: &str =
+    "usage: tests/bench [calls|work|network] [ROUNDS], load|idle [SECONDS] or scale|import|audit [SIZE]";
+const PARTS: [Part; 8] = [
     ("calls", calls::measure, 500),
+    ("load", load::measure, 60),
+    ("work", work::measure, 7),
+    ("scale", scale::measure, 100_000),
+    ("idle", idle::measure, 60),
     ("network", network::measure, 7),
     ("import", import::measure, 10_000),
     ("audit", audit::measure, 100_000),

@@ -119,5 +119,5 @@ impl Way {
 fn runner_peak_kib(network: &Network) -> u64 {
     let runner =
         network.processes().into_iter().find(|process| process.role == "runner" && process.call.is_some());
-    runner.unwrap().status("VmHWM").unwrap().trim_end_matches(" kB").parse().unwrap()
+    runner.unwrap().kib("VmHWM")
 }

@@ -1,5 +1,7 @@
 //! Each round does every way once, in a shuffled order, so that all meet the same machine.
 
+use std::time::Instant;
+
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -15,6 +17,12 @@ impl Samples {
     pub fn median(&self) -> f64 {
         self.percentile(50)
     }
+}
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
 }
 
 pub fn interleave<Way>(
