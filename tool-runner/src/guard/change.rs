@@ -81,8 +81,10 @@ impl Change {
             wanted_values.keys().copied().filter(|key| left.get(key) != wanted_values.get(key)).collect();
         let is_free =
             |key| [&left, &wanted_values].iter().any(|values| values.get(key) == now_values.get(key));
-        let bytes = now.with_keys_from(&wanted, |key| keys.contains(key))?;
-        keys.iter().all(is_free).then_some(Node::File { mode, bytes })
+        if !keys.iter().all(is_free) {
+            return None;
+        }
+        Some(Node::File { mode, bytes: now.with_keys_from(&wanted, |key| keys.contains(key))? })
     }
 }
 
