@@ -4,7 +4,6 @@ use std::net::TcpStream;
 
 use habitat_protocol::limits::*;
 use habitat_tests::{Http, Owner, assert_has, wait_for, wait_until};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::http::raw::{Answer, Request};
@@ -100,8 +99,7 @@ fn output_that_is_kept() {
 
 #[test]
 fn calls_that_run_and_wait() {
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    habitat_protocol::boot::allow_most_descriptors().unwrap();
     let Capped(owner, http) = &Capped::new();
     owner.write(
         owner.habitat.join("profiles.yaml"),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use habitat_tests::{Http, Owner, StoreKind};
 use serde_json::{Value, json};
 
-use crate::rounds::interleave;
+use crate::rounds::{interleave, seconds};
 
 const ROUNDS: usize = 100;
 const GROWTH: usize = 10;
@@ -75,9 +75,7 @@ fn fill(store: StoreKind, size: usize) -> Filled {
 
     let url = owner.serve();
     let [busy, rare, master] = [busy, rare, master].map(|http| Http::new(url.clone(), http.token));
-    let start = Instant::now();
-    master.get("audit/list?limit=1&denied=true").ok();
-    let indexing_seconds = start.elapsed().as_secs_f64();
+    let indexing_seconds = seconds(|| drop(master.get("audit/list?limit=1&denied=true").ok()));
     if store == StoreKind::Postgres {
         // Otherwise the server does so by itself, in the middle of the rounds.
         owner.sql("VACUUM ANALYZE");
