@@ -1,6 +1,6 @@
 # Every setting of config.yaml, which belongs in Habitat's home (~/.anima). The file and each key are optional.
-# The keys in effect here have their defaults. To use one of the others, remove the "#" before it and its section.
-# A value may use env("KEY"), whole or embedded. Keep passwords there, and out of this file.
+# The keys in effect here have their defaults. To use another, remove the "#" before it and before its section's name.
+# A value may use env("KEY"), whole or embedded. Keep passwords in such variables, or in ~/.anima/.env.
 # `anima service restart` applies a change.
 
 http:
