@@ -1,8 +1,9 @@
 //! How much of something each token may hold at once, so that no token can take it all.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use habitat_protocol::mutex::lock;
 use habitat_protocol::secret::Secret;
 use sha2::{Digest, Sha256};
 
@@ -30,21 +31,17 @@ impl Quota {
     }
 
     pub fn claim(self: &Arc<Self>, token: TokenHash, amount: usize) -> Option<Claim> {
-        let mut held = self.held();
+        let mut held = lock(&self.held);
         let total =
             held.get(&token).unwrap_or(&0).checked_add(amount).filter(|total| *total <= self.limit)?;
         held.insert(token, total);
         Some(Claim { token, amount, quota: self.clone() })
     }
-
-    fn held(&self) -> MutexGuard<'_, HashMap<TokenHash, usize>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let mut held = self.quota.held();
+        let mut held = lock(&self.quota.held);
         let rest = held.remove(&self.token).map(|total| total - self.amount).filter(|rest| *rest > 0);
         held.extend(rest.map(|rest| (self.token, rest)));
     }
@@ -62,6 +59,6 @@ mod tests {
         drop(rest);
         assert!(quota.claim(one, 4).is_none() && quota.claim(one, 3).is_some());
         drop(most);
-        assert!(quota.held().is_empty());
+        assert!(lock(&quota.held).is_empty());
     }
 }

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::{oneshot, watch};
 
 use crate::api::{Code, Context, Fault, Method, Scope};
 use crate::channel::{AsyncChannel, Channel, log_end, welcomed};
 use crate::message::{Kind, Message, Packet};
+use crate::mutex::lock;
 use crate::permit::{Role, permitted};
 use crate::secret::Secret;
 
@@ -163,7 +164,7 @@ impl Client {
     }
 
     fn waiting(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Answer>>> {
-        self.0.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.waiting)
     }
 }
 

@@ -15,6 +15,7 @@ pub mod json;
 pub mod limits;
 pub mod listen;
 pub mod message;
+pub mod mutex;
 pub mod network;
 pub mod path;
 pub mod permit;

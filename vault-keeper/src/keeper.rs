@@ -15,7 +15,7 @@ use habitat_protocol::wire::Wait;
 
 use crate::envelope::{self, ITEM_KEY};
 use crate::handover::Inbox;
-use crate::keyring::{DATA_KEY, Keyring};
+use crate::keyring::{self, Keyring};
 use crate::machine_key::MachineKey;
 
 pub struct Keeper {
@@ -107,13 +107,7 @@ impl Keeper {
         })
     }
 
-    fn rewrap(&self, WrappedKeys { data_key, item_keys }: WrappedKeys, under: &MachineKey) -> Message {
-        let rewrap = |context, old: Bytes| {
-            self.keys.open(context, &old.0).map_or(old, |key| Bytes(under.seal(context, key.expose())))
-        };
-        Message::Rewrapped(WrappedKeys {
-            data_key: data_key.map(|key| rewrap(DATA_KEY, key)),
-            item_keys: item_keys.into_iter().map(|key| rewrap(ITEM_KEY, key)).collect(),
-        })
+    fn rewrap(&self, keys: WrappedKeys, under: &MachineKey) -> Message {
+        Message::Rewrapped(keyring::rewrap(keys, |context, old| self.keys.open(context, old), under))
     }
 }

@@ -7,16 +7,18 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
+use habitat_protocol::api::Bytes;
 use habitat_protocol::home::Home;
 use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Head, Unlocked};
+use habitat_protocol::vault::{Head, Unlocked, WrappedKeys};
 
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
+use crate::envelope::ITEM_KEY;
 use crate::head::{self, HeadFile};
 use crate::machine_key::MachineKey;
 
-pub const DATA_KEY: &[u8] = b"habitat data key 1";
+const DATA_KEY: &[u8] = b"habitat data key 1";
 
 pub struct Keyring {
     home: Home,
@@ -147,6 +149,21 @@ impl Keyring {
 
     fn sync_folder(&self) -> anyhow::Result<()> {
         Ok(File::open(self.home.vault())?.sync_all()?)
+    }
+}
+
+/// A key that `open` does not open stays as it is.
+pub fn rewrap(
+    WrappedKeys { data_key, item_keys }: WrappedKeys,
+    open: impl Fn(&[u8], &[u8]) -> Option<Secret>,
+    under: &MachineKey,
+) -> WrappedKeys {
+    let rewrap = |context, old: Bytes| {
+        open(context, &old.0).map_or(old, |key| Bytes(under.seal(context, key.expose())))
+    };
+    WrappedKeys {
+        data_key: data_key.map(|key| rewrap(DATA_KEY, key)),
+        item_keys: item_keys.into_iter().map(|key| rewrap(ITEM_KEY, key)).collect(),
     }
 }
 

@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::Bytes;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::{Head, WrappedKeys};
 
-use crate::envelope::ITEM_KEY;
 use crate::head::{self, HeadFile};
-use crate::keyring::DATA_KEY;
+use crate::keyring;
 use crate::machine_key::MachineKey;
 
 /// Its machine key is fresh, and not the one in the backup.
@@ -27,14 +25,7 @@ impl NewVault {
     }
 
     /// A key that does not open stays as it is.
-    pub fn rewrap(&self, WrappedKeys { data_key, item_keys }: WrappedKeys) -> WrappedKeys {
-        let rewrap = |context, old: Bytes| {
-            let key = self.backups_key.open(context, &old.0);
-            key.map_or(old, |key| Bytes(self.machine_key.seal(context, key.expose())))
-        };
-        WrappedKeys {
-            data_key: data_key.map(|key| rewrap(DATA_KEY, key)),
-            item_keys: item_keys.into_iter().map(|key| rewrap(ITEM_KEY, key)).collect(),
-        }
+    pub fn rewrap(&self, keys: WrappedKeys) -> WrappedKeys {
+        keyring::rewrap(keys, |context, old| self.backups_key.open(context, old), &self.machine_key)
     }
 }

@@ -3,10 +3,11 @@
 use std::io;
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use habitat_protocol::listen::Door;
+use habitat_protocol::mutex::lock;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -54,7 +55,7 @@ impl Connection {
 
     /// Its place among the connections of the token that it showed last.
     pub fn seat(&self) -> MutexGuard<'_, Option<Claim>> {
-        self.seat.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.seat)
     }
 
     /// Ends it, also while its client takes nothing.

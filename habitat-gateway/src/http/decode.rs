@@ -1,6 +1,6 @@
 //! Bodies and queries as typed values. Each error says where the input is wrong.
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::api::{Code, Fault, Json};
 use habitat_protocol::limits::JSON_DEPTH;
 use habitat_protocol::tools::from_json;
 use serde::de::DeserializeOwned;
@@ -29,10 +29,10 @@ pub fn body<'a, T: DeserializeOwned>(
 
 pub fn json(bytes: &[u8]) -> Result<Value, Fault> {
     let too_deep = || Code::InvalidJson.because(format!("the JSON is over the depth limit of {JSON_DEPTH}"));
-    match habitat_protocol::json::parse(bytes) {
-        Ok(value) if depth(&value) <= JSON_DEPTH => Ok(value),
-        Ok(_) => Err(too_deep()),
-        // The parser has a higher limit of its own, which also bounds the recursion in `depth`.
+    match habitat_protocol::json::parse(bytes).map(Json) {
+        Ok(json) if json.is_too_deep() => Err(too_deep()),
+        Ok(Json(value)) => Ok(value),
+        // The parser has a higher limit of its own, which also bounds the recursion in `is_too_deep`.
         Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
         Err(error) => Err(Code::InvalidJson.because(format!("the body is not JSON: {error}"))),
     }
@@ -42,14 +42,6 @@ pub fn query<T: DeserializeOwned>(query: &str) -> Result<T, Fault> {
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
     serde_path_to_error::deserialize(pairs)
         .map_err(|error| Code::InvalidRequest.because(format!("in the URL: {:.500}", error.to_string())))
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }
 
 #[cfg(test)]

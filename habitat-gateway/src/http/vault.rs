@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use habitat_protocol::api::*;
-use habitat_protocol::item::{Fields, ItemChanges, ItemType, Secrets, check_field};
+use habitat_protocol::item::{Fields, ItemChanges, ItemType, Secrets, check_changed_fields};
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, SSH_PORT};
 use habitat_protocol::vault::{Envelope, Parcel};
 use schemars::JsonSchema;
@@ -223,10 +223,9 @@ pub async fn get(mut exchange: Exchange, Get { id, include_secrets }: Get) -> Re
     Ok(WholeItem { item, secrets: fields.and_then(|mut all| all.pop()).map(Secrets), envelope })
 }
 
-/// An empty value stands for the field's removal. The vault-keeper checks the rest again, and more.
+/// The vault-keeper checks the values again, and more.
 pub fn pack(fields: Fields) -> Result<OwnedFd, Fault> {
-    let mut given = fields.iter().filter(|(_, value)| !value.expose().is_empty());
-    given.try_for_each(|(name, value)| check_field(name, value)).map_err(invalid)?;
+    check_changed_fields(&fields).map_err(invalid)?;
     Parcel::of_items(&[fields]).map_err(no_parcel)
 }
 

@@ -58,7 +58,7 @@ impl Page {
         Ok(())
     }
 
-    pub fn has_the_data_key(&self) -> bool {
+    fn has_the_data_key(&self) -> bool {
         self.table == "keys"
     }
 

@@ -47,6 +47,12 @@ pub fn check_field(name: &str, value: &Secret) -> Result<(), String> {
     })
 }
 
+/// Passes the empty values, which remove their fields.
+pub fn check_changed_fields(changes: &Fields) -> Result<(), String> {
+    let mut given = changes.iter().filter(|(_, value)| !value.expose().is_empty());
+    given.try_for_each(|(name, value)| check_field(name, value))
+}
+
 pub fn check_fields(fields: &Fields) -> Result<(), String> {
     if fields.len() > FIELDS_PER_ITEM {
         return Err(format!("an item may have {FIELDS_PER_ITEM} fields"));

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::ItemChanges;
-pub use self::fields::{Field, Fields, Secrets, TOTP, check_field, check_fields};
+pub use self::fields::{Field, Fields, Secrets, TOTP, check_changed_fields, check_field, check_fields};
 pub use self::rules::{ADDRESS_BYTES, LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS, check_label, check_title};
 use crate::api::Time;
 use crate::network::Endpoint;
@@ -151,6 +151,11 @@ impl Item {
         let letter = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
         let start = if self.title.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
         self.env_name.clone().unwrap_or_else(|| start.chars().chain(self.title.chars().map(letter)).collect())
+    }
+
+    /// The field that is meant where none is named.
+    pub fn usual_field(&self) -> &str {
+        if let [only] = self.fields.as_slice() { only } else { "password" }
     }
 
     /// The members that the owner sets and that differ in `other`.

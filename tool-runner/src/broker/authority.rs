@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use habitat_protocol::mutex::lock;
 use habitat_protocol::secret::random;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
@@ -14,7 +15,6 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
 use super::http::{HTTP1, HTTP2};
-use super::lock;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// A background process may run for long. Chromium takes no certificate that lasts over 398 days.

@@ -39,7 +39,7 @@ impl Broker {
         let route = self.decide(&target).await?;
         let mut client = TcpStream::from_std(client.into()).map_err(broken)?;
         client.set_nodelay(true).map_err(broken)?;
-        if route.is_narrowed() || self.credentials.serve(&target) || target.port == HTTP_PORT {
+        if route.is_narrowed() || self.credentials.has_any_for(&target) || target.port == HTTP_PORT {
             return self.read_requests(client, route, None, record).await;
         }
         // Dialled at once, since some servers speak first. Those that do speak neither TLS nor HTTP.
@@ -72,7 +72,7 @@ impl Broker {
         dialled: Option<Dialled>,
         record: &Arc<Record>,
     ) -> Result<(), Refusal> {
-        let ends_tls = route.is_narrowed() || self.credentials.serve(&route.target);
+        let ends_tls = route.is_narrowed() || self.credentials.has_any_for(&route.target);
         let is_tls = opening_of(&client).await == Opening::Tls;
         let (sent, received) = (record.clone(), record.clone());
         let client = InspectReader::new(client, move |bytes| sent.sent(bytes.len()));

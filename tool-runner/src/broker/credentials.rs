@@ -65,7 +65,7 @@ impl Credentials {
         self.all.is_empty()
     }
 
-    pub fn serve(&self, target: &Endpoint) -> bool {
+    pub fn has_any_for(&self, target: &Endpoint) -> bool {
         self.all.iter().any(|credential| credential.is_for(target))
     }
 
@@ -79,7 +79,7 @@ impl Credentials {
             Masks::new(values.chain(lowered.iter().map(Secret::expose)))
                 .expect("`add` has made masks of each")
         };
-        self.serve(target).then(|| self.masks.get_or_init(make).clone())
+        self.has_any_for(target).then(|| self.masks.get_or_init(make).clone())
     }
 
     /// `target` is `None` for a connection without TLS, where nothing is swapped.

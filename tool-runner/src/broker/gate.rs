@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use habitat_protocol::call::Withheld;
 use habitat_protocol::message::Message;
+use habitat_protocol::mutex::lock;
 use habitat_protocol::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
 use tokio::sync::SetOnce;
 
+use super::Broker;
 use super::ledger::Refusal;
-use super::{Broker, lock};
 
 /// More would bury the owner, who might then allow them unread.
 const MOST_QUESTIONS: usize = 16;

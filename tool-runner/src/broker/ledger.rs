@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use habitat_protocol::api::Time;
 use habitat_protocol::call::{Denial, DenialKind};
 use habitat_protocol::message::Message;
+use habitat_protocol::mutex::lock;
 use habitat_protocol::network::{Traffic, TrafficKind};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{self, OwnedPermit};
 
-use super::lock;
 use crate::mask::Masks;
 
 /// Whatever is open holds a place for its last report.
@@ -108,7 +108,7 @@ impl Ledger {
         }
     }
 
-    pub fn denials(&self) -> Vec<Denial> {
+    pub fn take_denials(&self) -> Vec<Denial> {
         std::mem::take(&mut lock(&self.denials))
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use habitat_protocol::call::Wire;
 use habitat_protocol::limits::CONNECTIONS_PER_CALL;
+use habitat_protocol::mutex::lock;
 use habitat_protocol::network::{Endpoint, Network, Published, TrafficKind};
 use rustix::net::{SocketFlags, accept_with};
 use tokio::io::Interest;
@@ -17,7 +18,7 @@ use tokio::net::{TcpStream, UdpSocket, UnixStream};
 use tokio::time::sleep;
 
 use super::ledger::{Record, Refusal};
-use super::{Broker, lock, relay};
+use super::{Broker, relay};
 use crate::sys;
 
 /// Between tries at a port that another call holds.

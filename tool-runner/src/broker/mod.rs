@@ -23,7 +23,7 @@ use std::collections::HashSet;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use habitat_protocol::call::{Brokering, Denial, Outfit, SecretRole, Wire, Withheld};
 use habitat_protocol::limits::{CONNECTIONS_PER_CALL, REQUESTS_PER_CALL, WEBSOCKETS_PER_CALL};
@@ -173,13 +173,13 @@ impl Broker {
 
     /// What it has refused since it was last asked.
     pub fn denials(&self) -> Vec<Denial> {
-        self.ledger.denials()
+        self.ledger.take_denials()
     }
 
     /// Call it once the jail is empty. Passes on what the command sent last, and ends every connection.
     pub async fn finish(&self) -> Vec<Denial> {
         self.tasks.finish().await;
-        self.ledger.denials()
+        self.ledger.take_denials()
     }
 }
 
@@ -189,9 +189,4 @@ impl Broker {
 )]
 pub fn ciphers() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
-}
-
-/// Nothing that a lock guards here is left half changed by a panic, which ends the process anyway.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,13 +5,14 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 
 use habitat_protocol::limits::NAMES_PER_CALL;
+use habitat_protocol::mutex::lock;
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, TrafficKind, canonical_name, is_localhost};
 use tokio::net::UdpSocket;
 
+use super::Broker;
 use super::dns::Query;
 use super::gate::not_allowed;
 use super::ledger::Refusal;
-use super::{Broker, lock};
 
 const QUERY_BYTES: usize = 1500;
 

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use anyhow::{Context, ensure};
 use habitat_protocol::call::{Answer, Need, Query, Steer};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
-use habitat_protocol::item::check_field;
+use habitat_protocol::item::check_changed_fields;
 use habitat_protocol::limits::NEEDS_AT_ONCE;
 use habitat_protocol::message::Message;
 use habitat_protocol::tools::ToolCall;
@@ -49,8 +49,7 @@ impl Needs {
     /// Plaintext for the vault goes past the warden, as a client's does.
     pub async fn call(&self, mut call: ToolCall) -> anyhow::Result<Answer> {
         let Some(fields) = call.take_plaintext() else { return self.ask(Need::Call(call)).await };
-        let mut given = fields.iter().filter(|(_, value)| !value.expose().is_empty());
-        match given.try_for_each(|(name, value)| check_field(name, value)) {
+        match check_changed_fields(&fields) {
             Ok(()) => self.post(Need::Call(call), Some(Parcel::of_items(&[fields])?)).await,
             Err(problem) => Ok(Answer::error(problem)),
         }

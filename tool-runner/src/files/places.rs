@@ -6,8 +6,9 @@
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use habitat_protocol::path::{step, tidy};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
@@ -52,9 +53,7 @@ impl Places<'_> {
             Err(_) => self.workspace.join(given),
         };
         // By name too, so that the answer is the same whether or not the jail has the place.
-        let mut named = PathBuf::new();
-        path.components().for_each(|component| step(&mut named, component));
-        self.permit(&named)?;
+        self.permit(&tidy(&path))?;
         Ok(path)
     }
 
@@ -153,14 +152,6 @@ fn follow(path: &Path) -> io::Result<PathBuf> {
         return Ok(reached);
     }
     Err(Errno::LOOP.into())
-}
-
-fn step(path: &mut PathBuf, component: Component<'_>) {
-    match component {
-        Component::ParentDir => drop(path.pop()),
-        Component::CurDir => {}
-        other => path.push(other),
-    }
 }
 
 fn is_key_name(path: &Path) -> bool {

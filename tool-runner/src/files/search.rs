@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::Searcher;
+use habitat_protocol::mutex::lock;
 use habitat_protocol::tools::{FileSearch, OutputMode, SearchTarget};
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
@@ -132,7 +133,7 @@ impl<'a> Search<'a> {
             let content =
                 if let Needle::Content(matcher) = &self.needle { Some(matcher.clone()) } else { None };
             Box::new(move |entry| {
-                let tally = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let tally = || lock(shared);
                 let Ok(entry) = entry else {
                     tally().unreadable += 1;
                     return WalkState::Continue;

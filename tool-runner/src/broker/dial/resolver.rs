@@ -7,6 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use habitat_protocol::mutex::lock;
 use habitat_protocol::secret::random;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use simple_dns::rdata::RData;
@@ -14,8 +15,6 @@ use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
-
-use crate::broker::lock;
 
 pub const PORT: u16 = 53;
 const PATIENCE: Duration = Duration::from_secs(3);

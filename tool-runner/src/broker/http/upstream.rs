@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
+use habitat_protocol::mutex::lock;
 use hyper::body::Incoming;
 use hyper::header::{HeaderValue, PROXY_AUTHORIZATION};
 use hyper::rt::{Read, ReadBufCursor, Write};
@@ -16,9 +17,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::{BUFFER_BYTES, HTTP2, Security, Upload};
+use crate::broker::Broker;
 use crate::broker::gate::Route;
 use crate::broker::ledger::Refusal;
-use crate::broker::{Broker, lock};
 
 const MOST_IDLE: usize = 8;
 
@@ -43,7 +44,7 @@ impl Upstream {
             .http2_max_frame_size(BUFFER_BYTES as u32);
         // The kept spelling of a name is out of the masks' reach.
         settings
-            .http1_preserve_header_case(!broker.credentials.serve(&route.target))
+            .http1_preserve_header_case(!broker.credentials.has_any_for(&route.target))
             .pool_max_idle_per_host(MOST_IDLE);
         Self {
             client: settings.build(connector),
