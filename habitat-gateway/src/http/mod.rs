@@ -11,8 +11,10 @@ mod openapi;
 mod probes;
 mod respond;
 mod revocation;
+mod route;
 mod routes;
 mod throttle;
+mod tools;
 mod vault;
 
 use std::sync::Arc;
@@ -29,7 +31,7 @@ use habitat_protocol::listen::Doors;
 
 use self::admission::Admission;
 use self::exchange::{Exchange, Needs};
-use self::routes::Route;
+use self::route::Route;
 use self::throttle::Throttle;
 use crate::mcp::Sessions;
 use crate::tls::Certificates;

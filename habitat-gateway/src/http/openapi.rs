@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::exchange::{Exchange, Needs};
 use super::probes::PEM;
 use super::respond::Failure;
-use super::routes::{self, Route};
+use super::route::Route;
+use super::routes;
 
 pub async fn serve(_: Exchange) -> Result<Json, Fault> {
     Ok(Json(document()))

@@ -1,18 +1,12 @@
 //! The route table. The router and the OpenAPI document are both made from it.
 
-use std::os::fd::AsFd;
-use std::pin::Pin;
-
-use axum::response::Response;
 use habitat_protocol::api::*;
-use habitat_protocol::tools::ToolCall;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, SchemaGenerator};
 
-use super::exchange::{Exchange, Needs};
+use super::exchange::Needs;
+use super::route::{Route, converted, handled, local, relayed};
 use super::vault::{self, CreateSealed, Find, PatchSealed};
-use super::{console, events, jobs, new_items, openapi, probes, respond};
+use super::{console, events, jobs, new_items, openapi, probes, tools};
 
 const READ: &[&str] = &["GET", "HEAD"];
 const WRITE: &[&str] = &["POST"];
@@ -24,7 +18,7 @@ pub fn all() -> Vec<Route> {
         authority(),
         local(READ, "openapi.json", Needs::Token, openapi::serve, "Give this document"),
         relayed::<ListTools>(READ, "tools/list", "List the tools that the token may use"),
-        handled(WRITE, "tools/call", Scope::Tools, call_tool, "Call a tool and wait for its result"),
+        handled(WRITE, "tools/call", Scope::Tools, tools::call, "Call a tool and wait for its result"),
         relayed::<CreateConversation>(WRITE, "conversations/create", "Open a conversation"),
         relayed::<CloseConversation>(WRITE, "conversations/close", "End a conversation and its processes"),
         relayed::<ListTokens>(READ, "tokens/listForSubject", "List tokens"),
@@ -108,55 +102,6 @@ pub fn all() -> Vec<Route> {
     ]
 }
 
-type Answer = Pin<Box<dyn Future<Output = Result<Response, Fault>> + Send>>;
-pub type Describe = fn(&mut SchemaGenerator) -> Schema;
-
-pub struct Route {
-    pub name: &'static str,
-    pub verbs: &'static [&'static str],
-    pub needs: Needs,
-    pub summary: &'static str,
-    /// The JSON body of a POST, or else the keys of the path and the query.
-    pub input: Option<Describe>,
-    pub output: Describe,
-    pub answer: Box<dyn Fn(Exchange) -> Answer + Send + Sync>,
-}
-
-impl Route {
-    pub fn path(&self) -> String {
-        format!("/rpc/v1/{}", self.name)
-    }
-}
-
-/// A route that the gateway answers itself.
-fn local<Output, Answering>(
-    verbs: &'static [&'static str],
-    name: &'static str,
-    needs: Needs,
-    answer: fn(Exchange) -> Answering,
-    summary: &'static str,
-) -> Route
-where
-    Output: Serialize + JsonSchema,
-    Answering: Future<Output = Result<Output, Fault>> + Send + 'static,
-{
-    let answer = Box::new(move |mut exchange: Exchange| -> Answer {
-        Box::pin(async move {
-            exchange.vet().await?;
-            respond::success(&answer(exchange).await?)
-        })
-    });
-    Route {
-        name,
-        verbs,
-        needs,
-        summary,
-        input: None,
-        output: SchemaGenerator::subschema_for::<Output>,
-        answer,
-    }
-}
-
 fn authority() -> Route {
     Route {
         name: "tls/ca",
@@ -179,92 +124,4 @@ fn events() -> Route {
         output: SchemaGenerator::subschema_for::<Event>,
         answer: Box::new(|exchange| Box::pin(events::serve(exchange))),
     }
-}
-
-/// A route whose input is a request to the warden as it stands.
-fn relayed<M>(verbs: &'static [&'static str], name: &'static str, summary: &'static str) -> Route
-where
-    M: Method<Reply: Serialize + JsonSchema> + DeserializeOwned + JsonSchema + Send + 'static,
-{
-    converted::<M, M>(verbs, name, Ok, summary)
-}
-
-fn converted<Input, M>(
-    verbs: &'static [&'static str],
-    name: &'static str,
-    convert: fn(Input) -> Result<M, Fault>,
-    summary: &'static str,
-) -> Route
-where
-    Input: DeserializeOwned + JsonSchema + Send + 'static,
-    M: Method<Reply: Serialize + JsonSchema> + Send + 'static,
-{
-    Route {
-        name,
-        verbs,
-        needs: Needs::Scope(const { M::SCOPE.expect("a request with no scope is not for HTTP") }),
-        summary,
-        input: Some(Input::json_schema),
-        output: SchemaGenerator::subschema_for::<M::Reply>,
-        answer: Box::new(move |mut exchange| {
-            Box::pin(async move {
-                let method = exchange.read(convert).await?;
-                respond::success(&exchange.ask(method, &[]).await?)
-            })
-        }),
-    }
-}
-
-/// A route with a parcel, a header or an answer of its own shape. It has the token judged before it finds any fault of its own.
-fn handled<Input, Output, Answering>(
-    verbs: &'static [&'static str],
-    name: &'static str,
-    needs: impl Into<Needs>,
-    handle: fn(Exchange, Input) -> Answering,
-    summary: &'static str,
-) -> Route
-where
-    Input: DeserializeOwned + JsonSchema + Send + 'static,
-    Output: Serialize + JsonSchema,
-    Answering: Future<Output = Result<Output, Fault>> + Send + 'static,
-{
-    Route {
-        name,
-        verbs,
-        needs: needs.into(),
-        summary,
-        input: Some(Input::json_schema),
-        output: SchemaGenerator::subschema_for::<Output>,
-        answer: Box::new(move |mut exchange| {
-            Box::pin(async move {
-                let input = exchange.read(Ok).await?;
-                respond::success(&handle(exchange, input).await?)
-            })
-        }),
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ToolRequest {
-    name: String,
-    /// An object, as the tool's `input_schema` in tools.list describes it.
-    #[serde(default)]
-    arguments: Json,
-    /// If absent, the token's own conversation.
-    conversation_id: Option<String>,
-    /// If absent, the token's default profile.
-    profile: Option<String>,
-}
-
-async fn call_tool(mut exchange: Exchange, request: ToolRequest) -> Result<ToolResult, Fault> {
-    let ToolRequest { name, arguments, conversation_id, profile } = request;
-    let checked = ToolCall::parse(&name, arguments.0)
-        .and_then(|mut call| Ok((call.take_plaintext().map(vault::pack).transpose()?, call)));
-    let (parcel, call) = match checked {
-        Ok(checked) => checked,
-        Err(fault) => return Err(exchange.refuse(fault).await),
-    };
-    let call = CallTool { call, conversation_id, profile, background_after_ms: None };
-    exchange.ask(call, parcel.as_ref().map(AsFd::as_fd).as_slice()).await
 }
