@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::history::History;
 use self::model::Model;
-use self::reply::{Reply, Wish};
+use self::reply::{Reply, RequestedCall};
 use super::needs::Needs;
 use crate::workers::{Caused, News};
 
@@ -33,15 +33,15 @@ pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Resu
         if !tools.is_empty() {
             request["tools"] = tools.into_iter().map(offer).collect();
         }
-        await_leave(needs).await?;
-        let Reply { text, reasoning, wishes, .. } = model.ask(&request).await?;
-        let calls = Vec::from_iter(wishes.into_iter().map(Call::of));
+        await_rate_limit(needs).await?;
+        let Reply { text, reasoning, calls, .. } = model.ask(&request).await?;
+        let calls = Vec::from_iter(calls.into_iter().map(Call::of));
         history.add_reply(&text, reasoning, calls.iter().map(Call::recorded).collect())?;
         if calls.is_empty() {
             return Ok(text);
         }
         for call in calls {
-            let id = call.wish.id.clone();
+            let id = call.requested.id.clone();
             history.add_result(&id, &call.make(needs).await?)?;
         }
     }
@@ -68,34 +68,34 @@ fn offer(ToolInfo { name, description, input_schema, .. }: ToolInfo) -> Value {
     json!({ "type": "function", "function": function })
 }
 
-async fn await_leave(needs: &Needs) -> anyhow::Result<()> {
+async fn await_rate_limit(needs: &Needs) -> anyhow::Result<()> {
     loop {
-        let leave = needs.ask(Need::ModelRequest).await?;
-        if !leave.is_error {
+        let answer = needs.ask(Need::ModelRequest).await?;
+        if !answer.is_error {
             return Ok(());
         }
-        let seconds = leave.result.0.as_u64().context(leave.text.clone())?;
-        News::Notice(format!("{}; waiting {seconds} s", leave.text)).tell()?;
+        let seconds = answer.result.0.as_u64().context(answer.text.clone())?;
+        News::Notice(format!("{}; waiting {seconds} s", answer.text)).tell()?;
         tokio::time::sleep(Duration::from_secs(seconds)).await;
     }
 }
 
 /// What the model has asked for, checked.
 struct Call {
-    wish: Wish,
+    requested: RequestedCall,
     checked: Result<ToolCall, String>,
     /// Its arguments, without what is meant for the vault.
     shown: Value,
 }
 
 impl Call {
-    fn of(wish: Wish) -> Self {
-        let text = Some(wish.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    fn of(requested: RequestedCall) -> Self {
+        let text = Some(requested.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
         let arguments = habitat_protocol::json::parse(text.as_bytes())
-            .map_err(|error| format!("{:.100}: the arguments are not JSON: {error}", wish.name));
+            .map_err(|error| format!("{:.100}: the arguments are not JSON: {error}", requested.name));
         let checked = arguments
             .clone()
-            .and_then(|arguments| ToolCall::parse(&wish.name, arguments).map_err(|fault| fault.message));
+            .and_then(|arguments| ToolCall::parse(&requested.name, arguments).map_err(|fault| fault.message));
         let mut shown = arguments.ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
         match checked.clone() {
             Ok(mut call) => {
@@ -104,15 +104,15 @@ impl Call {
                 }
             }
             // A value could be under any key.
-            Err(_) if wish.name.starts_with("vault") => shown = json!({}),
+            Err(_) if requested.name.starts_with("vault") => shown = json!({}),
             Err(_) => {}
         }
-        Self { wish, checked, shown }
+        Self { requested, checked, shown }
     }
 
     /// Its arguments stay an object until they are sent, so that masks find what a second quoting would hide.
     fn recorded(&self) -> Value {
-        let Wish { id, name, extra, .. } = &self.wish;
+        let RequestedCall { id, name, extra, .. } = &self.requested;
         let function = json!({ "name": name, "arguments": self.shown });
         let mut call = json!({ "id": id, "type": "function", "function": function });
         extra.iter().for_each(|extra| call["extra_content"] = extra.clone());
@@ -121,7 +121,7 @@ impl Call {
 
     /// Gives what the model is to read.
     async fn make(self, needs: &Needs) -> anyhow::Result<String> {
-        let Wish { id, name, .. } = self.wish;
+        let RequestedCall { id, name, .. } = self.requested;
         News::ToolBegun { id: id.clone(), name, input: self.shown }.tell()?;
         let Answer { is_error, text, .. } = match self.checked {
             Ok(call) => needs.call(call).await?,

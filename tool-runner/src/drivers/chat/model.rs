@@ -37,15 +37,15 @@ pub struct Model {
 }
 
 /// Why one request has given no reply.
-struct Miss {
+struct Failure {
     error: anyhow::Error,
-    may_pass: bool,
+    is_transient: bool,
     retry_after: Option<Duration>,
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Miss {
+impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self { error: error.into(), may_pass: true, retry_after: None }
+        Self { error: error.into(), is_transient: true, retry_after: None }
     }
 }
 
@@ -70,7 +70,8 @@ impl Model {
         let (body, mut retries) = (Bytes::from(request.to_string()), 0);
         loop {
             let mut reply = Reply::default();
-            let Err(Miss { error, may_pass, retry_after }) = self.try_once(body.clone(), &mut reply).await
+            let Err(Failure { error, is_transient, retry_after }) =
+                self.try_once(body.clone(), &mut reply).await
             else {
                 if let Some(finish @ ("length" | "content_filter")) = reply.finish.as_deref() {
                     News::Notice(format!("the model's server has cut the reply short: {finish}")).tell()?;
@@ -78,7 +79,7 @@ impl Model {
                 return Ok(reply);
             };
             let pause = retry_after.unwrap_or(FIRST_PAUSE * 2u32.pow(retries));
-            if !may_pass || retries == RETRIES || pause > LONGEST_PAUSE {
+            if !is_transient || retries == RETRIES || pause > LONGEST_PAUSE {
                 return Err(error);
             }
             News::Notice(format!("trying again in {:.1} s after: {error:#}", pause.as_secs_f64())).tell()?;
@@ -87,7 +88,7 @@ impl Model {
         }
     }
 
-    async fn try_once(&self, body: Bytes, reply: &mut Reply) -> Result<(), Miss> {
+    async fn try_once(&self, body: Bytes, reply: &mut Reply) -> Result<(), Failure> {
         let sent = patiently(self.send(body)).await?;
         let response =
             sent.with_context(|| format!("{} does not answer; check `llm.base_url`", self.host))?;
@@ -101,7 +102,7 @@ impl Model {
         let whole = habitat_protocol::json::parse(&read_whole(response).await?).unwrap_or_default();
         if !whole["choices"][0].is_object() && whole["error"].is_null() {
             let error = anyhow!("what {} answers is no chat completion; check `llm.base_url`", self.host);
-            return Err(Miss { may_pass: false, ..error.into() });
+            return Err(Failure { is_transient: false, ..error.into() });
         }
         Ok(News::Piece(reply.add(&whole)?.to_owned()).tell()?)
     }
@@ -119,7 +120,7 @@ impl Model {
         Ok(sender.send_request(request).await?)
     }
 
-    async fn refusal(&self, response: Response<Incoming>) -> Miss {
+    async fn refusal(&self, response: Response<Incoming>) -> Failure {
         let status = response.status();
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let retry_after = retry_after.and_then(|text| read_retry_after(text, SystemTime::now()));
@@ -150,7 +151,7 @@ impl Model {
             }
             _ => anyhow!(said),
         };
-        Miss { error, may_pass: matches!(status.as_u16(), 408 | 429 | 500 | 502..), retry_after }
+        Failure { error, is_transient: matches!(status.as_u16(), 408 | 429 | 500 | 502..), retry_after }
     }
 }
 

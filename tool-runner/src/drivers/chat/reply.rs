@@ -6,21 +6,21 @@ use anyhow::{bail, ensure};
 use habitat_protocol::secret::random;
 use serde_json::Value;
 
-const MOST_WISHES: usize = 128;
+const MOST_CALLS: usize = 128;
 
 #[derive(Default)]
 pub struct Reply {
     pub text: String,
     pub reasoning: String,
-    pub wishes: Vec<Wish>,
+    pub calls: Vec<RequestedCall>,
     /// Set once the server has said why the reply ends.
     pub finish: Option<String>,
-    /// Where in `wishes` each of the server's indices now leads.
+    /// Where in `calls` each of the server's indices now leads.
     places: BTreeMap<Option<u64>, usize>,
 }
 
 /// A tool call as the model has spelled it.
-pub struct Wish {
+pub struct RequestedCall {
     pub id: String,
     pub name: String,
     pub arguments: String,
@@ -39,7 +39,7 @@ impl Reply {
         let words = part["content"].as_str().or(part["refusal"].as_str()).unwrap_or_default();
         self.text += words;
         self.reasoning += text(&part["reasoning_content"]);
-        part["tool_calls"].as_array().into_iter().flatten().try_for_each(|call| self.add_to_wish(call))?;
+        part["tool_calls"].as_array().into_iter().flatten().try_for_each(|call| self.add_to_call(call))?;
         if let Some(finish) = choice["finish_reason"].as_str().filter(|finish| !finish.is_empty()) {
             self.finish = Some(finish.to_owned());
         }
@@ -47,28 +47,28 @@ impl Reply {
     }
 
     /// Some servers give every call the same index or none, and some give no id.
-    fn add_to_wish(&mut self, call: &Value) -> anyhow::Result<()> {
+    fn add_to_call(&mut self, call: &Value) -> anyhow::Result<()> {
         let (index, id, name) = (call["index"].as_u64(), text(&call["id"]), text(&call["function"]["name"]));
         let goes_on = |place: &usize| {
-            name.is_empty() || index.is_some() && (id.is_empty() || self.wishes[*place].id == id)
+            name.is_empty() || index.is_some() && (id.is_empty() || self.calls[*place].id == id)
         };
-        let place = self.places.get(&index).copied().filter(goes_on).unwrap_or(self.wishes.len());
-        if place == self.wishes.len() {
-            ensure!(place < MOST_WISHES, "the model asks for over {MOST_WISHES} tool calls at once");
-            let is_usable = !id.is_empty() && self.wishes.iter().all(|other| other.id != id);
+        let place = self.places.get(&index).copied().filter(goes_on).unwrap_or(self.calls.len());
+        if place == self.calls.len() {
+            ensure!(place < MOST_CALLS, "the model asks for over {MOST_CALLS} tool calls at once");
+            let is_usable = !id.is_empty() && self.calls.iter().all(|other| other.id != id);
             let id = if is_usable { id.to_owned() } else { format!("call_{}", hex::encode(random::<8>())) };
-            self.wishes.push(Wish { id, name: String::new(), arguments: String::new(), extra: None });
+            self.calls.push(RequestedCall { id, name: String::new(), arguments: String::new(), extra: None });
             self.places.insert(index, place);
         }
-        let wish = &mut self.wishes[place];
-        if wish.name.is_empty() {
-            name.clone_into(&mut wish.name);
+        let requested = &mut self.calls[place];
+        if requested.name.is_empty() {
+            name.clone_into(&mut requested.name);
         }
         match &call["function"]["arguments"] {
-            whole @ Value::Object(_) => wish.arguments = whole.to_string(),
-            piece => wish.arguments += text(piece),
+            whole @ Value::Object(_) => requested.arguments = whole.to_string(),
+            piece => requested.arguments += text(piece),
         }
-        wish.extra = call.get("extra_content").cloned().or(wish.extra.take());
+        requested.extra = call.get("extra_content").cloned().or(requested.extra.take());
         Ok(())
     }
 }
@@ -92,15 +92,15 @@ mod tests {
 
     use super::*;
 
-    fn wishes(calls: &[(Value, &str, &str, Value)]) -> Vec<String> {
+    fn assembled(calls: &[(Value, &str, &str, Value)]) -> Vec<String> {
         let mut reply = Reply::default();
         for (index, id, name, arguments) in calls {
             let call =
                 json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
             reply.add(&json!({ "choices": [{ "delta": { "tool_calls": [call] } }] })).unwrap();
         }
-        assert!(reply.wishes[0].id != reply.wishes[1].id && !reply.wishes[0].id.is_empty());
-        reply.wishes.iter().map(|wish| format!("{} {}", wish.name, wish.arguments)).collect()
+        assert!(reply.calls[0].id != reply.calls[1].id && !reply.calls[0].id.is_empty());
+        reply.calls.iter().map(|requested| format!("{} {}", requested.name, requested.arguments)).collect()
     }
 
     #[test]
@@ -112,9 +112,9 @@ mod tests {
             (json!(0), "", "", json!("}")),
             (json!(1), "2", "b", json!("}")),
         ];
-        assert_eq!(wishes(&interleaved), both);
-        assert_eq!(wishes(&[(json!(0), "1", "a", json!("{}")), (json!(0), "2", "b", json!({}))]), both);
-        assert_eq!(wishes(&[(none.clone(), "", "a", json!("{}")), (none, "", "b", json!("{}"))]), both);
+        assert_eq!(assembled(&interleaved), both);
+        assert_eq!(assembled(&[(json!(0), "1", "a", json!("{}")), (json!(0), "2", "b", json!({}))]), both);
+        assert_eq!(assembled(&[(none.clone(), "", "a", json!("{}")), (none, "", "b", json!("{}"))]), both);
     }
 
     #[test]
