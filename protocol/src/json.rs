@@ -12,7 +12,12 @@ const RESERVED: &str = "$serde_json::private::RawValue";
 
 /// Refuses that key, wherever it stands.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice::<Harmless>(bytes).and_then(|_| serde_json::from_slice(bytes))
+    check(bytes).and_then(|()| serde_json::from_slice(bytes))
+}
+
+/// For JSON that a library is to parse. That key is an error of the category `Data`.
+pub fn check(bytes: &[u8]) -> serde_json::Result<()> {
+    serde_json::from_slice::<Harmless>(bytes).map(drop)
 }
 
 struct Harmless;

@@ -1,20 +1,26 @@
 //! MCP on standard input and output. This runs in the CLI's process, not the gateway's.
 
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use anyhow::bail;
 use habitat_protocol::api::{Code, CreateConversation, Fault, ListTools, Method};
 use habitat_protocol::client::{Caller, Client};
+use habitat_protocol::json;
 use habitat_protocol::limits::REQUEST_BODY_BYTES;
 use rmcp::ServiceExt;
 use rmcp::model::Extensions;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{
+    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream,
+};
 use tokio::sync::Mutex;
 
 use super::server::{Link, Server};
+
+const SCREENED_BYTES: usize = 64 << 10;
 
 /// Connects to the warden, starting the service if need be.
 pub type Connect =
@@ -33,14 +39,44 @@ pub async fn serve_streams(
     connect: Connect,
     caller: Caller,
 ) -> anyhow::Result<()> {
-    let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(REQUEST_BODY_BYTES);
-    match Server(OneConversation { connect, caller, state: Mutex::default() }).serve(transport).await {
-        Ok(server) => drop(server.waiting().await?),
-        Err(ServerInitializeError::ConnectionClosed(_)) => {}
-        // The library's own message would quote what the client sent.
-        Err(_) => bail!("the client did not open an MCP connection; `anima mcp install` sets one up"),
+    let (screened, to_server) = tokio::io::duplex(SCREENED_BYTES);
+    let transport = AsyncRwTransport::new_server(screened, output).with_max_line_length(REQUEST_BODY_BYTES);
+    let serve = async {
+        match Server(OneConversation { connect, caller, state: Mutex::default() }).serve(transport).await {
+            Ok(server) => drop(server.waiting().await?),
+            Err(ServerInitializeError::ConnectionClosed(_)) => {}
+            // The library's own message would quote what the client sent.
+            Err(_) => bail!("the client did not open an MCP connection; `anima mcp install` sets one up"),
+        }
+        Ok(())
+    };
+    let feed = async {
+        let _the_server_sees_the_end = screen(input, to_server).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        served = serve => served,
+        never = feed => never,
     }
-    Ok(())
+}
+
+/// Keeps from the library each line that [`json::check`] refuses. It gets one of the same kind instead: an invalid
+/// request, which it answers, or no JSON, which it ignores.
+async fn screen(input: impl AsyncRead + Unpin, mut to_server: DuplexStream) -> io::Result<()> {
+    let mut input = BufReader::new(input);
+    loop {
+        let mut line = Vec::new();
+        if (&mut input).take(REQUEST_BODY_BYTES as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        let passed: &[u8] = match json::check(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)) {
+            Err(error) if error.is_data() => b"{}\n",
+            // The library itself refuses the start of a line that is too long.
+            Err(_) if line.ends_with(b"\n") => b"\n",
+            _ => &line,
+        };
+        to_server.write_all(passed).await?;
+    }
 }
 
 /// Opens its conversation on first use, and another if the service restarts or the first idles out.

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use habitat_protocol::limits::REQUEST_BODY_BYTES;
 use habitat_tests::{Owner, Ran, assert_has, assert_lacks, wait_until};
 use serde_json::{Value, json};
 
@@ -37,9 +38,13 @@ impl Connection {
 
     fn ask(&mut self, method: &str, params: Value) -> Value {
         self.send(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }));
+        self.receive()["result"].take()
+    }
+
+    fn receive(&mut self) -> Value {
         let mut line = String::new();
         self.answers.read_line(&mut line).unwrap();
-        serde_json::from_str::<Value>(&line).unwrap()["result"].take()
+        serde_json::from_str(&line).unwrap()
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> Value {
@@ -80,6 +85,26 @@ fn a_stdio_connection_outlives_the_service() {
     assert!(connection.succeeds("touch /tmp/note"));
     owner.stop();
     assert!(connection.succeeds("test ! -e /tmp/note"));
+    connection.close();
+}
+
+#[test]
+fn a_stdio_connection_refuses_a_line_past_the_limits_and_goes_on() {
+    let owner = Owner::new();
+    let mut connection = Connection::open(&owner, &[]);
+    let ping = |key: &str, text: &str| {
+        let params = json!({ "_meta": { "more": { key: text } } });
+        json!({ "jsonrpc": "2.0", "id": 7, "method": "ping", "params": params })
+    };
+    for (message, code) in [
+        (ping("note", "[]"), None),
+        (ping("$serde_json::private::RawValue", "[]"), Some(-32600)),
+        (ping("note", &"x".repeat(REQUEST_BODY_BYTES)), Some(-32600)),
+    ] {
+        connection.send(message);
+        assert_eq!(connection.receive()["error"]["code"].as_i64(), code);
+    }
+    assert!(connection.succeeds("true"));
     connection.close();
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use habitat_protocol::json;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -159,15 +160,39 @@ impl DevTools {
 
 /// A page's text may hold half of a surrogate pair, which Chromium spells out and Rust has no character for.
 fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice(bytes).or_else(|_| {
-        let mut bytes = bytes.to_vec();
-        let mut at = 0;
-        while let Some(escape) = bytes.get_mut(at..at + 6) {
-            if escape.starts_with(b"\\ud") && escape[3] >= b'8' {
-                escape.copy_from_slice(b"\\ufffd");
+    json::parse(bytes).or_else(|_| json::parse(&without_lone_surrogates(bytes.to_vec())))
+}
+
+/// Whole pairs stay, or a typed secret that has one would no longer be recognised.
+fn without_lone_surrogates(mut bytes: Vec<u8>) -> Vec<u8> {
+    let mut at = 0;
+    while at < bytes.len() {
+        at += match bytes[at..] {
+            [b'\\', b'u', b'd', b'8'..=b'b', _, _, b'\\', b'u', b'd', b'c'..=b'f', ..] => 12,
+            [b'\\', b'u', b'd', b'8'..=b'f', _, _, ..] => {
+                bytes[at..at + 6].copy_from_slice(b"\\ufffd");
+                6
             }
-            at += 1 + usize::from(escape[0] == b'\\');
-        }
-        serde_json::from_slice(&bytes)
-    })
+            [b'\\', ..] => 2,
+            _ => 1,
+        };
+    }
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_half_a_surrogate_pair_is_replaced() {
+        let texts = parse(br#"["\ud83d\ud83d\udd11", "\udd11 \\ud83d \ud7a3"]"#).unwrap();
+        assert_eq!(texts, json!(["\u{fffd}\u{1f511}", "\u{fffd} \\ud83d \u{d7a3}"]));
+    }
+
+    #[test]
+    fn a_page_cannot_hide_json_from_the_limit_on_depth() {
+        assert!(parse(br#"{"value": {"note": "[]"}}"#).is_ok());
+        assert!(parse(br#"{"value": {"$serde_json::private::RawValue": "[]"}}"#).is_err());
+    }
 }
