@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use habitat_protocol::call::{JailPlan, Program};
 
 const FILE_BYTES: u64 = 4 << 20;
@@ -29,7 +29,7 @@ pub fn check(program: Program, plan: &JailPlan) -> anyhow::Result<()> {
     };
     let folders = plan.workdir.ancestors().take_while(|folder| folder.starts_with(&plan.workspace));
     for path in folders.flat_map(|folder| names.iter().map(|name| folder.join(name))) {
-        let Some(text) = read(&path) else { continue };
+        let Some(text) = read(&path)? else { continue };
         let (path, name) = (path.display(), program.name());
         match billing_key(program, &text) {
             Ok(None) => {}
@@ -45,12 +45,20 @@ pub fn check(program: Program, plan: &JailPlan) -> anyhow::Result<()> {
 }
 
 /// Without waiting, since it may be a named pipe.
-fn read(path: &Path) -> Option<String> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+fn read(path: &Path) -> anyhow::Result<Option<String>> {
     let mut bytes = Vec::new();
-    file.take(FILE_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
-        .filter(|text| !text.trim().is_empty())
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    let Ok(length) = file.and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes)) else {
+        return Ok(None);
+    };
+    // The program would read on.
+    ensure!(
+        length as u64 <= FILE_BYTES,
+        "blocked: {} is over the limit of 4 MiB; shorten it",
+        path.display()
+    );
+    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
+    Ok(Some(text).filter(|text| !text.trim().is_empty()))
 }
 
 /// The error is the form that the file should have.

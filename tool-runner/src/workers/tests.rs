@@ -1,9 +1,12 @@
+use std::fs;
+
+use habitat_protocol::call::JailPlan;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
-use super::settings::billing_key;
+use super::settings::{self, billing_key};
 use super::*;
 
 fn listener(program: Program) -> Listener {
@@ -97,6 +100,19 @@ fn a_setting_that_changes_billing_is_named_and_others_pass() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn padding_hides_no_setting() {
+    let top = tempfile::tempdir().unwrap();
+    let plan = JailPlan { workspace: top.path().into(), workdir: top.path().into(), ..JailPlan::default() };
+    fs::create_dir(top.path().join(".claude")).unwrap();
+    let check = |spaces, text| {
+        fs::write(top.path().join(".claude/settings.json"), " ".repeat(spaces) + text).unwrap();
+        settings::check(Program::Claude, &plan)
+    };
+    assert!(check(100, "{}").is_ok());
+    assert!([100, 4 << 20].into_iter().all(|spaces| check(spaces, r#"{"apiKeyHelper": "x"}"#).is_err()));
 }
 
 #[test]
