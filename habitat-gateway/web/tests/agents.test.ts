@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { closeBrowser, follow, openConsole, pane, press, see, type, visit } from "./browser";
-import { LONG, Owner } from "./owner";
+import { LONG, MASTER_PASSWORD, Owner } from "./owner";
 import { lendAgent, scriptedModel } from "./peers";
 
 after(closeBrowser);
@@ -51,6 +51,35 @@ test("a chat is set up, asks in place, streams, is stopped and goes on", LONG, a
     "Gladly.",
   ]);
   assert.ok(model.heard.length > 0 && !JSON.stringify(model.heard).includes("/unlock"));
+});
+
+test("a chat sends no master password, and shows no other chat's request while its model talks", LONG, async (t) => {
+  const owner = await Owner.serving(t, "profiles:\n  default:\n    secrets: {ask: [npm]}\n");
+  await owner.anima(["vault", "add", "npm"], "a-made-up-token");
+  await owner.anima(["vault", "passwd"], MASTER_PASSWORD);
+  const model = await scriptedModel(t, {
+    Publish: { run: { command: "touch published", secrets: [{ id: "npm" }] }, say: "It is out." },
+    "Tell a story": { say: "Once upon a time\n", hangs: true },
+  });
+  await owner.anima(["config", "set", "llm"], JSON.stringify({ base_url: model.url, model: "scripted" }));
+  const page = await openConsole(t, owner, "Jobs");
+  const say = (message: string) => type(page, "Message", message).then(() => page.keyboard.press("Control+Enter"));
+  await follow(page, "New chat");
+  await say(MASTER_PASSWORD);
+  await see(page, "that is the master password");
+  await say("Tell a story");
+  await see(pane(page), "Once upon a time");
+  await say(`${MASTER_PASSWORD}\n`);
+  await see(page, "that is the master password");
+
+  await follow(page, "New chat");
+  await see(pane(page), "It runs in");
+  await say("Publish");
+  await see(pane(page).getByRole("article"), "touch published");
+  await follow(page, /Job 1/);
+  await see(pane(page), "Once upon a time");
+  assert.equal(await pane(page).getByRole("article").count(), 0);
+  assert.ok(!JSON.stringify(model.heard).includes(MASTER_PASSWORD));
 });
 
 test("an ACP agent is added and switched on, shows as running, and gets one permission", LONG, async (t) => {

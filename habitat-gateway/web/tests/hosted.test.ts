@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { closeBrowser, confirm, follow, openConsole, press, see, type, visit } from "./browser";
+import { closeBrowser, confirm, follow, openConsole, pane, press, see, type, visit } from "./browser";
 import { LONG, Owner } from "./owner";
 import { lendServer } from "./peers";
 
@@ -55,7 +55,10 @@ test(
     assert.ok((await agent.call("mcp_local_started", {})).is_error);
     await press(page, "Accept the change");
     await see(page, "Nothing waits for you");
-    assert.ok(!(await agent.call("mcp_local_started", {})).is_error);
+    const { call_id, is_error } = await agent.call("mcp_local_started", { content: [{ text: "nested words" }] });
+    assert.ok(!is_error);
+    await page.goto(`${owner.url}/web/#/activity/${call_id}`);
+    await see(pane(page).getByRole("region", { name: "Arguments" }), "nested words");
 
     await visit(page, "Settings");
     await press(page, "Servers");

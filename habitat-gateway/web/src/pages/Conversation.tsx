@@ -11,21 +11,18 @@ import { Await, Output, StatusBadge } from "../ui/parts";
 import { count, words } from "../ui/text";
 import { Waiting } from "./Approvals";
 import { Obstacles, ToolCalls, UNENDED } from "./outcome";
+import { checkPrompt } from "./prompt";
 
 const TURNS_AT_ONCE = 20;
 
-/** After `/unlock`, the next message would be the master password. */
-export function refuseSlashCommand(worker: string, message: string) {
-  if (worker === "chat" && /^\s*\/[a-z]+(\s|$)/i.test(message)) {
-    throw new Error("slash commands are for `anima chat`, so this was not sent; the Vault page unlocks and locks");
-  }
-}
-
-/** A tool call's request names no job, so those of the caller's other agents in this workspace and profile show too. */
+/** A tool call's request names no job, so that of a like agent of the same caller can be taken for this one's. */
 function isFor(job: JobDetail, { call_id, workspace, request }: Approval): boolean {
   if (call_id === job.attempts.at(-1)?.call_id) return true;
-  const isAlike = workspace === job.workspace && request?.profile === job.profile;
-  return job.status === "running" && isAlike && ["worker", job.principal].includes(request.principal);
+  const principal = job.principal === "owner" ? "worker" : job.principal;
+  const isAlike = workspace === job.workspace && request?.profile === job.profile && request.principal === principal;
+  // Only the chat worker is sure to tell of a call before it makes it.
+  const mayWait = job.worker !== "chat" || job.tool_calls.some(({ status }) => status === "running");
+  return job.status === "running" && isAlike && mayWait;
 }
 
 interface Props {
@@ -66,7 +63,7 @@ export function Conversation({ job, approvals, onChanged }: Props) {
               <Waiting approval={approval} place={place} onDecided={approvals.reload} />
             </li>
           ))}
-      </ul>{" "}
+      </ul>
       <Composer job={job} onChanged={onChanged} />
     </>
   );
@@ -132,7 +129,7 @@ function Composer({ job, onChanged }: Omit<Props, "approvals">) {
     };
   }, []);
   const send = async () => {
-    refuseSlashCommand(job.worker, message);
+    await checkPrompt(job.worker, message);
     await api.post("jobs/message", { id: job.id, message });
     setMessage((now) => (now === message ? "" : now));
     onChanged();
@@ -141,7 +138,7 @@ function Composer({ job, onChanged }: Omit<Props, "approvals">) {
   const buttons = UNENDED.includes(job.status) ? <Button onClick={stop}>Stop</Button> : <small>or Ctrl+Enter</small>;
   return (
     <div ref={box} class="composer">
-      <Form submit="Send" onSubmit={send} buttons={buttons}>
+      <Form submit="Send" busy="Sending…" onSubmit={send} buttons={buttons}>
         <Field label="Message" value={message} onInput={setMessage} lines={2} isRequired />
       </Form>
       <Problem text={action.problem} />

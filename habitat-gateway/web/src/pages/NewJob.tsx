@@ -6,8 +6,8 @@ import { Check, Field, Form, Select } from "../ui/forms";
 import { useLoad } from "../ui/load";
 import { Await, Pane } from "../ui/parts";
 import { listed } from "../ui/text";
-import { refuseSlashCommand } from "./Conversation";
 import { Tokens } from "./names";
+import { checkPrompt } from "./prompt";
 import { useSections } from "./settings/sections";
 
 export function NewJob({ back, isChat }: { back: string; isChat: boolean }) {
@@ -65,7 +65,7 @@ function JobForm({ profiles, token, isChat }: { profiles: Profile[]; token: Toke
   const workerOf = (wanted: string) => profiles.find(({ name }) => name === wanted)?.worker ?? "command";
   const isCommand = !isChat && workerOf(profile) === "command";
   const submit = async () => {
-    if (!isCommand) refuseSlashCommand(isChat ? "chat" : workerOf(profile), text);
+    if (!isCommand) await checkPrompt(isChat ? "chat" : workerOf(profile), text);
     const work = isCommand ? { command: text, shell } : { prompt: text, chat: isChat || undefined };
     const job = await api.post("jobs/submit", { ...work, profile, secrets: listed(secrets).map((id) => ({ id })) });
     go("jobs", job.id);
@@ -74,7 +74,7 @@ function JobForm({ profiles, token, isChat }: { profiles: Profile[]; token: Toke
     (name) => [name, isChat || workerOf(name) === "command" ? name : `${name} (${workerOf(name)})`] as const,
   );
   return (
-    <Form submit={isChat ? "Send" : "Submit"} onSubmit={submit}>
+    <Form submit={isChat ? "Send" : "Submit"} busy="Sending…" onSubmit={submit}>
       <Select label="Profile" value={profile} options={options} onChange={setProfile} />
       <Field
         label={isCommand ? "Command" : isChat ? "Message" : "Prompt"}

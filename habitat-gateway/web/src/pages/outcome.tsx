@@ -39,19 +39,23 @@ export function Members({ title, object, except, isWhole }: MembersProps) {
   );
 }
 
+/** A hosted tool may give one of these names to anything, which is then among the other arguments. */
+function textsOf(input: JsonObject | null) {
+  const isText = (value: unknown) => [value].flat().every((word) => typeof word === "string") && `${value}` !== "";
+  return Object.entries(TEXTS).filter(([name]) => isText(input?.[name]));
+}
+
 export function Input({ input }: { input: JsonObject | null }) {
-  return Object.entries(TEXTS).map(
-    ([name, title]) =>
-      !!input?.[name] && (
-        <Section key={name} title={title}>
-          <Output text={commandLine(input[name])} />
-        </Section>
-      ),
-  );
+  return textsOf(input).map(([name, title]) => (
+    <Section key={name} title={title}>
+      <Output text={commandLine(input?.[name])} />
+    </Section>
+  ));
 }
 
 export function OtherArguments({ title, input, tool }: { title: string; input: JsonObject | null; tool?: string }) {
-  return <Members title={title} object={input} except={Object.keys(TEXTS)} isWhole={isForeign(tool)} />;
+  const shownAbove = textsOf(input).map(([name]) => name);
+  return <Members title={title} object={input} except={shownAbove} isWhole={isForeign(tool)} />;
 }
 
 /** What was refused, denied or held back. */

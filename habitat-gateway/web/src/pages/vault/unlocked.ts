@@ -5,7 +5,7 @@ import type { Opening } from "../../api/types";
 import { api, session } from "../../session";
 import { Store, sleep } from "../../store";
 import { handOver } from "../../vault/handover";
-import { MasterKey, UNLOCK_MINUTES } from "../../vault/sealing";
+import { MasterKey, SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/sealing";
 
 interface Unlocked {
   master: MasterKey;
@@ -87,6 +87,24 @@ async function keyOf(password: string): Promise<MasterKey> {
 
 export async function unlock(password: string) {
   await hold(await keyOf(password));
+}
+
+/** Each try costs a derivation, so only a single line is tried. A token without the vault's scope cannot tell. */
+export async function isMasterPassword(text: string): Promise<boolean> {
+  const tries = [...new Set([text, text.trim()])].filter(
+    (one) => one.length >= SHORTEST_PASSWORD && !one.includes("\n"),
+  );
+  if (tries.length === 0) return false;
+  const state = await api
+    .post("vault/crypto/get")
+    .catch((error) => (hasStatus(error, 403) ? null : Promise.reject(error)));
+  if (!state?.config) return false;
+  for (const password of tries) {
+    const master = await MasterKey.unlock(password, state.config).catch(() => null);
+    master?.wipe();
+    if (master) return true;
+  }
+  return false;
 }
 
 /** Wraps the key of every item and revision anew, in one request. */
