@@ -43,7 +43,6 @@ impl FromSql<'_> for Value {
             Type::INT8 => Self::Integer(i64::from_sql(kind, raw)?),
             Type::INT4 => Self::Integer(i32::from_sql(kind, raw)?.into()),
             Type::BOOL => Self::Integer(bool::from_sql(kind, raw)?.into()),
-            Type::NUMERIC => Self::Integer(whole_number(raw).ok_or("the number is no 64-bit integer")?),
             Type::TEXT | Type::NAME => Self::Text(unescape(FromSql::from_sql(kind, raw)?)),
             Type::BYTEA => Self::Bytes(raw.to_vec()),
             _ => return Err(format!("the store has no use for the type {kind}").into()),
@@ -73,16 +72,6 @@ fn unescape(text: &str) -> String {
     }
 }
 
-/// What `SUM` gives: a count, the first digit's weight, a sign and a scale, then digits to the base 10,000.
-fn whole_number(raw: &[u8]) -> Option<i64> {
-    let words: Vec<_> = raw.as_chunks().0.iter().map(|word| i16::from_be_bytes(*word)).collect();
-    let (&[_, weight, sign @ (0 | 0x4000), 0], digits) = words.split_first_chunk()? else { return None };
-    let size = (0..=usize::try_from(weight).ok()?).try_fold(0i64, |size, place| {
-        size.checked_mul(10_000)?.checked_add(digits.get(place).copied().unwrap_or(0).into())
-    })?;
-    Some(if sign == 0 { size } else { -size })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -96,18 +85,6 @@ mod tests {
             assert!(!escape(text).contains('\0'));
             assert_eq!(unescape(&escape(text)), *text);
             assert!(texts.iter().all(|other| escape(text).cmp(&escape(other)) == text.cmp(other)));
-        }
-    }
-
-    #[test]
-    fn a_sum_is_read_only_if_it_is_whole_and_fits() {
-        let read =
-            |words: &[i16]| whole_number(&Vec::from_iter(words.iter().flat_map(|one| one.to_be_bytes())));
-        assert_eq!(read(&[0, 0, 0, 0]), Some(0));
-        assert_eq!(read(&[2, 1, 0, 0, 12, 345]), Some(120_345));
-        assert_eq!(read(&[1, 2, 0x4000, 0, 7]), Some(-700_000_000));
-        for other in [&[2, 0, 0, 1, 1, 5000][..], &[1, 5, 0, 0, 1], &[0, 0, -0x4000, 0], &[0]] {
-            assert_eq!(read(other), None);
         }
     }
 }
