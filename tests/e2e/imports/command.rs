@@ -118,3 +118,12 @@ fn a_file_with_too_many_entries_is_refused() {
     owner.write("many.env", String::from_iter((0..=250_000).map(|number| format!("V{number}=\n"))));
     assert_has(owner.anima(&["vault", "import", "many.env"]).fails(1), "more than 250000 entries");
 }
+
+#[test]
+fn an_empty_env_file_is_nothing_to_import_and_does_not_stop_the_service() {
+    let owner = Owner::new();
+    let file = owner.habitat.join(".env");
+    owner.write(&file, "");
+    owner.anima(&["vault", "list"]).ok();
+    assert_has(owner.anima(&["vault", "import", file.to_str().unwrap()]).fails(1), "it is empty");
+}

@@ -86,7 +86,7 @@ pub fn read(text: &str) -> Result<Import> {
     let Export { folders, collections, items } = json::parse(text, "Bitwarden's export")?;
     let folders = folders.into_iter().chain(collections).flatten();
     let folders = HashMap::from_iter(folders.filter_map(|folder| folder.id.zip(folder.name)));
-    let mut import = Import::new(Format::BitwardenJson, "Bitwarden JSON");
+    let mut import = Import::new("Bitwarden JSON");
     for (cipher, number) in items.into_iter().zip(1..) {
         import.add(cipher.draft(format!("item {number}"), &folders));
     }

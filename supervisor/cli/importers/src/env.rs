@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow, bail};
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::item::{Item, Library};
 
+use crate::Import;
 use crate::draft::{Draft, PASSWORD};
 use crate::text::line_ends;
-use crate::{Format, Import};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
@@ -29,15 +29,20 @@ pub fn starts_with_variable(text: &str) -> bool {
     text.lines().find(|line| !is_comment(line)).and_then(assignment).is_some()
 }
 
+pub fn values(text: &str) -> Result<HashMap<String, String>> {
+    let text = with_plain_line_ends(text)?;
+    let all = variables(&text)?.into_iter().map(|variable| (variable.name.to_owned(), variable.value.text));
+    let mut values = HashMap::from_iter(all);
+    values.retain(|_, value| !value.is_empty());
+    Ok(values)
+}
+
 pub fn read(text: &str, path: &Path) -> Result<Import> {
-    let text = text.replace("\r\n", "\n");
-    if let Some((before, _)) = text.split_once('\r') {
-        bail!("line {} has a lone carriage return; save it with LF or CRLF line ends", line_ends(before) + 1);
-    }
+    let text = with_plain_line_ends(text)?;
     let variables = variables(&text)?;
     let last_lines: HashMap<_, _> = variables.iter().map(|variable| (variable.name, variable.line)).collect();
     let tags = Vec::from_iter(folder_name(path));
-    let mut import = Import::new(Format::Env, ".env");
+    let mut import = Import::new(".env");
     for Variable { line, name, value } in variables {
         let mut draft = Draft {
             place: format!("line {line}"),
@@ -55,6 +60,14 @@ pub fn read(text: &str, path: &Path) -> Result<Import> {
         import.add_to(Item { library: Library::Agent, env_name: env_name.ok(), ..Item::default() }, draft);
     }
     Ok(import)
+}
+
+fn with_plain_line_ends(text: &str) -> Result<String> {
+    let text = text.replace("\r\n", "\n");
+    if let Some((before, _)) = text.split_once('\r') {
+        bail!("line {} has a lone carriage return; save it with LF or CRLF line ends", line_ends(before) + 1);
+    }
+    Ok(text)
 }
 
 /// A pipe is in no folder.

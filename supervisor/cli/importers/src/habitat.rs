@@ -77,7 +77,7 @@ pub fn read(text: &str) -> Result<Import> {
         }
         _ => bail!("it does not say which version of the format it has; export it again"),
     }
-    let mut import = Import::new(Format::Habitat, "Habitat JSON");
+    let mut import = Import::new("Habitat JSON");
     for (record, number) in json::parse::<Export>(text, "Habitat's export")?.items.into_iter().zip(1..) {
         ensure!(
             record.unknown.is_empty(),

@@ -18,7 +18,9 @@ pub struct Head {
 }
 
 impl Head {
+    /// Every format starts here, so the whole text is checked here.
     pub fn of(text: &str) -> Result<Self> {
+        habitat_protocol::json::check(text.as_bytes()).map_err(|error| unquoted(&error, "an export"))?;
         parse(text, "an export")
     }
 
@@ -33,14 +35,16 @@ impl Head {
     }
 }
 
-/// The library's own errors quote values, so only their kind and place are passed on.
 pub fn parse<T: DeserializeOwned>(text: &str, expected: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(|error| {
-        let problem = match error.classify() {
-            Category::Eof => "the JSON is cut short",
-            Category::Data => &format!("a member is missing, repeated, or not as in {expected}"),
-            Category::Syntax | Category::Io => "this is not valid JSON",
-        };
-        anyhow!("line {}, column {}: {problem}; export it again", error.line(), error.column())
-    })
+    serde_json::from_str(text).map_err(|error| unquoted(&error, expected))
+}
+
+/// The library's own errors quote values, so only their kind and place are passed on.
+fn unquoted(error: &serde_json::Error, expected: &str) -> anyhow::Error {
+    let problem = match error.classify() {
+        Category::Eof => "the JSON is cut short",
+        Category::Data => &format!("a member is missing, repeated, or not as in {expected}"),
+        Category::Syntax | Category::Io => "this is not valid JSON",
+    };
+    anyhow!("line {}, column {}: {problem}; export it again", error.line(), error.column())
 }

@@ -13,6 +13,7 @@ mod pass;
 mod table;
 mod text;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -50,7 +51,6 @@ pub enum Format {
 
 #[derive(Debug, PartialEq)]
 pub struct Import {
-    pub format: Format,
     /// Such as `KeePassXC CSV`.
     pub source: &'static str,
     pub entries: Vec<Entry>,
@@ -61,8 +61,8 @@ pub struct Import {
 }
 
 impl Import {
-    fn new(format: Format, source: &'static str) -> Self {
-        Self { format, source, entries: Vec::new(), skipped: Vec::new(), adjusted: Vec::new() }
+    fn new(source: &'static str) -> Self {
+        Self { source, entries: Vec::new(), skipped: Vec::new(), adjusted: Vec::new() }
     }
 }
 
@@ -82,6 +82,11 @@ pub fn read(path: &Path, format: Option<Format>, progress: &mut dyn FnMut(usize,
     import.and_then(within_the_limit).with_context(|| path.display().to_string())
 }
 
+/// The variables of a `.env` file that have a value. The vault's rules for items do not apply.
+pub fn read_variables(path: &Path) -> Result<HashMap<String, String>> {
+    text::read(path).and_then(|text| env::values(&text)).with_context(|| path.display().to_string())
+}
+
 fn check_store(folder: &Path) -> Result<()> {
     ensure!(
         folder.canonicalize()?.ancestors().any(|folder| folder.join(".gpg-id").exists()),
@@ -92,6 +97,7 @@ fn check_store(folder: &Path) -> Result<()> {
 
 fn read_file(path: &Path, format: Option<Format>) -> Result<Import> {
     let text = text::read(path)?;
+    ensure!(!text.trim().is_empty(), "it is empty");
     match format.map_or_else(|| recognise(path, &text), Ok)? {
         Format::Habitat => habitat::read(&text),
         Format::BitwardenJson => bitwarden::read(&text),

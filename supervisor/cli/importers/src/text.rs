@@ -32,7 +32,6 @@ pub fn read(path: &Path) -> Result<String> {
         line_of(char::REPLACEMENT_CHARACTER),
         encoding.name()
     );
-    ensure!(!text.trim().is_empty(), "it is empty");
     Ok(text.into_owned())
 }
 

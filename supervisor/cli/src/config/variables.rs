@@ -6,7 +6,6 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, ensure};
-use habitat_importers::Format;
 use habitat_protocol::home::Home;
 use habitat_protocol::secret::Secret;
 
@@ -25,9 +24,5 @@ pub fn read(home: &Home) -> anyhow::Result<HashMap<String, String>> {
     };
     let is_in_reach = fs::metadata(home.path())?.mode() & 0o011 != 0;
     ensure!(!is_in_reach || mode & 0o077 == 0, "{} is open to others; run chmod 600 on it", path.display());
-    let entries = habitat_importers::read(&path, Some(Format::Env), &mut |_, _| {})?.entries;
-    let variable = |entry: habitat_importers::Entry| {
-        Some((entry.item.title, str::from_utf8(entry.fields.get("password")?.expose()).ok()?.to_owned()))
-    };
-    Ok(entries.into_iter().filter_map(variable).collect())
+    habitat_importers::read_variables(&path)
 }

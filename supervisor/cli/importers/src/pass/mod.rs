@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::Import;
 use crate::draft::Draft;
 use crate::labels::one_line;
-use crate::{Format, Import};
 
 pub fn read(store: &Path, progress: &mut dyn FnMut(usize, usize)) -> Result<Import> {
-    let mut import = Import::new(Format::Pass, "pass store");
+    let mut import = Import::new("pass store");
     let files = files(store, &mut import)?;
     for (done, file) in files.iter().enumerate() {
         progress(done, files.len());

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::header::{Column, Header};
 use self::rows::{Row, rows};
+use crate::Import;
 use crate::draft::Draft;
 use crate::labels::bounded;
 use crate::text::line_ends;
-use crate::{Format, Import};
 
 pub fn has_header(text: &str) -> bool {
     Header::find(text).is_some()
@@ -24,7 +24,7 @@ pub fn read(text: &str) -> Result<Import> {
     )?;
     let (above, table) = text.split_at(header.offset);
     let password_at = header.columns.iter().take_while(|column| **column != Column::Password).count();
-    let mut import = Import::new(Format::Csv, header.source);
+    let mut import = Import::new(header.source);
     // A title has no password. An entry gets there when a spreadsheet sorts the header with the rest.
     for row in rows(above, header.separator, 1) {
         if row.cells.len() > 1 && row.cells.get(password_at).is_some_and(|cell| !cell.is_empty()) {

@@ -90,3 +90,10 @@ fn encrypted_and_broken_exports_are_refused() {
         assert_refused("export.json", text, cause);
     }
 }
+
+#[test]
+fn the_json_librarys_reserved_key_is_refused() {
+    let card = json!({ "number": { "$serde_json::private::RawValue": "\"hunter2\"" } });
+    let export = json!({ "items": [{ "type": 3, "name": "c", "card": card }] });
+    assert_refused("export.json", export.to_string(), "not as in an export");
+}

@@ -55,8 +55,7 @@ pub async fn run(
     let mut reading = Progress::new("reading");
     let read = habitat_importers::read(&path, format, &mut |done, total| reading.show(done, total));
     drop(reading);
-    let Import { source, mut entries, mut skipped, mut adjusted, .. } =
-        read.context("nothing was imported")?;
+    let Import { source, mut entries, mut skipped, mut adjusted } = read.context("nothing was imported")?;
     for Entry { item, .. } in &mut entries {
         item.library = library.unwrap_or(item.library);
     }
