@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use anyhow::Context;
+use rustix::fs::{FileType, Mode, fchmod, fstat};
 use serde::Serialize;
 
 /// Spells out control characters, and those that reorder or hide text. Line ends and tabs stay.
@@ -66,6 +68,15 @@ fn safe_json(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Gives stdout mode 600 if it is a file, and says whether it is.
+pub fn make_stdout_private() -> anyhow::Result<bool> {
+    let is_file = FileType::from_raw_mode(fstat(io::stdout())?.st_mode).is_file();
+    if is_file {
+        fchmod(io::stdout(), Mode::RUSR | Mode::WUSR).context("cannot make the output's file private")?;
+    }
+    Ok(is_file)
 }
 
 /// A JSON array, or a table with a row for each item.

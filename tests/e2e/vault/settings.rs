@@ -84,3 +84,14 @@ fn a_section_that_cannot_work_is_refused_with_its_place_and_the_old_one_stays() 
         json!({ "model": "small", "api_key": "vault('model')" })
     );
 }
+
+#[test]
+fn removing_an_item_warns_of_each_setting_that_names_it() {
+    let owner = Owner::new();
+    for title in ["used", "unused"] {
+        owner.add_secret(title, "a-secret-value");
+    }
+    owner.anima_with_input(&["config", "set", "llm"], "api_key: vault('used')").ok();
+    assert_lacks(owner.anima(&["vault", "rm", "unused"]).stderr, "warning");
+    assert_has(owner.anima(&["vault", "rm", "used"]).stderr, "warning: llm.api_key names this item");
+}

@@ -40,6 +40,12 @@ pub async fn ask(question: &str) -> anyhow::Result<String> {
     Ok(String::from_utf8_lossy(&line).trim().to_owned())
 }
 
+/// Anything but a yes is a no.
+pub async fn confirm(question: &str) -> anyhow::Result<bool> {
+    let reply = ask(&format!("{question} [y/N] ")).await?;
+    Ok(matches!(reply.to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// Stdin is shared with the shell and must stay blocking, so a thread waits for it, until the pipe closes.
 pub async fn typed() -> io::Result<()> {
     let (dropped, _while_wanted) = io::pipe()?;

@@ -110,8 +110,7 @@ async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Resul
         show::whole(&approval)?;
         let reach =
             if approval.kind == ApprovalKind::Tools { "these tools".to_owned() } else { show::reach(answer) };
-        let reply = keyboard::ask(&format!("Allow {reach}? [y/N] ")).await?;
-        ensure!(matches!(reply.to_lowercase().as_str(), "y" | "yes"), "not allowed; {id} still waits");
+        ensure!(keyboard::confirm(&format!("Allow {reach}?")).await?, "not allowed; {id} still waits");
     }
     decide(session, &approval, answer, json).await
 }

@@ -12,7 +12,8 @@ use super::show::{exact, proposal};
 use crate::print;
 use crate::session::Session;
 use crate::vault::add::how_it_is_used;
-use crate::vault::details::{Details, Draft, is_short};
+use crate::vault::details::{Details, Draft};
+use crate::vault::value::is_too_short_to_mask;
 
 #[derive(Default, PartialEq, clap::Args)]
 pub struct Supply {
@@ -56,7 +57,7 @@ pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: 
     }
     let is_owners_title = title.is_some();
     let Draft { details, fields } = details.draft(title.unwrap_or(proposed_title))?;
-    let (is_short, parcel) = (is_short(&fields), Parcel::of_items(&[fields])?);
+    let (is_short, parcel) = (is_too_short_to_mask(&fields), Parcel::of_items(&[fields])?);
     let supply = SupplySecret { id: approval.id, item: details, is_owners_title };
     let SuppliedSecret { item, obstacle } = session.ask_with(supply, &[parcel.as_fd()]).await?;
     if json { print::json(&item) } else { print::line(item.id) }?;

@@ -4,13 +4,8 @@ mod filter;
 mod summary;
 
 use std::collections::BTreeMap;
-use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use habitat_protocol::api::{AuditDetail, AuditRecord, GetAudit, ListAudit, VerifyAudit, WorkerToolCall};
 
 use habitat_protocol::network::Traffic;
@@ -35,7 +30,7 @@ pub enum Command {
     Summary(Filter),
     /// Show one record with its masked input and output
     Show { id: i64 },
-    /// Write records with its input and output to stdout, as JSON Lines
+    /// Write records with their input and output to stdout, as JSON Lines
     Export(Filter),
     /// Check that no entry was edited, removed or cut off; exit 1 if one was
     Verify,
@@ -92,21 +87,19 @@ async fn whole(session: &Session, id: i64) -> anyhow::Result<AuditDetail> {
 }
 
 async fn export(session: &Session, first: &ListAudit) -> anyhow::Result<()> {
-    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    if stdout.metadata()?.is_file() {
-        stdout.set_permissions(Permissions::from_mode(0o600)).context("cannot make the export private")?;
+    if print::make_stdout_private()? {
         print::notice(
             "the export holds every command and its output in the clear; its file now has mode 600",
         );
     }
-    let (mut out, mut page) = (BufWriter::new(stdout), session.ask(first.clone()).await?.items);
+    let mut page = session.ask(first.clone()).await?.items;
     while !page.is_empty() {
         for record in &page {
-            writeln!(out, "{}", serde_json::to_string(&whole(session, record.id).await?)?)?;
+            print::json_line(&whole(session, record.id).await?)?;
         }
         page = session.ask(page_after(first, page.last())).await?.items;
     }
-    Ok(out.flush()?)
+    Ok(())
 }
 
 async fn verify(session: &Session, json: bool) -> anyhow::Result<ExitCode> {

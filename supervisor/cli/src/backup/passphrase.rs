@@ -1,37 +1,28 @@
-//! A backup's passphrase, from a hidden prompt or as a line on stdin.
+//! A backup's passphrase, as age takes it.
 
-use std::io::{self, IsTerminal};
-
-use age::secrecy::{ExposeSecret, SecretString};
+use age::secrecy::SecretString;
 use anyhow::{Context, ensure};
+use habitat_protocol::secret::Secret;
 
-use crate::vault::details::read_stdin;
-
-const SHORTEST: usize = 8;
-const DIFFER: &str = "the two passphrases differ, so nothing was written";
+use crate::vault::password::Passwords;
 
 pub fn choose() -> anyhow::Result<SecretString> {
-    let passphrase = ask("Passphrase for the backup: ")?;
-    ensure!(
-        passphrase.expose_secret().chars().count() >= SHORTEST,
-        "a passphrase needs {SHORTEST} characters or more; several words make a good one"
-    );
-    if io::stdin().is_terminal() {
-        ensure!(ask("The same again: ")?.expose_secret() == passphrase.expose_secret(), DIFFER);
-    }
-    Ok(passphrase)
+    as_text(&source()?.new_one("passphrase", "Passphrase for the backup: ")?)
 }
 
-/// From here on this process holds keys, so no other may read it.
-pub fn ask(prompt: &str) -> anyhow::Result<SecretString> {
-    nix::sys::prctl::set_dumpable(false)?;
-    if io::stdin().is_terminal() {
-        return Ok(rpassword::prompt_password(prompt).context("cannot read the passphrase")?.into());
+pub fn ask() -> anyhow::Result<SecretString> {
+    as_text(&source()?.existing("passphrase", "The backup's passphrase: ")?)
+}
+
+fn source() -> anyhow::Result<Passwords> {
+    let passwords = Passwords::from_stdin()?;
+    if let Passwords::Lines(lines) = &passwords {
+        let is_one = lines.iter().all(|line| *line == lines[0]);
+        ensure!(is_one, "stdin has more lines than the passphrase; give only that");
     }
-    let input = read_stdin()?;
-    let mut lines = str::from_utf8(input.expose()).ok().context("the passphrase is not UTF-8 text")?.lines();
-    let passphrase = lines.next().context("expected the passphrase as a line on stdin")?;
-    // A script may give it twice, as one would type it.
-    ensure!(lines.all(|line| line == passphrase), "stdin has more lines than the passphrase; give only that");
-    Ok(passphrase.into())
+    Ok(passwords)
+}
+
+fn as_text(passphrase: &Secret) -> anyhow::Result<SecretString> {
+    Ok(str::from_utf8(passphrase.expose()).ok().context("the passphrase is not UTF-8 text")?.into())
 }

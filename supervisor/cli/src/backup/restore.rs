@@ -41,7 +41,7 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
         let found = found.insert(lock_database(database).await?);
         ensure!(replace || !found.has_data, "{database} has data; {OVERRULE}");
     }
-    let passphrase = passphrase::ask("The backup's passphrase: ")?;
+    let passphrase = passphrase::ask()?;
     let (reader, header) =
         Reader::open(opened, passphrase).with_context(|| format!("cannot restore {name}"))?;
 

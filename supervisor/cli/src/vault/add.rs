@@ -6,9 +6,10 @@ use habitat_protocol::api::{AddItem, Delivery, Item, Library, Reference, ShowIte
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::vault::Parcel;
 
-use super::details::{Details, Draft, is_short};
+use super::details::{Details, Draft};
 use super::master::Master;
 use super::show;
+use super::value::is_too_short_to_mask;
 use crate::choice::one_of;
 use crate::print;
 use crate::session::Session;
@@ -35,7 +36,7 @@ pub async fn run(
     }
     let has_namesake = session.ask(ShowItem { item: Reference(title.clone()) }).await.is_ok();
     let Draft { details, fields } = details.draft(title)?;
-    let is_short = is_short(&fields);
+    let is_short = is_too_short_to_mask(&fields);
     let item = match library {
         Library::Agent => {
             session

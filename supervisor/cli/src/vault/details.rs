@@ -1,25 +1,14 @@
-//! The options that describe an item, and the reading of its value.
+//! The options that describe an item.
 
-use std::io::{self, IsTerminal, Read};
-
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use habitat_protocol::api::{Delivery, Item};
-use habitat_protocol::item::{Fields, ItemChanges, ItemType, TOTP, check_field};
-use habitat_protocol::limits::SECRET_BYTES;
+use habitat_protocol::item::{Fields, ItemChanges, ItemType};
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, SSH_PORT};
-use habitat_protocol::secret::Secret;
 
-use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
-
-use super::ssh_key;
+use super::value::read_field;
 use crate::choice::one_of;
-use crate::print;
 
-/// Masking anything shorter would ruin ordinary output.
-const SHORTEST_MASKED: usize = 6;
 const GITHUB_HOSTS: [&str; 3] = ["github.com", "api.github.com", "uploads.github.com"];
-/// A paste's next line comes within this.
-const PASTE: std::time::Duration = std::time::Duration::from_millis(50);
 
 /// All of an item but its title and its value.
 #[derive(Clone, Default, PartialEq, clap::Args)]
@@ -131,65 +120,4 @@ impl Details {
 /// `--tag ""` gives a list without any.
 fn given(list: Vec<String>) -> Option<Vec<String>> {
     (!list.is_empty()).then(|| list.into_iter().filter(|text| !text.is_empty()).collect())
-}
-
-/// Reads one value for `item`, as the field that its type suggests unless one is named.
-pub fn read_field(item: &Item, named: Option<String>) -> anyhow::Result<Fields> {
-    item.check().map_err(anyhow::Error::msg)?;
-    let field = named.unwrap_or_else(|| {
-        let usual = match item.item_type {
-            ItemType::SecureNote => "notes",
-            ItemType::Card => "card.number",
-            _ => "password",
-        };
-        usual.to_owned()
-    });
-    ensure!(field != "username", "a user name is not secret; give it with --username");
-    let value = match item.delivery {
-        Delivery::SshAgent if field != "notes" => ssh_key::read()?,
-        _ if io::stdin().is_terminal() => {
-            let which = if field == "password" { String::new() } else { format!(" of {field}") };
-            let prompt = print::one_line(&format!("Value{which} for {}: ", item.title));
-            read_one_line(prompt)?
-        }
-        _ => read_stdin()?,
-    };
-    check_field(&field, &value).map_err(anyhow::Error::msg)?;
-    Ok(Fields::from([(field, value)]))
-}
-
-/// The further lines of a paste would be lost, and then run by the shell.
-fn read_one_line(prompt: String) -> anyhow::Result<Secret> {
-    let value = rpassword::prompt_password(prompt).map(Secret::new).context("cannot read the value")?;
-    let usual = tcgetattr(io::stdin())?;
-    let mut at_once = usual.clone();
-    at_once.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
-    tcsetattr(io::stdin(), OptionalActions::Now, &at_once)?;
-    std::thread::sleep(PASTE);
-    let more = rustix::io::ioctl_fionread(io::stdin());
-    tcsetattr(io::stdin(), OptionalActions::Flush, &usual)?;
-    ensure!(
-        more? == 0,
-        "the prompt takes one line, so nothing was stored; give more on stdin, as in `cat | anima vault …`"
-    );
-    Ok(value)
-}
-
-pub fn is_short(fields: &Fields) -> bool {
-    let lengths = fields
-        .iter()
-        .filter(|(name, _)| *name != TOTP)
-        .map(|(_, value)| String::from_utf8_lossy(value.expose()).chars().count());
-    lengths.into_iter().any(|length| (1..SHORTEST_MASKED).contains(&length))
-}
-
-/// Less one final line end.
-pub fn read_stdin() -> anyhow::Result<Secret> {
-    // Past the limit by more than a line end, so that a value that is too long shows.
-    let mut value = Vec::with_capacity(SECRET_BYTES + 3);
-    io::stdin().take(SECRET_BYTES as u64 + 3).read_to_end(&mut value).context("cannot read the value")?;
-    if value.pop_if(|last| *last == b'\n').is_some() {
-        value.pop_if(|last| *last == b'\r');
-    }
-    Ok(Secret::new(value))
 }

@@ -10,8 +10,9 @@ use habitat_protocol::vault::{Binding, Parcel};
 use habitat_vault_keeper::envelope;
 
 use super::add::how_it_is_used;
-use super::details::{Details, is_short, read_field};
+use super::details::Details;
 use super::master::Master;
+use super::value::{is_too_short_to_mask, read_field};
 use super::{Named, reading, show};
 use crate::print;
 use crate::session::Session;
@@ -76,7 +77,7 @@ pub async fn run(
         );
         values.insert(field, Secret::default());
     }
-    let (is_short, keeps_values) = (is_short(&values), values.is_empty());
+    let (is_short, keeps_values) = (is_too_short_to_mask(&values), values.is_empty());
     let mut edit = EditItem { item: name, library: None, version: Some(old.version), changes, sealed: None };
     let item = match before {
         None if old.library == Library::Agent => {

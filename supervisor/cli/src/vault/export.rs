@@ -1,8 +1,6 @@
 //! `anima vault export`.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -40,11 +38,8 @@ pub async fn run(
                 !io::stdout().is_terminal(),
                 "an export holds every value; give it a file's name, or pipe it"
             );
-            let stdout = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
-            if stdout.metadata()?.is_file() {
-                stdout.set_permissions(PermissionsExt::from_mode(0o600))?;
-            }
-            write(session, master, &libraries, stdout).await.context("the export is not whole")?
+            print::make_stdout_private()?;
+            write(session, master, &libraries, io::stdout()).await.context("the export is not whole")?
         }
         Some(path) => {
             let failed = || format!("cannot write {}", path.display());

@@ -13,13 +13,14 @@ mod reading;
 mod show;
 mod ssh_key;
 pub mod unlock;
+pub mod value;
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use habitat_protocol::api::{
-    Library, ListSettingsNaming, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem,
+    Item, Library, ListSettingsNaming, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem,
 };
 use habitat_protocol::secret::Secret;
 use habitat_vault_keeper::envelope;
@@ -129,27 +130,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
         Command::Get { item, field } => print_value(&get(session, master, item.into(), field).await?, json),
         Command::Edit(arguments) => edit::run(session, master, *arguments, json).await,
         Command::Rm { item, yes } => {
-            // An item that does not open must still be removable.
-            let naming = session.ask(ListSettingsNaming { item: Reference(item.item.clone()) }).await;
-            for setting in naming.unwrap_or_default() {
-                print::notice(format_args!(
-                    "warning: {setting} names this item, and will not work without it"
-                ));
-            }
-            if !yes && keyboard::is_there() {
-                let answer = keyboard::ask(&print::one_line(&format!(
-                    "Remove {} and its history for good? [y/N] ",
-                    item.item
-                )))
-                .await?;
-                anyhow::ensure!(
-                    ["y", "yes"].contains(&answer.to_lowercase().as_str()),
-                    "nothing was removed"
-                );
-            }
-            let item = session.ask(RemoveItem { id: item.into() }).await?;
-            print::notice("its value is no longer masked, also where a command has saved it");
-            show::outcome("removed", &item, json)
+            show::outcome("removed", &remove(session, item.into(), yes).await?, json)
         }
         Command::History(item) => show::history(session, item.into(), json).await,
         Command::Restore { item, revision } => {
@@ -174,6 +155,20 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
     }
 }
 
+async fn remove(session: &Session, item: Reference, is_confirmed: bool) -> anyhow::Result<Item> {
+    // An item that does not open must still be removable.
+    for setting in session.ask(ListSettingsNaming { item: item.clone() }).await.unwrap_or_default() {
+        print::notice(format_args!("warning: {setting} names this item, and will not work without it"));
+    }
+    if !is_confirmed && keyboard::is_there() {
+        let question = format!("Remove {} and its history for good?", print::one_line(&item.0));
+        ensure!(keyboard::confirm(&question).await?, "nothing was removed");
+    }
+    let removed = session.ask(RemoveItem { id: item }).await?;
+    print::notice("its value is no longer masked, also where a command has saved it");
+    Ok(removed)
+}
+
 async fn get(
     session: &Session,
     master: &mut Master<'_>,
@@ -189,8 +184,7 @@ async fn get(
             .context("the item has no user name");
     }
     let (item, fields) = reading::one(session, master, item, field.as_deref()).await?;
-    let usual = if let [only] = item.fields.as_slice() { only } else { "password" };
-    envelope::value(fields, field.as_deref().unwrap_or(usual))
+    envelope::value(fields, field.as_deref().unwrap_or(item.usual_field()))
 }
 
 fn print_value(value: &Secret, json: bool) -> anyhow::Result<()> {

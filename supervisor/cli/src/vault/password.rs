@@ -1,12 +1,13 @@
-//! Master passwords, from a hidden prompt or as the lines of stdin.
+//! Master passwords and backups' passphrases, from a hidden prompt or as the lines of stdin.
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, ensure};
 use habitat_protocol::secret::Secret;
+use nix::sys::prctl::set_dumpable;
 
-use super::details::read_stdin;
+use super::value::read_stdin;
 
 const SHORTEST: usize = 8;
 
@@ -20,6 +21,7 @@ impl Passwords {
         if io::stdin().is_terminal() {
             return Ok(Self::Typed);
         }
+        set_dumpable(false)?;
         let text = read_stdin()?;
         let lines =
             text.expose().split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
@@ -31,18 +33,17 @@ impl Passwords {
         io::stderr().is_terminal().then_some(Self::Typed)
     }
 
-    pub fn current(&mut self) -> anyhow::Result<Secret> {
-        self.next("Master password: ")?.context("expected the master password as a line on stdin")
+    /// `what` names it in an error.
+    pub fn existing(&mut self, what: &str, prompt: &str) -> anyhow::Result<Secret> {
+        self.next(prompt)?.with_context(|| format!("expected the {what} as a line on stdin"))
     }
 
-    pub fn new_one(&mut self) -> anyhow::Result<Secret> {
-        let password = self
-            .next("New master password: ")?
-            .context("expected the new master password as the next line on stdin")?;
-        let length = String::from_utf8_lossy(password.expose()).chars().count();
+    /// It is typed twice. A script may give it twice too.
+    pub fn new_one(&mut self, what: &str, prompt: &str) -> anyhow::Result<Secret> {
+        let password = self.existing(what, prompt)?;
         ensure!(
-            length >= SHORTEST,
-            "a master password needs {SHORTEST} characters or more; several words make a good one"
+            String::from_utf8_lossy(password.expose()).chars().count() >= SHORTEST,
+            "a {what} needs {SHORTEST} characters or more; several words make a good one"
         );
         ensure!(
             self.next("The same again: ")?.is_none_or(|again| again == password),
@@ -52,6 +53,8 @@ impl Passwords {
     }
 
     fn next(&mut self, prompt: &str) -> anyhow::Result<Option<Secret>> {
+        // From here on this process holds keys, which no core dump or debugger of the same account may get.
+        set_dumpable(false)?;
         match self {
             Self::Lines(lines) => Ok(lines.pop_front()),
             Self::Typed => rpassword::prompt_password(prompt)

@@ -8,7 +8,7 @@ use ssh_key::{Algorithm, LineEnding, PrivateKey};
 
 pub fn read() -> anyhow::Result<Secret> {
     ensure!(!io::stdin().is_terminal(), "give the private key on stdin, as in `< ~/.ssh/id_ed25519`");
-    let text = super::details::read_stdin()?;
+    let text = super::value::read_stdin()?;
     let text = text.expose().trim_ascii();
     ensure!(
         !text.starts_with(b"ssh-") && !text.starts_with(b"ecdsa-"),

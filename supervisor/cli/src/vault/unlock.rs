@@ -70,16 +70,19 @@ pub async fn ask_for_the_key(
     lock: Option<MasterLock>,
     passwords: &mut Passwords,
 ) -> anyhow::Result<(MasterKey, Bytes)> {
-    // No core dump or debugger of the same account gets what is typed from here on.
-    nix::sys::prctl::set_dumpable(false)?;
     if let Some(lock) = lock {
-        return Ok((MasterKey::unlock(&passwords.current()?, &lock)?, lock.salt));
+        let password = passwords.existing("master password", "Master password: ")?;
+        return Ok((MasterKey::unlock(&password, &lock)?, lock.salt));
     }
     print::notice("the User library has no master password yet; nothing can recover it if it is forgotten");
-    let (master, lock) = MasterKey::create(&passwords.new_one()?)?;
+    let (master, lock) = new_key(passwords)?;
     session.ask(InitMaster(lock.clone())).await?;
     print::notice("the master password is set");
     Ok((master, lock.salt))
+}
+
+fn new_key(passwords: &mut Passwords) -> anyhow::Result<(MasterKey, MasterLock)> {
+    MasterKey::create(&passwords.new_one("new master password", "New master password: ")?)
 }
 
 pub async fn change_password(session: &Session, home: &Home) -> anyhow::Result<()> {
@@ -89,7 +92,7 @@ pub async fn change_password(session: &Session, home: &Home) -> anyhow::Result<(
     if is_first {
         return Ok(());
     }
-    let (new, MasterLock { salt, verifier, kdf }) = MasterKey::create(&passwords.new_one()?)?;
+    let (new, MasterLock { salt, verifier, kdf }) = new_key(passwords)?;
     let MasterState { mut keys, .. } = session.ask(GetMaster { include_keys: true }).await?;
     for key in &mut keys {
         match old.unwrap(&key.dek_wrapped) {

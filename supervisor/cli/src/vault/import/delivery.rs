@@ -3,7 +3,7 @@
 use habitat_importers::{Entry, Remark, suggested_hosts};
 use habitat_protocol::item::{Delivery, Fields, ItemChanges};
 
-use crate::vault::details::is_short;
+use crate::vault::value::is_too_short_to_mask;
 
 /// Sets the offered hosts if they are wanted and would work. Tells of a password that is left exposed.
 pub fn settle(Entry { item, fields, place }: &mut Entry, wants_hosts: bool) -> Option<Remark> {
@@ -11,7 +11,8 @@ pub fn settle(Entry { item, fields, place }: &mut Entry, wants_hosts: bool) -> O
         return None;
     }
     let password = fields.get_key_value("password");
-    let is_short = is_short(&Fields::from_iter(password.map(|(name, value)| (name.clone(), value.clone()))));
+    let is_short =
+        is_too_short_to_mask(&Fields::from_iter(password.map(|(name, value)| (name.clone(), value.clone()))));
     let fits_a_header = password.is_some_and(|(_, value)| !value.expose().iter().any(u8::is_ascii_control));
     let hosts = if wants_hosts && item.hosts.is_empty() { suggested_hosts(item) } else { Vec::new() };
     let reason = match (is_short, hosts.is_empty()) {
