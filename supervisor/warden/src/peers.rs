@@ -18,10 +18,18 @@ impl Warden {
     /// Runs for as long as the warden does. `heard` is the last entry that needs no attention.
     pub async fn follow_peers(self: Rc<Self>, mut heard: i64) {
         loop {
-            self.store.news().await;
             // A service that is alone has no reason to call a server that is away.
-            while self.hear_of_peers(&mut heard).await.is_err() && self.jobs.lease.has_peers.get() {
+            let has_peers = || self.jobs.lease.has_peers.get();
+            tokio::select! {
+                () = self.store.news() => {}
+                () = self.store.session_dropped() => if !has_peers() { continue },
+            }
+            while self.hear_of_peers(&mut heard).await.is_err() {
+                // Also for the last try, since the session that it has opened is news again.
                 sleep(RETRY).await;
+                if !has_peers() {
+                    break;
+                }
             }
         }
     }

@@ -144,6 +144,19 @@ fn one_pauses_and_cancels_what_the_other_runs_and_a_revocation_reaches_both() {
 }
 
 #[test]
+fn a_service_still_hears_of_a_revocation_after_a_statement_has_failed() {
+    let (first, second) = two_services();
+    let http = Http::new(second.serve(), first.http(&[]).token);
+    http.call("terminal_run", json!({ "command": TICK, "shell": true, "background": true }));
+    wait_until("the process", || is_ticking(&first));
+    first.sql("ALTER TABLE master RENAME TO away");
+    assert_has(second.anima(&["vault", "status"]).fails(1), "does not exist");
+    first.sql("ALTER TABLE away RENAME TO master");
+    first.anima(&["token", "revoke", "1"]).ok();
+    wait_until("its end", || !is_ticking(&first));
+}
+
+#[test]
 fn a_service_that_stalls_loses_its_job_and_changes_nothing_when_it_wakes() {
     let first = Owner::on(StoreKind::Postgres);
     let second = first.further_service("lease_seconds: 3");

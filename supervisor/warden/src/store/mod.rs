@@ -134,6 +134,12 @@ impl Store {
         store.news().await;
     }
 
+    /// Returns when a failure has cost the session on which such news comes. Any request opens another.
+    pub async fn session_dropped(&self) {
+        let Kind::Postgres(store) = &self.kind else { return std::future::pending().await };
+        store.session_dropped().await;
+    }
+
     pub async fn connected_services(&self) -> Result<Vec<i64>, Fault> {
         let Kind::Postgres(store) = &self.kind else { return Ok(Vec::new()) };
         Box::pin(store.connected_services()).await

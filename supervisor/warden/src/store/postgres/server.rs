@@ -56,23 +56,28 @@ impl Server {
         Ok(Self { tls: database.roots.as_deref().map(verifying).transpose()?, database, config, dial })
     }
 
-    pub(super) async fn session(&self, opening: &str, listener: Arc<Membership>) -> Result<Session, Failure> {
-        let session = Pulse::default().unless_silent(PATIENCE, self.log_in(listener)).await?;
+    pub(super) async fn session(
+        &self,
+        opening: &str,
+        membership: Arc<Membership>,
+    ) -> Result<Session, Failure> {
+        let session = Pulse::default().unless_silent(PATIENCE, self.log_in(membership)).await?;
         for statements in [SETTINGS, opening] {
             session.pulse().unless_silent(PATIENCE, session.script(statements)).await?;
         }
         Ok(session)
     }
 
-    async fn log_in(&self, listener: Arc<Membership>) -> Result<Session, Failure> {
+    async fn log_in(&self, membership: Arc<Membership>) -> Result<Session, Failure> {
         let socket = (self.dial)().await.map_err(Failure::Unreachable)?;
         let unusable = |error: std::io::Error| Failure::Unreachable(error.to_string());
         match &self.database.address {
             ServerAddress::Tcp { host, .. } => {
-                self.log_in_over(TcpStream::from_std(socket.into()).map_err(unusable)?, host, listener).await
+                self.log_in_over(TcpStream::from_std(socket.into()).map_err(unusable)?, host, membership)
+                    .await
             }
             ServerAddress::Socket(_) => {
-                self.log_in_over(UnixStream::from_std(socket.into()).map_err(unusable)?, "", listener).await
+                self.log_in_over(UnixStream::from_std(socket.into()).map_err(unusable)?, "", membership).await
             }
         }
     }
@@ -81,7 +86,7 @@ impl Server {
         &self,
         stream: S,
         host: &str,
-        listener: Arc<Membership>,
+        membership: Arc<Membership>,
     ) -> Result<Session, Failure>
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -89,9 +94,11 @@ impl Server {
         let session = match self.tls.clone() {
             Some(mut tls) => {
                 let Ok(tls) = MakeTlsConnect::<S>::make_tls_connect(&mut tls, host);
-                self.config.connect_raw(stream, tls).await.map(|opened| Session::new(opened, listener))
+                self.config.connect_raw(stream, tls).await.map(|opened| Session::new(opened, membership))
             }
-            None => self.config.connect_raw(stream, NoTls).await.map(|opened| Session::new(opened, listener)),
+            None => {
+                self.config.connect_raw(stream, NoTls).await.map(|opened| Session::new(opened, membership))
+            }
         };
         session.map_err(Failure::Login)
     }

@@ -25,14 +25,19 @@ pub struct Session {
     prepared: HashMap<String, Statement>,
     pulse: Pulse,
     connection: JoinHandle<()>,
+    membership: Arc<Membership>,
 }
 
 impl Session {
-    pub fn new<S, T>((client, mut connection): (Client, Connection<S, T>), listener: Arc<Membership>) -> Self
+    pub fn new<S, T>(
+        (client, mut connection): (Client, Connection<S, T>),
+        membership: Arc<Membership>,
+    ) -> Self
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
         T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
+        let listener = membership.clone();
         let connection = async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
                 if let AsyncMessage::Notification(notification) = message {
@@ -48,6 +53,7 @@ impl Session {
             prepared: HashMap::new(),
             connection: tokio::spawn(pulse.clone().follow(connection)),
             pulse,
+            membership,
         }
     }
 
@@ -124,6 +130,7 @@ impl Drop for Session {
     /// It would otherwise wait for a silent server's answers for ever.
     fn drop(&mut self) {
         self.connection.abort();
+        self.membership.session_dropped.notify_one();
     }
 }
 

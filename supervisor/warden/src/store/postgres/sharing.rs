@@ -37,6 +37,8 @@ pub struct Membership {
     number: OnceLock<i64>,
     /// Another service has added to the audit, or may have while there was no session.
     pub news: Notify,
+    /// No news comes until a request opens the next.
+    pub session_dropped: Notify,
 }
 
 impl Membership {
@@ -78,6 +80,10 @@ impl Postgres {
 
     pub async fn news(&self) {
         self.membership.news.notified().await;
+    }
+
+    pub async fn session_dropped(&self) {
+        self.membership.session_dropped.notified().await;
     }
 
     pub async fn connected_services(&self) -> Result<Vec<i64>, Fault> {
