@@ -133,3 +133,13 @@ fn long_output_is_paged() {
     assert!(http.get("jobs/get/1?offset=2").ok()["output"].as_str().unwrap().starts_with("2\n3\n"));
     assert_eq!(owner.anima(&["job", "logs", "1"]).stdout, owner.shell("seq 100000").stdout);
 }
+
+#[test]
+fn the_end_of_a_long_output_starts_with_a_whole_character() {
+    let owner = Owner::new();
+    let id = submit(&owner.http(&[]), r"yes é | head -n 100000 | tr -d '\n'; echo");
+    let job = ends(&owner, id, "succeeded");
+    let output = job["output"].as_str().unwrap();
+    assert_eq!(output.trim_start_matches('é'), "\n");
+    assert_eq!(job["offset"], 200_001 - output.len());
+}

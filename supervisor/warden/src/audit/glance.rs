@@ -69,7 +69,7 @@ impl Warden {
     async fn records_among(&self, who: &Principal, ids: BTreeSet<i64>) -> Result<Vec<AuditRecord>, Fault> {
         let mut records = Vec::new();
         for id in ids {
-            match self.record(who, id).await {
+            match self.find_record(who, id).await {
                 Err(fault) if fault.code == Code::NotFound => {}
                 found => records.push(found?),
             }

@@ -23,6 +23,7 @@ const COLUMNS: &str = "SELECT id, service, at, kind, principal, workspace, conve
 /// A stretch of what a call printed, stdout and stderr in the order that they came.
 pub struct Printed {
     pub text: String,
+    pub offset: u64,
     pub next_offset: u64,
     pub total: u64,
 }
@@ -82,7 +83,7 @@ impl Warden {
     }
 
     /// Another principal's record is as absent as one that never was.
-    pub async fn record(&self, principal: &Principal, id: i64) -> Result<AuditRecord, Fault> {
+    pub async fn find_record(&self, principal: &Principal, id: i64) -> Result<AuditRecord, Fault> {
         let statement = format!("{COLUMNS} FROM audit WHERE parent IS NULL AND id = $1");
         let record = self.read_records(self.store.query(&statement, values![id]).await?).await?.pop();
         let record =
@@ -91,7 +92,7 @@ impl Warden {
     }
 
     pub async fn get_audit(&self, principal: &Principal, get: GetAudit) -> Result<AuditDetail, Fault> {
-        let record = self.record(principal, get.id).await?;
+        let record = self.find_record(principal, get.id).await?;
         self.flush_output(get.id).await?;
         let json = |payload: Vec<u8>| Json(habitat_protocol::json::parse(&payload).unwrap_or_default());
         // A request for approval names items that its asker may not know.
@@ -144,26 +145,36 @@ impl Warden {
         })
     }
 
-    pub async fn printed(&self, call_id: i64, offset: u64, limit: u64) -> Result<Printed, Fault> {
+    /// Up to `limit` bytes from `offset` or, without one, the last.
+    pub async fn printed(&self, call_id: i64, offset: Option<u64>, limit: u64) -> Result<Printed, Fault> {
         self.flush_output(call_id).await?;
-        let (mut total, mut page, end) = (0, Vec::new(), offset.saturating_add(limit));
+        let (mut stretches, mut total) = (Vec::new(), 0);
         let statement = "SELECT id, facts FROM audit WHERE parent = $1 AND kind = 'output' AND length(payload) > 16 ORDER BY id";
         for mut row in self.store.query(statement, values![call_id]).await? {
             let (id, start) = (row.take()?, total);
             total += row.take_json::<Value>()?["bytes"].as_u64().ok_or_else(damaged)?;
-            if start < end && total > offset {
-                let payload = self.payload(id).await?;
-                let printed = frames::read(&payload).filter(|(stream, _)| *stream != Stream::Stdin);
-                let wanted = printed.flat_map(|(_, bytes)| bytes).skip(offset.saturating_sub(start) as usize);
-                page.extend(wanted.take((end - offset.max(start)) as usize));
-            }
+            stretches.push((id, start..total));
         }
-        // A character that the page would cut is left whole for the next.
+        let (is_tail, mut offset) = (offset.is_none(), offset.unwrap_or(total.saturating_sub(limit)));
+        let (mut page, end) = (Vec::new(), offset.saturating_add(limit));
+        for (id, stretch) in stretches.into_iter().filter(|(_, one)| one.start < end && one.end > offset) {
+            let payload = self.payload(id).await?;
+            let printed = frames::read(&payload).filter(|(stream, _)| *stream != Stream::Stdin);
+            let wanted =
+                printed.flat_map(|(_, bytes)| bytes).skip(offset.saturating_sub(stretch.start) as usize);
+            page.extend(wanted.take((end - offset.max(stretch.start)) as usize));
+        }
+        // A character that the page would cut is left whole for the one before or after.
+        if is_tail && offset > 0 {
+            let cut = page.iter().take(3).take_while(|byte| matches!(byte, 0x80..=0xbf)).count();
+            page.drain(..cut);
+            offset += cut as u64;
+        }
         if end < total && frames::whole_characters(&page) > 0 {
             page.truncate(frames::whole_characters(&page));
         }
         let next_offset = offset.min(total) + page.len() as u64;
-        Ok(Printed { text: String::from_utf8_lossy(&page).into_owned(), next_offset, total })
+        Ok(Printed { text: String::from_utf8_lossy(&page).into_owned(), offset, next_offset, total })
     }
 
     /// How a call has ended. Null until it has.

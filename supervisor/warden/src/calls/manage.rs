@@ -101,7 +101,7 @@ impl Warden {
         manage: &TerminalProcess,
     ) -> Result<(String, Value), Fault> {
         let record = self
-            .record(who, id)
+            .find_record(who, id)
             .await
             .ok()
             .filter(|record| record.conversation_id.as_ref() == Some(&conversation.id));
@@ -111,7 +111,7 @@ impl Warden {
         if !(1..=OUTPUT_RETURNED_CHARS as u64).contains(&limit) {
             return Err(invalid(&format!("limit must be from 1 to {OUTPUT_RETURNED_CHARS} bytes")));
         }
-        let page = self.printed(id, offset, limit).await?;
+        let page = self.printed(id, Some(offset), limit).await?;
         let (mut text, next_offset) =
             (page.text.clone(), (page.next_offset < page.total).then_some(page.next_offset));
         if let Some(next) = next_offset {

@@ -165,14 +165,9 @@ impl Warden {
         };
         content.result = self.result_of(call_id).await?;
         content.tool_calls = self.tool_calls_of(call_id, is_open).await?;
-        let page = OUTPUT_RETURNED_CHARS as u64;
-        content.offset = match offset {
-            Some(offset) => offset,
-            None => self.printed(call_id, 0, 0).await?.total.saturating_sub(page),
-        };
-        let printed = self.printed(call_id, content.offset, page).await?;
-        (content.output, content.next_offset, content.total_bytes) =
-            (printed.text, printed.next_offset, printed.total);
+        let printed = self.printed(call_id, offset, OUTPUT_RETURNED_CHARS as u64).await?;
+        (content.output, content.total_bytes) = (printed.text, printed.total);
+        (content.offset, content.next_offset) = (printed.offset, printed.next_offset);
         Ok((job, content))
     }
 }
