@@ -118,6 +118,11 @@ fn the_owners_model_is_not_the_owner_and_only_the_owner_chooses_chat() {
         assert_eq!((network.has("ran"), told(&network, "tool")[0].contains("denied")), (has_run, !has_run));
     }
 
+    let id = owner.post("jobs/submit", submit.clone()).ok()["id"].as_i64().unwrap();
+    wait_for("the request", || owner.get("approvals/list").ok()["items"][0]["id"].as_i64());
+    owner.post("jobs/cancel", json!({ "id": id })).ok();
+    assert_eq!(owner.get("approvals/list").ok()["items"], json!([]));
+
     let id = owner.post("jobs/submit", submit).ok()["id"].as_i64().unwrap();
     wait_for("the request", || owner.get("approvals/list").ok()["items"][0]["id"].as_i64());
     network.stop();

@@ -3,7 +3,7 @@
 use habitat_tests::{Owner, assert_has, wait_for};
 use serde_json::json;
 
-use super::{UNTIL_GO, control, ends, submit, until};
+use super::{UNTIL_GO, control, ends, show, submit, until};
 use crate::approvals::terminal::Running;
 
 #[test]
@@ -61,6 +61,27 @@ fn a_job_waits_in_the_queue_for_an_approval_and_for_sound_profiles() {
     waits_for(ids[4], "profiles.yaml");
     profiles(asks);
     ends(&owner, ids[4], "succeeded");
+}
+
+#[test]
+fn a_request_is_withdrawn_with_the_last_job_that_waits_for_it_and_outlasts_a_restart() {
+    let owner = Owner::new();
+    owner.write(owner.habitat.join("profiles.yaml"), "profiles: {default: {secrets: {ask: [demo]}}}");
+    owner.add_secret("demo", "a-secret-value");
+    let http = owner.http(&[]);
+    for id in [1, 2] {
+        http.post("jobs/submit", json!({ "command": "true", "secrets": [{ "id": "demo" }] })).ok();
+        until(&http, id, |job| job["waiting_for"].is_string());
+    }
+    let requests = || owner.anima(&["approvals", "--json"]).json();
+    let asked = requests();
+    control(&http, "cancel", 1);
+    assert_eq!(requests(), asked);
+    owner.stop();
+    assert_eq!(requests(), asked);
+    wait_for("the job to ask again", || show(&owner, 2)["waiting_for"].as_str().map(drop));
+    owner.anima(&["job", "cancel", "2"]).ok();
+    assert_eq!(requests(), json!([]));
 }
 
 #[test]

@@ -55,14 +55,15 @@ impl Warden {
 
     /// For a token that is revoked.
     pub async fn drop_requests_of(&self, principal: &str) -> Result<(), Fault> {
-        let is_its = |ticket: &Ticket| ticket.question.asker.principal == principal;
-        again_if_raced(async || self.strike_all(&mut *self.book().await?, "approval.withdrawn", is_its).await)
-            .await
+        self.withdraw_all(|ticket| ticket.question.asker.principal == principal).await
     }
 
     pub async fn withdraw_request(&self, id: i64) -> Result<(), Fault> {
-        let is_it = |ticket: &Ticket| ticket.id == id;
-        again_if_raced(async || self.strike_all(&mut *self.book().await?, "approval.withdrawn", is_it).await)
+        self.withdraw_all(|ticket| ticket.id == id).await
+    }
+
+    pub(super) async fn withdraw_all(&self, which: impl Fn(&Ticket) -> bool) -> Result<(), Fault> {
+        again_if_raced(async || self.strike_all(&mut *self.book().await?, "approval.withdrawn", &which).await)
             .await
     }
 
@@ -99,13 +100,13 @@ impl Warden {
     }
 
     pub(super) async fn enter(&self, book: &mut Book, ticket: Ticket, entry: Entry) -> Result<(), Fault> {
-        self.audit.record(entry, |batch| self.write(&ticket, batch)).await?;
+        self.audit.record(entry, |batch| self.write_ticket(&ticket, batch)).await?;
         book.insert(ticket.id, ticket);
         self.approvals.announce();
         Ok(())
     }
 
-    pub(super) fn write(&self, ticket: &Ticket, batch: &mut Batch) {
+    pub(super) fn write_ticket(&self, ticket: &Ticket, batch: &mut Batch) {
         self.approvals.stamp.guard(batch);
         batch.add(
             "INSERT INTO requests (id, sealed) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET sealed = $2",

@@ -44,7 +44,7 @@ impl Warden {
         let mut entry = ticket.entry("approval.allowed", owner.origin());
         entry.facts["item"] = json!(new.item.id);
         let item = self
-            .store_new(&keys, new, owner.origin(), Some(entry), |batch| self.write(&ticket, batch))
+            .store_new(&keys, new, owner.origin(), Some(entry), |batch| self.write_ticket(&ticket, batch))
             .await?;
         let asker = ticket.question.asker.clone();
         book.insert(id, ticket);

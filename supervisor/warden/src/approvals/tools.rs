@@ -10,7 +10,7 @@ use super::book::Book;
 use super::ticket::{Question, State, Subject, Ticket};
 use super::waiting::Heard;
 use crate::audit::Entry;
-use crate::store::{Batch, again_if_raced, values};
+use crate::store::{Batch, values};
 use crate::warden::Warden;
 
 /// Earlier versions are remembered, for a server that differs from one workspace to the next.
@@ -42,7 +42,7 @@ impl Warden {
     }
 
     pub async fn drop_tools_request(&self, server: &str) -> Result<(), Fault> {
-        again_if_raced(async || self.withdraw_tools(&mut *self.book().await?, server).await).await
+        self.withdraw_all(|ticket| offered(ticket, server).is_some()).await
     }
 
     /// Judges what a server has just offered, and asks the owner if need be. Nobody waits for the answer.
@@ -61,7 +61,7 @@ impl Warden {
         if let Some(ticket) = book.values().find(is_asked) {
             return Ok(heard(ticket));
         }
-        self.withdraw_tools(&mut book, server).await?;
+        self.strike_all(&mut book, "approval.withdrawn", |ticket| offered(ticket, server).is_some()).await?;
         let new = Vec::from_iter(tools.iter().zip(&digests).filter(|(_, digest)| is_new(digest)));
         let old = approved.unwrap_or_default();
         if new.is_empty() {
@@ -84,7 +84,7 @@ impl Warden {
         let arguments = json!({ "server": server, "changes": Vec::from_iter(changes), "removed": Vec::from_iter(removed) });
         let subject = Subject::Tools { server: server.to_owned(), tools: tools.to_vec() };
         let question = Question { subject, arguments: Some(Json(arguments)), digest: settings, ..question };
-        self.file(&mut book, &question).await.map(Heard::Pending)
+        self.file_request(&mut book, &question).await.map(Heard::Pending)
     }
 
     pub(super) async fn approve_tools(
@@ -99,10 +99,6 @@ impl Warden {
             ..self.approved_tools(server).await?.unwrap_or_default()
         };
         self.strike(book, ticket.id, entry, |batch| self.write_tools(server, tools, old, batch)).await
-    }
-
-    async fn withdraw_tools(&self, book: &mut Book, server: &str) -> Result<(), Fault> {
-        self.strike_all(book, "approval.withdrawn", |ticket| offered(ticket, server).is_some()).await
     }
 
     fn write_tools(&self, server: &str, tools: &[ToolInfo], old: Approved, batch: &mut Batch) {

@@ -141,6 +141,20 @@ impl Warden {
         }
     }
 
+    /// Withdraws what a job has asked for and waits for no more, unless another caller does. What is pending when the
+    /// service stops stays so.
+    pub async fn abandon_request(&self, id: i64) {
+        if self.approvals.is_closed.get() {
+            return;
+        }
+        let is_unwanted = |Ticket { id: own, state, question, .. }: &Ticket| {
+            (*own, *state) == (id, State::Pending)
+                && matches!(question.subject, Subject::Items | Subject::Secret)
+                && !self.approvals.waiters.all().iter().any(|waiter| waiter.is_same_as(question))
+        };
+        let _it_lapses = self.withdraw_all(is_unwanted).await;
+    }
+
     /// An answer to one request is used up by whoever hears it.
     async fn look_up(&self, book: &mut Book, question: &Rc<Question>) -> Result<Heard, Fault> {
         let Some(ticket) = book.values().find(|ticket| {
@@ -148,7 +162,7 @@ impl Warden {
         }) else {
             return match self.use_standing_answers(book, question).await? {
                 true => Ok(Heard::Allowed),
-                false => self.file(book, question).await.map(Heard::Pending),
+                false => self.file_request(book, question).await.map(Heard::Pending),
             };
         };
         let (id, entry) = (ticket.id, use_of(ticket, question));
@@ -175,7 +189,7 @@ impl Warden {
         Ok(true)
     }
 
-    pub(super) async fn file(&self, book: &mut Book, question: &Question) -> Result<i64, Fault> {
+    pub(super) async fn file_request(&self, book: &mut Book, question: &Question) -> Result<i64, Fault> {
         if question.arguments.is_none() {
             return Err(Code::Conflict.because(
                 "blocked: this needs the owner's approval, and its arguments are over the 256 KiB that the owner \

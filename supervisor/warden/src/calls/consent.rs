@@ -1,5 +1,6 @@
 //! A tool call that needs the owner's consent before it starts.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -7,12 +8,12 @@ use habitat_protocol::api::{AskedItem, Code, Fault, Json, ToolResult};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::Asked;
+use super::{Asked, may_not_use};
 use crate::approvals::{Asker, Heard, Question, Subject, WAIT, how_to_go_on};
 use crate::connections::Caller;
-use crate::conversations::Conversation;
+use crate::conversations::{Conversation, job_of};
 use crate::principal::Principal;
-use crate::profiles::Profile;
+use crate::profiles::{Profile, Profiles};
 use crate::secrets::Secrets;
 use crate::warden::Warden;
 
@@ -23,6 +24,15 @@ pub struct Calling<'a> {
     pub profile: &'a Profile,
     pub conversation: &'a Rc<Conversation>,
     pub since: Instant,
+}
+
+impl Calling<'_> {
+    /// The same profile as `profiles` have it, since what the owner has changed while being asked counts.
+    pub fn profile_anew<'p>(&self, profiles: &'p Profiles, tool: &str) -> Result<&'p Profile, Fault> {
+        let profile = self.who.profile(profiles, Some(&self.profile.name))?;
+        let is_allowed = profile.allows_tool(tool) && self.conversation.allows_tool(profiles, tool);
+        if is_allowed { Ok(profile) } else { Err(may_not_use(tool)) }
+    }
 }
 
 impl Warden {
@@ -91,7 +101,13 @@ impl Warden {
         let masked = self.mask(calling.who, calling.profile, asked, asked.input.clone()).await?;
         let question = Question { arguments: Question::shown(&masked), ..question };
         let gone = async { caller.unless_gone(calling.conversation.closed()).await.unwrap_or_default() };
-        self.ask_owner(question, calling.since + WAIT, gone, drop).await
+        let request = Cell::new(None);
+        let heard = self.ask_owner(question, calling.since + WAIT, gone, |id| request.set(Some(id))).await;
+        // A client may come again with the same call. A job's agent that has ended will not.
+        if let (Err(_), Some(id), Some(_)) = (&heard, request.get(), job_of(&calling.conversation.id)) {
+            self.abandon_request(id).await;
+        }
+        heard
     }
 
     pub async fn pending(

@@ -118,6 +118,7 @@ impl Warden {
         let mut result = self.call_once(process, assignment, call.clone(), parcel).await?;
         while let Some(id) = result.result.0["approval_id"].as_i64().filter(|_| result.is_error) {
             if !self.await_answer(id, process.runner_left()).await? {
+                self.abandon_request(id).await;
                 break;
             }
             result = self.call_once(process, assignment, call.clone(), None).await?;

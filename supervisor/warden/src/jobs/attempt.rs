@@ -30,7 +30,9 @@ impl Warden {
             caller.unless_gone(sleep(RETRY)).await;
         }
         live.waiting_for.take();
-        live.asks_the_owner.set(false);
+        if let (Some(id), None) = (live.request.take(), &process) {
+            self.abandon_request(id).await;
+        }
         let _set_only_here = live.started.set(process.clone());
         if let Some(process) = process {
             process.attended().await;
@@ -67,7 +69,7 @@ impl Warden {
             let who = self.principal_of(&job, submitted).await?;
             let waits = |id| {
                 live.waiting_for.replace(Some(format!("the owner's answer to `anima approvals allow {id}`")));
-                live.asks_the_owner.set(true);
+                live.request.set(Some(id));
                 self.jobs.look_again();
             };
             self.launch_job(

@@ -37,8 +37,8 @@ struct Live {
     /// Set once the start is over, to the process if there is one. Until then the row is the starter's to write.
     started: SetOnce<Option<Rc<Process>>>,
     waiting_for: RefCell<Option<String>>,
-    /// It then keeps a place of its own caller's, and none of another's.
-    asks_the_owner: Cell<bool>,
+    /// What it has asked the owner. It then keeps a place of its own caller's, and none of another's.
+    request: Cell<Option<i64>>,
     canceled_by: RefCell<Option<String>>,
     is_over: SetOnce<()>,
 }

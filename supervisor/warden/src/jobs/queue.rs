@@ -41,7 +41,7 @@ impl Warden {
         let is_full = || {
             self.jobs.is_closed.get()
                 || self.activity.is_retiring()
-                || self.jobs.live.borrow().values().filter(|live| !live.asks_the_owner.get()).count()
+                || self.jobs.live.borrow().values().filter(|live| live.request.get().is_none()).count()
                     >= JOBS_AT_ONCE
         };
         if is_full() {
@@ -70,7 +70,7 @@ impl Warden {
                 wanted: Some(wanted).into(),
                 started: SetOnce::new(),
                 waiting_for: None.into(),
-                asks_the_owner: false.into(),
+                request: None.into(),
                 canceled_by: None.into(),
                 is_over: SetOnce::new(),
             });
