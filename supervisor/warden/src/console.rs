@@ -11,6 +11,7 @@ use habitat_protocol::message::Message;
 use habitat_protocol::processes::{ProcessInfo, arrange};
 use habitat_protocol::secret::{Secret, random};
 
+use crate::faults::supervisor_stopped;
 use crate::principal::Principal;
 use crate::warden::Warden;
 
@@ -53,7 +54,7 @@ impl Warden {
 
     pub async fn list_processes(&self) -> Result<List<ProcessInfo>, Fault> {
         let Ok((Message::Sightings(seen), _)) = self.supervisor.ask(Message::ShowTree, &[]).await else {
-            return Err(Code::Unavailable.because("the supervisor has stopped"));
+            return Err(supervisor_stopped());
         };
         let statuses = seen.iter().map(|one| (one.pid, &one.status));
         let cmdline = |pid| seen.iter().find(|one| one.pid == pid)?.cmdline.clone();

@@ -14,6 +14,7 @@ mod data_key;
 mod dispatch;
 mod events;
 mod explain;
+mod faults;
 mod grants;
 mod hosted;
 mod injections;

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use habitat_protocol::api::{Code, Fault};
 use habitat_protocol::message::{Message, SettingsFile};
 
+use crate::faults::supervisor_stopped;
 use crate::profiles::Profiles;
 use crate::warden::Warden;
 
@@ -38,7 +39,8 @@ impl Warden {
             return loaded.clone();
         }
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let (profiles, masks) = (self.read(FILES[0]).await?, self.read(FILES[1]).await?);
+        let (profiles, masks) =
+            (self.read_settings_file(FILES[0]).await?, self.read_settings_file(FILES[1]).await?);
         let loaded = Profiles::parse(profiles.as_deref(), masks.as_deref()).map(Rc::new).map_err(refuse);
         if versions.iter().flatten().all(|(.., changed)| now.abs_diff(*changed) > SETTLED) {
             self.profile_files.0.replace(Some((versions, loaded.clone())));
@@ -46,11 +48,11 @@ impl Warden {
         loaded
     }
 
-    async fn read(&self, file: SettingsFile) -> Result<Option<Vec<u8>>, Fault> {
+    async fn read_settings_file(&self, file: SettingsFile) -> Result<Option<Vec<u8>>, Fault> {
         let opened = match self.supervisor.ask(Message::OpenSettings(file), &[]).await {
             Ok((Message::Opened, mut opened)) => opened.pop(),
             Ok((Message::Failed(problem), _)) => return Err(refuse(problem)),
-            _ => return Err(Code::Unavailable.because("the supervisor has stopped")),
+            _ => return Err(supervisor_stopped()),
         };
         let Some(opened) = opened else { return Ok(None) };
         let mut text = Vec::new();

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use habitat_protocol::api::{Code, Fault};
-use habitat_protocol::call::{BROWSER_PROFILE, Driver, Feed, JailKind, Task, Wiring};
+use habitat_protocol::api::Fault;
+use habitat_protocol::call::{BROWSER_PROFILE, Driver};
 
 use crate::calls::{Launch, Work};
 use crate::principal::Principal;
@@ -50,23 +50,10 @@ const FLAGS: &[&str] = &[
 
 impl Warden {
     pub(super) async fn plan_browser(&self, who: &Principal, profile: &Profile) -> Result<Launch, Fault> {
-        if self.boot.jail == Some(JailKind::Reduced) {
-            return Err(Code::Conflict
-                .because("blocked: the browser needs the full jail, which this machine does not give; see `anima doctor`"));
-        }
+        self.require_full_jail("the browser")?;
         let folder = format!("--user-data-dir={BROWSER_PROFILE}");
         let argv = ["sh", "-c", START, "sh", &folder].into_iter().chain(FLAGS.iter().copied());
-        let work = Work {
-            task: Task::Command {
-                choices: vec![argv.map(OsString::from).collect()],
-                wiring: Wiring::default(),
-            },
-            feed: Feed::Fixed(Vec::new()),
-            timeout_ms: None,
-            workdir: None,
-            secrets: None,
-            is_background: false,
-        };
+        let work = Work::of_resident(vec![argv.map(OsString::from).collect()]);
         let (jail, secrets) =
             (self.jail_plan(who, profile, None).await?, self.secrets(who, profile, None).await?);
         let mut launch = Launch::of(profile, work, jail, secrets);

@@ -6,7 +6,7 @@ use habitat_protocol::api::{Code, Fault, Json, ToolResult};
 use habitat_protocol::tools::{BrowserRequest, TypedSecret};
 
 use super::LIMIT;
-use crate::calls::{Asked, Calling, Order, may_not_use};
+use crate::calls::{Asked, Calling, Order};
 use crate::connections::Caller;
 use crate::secrets::Typing;
 use crate::warden::Warden;
@@ -20,7 +20,7 @@ impl Warden {
         secret: TypedSecret,
         caller: &mut Caller,
     ) -> Result<ToolResult, Fault> {
-        let Calling { who, profile, conversation, .. } = *calling;
+        let Calling { who, profile, .. } = *calling;
         let request = |Typing { field, addresses, .. }: &Typing, value| {
             let (r#ref, field, addresses) = (r#ref.clone(), field.clone(), addresses.clone());
             Json::of(&BrowserRequest::TypeSecret { r#ref, field, addresses, value })
@@ -36,12 +36,8 @@ impl Warden {
             if let Some(pending) = self.consent_to_items(calling, asked, &typing.secrets, caller).await? {
                 return Ok(pending);
             }
-            // What the owner has changed meanwhile counts.
             let profiles = self.profiles().await?;
-            let profile = who.profile(&profiles, Some(&profile.name))?;
-            if !(profile.allows_tool(&asked.tool) && conversation.allows_tool(&profiles, &asked.tool)) {
-                return Err(may_not_use(&asked.tool));
-            }
+            let profile = calling.profile_anew(&profiles, &asked.tool)?;
             typing = self.secret_to_type(who, profile, &secret).await?;
             if typing.secrets.unapproved.iter().any(|item| item.id != approved) {
                 return Err(Code::Conflict.because("the vault changed while the owner was asked; call again"));

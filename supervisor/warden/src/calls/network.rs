@@ -1,10 +1,11 @@
 //! Completes a call's network, and refuses one that cannot be given.
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::api::Fault;
 use habitat_protocol::call::{JailKind, Task};
 use habitat_protocol::limits::PORTS_PER_CALL;
 use habitat_protocol::network::Network;
 
+use crate::faults::blocked;
 use crate::secrets::Secrets;
 use crate::warden::Warden;
 
@@ -15,7 +16,7 @@ impl Warden {
         task: &Task,
         secrets: &mut Secrets,
     ) -> Result<(), Fault> {
-        let refuse = |problem: &str| Err(Code::Conflict.because(format!("blocked: {problem}")));
+        let refuse = |problem: &str| Err(blocked(problem));
         let is_reduced = self.boot.jail == Some(JailKind::Reduced);
         if is_reduced && secrets.roles.iter().any(|role| role.brokered.is_some()) {
             return refuse(

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use habitat_protocol::api::{Code, Fault, Json};
+use habitat_protocol::api::{Fault, Json};
 use habitat_protocol::secret::random;
 use serde_json::json;
 use tokio::time::Instant;
@@ -11,6 +11,7 @@ use super::needs::Assignment;
 use super::{Asked, Process};
 use crate::approvals::{Heard, Question, Subject};
 use crate::audit::Origin;
+use crate::faults::blocked;
 use crate::profiles::PermissionMode;
 use crate::warden::Warden;
 
@@ -70,8 +71,4 @@ impl Warden {
             }
         }
     }
-}
-
-fn blocked(problem: &str) -> Fault {
-    Code::Conflict.because(format!("blocked: {problem}"))
 }

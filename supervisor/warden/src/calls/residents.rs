@@ -2,16 +2,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
 
 use habitat_protocol::api::{AskedItem, Code, Fault};
-use habitat_protocol::call::{Digest, JailPlan, Steer, Stop};
+use habitat_protocol::call::{Digest, Feed, JailPlan, Steer, Stop, Task, Wiring};
 use habitat_protocol::limits::REQUESTS_PER_RESIDENT;
 use serde_json::json;
 use tokio::sync::{Mutex, SetOnce};
 
-use super::{Asked, Launch, Process};
+use super::{Asked, Launch, Process, Work};
 use crate::baselines::Site;
 use crate::connections::Caller;
 use crate::conversations::Conversation;
@@ -85,6 +86,20 @@ impl Resident {
     /// Waits for its end, and says how that came.
     pub async fn last_words(&self) -> &str {
         self.last_words.wait().await
+    }
+}
+
+impl Work {
+    /// It has no input and no time limit: its driver feeds it, and each request has its own.
+    pub fn of_resident(choices: Vec<Vec<OsString>>) -> Self {
+        Self {
+            task: Task::Command { choices, wiring: Wiring::default() },
+            feed: Feed::Fixed(Vec::new()),
+            timeout_ms: None,
+            workdir: None,
+            secrets: None,
+            is_background: false,
+        }
     }
 }
 

@@ -117,12 +117,8 @@ impl Warden {
                 return Ok(pending);
             }
             let approved = secrets.unapproved;
-            // What the owner has changed meanwhile counts.
             profiles = self.profiles().await?;
-            profile = who.profile(&profiles, Some(&profile.name))?;
-            if !(profile.allows_tool(&asked.tool) && conversation.allows_tool(&profiles, &asked.tool)) {
-                return Err(may_not_use(&asked.tool));
-            }
+            profile = calling.profile_anew(&profiles, &asked.tool)?;
             (jail, secrets) = self.plan(who, profile, &work).await?;
             secrets.unapproved.retain(|item| approved.iter().all(|approved| approved.id != item.id));
         }

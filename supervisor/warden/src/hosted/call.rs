@@ -107,12 +107,8 @@ impl Warden {
         if let Some(pending) = self.consent_to_items(calling, asked, &first.secrets, caller).await? {
             return Ok(Err(pending));
         }
-        // What the owner has changed meanwhile counts.
         let profiles = self.profiles().await?;
-        let profile = calling.who.profile(&profiles, Some(&calling.profile.name))?;
-        if !(profile.allows_tool(tool) && calling.conversation.allows_tool(&profiles, tool)) {
-            return Err(may_not_use(tool));
-        }
+        let profile = calling.profile_anew(&profiles, tool)?;
         let mut launch = self.plan_server(&Calling { profile, ..*calling }, server).await?;
         launch
             .secrets

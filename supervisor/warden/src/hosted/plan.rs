@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Fault};
-use habitat_protocol::call::{Driver, Feed, HEADER, JailKind, Part, Target, Task, URL, Wiring};
+use habitat_protocol::api::Fault;
+use habitat_protocol::call::{Driver, HEADER, Part, Target, URL};
 use habitat_protocol::path::tidy;
 
 use super::Server;
 use crate::calls::{Calling, Launch, Work};
+use crate::faults::blocked;
 use crate::secrets::Secrets;
 use crate::warden::Warden;
 
@@ -43,11 +44,7 @@ impl Warden {
 
         let (mut texts, mut choices) = (Vec::new(), Vec::new());
         if let Some(url) = &server.url {
-            if self.boot.jail == Some(JailKind::Reduced) {
-                return Err(blocked(
-                    "a remote server needs the full jail, which this machine does not give; see `anima doctor`",
-                ));
-            }
+            self.require_full_jail("a remote server")?;
             self.open_address(url, &mut jail.network, "it is the hosted server's address").await?;
             jail.driver = Some(Driver::RemoteMcp);
             texts.push((Target::Variable(URL.to_owned()), url.as_str()));
@@ -64,15 +61,7 @@ impl Warden {
         }
         let secrets = self.secrets_with(&who, profile, attached, &texts).await?;
         refuse_placeholder_in_url(&secrets)?;
-        let work = Work {
-            task: Task::Command { choices, wiring: Wiring::default() },
-            feed: Feed::Fixed(Vec::new()),
-            timeout_ms: None,
-            workdir: None,
-            secrets: None,
-            is_background: false,
-        };
-        let mut launch = Launch::of(profile, work, jail, secrets);
+        let mut launch = Launch::of(profile, Work::of_resident(choices), jail, secrets);
         launch.jail.env.extend(program.literal_env());
         Ok(launch)
     }
@@ -90,8 +79,4 @@ fn refuse_placeholder_in_url(secrets: &Secrets) -> Result<(), Fault> {
             "a brokered item works only in a header; for `url`, run `anima vault edit {id} --inject`"
         )))
     })
-}
-
-fn blocked(problem: &str) -> Fault {
-    Code::Conflict.because(format!("blocked: {problem}"))
 }

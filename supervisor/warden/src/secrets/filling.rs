@@ -1,9 +1,10 @@
 //! Turns the references in a setting's text into secrets of a call.
 
-use habitat_protocol::api::{Code, Delivery, Fault};
+use habitat_protocol::api::{Delivery, Fault};
 use habitat_protocol::call::{Filling, Part, Target};
 
 use super::Secrets;
+use crate::faults::blocked;
 use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};
 use crate::settings::{Piece, parse_references};
@@ -63,8 +64,4 @@ impl Warden {
             }
         }
     }
-}
-
-fn blocked(problem: &str) -> Fault {
-    Code::Conflict.because(format!("blocked: {problem}"))
 }

@@ -61,8 +61,7 @@ impl Secrets {
         asks: bool,
     ) -> Result<(), Fault> {
         let item = &sealed.item;
-        let only_field = if let [field] = item.fields.as_slice() { field } else { "password" };
-        let field = asked.field.as_deref().unwrap_or(only_field);
+        let field = asked.field.as_deref().unwrap_or(item.usual_field());
         let name = asked.env_name.clone().unwrap_or_else(|| item.variable());
         check_env_name(&name).map_err(|problem| Code::InvalidArguments.because(problem))?;
         self.add_as(name, sealed, field, is_attached, asks)

@@ -31,8 +31,7 @@ impl Warden {
         let found = self.usable_items(who, profile, &named, false).await?.pop();
         let (sealed, rule) = found.ok_or_else(|| none_for_this_caller(id))?;
         let (item, asks) = (&sealed.item, !who.is_owner() && rule != SecretRule::Allow);
-        let only_field = if let [field] = item.fields.as_slice() { field } else { "password" };
-        let (field, mut secrets) = (field.as_deref().unwrap_or(only_field), Secrets::default());
+        let (field, mut secrets) = (field.as_deref().unwrap_or(item.usual_field()), Secrets::default());
         let addresses = Vec::from_iter(item.url.iter().chain(&item.uris).cloned());
         let added = if addresses.is_empty() || item.delivery == Delivery::SshAgent {
             Err(Code::Conflict.because(format!(

@@ -2,11 +2,12 @@
 
 use std::os::fd::BorrowedFd;
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::api::Fault;
 use habitat_protocol::message::Message;
 use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT, HostRule, Network};
 
 use super::references::{self, Piece};
+use crate::faults::{blocked, supervisor_stopped};
 use crate::warden::Warden;
 
 const ENDS_OF_HOST: [char; 3] = ['/', '?', '#'];
@@ -21,7 +22,7 @@ impl Warden {
         match self.supervisor.ask(Message::ReadVariables(names), parcel.as_slice()).await {
             Ok((Message::Values(values), _)) => Ok(values),
             Ok((Message::Failed(problem), _)) => Err(blocked(&problem)),
-            _ => Err(Code::Unavailable.because("the supervisor has stopped")),
+            _ => Err(supervisor_stopped()),
         }
     }
 
@@ -74,8 +75,4 @@ impl Warden {
         }
         Ok(plain)
     }
-}
-
-fn blocked(problem: &str) -> Fault {
-    Code::Conflict.because(format!("blocked: {problem}"))
 }

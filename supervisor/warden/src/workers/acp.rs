@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Fault, Section};
-use habitat_protocol::call::{Driver, JailKind, Task, Worker};
+use habitat_protocol::api::{Fault, Section};
+use habitat_protocol::call::{Driver, Task, Worker};
 use serde::Deserialize;
 
 use crate::calls::{Launch, Work};
+use crate::faults::blocked;
 use crate::principal::Principal;
 use crate::profiles::Profile;
 use crate::settings::Program;
@@ -28,17 +29,14 @@ impl Warden {
         profile: &Profile,
         mut work: Work,
     ) -> Result<Launch, Fault> {
-        let blocked =
-            |problem: &str| Code::Conflict.because(format!("blocked: the ACP agent {name} {problem}"));
-        if self.boot.jail == Some(JailKind::Reduced) {
-            return Err(blocked("needs the full jail, which this machine does not give; see `anima doctor`"));
-        }
+        let unusable = |problem: &str| blocked(&format!("the ACP agent {name} {problem}"));
+        self.require_full_jail(&format!("the ACP agent {name}"))?;
         let Agent { program, enabled } =
-            (self.setting::<BTreeMap<String, Agent>>(Section::AcpAgents).await?)
-                .remove(name)
-                .ok_or_else(|| blocked("is not set up; add it with `anima config set acp_agents --merge`"))?;
+            (self.setting::<BTreeMap<String, Agent>>(Section::AcpAgents).await?).remove(name).ok_or_else(
+                || unusable("is not set up; add it with `anima config set acp_agents --merge`"),
+            )?;
         if enabled == Some(false) {
-            return Err(blocked("is not enabled; see `anima config get acp_agents`"));
+            return Err(unusable("is not enabled; see `anima config get acp_agents`"));
         }
         if let Some(cwd) = &program.cwd {
             let cwd = self.plain_text("`cwd`", cwd).await?;

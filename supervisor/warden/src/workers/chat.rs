@@ -1,9 +1,10 @@
 //! The jail of the chat worker. It holds Habitat's own loop and nothing else: no program and no workspace.
 
-use habitat_protocol::api::{Code, Fault, Section};
-use habitat_protocol::call::{Driver, HEADER, JailKind, JailPlan, Target, URL, Worker};
+use habitat_protocol::api::{Fault, Section};
+use habitat_protocol::call::{Driver, HEADER, JailPlan, Target, URL, Worker};
 use serde::Deserialize;
 
+use crate::faults::blocked;
 use crate::principal::Principal;
 use crate::profiles::{Profile, WorkerKind, WorkerSettings};
 use crate::secrets::Secrets;
@@ -24,17 +25,14 @@ impl Warden {
         profile: &Profile,
         jail: &mut JailPlan,
     ) -> Result<(Secrets, String), Fault> {
-        let blocked = |problem: &str| Code::Conflict.because(format!("blocked: chat needs {problem}"));
-        if self.boot.jail == Some(JailKind::Reduced) {
-            return Err(blocked("the full jail, which this machine does not give; see `anima doctor`"));
-        }
+        self.require_full_jail("chat")?;
         let llm: Llm = self.setting(Section::Llm).await?;
         // What a profile says for another worker does not fit this one.
         let WorkerSettings { model, server, .. } =
             Some(&profile.worker).filter(|own| own.kind == WorkerKind::Chat).cloned().unwrap_or_default();
         let (url, key) = server.map_or((llm.base_url, llm.api_key), |server| (Some(server.url), None));
         let (Some(url), Some(model)) = (url, model.or(llm.model)) else {
-            return Err(blocked("a model; give `base_url` and `model` to `anima config set llm`"));
+            return Err(blocked("chat needs a model; give `base_url` and `model` to `anima config set llm`"));
         };
 
         // The profile's hosts stay, since they may say how this one is dialled.

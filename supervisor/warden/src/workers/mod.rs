@@ -6,10 +6,11 @@ mod command_lines;
 
 use std::ffi::OsString;
 
-use habitat_protocol::api::{AgentTools, Code, Fault};
-use habitat_protocol::call::{JailKind, JailPlan, Program, WORKERS_HOME, Worker};
+use habitat_protocol::api::{AgentTools, Fault};
+use habitat_protocol::call::{JailPlan, Program, WORKERS_HOME, Worker};
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, HostRule, Published};
 
+use crate::faults::blocked;
 use crate::profiles::{Profile, WorkerKind, WorkerSettings};
 use crate::secrets::Secrets;
 use crate::warden::Warden;
@@ -35,19 +36,14 @@ impl Warden {
         jail: &mut JailPlan,
         secrets: &Secrets,
     ) -> Result<Vec<OsString>, Fault> {
-        let (name, refuse) =
-            (program.name(), |problem: String| Code::Conflict.because(format!("blocked: {problem}")));
-        if self.boot.jail == Some(JailKind::Reduced) {
-            return Err(refuse(format!(
-                "{name} needs the full jail, which this machine does not give; see `anima doctor`"
-            )));
-        }
+        let name = program.name();
+        self.require_full_jail(name)?;
         let variables = jail.env.iter().map(|(name, _)| name);
         let mut variables = variables.chain(secrets.roles.iter().filter_map(|role| role.env_name.as_ref()));
         if let Some(variable) =
             variables.find(|one| program.is_billed_by(one) || *one == program.home_variable())
         {
-            return Err(refuse(format!(
+            return Err(blocked(&format!(
                 "{variable} would change who pays for {name}, which uses its own login; take it out of the profile's \
                  `env` and the secrets"
             )));
@@ -56,7 +52,7 @@ impl Warden {
         let settings = Some(&profile.worker)
             .filter(|settings| [WorkerKind::Command, WorkerKind::Program(program)].contains(&settings.kind));
         let settings = settings.cloned().unwrap_or_default();
-        open_the_way(program, &settings, jail, secrets).map_err(refuse)?;
+        open_the_way(program, &settings, jail, secrets).map_err(|problem| blocked(&problem))?;
 
         let is_attended = matches!(purpose, Purpose::Session { .. });
         jail.worker = Some(Worker { program: Some(program), is_attended, max_turns: settings.max_turns });

@@ -1,0 +1,26 @@
+//! The faults that many subjects share.
+
+use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::call::JailKind;
+
+use crate::warden::Warden;
+
+/// Policy's answer to a well-formed call.
+pub fn blocked(problem: &str) -> Fault {
+    Code::Conflict.because(format!("blocked: {problem}"))
+}
+
+pub fn supervisor_stopped() -> Fault {
+    Code::Unavailable.because("the supervisor has stopped")
+}
+
+impl Warden {
+    pub fn require_full_jail(&self, what: &str) -> Result<(), Fault> {
+        if self.boot.jail == Some(JailKind::Reduced) {
+            return Err(blocked(&format!(
+                "{what} needs the full jail, which this machine does not give; see `anima doctor`"
+            )));
+        }
+        Ok(())
+    }
+}
