@@ -49,10 +49,6 @@ fn results(owner: &Owner, id: i64) -> Value {
     ends(owner, id, "succeeded")["result"]["answer"].as_str().unwrap().parse().unwrap()
 }
 
-fn waiting(owner: &Owner) -> Value {
-    owner.anima(&["approvals", "--json"]).json()
-}
-
 /// The tool and the status of each of the job's calls.
 fn calls(owner: &Owner, id: i64) -> Vec<String> {
     let records = owner.anima(&["audit", "list", "--job", &id.to_string(), "--json"]).json();
@@ -70,7 +66,7 @@ fn a_job_is_finished_with_one_permission_allowed_and_one_denied() {
         json!([["ask", "Write a", write("a")], ["askOwn", "printf 'Write %s' $KEY", write("b")]]),
     );
     for (title, decision) in [("Write a", "allow"), ("Write ***", "deny")] {
-        let request = wait_for("the request", || waiting(&owner).get(0).cloned());
+        let request = wait_for("the request", || owner.approvals().into_iter().next());
         assert_eq!(
             (&request["kind"], &request["request"]["arguments"]["title"]),
             (&json!("permission"), &json!(title))
@@ -101,9 +97,9 @@ fn a_job_is_finished_with_one_permission_allowed_and_one_denied() {
     assert_eq!(ends(&owner, id, "succeeded")["output"], "[2]\n");
 
     let id = submit(&owner, "ask", json!([["ask", "Write c", write("c")]]));
-    wait_for("the request", || waiting(&owner).get(0).cloned());
+    wait_for("the request", || owner.approvals().into_iter().next());
     owner.anima(&["job", "cancel", &id.to_string()]).ok();
-    assert_eq!((waiting(&owner), owner.has("c")), (json!([]), false));
+    assert_eq!((owner.approvals(), owner.has("c")), (vec![], false));
 }
 
 #[test]

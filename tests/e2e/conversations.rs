@@ -74,7 +74,7 @@ fn a_conversation_idles_out_with_its_processes() {
     let conversation = Conversation::new(&http);
     conversation.start("sleep 1000");
     let sleeper = owner.process("sleep");
-    owner.write(owner.habitat.join("profiles.yaml"), "profiles: {default: {limits: {idle_seconds: 1}}}");
+    owner.set_limits("idle_seconds: 1");
     // A call that takes longer than that is no idleness.
     assert_eq!(conversation.shell("sleep 2; echo awake")["text"], "awake\n");
     wait_until("the process and /tmp to go", || !is_alive(sleeper.pid) && has_no_tmp(&owner));

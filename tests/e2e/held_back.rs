@@ -11,10 +11,6 @@ fn repository(owner: Owner) -> Owner {
     owner
 }
 
-fn waiting(owner: &Owner) -> Vec<Value> {
-    owner.anima(&["approvals", "list", "--json"]).json().as_array().unwrap().clone()
-}
-
 fn a_hook_is_held_back_once_and_runs_when_the_owner_accepts_it(owner: Owner) {
     let owner = repository(owner);
     let ran = owner.jailed(PLANT);
@@ -23,7 +19,7 @@ fn a_hook_is_held_back_once_and_runs_when_the_owner_accepts_it(owner: Owner) {
     ran.ok();
     let again = owner.http(&[]).shell(PLANT);
     assert_eq!(again["result"]["held_back"][0]["approval_id"], 1);
-    assert_eq!(waiting(&owner).len(), 1);
+    assert_eq!(owner.approvals().len(), 1);
     assert_has(owner.anima(&["approvals", "show", "1"]).ok(), "+touch fired");
     assert!(!owner.has(".git/hooks/pre-commit"));
 
@@ -31,7 +27,7 @@ fn a_hook_is_held_back_once_and_runs_when_the_owner_accepts_it(owner: Owner) {
     owner.anima(&["approvals", "allow", "1"]).ok();
     owner.shell("git commit -q --allow-empty -m second && test -e fired && rm .git/hooks/pre-commit").ok();
     assert_eq!(owner.jailed(PLANT).stderr, "");
-    assert!(owner.has(".git/hooks/pre-commit") && waiting(&owner).is_empty());
+    assert!(owner.has(".git/hooks/pre-commit") && owner.approvals().is_empty());
     assert_has(owner.anima(&["approvals", "allow", "1"]).fails(1), "nothing waits as 1");
 }
 
@@ -40,7 +36,7 @@ fn a_dropped_change_stays_undone_and_harmless_settings_stay_made(owner: Owner) {
     owner.jailed("git config user.name Agent && git config alias.x '!touch fired'").ok();
     assert_eq!(owner.shell("git config user.name; ! git config alias.x").ok(), "Agent");
     owner.anima(&["approvals", "deny", "1"]).ok();
-    assert!(waiting(&owner).is_empty());
+    assert!(owner.approvals().is_empty());
     owner.shell("! git config alias.x").ok();
 }
 
@@ -106,7 +102,7 @@ fn the_owners_edit_between_calls_passes() {
     assert_eq!(owner.jailed("true").stderr, "");
     owner.stop();
     owner.write(".envrc", "use nix");
-    assert!(waiting(&owner).is_empty() && owner.has(".envrc") && owner.has(".git/hooks/pre-commit"));
+    assert!(owner.approvals().is_empty() && owner.has(".envrc") && owner.has(".git/hooks/pre-commit"));
 }
 
 #[test]
@@ -115,7 +111,7 @@ fn a_held_back_file_shows_no_secret_and_cannot_steer_the_terminal() {
     owner.add_secret("demo", "value-91c7e2d0");
     let script = r#"printf 'export T=%s\n\e[2J' "$DEMO" > .envrc; touch "$(printf '.git/hooks/\e[1m\xff')""#;
     let stderr = owner.anima(&["run", "--secret", "demo", "--", "bash", "-c", script]).stderr;
-    assert_eq!(waiting(&owner).len(), 2);
+    assert_eq!(owner.approvals().len(), 2);
     let shown =
         stderr + &owner.shell("anima approvals list; anima approvals show 1; anima approvals show 2").ok();
     assert_has(&shown, "export T=***");

@@ -6,10 +6,7 @@ use habitat_tests::{Http, Owner, assert_has};
 use serde_json::{Value, json};
 
 fn limited(owner: &Owner, limits: &str) -> Http {
-    owner.write(
-        owner.habitat.join("profiles.yaml"),
-        format!("profiles: {{default: {{limits: {{{limits}}}}}}}"),
-    );
+    owner.set_limits(limits);
     owner.http(&[])
 }
 

@@ -242,6 +242,26 @@ impl Owner {
         self.anima_with_input(&["vault", "add", title], value).ok().parse().unwrap()
     }
 
+    /// Replaces the profiles with a default one that has these `limits`, such as `memory_mb: 200`.
+    pub fn set_limits(&self, limits: &str) {
+        self.write(
+            self.habitat.join("profiles.yaml"),
+            format!("profiles: {{default: {{limits: {{{limits}}}}}}}"),
+        );
+    }
+
+    /// What waits for the owner's answer.
+    #[track_caller]
+    pub fn approvals(&self) -> Vec<Value> {
+        serde_json::from_value(self.anima(&["approvals", "list", "--json"]).json()).unwrap()
+    }
+
+    /// Makes a token with these further arguments of `token create`.
+    #[track_caller]
+    pub fn token(&self, arguments: &[&str]) -> String {
+        self.anima(&[&["token", "create", "--name", "test"], arguments].concat()).ok()
+    }
+
     /// Starts the service on a free port, unless it already listens, and gives its URL.
     #[track_caller]
     pub fn serve(&self) -> String {
@@ -261,11 +281,10 @@ impl Owner {
         Ran::of(self.command("unshare").args(unshare).spawn().unwrap())
     }
 
-    /// Serves, and makes a token with these further arguments of `token create`.
+    /// Serves, and gives a client with a new [`Self::token`].
     #[track_caller]
     pub fn http(&self, token_arguments: &[&str]) -> Http {
-        let url = self.serve();
-        Http::new(url, self.anima(&[&["token", "create", "--name", "test"], token_arguments].concat()).ok())
+        Http::new(self.serve(), self.token(token_arguments))
     }
 
     #[track_caller]

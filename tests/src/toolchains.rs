@@ -13,6 +13,10 @@ fn output(program: &str, arguments: &[&str]) -> PathBuf {
     String::from_utf8(output.stdout).unwrap().trim_end().into()
 }
 
+fn succeeds(command: &mut Command) -> bool {
+    command.status().unwrap().success()
+}
+
 impl Owner {
     pub fn prepend_path(&mut self, folder: impl AsRef<Path>) {
         let path = &self.env.iter().find(|(name, _)| name == "PATH").unwrap().1;
@@ -32,25 +36,12 @@ impl Owner {
         let registry = self.home.join(".cargo/registry");
         self.make_folder(&registry);
         for part in ["cache", "index"] {
-            assert!(
-                Command::new("cp")
-                    .arg("-r")
-                    .arg(cargo.join("registry").join(part))
-                    .arg(&registry)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            assert!(succeeds(
+                Command::new("cp").arg("-r").arg(cargo.join("registry").join(part)).arg(&registry)
+            ));
         }
         if let Some((uid, gid)) = self.account {
-            assert!(
-                Command::new("chown")
-                    .args(["-R", &format!("{uid}:{gid}")])
-                    .arg(&registry)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            assert!(succeeds(Command::new("chown").args(["-R", &format!("{uid}:{gid}")]).arg(&registry)));
         }
     }
 
@@ -66,10 +57,7 @@ impl Owner {
         let bun = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers/node_modules/.bin/bun");
         let folder = self.home.join(".bun/bin");
         self.make_folder(&folder);
-        assert!(
-            Command::new("cp").arg("-L").arg(bun).arg(folder).status().unwrap().success(),
-            "run tests/peers/install"
-        );
+        assert!(succeeds(Command::new("cp").arg("-L").arg(bun).arg(folder)), "run tests/peers/install");
     }
 
     /// By hard links where it can, since a toolchain is large. Nothing may change the files' modes or owners.

@@ -93,8 +93,7 @@ fn settings_admit_a_host_and_an_origin() {
 #[test]
 fn the_rate_is_checked_last_and_for_each_token() {
     let owner = Owner::new();
-    let profiles = "profiles:\n  default:\n    limits: {calls_per_minute: 1}\n";
-    owner.write(owner.habitat.join("profiles.yaml"), profiles);
+    owner.set_limits("calls_per_minute: 1");
     let (http, other) = (owner.http(&[]), owner.http(&[]));
     let list = Request::new(&http, "GET /rpc/v1/tools/list");
     list.send().ok();

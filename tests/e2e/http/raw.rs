@@ -1,10 +1,10 @@
 //! Requests spelled out byte by byte, since a client library would mend the wrong ones.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
 use habitat_tests::{HANG, Http};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Clone)]
 pub struct Request {
@@ -29,6 +29,11 @@ impl Request {
             .with("host", address)
             .with("connection", "close")
             .bearer(&http.token)
+    }
+
+    pub fn call(http: &Http, tool: &str, arguments: Value) -> Self {
+        Self::new(http, "POST /rpc/v1/tools/call")
+            .body(json!({ "name": tool, "arguments": arguments }).to_string())
     }
 
     pub fn with(self, name: &str, value: &str) -> Self {
@@ -66,12 +71,19 @@ impl Request {
 
     /// Sends all of the request before reading anything, as simple clients do.
     pub fn start(&self) -> TcpStream {
+        let (stream, sent) = self.try_start();
+        sent.unwrap();
+        stream
+    }
+
+    /// For a gateway that may be killed before it has read the request.
+    pub fn try_start(&self) -> (TcpStream, io::Result<()>) {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         let headers: String =
             self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        stream.write_all(format!("{} HTTP/1.1\r\n{headers}\r\n", self.line).as_bytes()).unwrap();
-        stream.write_all(&self.body).unwrap();
-        stream
+        let head = format!("{} HTTP/1.1\r\n{headers}\r\n", self.line);
+        let sent = stream.write_all(head.as_bytes()).and_then(|()| stream.write_all(&self.body));
+        (stream, sent)
     }
 
     pub fn send(&self) -> Answer {

@@ -110,8 +110,7 @@ fn a_call_and_a_conversation_belong_to_their_token(owner: Owner) {
 
 fn endless_call(http: &Http) -> Request {
     let arguments = json!({ "command": "flock lock sh -c 'touch started; sleep 1000'" });
-    let body = json!({ "name": "terminal_run", "arguments": arguments });
-    Request::new(http, "POST /rpc/v1/tools/call").body(body.to_string())
+    Request::call(http, "terminal_run", arguments)
 }
 
 #[test]

@@ -9,10 +9,6 @@ use crate::mcp::transports::Connection;
 
 const PROFILES: &str = "profiles: {default: {secrets: {ask: [publish], deny: [bank]}}, other: {}}";
 
-fn token(owner: &Owner, arguments: &[&str]) -> String {
-    owner.anima(&[&["token", "create", "--name", "laptop"], arguments].concat()).ok()
-}
-
 fn start(owner: &Owner, token: &str, script: &str) -> Child {
     owner.command("bash").args(["-c", script]).env("FREEANIMA_TOKEN", token).spawn().unwrap()
 }
@@ -24,7 +20,7 @@ fn a_command_has_its_tokens_rights_and_no_more() {
     owner.add_secret("demo", "fake-value-61b0");
     owner.add_secret("bank", "fake-value-77d1");
     owner.shell("mkdir ~/elsewhere; mkfifo ~/socket").ok();
-    let (agents, readers) = (token(&owner, &[]), token(&owner, &["--scope", "read"]));
+    let (agents, readers) = (owner.token(&[]), owner.token(&["--scope", "read"]));
     let run = |script| Ran::of(start(&owner, &agents, script));
     assert_eq!(
         run("echo in | anima run --secret T=demo -- sh -c 'cat; echo $T ${#T} $FREEANIMA_TOKEN'").ok(),
@@ -65,11 +61,11 @@ fn the_owner_is_asked_for_a_commands_item_and_revoking_ends_the_command() {
     let owner = Owner::new();
     owner.write(owner.habitat.join("profiles.yaml"), PROFILES);
     owner.add_secret("publish", "fake-value-61b0");
-    let token = token(&owner, &[]);
+    let token = owner.token(&[]);
     let answer = |verb| {
         let call =
             start(&owner, &token, "anima run --secret T=publish -- sh -c 'echo ${#T}; exec sleep 600'");
-        let id = wait_for("a request", || owner.anima(&["approvals", "--json"]).json()[0]["id"].as_i64());
+        let id = wait_for("a request", || owner.approvals().first()?["id"].as_i64());
         owner.anima(&["approvals", verb, &id.to_string()]).ok();
         call
     };
@@ -83,7 +79,7 @@ fn the_owner_is_asked_for_a_commands_item_and_revoking_ends_the_command() {
 #[test]
 fn a_tokens_mcp_connection_takes_its_processes_with_it() {
     let mut owner = Owner::new();
-    let token = token(&owner, &[]);
+    let token = owner.token(&[]);
     owner.set_env("FREEANIMA_TOKEN", token);
     assert_has(owner.anima(&["mcp", "--profile", "default"]).fails(1), "decides the profile");
     let mut connection = Connection::open(&owner, &[]);

@@ -1,7 +1,7 @@
 //! One of the soak's callers. It has a workspace, a token and a secret of its own, and its number is in all that it prints.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::net::TcpStream;
 use std::thread::sleep;
 use std::time::Duration;
@@ -10,6 +10,8 @@ use habitat_tests::{HANG, Http, Owner, Response};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
+
+use crate::http::raw::Request;
 
 /// Upper case is no spelling that is masked, so this shows each secret that the command has.
 const SHOW_SECRETS: &str = "env | tr a-z A-Z | grep -o 'SECRET-OF-CLIENT-[0-9]*'; true";
@@ -90,18 +92,11 @@ impl Client {
         }
     }
 
-    fn send(&self, line: &str, body: &str) -> TcpStream {
-        let (address, token) = (self.http.url.trim_start_matches("http://"), &self.http.token);
-        let mut socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(HANG * 5)).unwrap();
-        let head = format!("{line} HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n");
-        let _the_gateway_may_be_gone = write!(socket, "{head}Content-Length: {}\r\n\r\n{body}", body.len());
-        socket
-    }
-
     fn send_command(&self, arguments: Value) -> TcpStream {
-        let call = json!({ "name": "terminal_run", "arguments": arguments });
-        self.send("POST /rpc/v1/tools/call", &call.to_string())
+        let (socket, _the_gateway_may_be_gone) =
+            Request::call(&self.http, "terminal_run", arguments).try_start();
+        socket.set_read_timeout(Some(HANG * 5)).unwrap();
+        socket
     }
 
     /// Leaves before the answer, at any stage of the call.
@@ -130,7 +125,7 @@ impl Client {
 
     /// A stream of events that nobody reads.
     pub fn subscribe(&self) -> TcpStream {
-        self.send("GET /rpc/v1/events", "")
+        Request::new(&self.http, "GET /rpc/v1/events").try_start().0
     }
 
     pub fn disconnect(&mut self) {
