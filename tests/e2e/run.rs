@@ -80,6 +80,12 @@ impl<'a> Terminal<'a> {
         self.keys(&[&format!("clear; {line}"), "Enter"]);
     }
 
+    /// Waits for the prompt. Keys that come while `anima run` is still ending go to its command, and are lost.
+    #[track_caller]
+    fn awaits_a_line(&self) {
+        self.shows("ready>");
+    }
+
     /// The screen, with its colours.
     #[track_caller]
     fn shows(&self, text: &str) -> String {
@@ -128,8 +134,10 @@ fn colours_resizing_and_ctrl_c_work_and_the_terminal_is_given_back() {
     let terminal = Terminal::open(&owner);
     terminal.enter("stty -g > before; anima run -- grep --color=auto needle words");
     terminal.shows("31mneedle");
+    terminal.awaits_a_line();
     terminal.enter("echo pipedin | anima run -- grep --color=auto pipedin");
     terminal.shows("31mpipedin");
+    terminal.awaits_a_line();
 
     terminal.enter(
         "anima run -- bash -c 'trap \"stty size\" WINCH; stty size; for n in {1..2000}; do sleep 0.1; done'",
@@ -138,7 +146,7 @@ fn colours_resizing_and_ctrl_c_work_and_the_terminal_is_given_back() {
     terminal.tmux(&["resize-window", "-x", "100", "-y", "30"]);
     terminal.shows("30 100");
     terminal.keys(&["C-c"]);
-    terminal.shows("ready>");
+    terminal.awaits_a_line();
     terminal.keys(&["echo status=$?; stty -g | cmp - before && echo same$?", "Enter"]);
     assert_has(terminal.shows("same0"), "status=130");
 }
@@ -157,6 +165,7 @@ fn what_the_owner_types_is_neither_shown_nor_recorded() {
     terminal.shows("Pass0:");
     terminal.keys(&["second-typed", "Enter"]);
     terminal.shows("length=12");
+    terminal.awaits_a_line();
     terminal.enter("anima run -- bash -c 'echo waiting$?; rev' | cat");
     terminal.shows("waiting0");
     terminal.keys(&["olleh", "Enter", "C-d"]);
