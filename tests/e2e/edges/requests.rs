@@ -1,37 +1,11 @@
-//! The fixed limits, each met exactly and passed by one, while no process of the service may take over 256 MiB.
-
-use std::net::TcpStream;
+//! What one request may hold, and what comes back.
 
 use habitat_protocol::limits::*;
-use habitat_tests::{Http, Owner, assert_has, wait_for, wait_until};
+use habitat_tests::assert_has;
 use serde_json::{Value, json};
 
-use crate::http::raw::{Answer, Request};
-
-const CAP: &str = "ulimit -d 262144";
-
-/// It fails if a process has died of the cap.
-struct Capped(Owner, Http);
-
-impl Capped {
-    fn new() -> Self {
-        let owner = Owner::new();
-        owner.shell(&format!("{CAP}; anima service start --port 0")).ok();
-        let http = owner.http(&[]);
-        Self(owner, http)
-    }
-}
-
-impl Drop for Capped {
-    fn drop(&mut self) {
-        let log = self.0.log();
-        assert!(std::thread::panicking() || !log.contains("SIGABRT") && !log.contains("allocation"), "{log}");
-    }
-}
-
-fn padded(start: &str, bytes: usize) -> String {
-    start.to_owned() + &"x".repeat(bytes - start.len())
-}
+use super::{Capped, padded};
+use crate::http::raw::Request;
 
 #[test]
 fn a_body_and_its_depth() {
@@ -95,42 +69,4 @@ fn output_that_is_kept() {
     let print = |bytes: usize| http.shell(&format!("yes | head -c {bytes}"))["result"].take();
     assert_eq!(print(OUTPUT_KEPT_BYTES)["denials"], json!([]));
     assert_has(print(OUTPUT_KEPT_BYTES + 1)["denials"].to_string(), "64 MiB");
-}
-
-#[test]
-fn calls_that_run_and_wait() {
-    habitat_protocol::boot::allow_most_descriptors().unwrap();
-    let Capped(owner, http) = &Capped::new();
-    owner.write(
-        owner.habitat.join("profiles.yaml"),
-        "profiles: {default: {limits: {calls_per_minute: 60000}}}",
-    );
-    let call = json!({ "name": "terminal_run", "arguments": { "command": "sleep 600", "timeout": 600 } });
-    let request = Request::new(http, "POST /rpc/v1/tools/call").body(call.to_string());
-    let mut open = Vec::from_iter((0..=CALLS_AT_ONCE + CALLS_WAITING).map(|_| request.start()));
-    open.iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
-    let is_answered = |socket: &TcpStream| socket.peek(&mut [0]).is_ok();
-    let refused = open.swap_remove(wait_for("a refusal", || open.iter().position(is_answered)));
-    refused.set_nonblocking(false).unwrap();
-    assert_has(
-        Answer::read(refused).fails(429, "too_many_calls"),
-        "64 calls are running and 1024 are waiting",
-    );
-    let sleeping = || owner.processes().iter().filter(|process| process.title == "sleep").count();
-    wait_until("all places to fill", || sleeping() == CALLS_AT_ONCE);
-    assert!(!open.iter().any(is_answered));
-    // The last first, so that none that waits gets to start.
-    open.into_iter().rev().for_each(drop);
-    assert_eq!(http.shell("echo still here")["text"], "still here\n");
-}
-
-#[test]
-fn a_file_to_import() {
-    let Capped(owner, _) = &Capped::new();
-    let import = |bytes| {
-        owner.write("a.env", padded("API_KEY=a-small-value\n# ", bytes));
-        owner.shell(&format!("{CAP}; anima vault import a.env --library agent"))
-    };
-    assert_has(import(IMPORT_BYTES + 1).fails(1), "64 MiB");
-    assert_has(import(IMPORT_BYTES).ok(), "added 1");
 }

@@ -1,0 +1,121 @@
+//! Rates. A bucket refills while it is drawn on, so what it gives is held against the time that has passed.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use habitat_protocol::limits::*;
+use habitat_tests::{Http, assert_has, assert_lacks, wait_until};
+use serde_json::json;
+
+use super::{Capped, CappedNetwork};
+use crate::jobs::{ends, show};
+use crate::mcp::transports::Connection;
+
+/// Calls a minute that any machine outruns. Its burst is a minute's worth.
+const SLOW: u32 = 120;
+
+/// The most that a bucket can have given, if it was first drawn on after `start`.
+fn most_since(start: Instant, burst: u32, per_minute: u32) -> usize {
+    burst as usize + (start.elapsed().as_secs_f64() * f64::from(per_minute) / 60.0) as usize
+}
+
+/// Draws on a full bucket until it refuses, and again after a pause. `ask` gives a refusal's message.
+///
+/// A machine may be too slow to empty it at the default rate, so only [`SLOW`] has to end in a refusal.
+#[track_caller]
+fn assert_burst_and_rate(per_minute: u32, mut ask: impl FnMut() -> Option<String>) {
+    let (start, mut granted) = (Instant::now(), 0);
+    let burst = per_minute.min(CALL_BURST);
+    // The pause is a hundredth of a minute.
+    for (pause, due) in [(0, burst), (600, per_minute / 100)] {
+        sleep(Duration::from_millis(pause));
+        let before = granted;
+        let refusal = (0..2 * CALL_BURST).find_map(|_| {
+            let refusal = ask();
+            granted += usize::from(refusal.is_none());
+            assert!(granted <= most_since(start, burst, per_minute), "{granted} in {:?}", start.elapsed());
+            refusal
+        });
+        assert!(granted - before >= due as usize, "{} of {due}, then {refusal:?}", granted - before);
+        match refusal {
+            Some(refusal) => assert_has(refusal, &format!("limit of {per_minute} calls a minute")),
+            None => return assert_ne!(per_minute, SLOW, "{granted} were granted, and none refused"),
+        }
+    }
+}
+
+#[test]
+fn of_a_token() {
+    let Capped(owner, http) = &Capped::new();
+    let ask = |http: &Http| {
+        Some(http.get("audit/running")).filter(|answer| answer.status != 200).map(|answer| answer.fails(429))
+    };
+    assert_burst_and_rate(CALLS_PER_MINUTE, || ask(http));
+    owner.set_limits(&format!("calls_per_minute: {SLOW}"));
+    let other = owner.http(&[]);
+    assert_burst_and_rate(SLOW, || ask(&other));
+}
+
+#[test]
+fn on_the_control_socket() {
+    for per_minute in [CALLS_PER_MINUTE, SLOW] {
+        let Capped(owner, http) = &Capped::new();
+        if per_minute == SLOW {
+            owner.set_limits(&format!("calls_per_minute: {SLOW}"));
+        }
+        let mut agent = Connection::open(owner, &[]);
+        assert_burst_and_rate(per_minute, || {
+            let answer = agent.call("terminal_process", json!({ "action": "list" }));
+            (answer["isError"] != false).then(|| answer.to_string())
+        });
+        agent.close();
+        owner.jailed("true").ok();
+        http.text("terminal_run", json!({ "command": "true" }));
+    }
+}
+
+#[test]
+fn of_a_conversations_model_requests() {
+    const WAITS: &str = "a conversation may ask its model 60 times a minute; waiting";
+    let CappedNetwork(network) = &CappedNetwork::new();
+    let burst = MODEL_REQUESTS_PER_MINUTE;
+    let profiles = format!(
+        "profiles: {{under: {{worker: chat, max_turns: {burst}}}, over: {{worker: chat, max_turns: 500}}}}"
+    );
+    network.write(network.habitat.join("profiles.yaml"), profiles);
+    network
+        .anima_with_input(
+            &["config", "set", "llm"],
+            "{base_url: 'http://127.0.0.1:8080/v1', model: scripted}",
+        )
+        .ok();
+    let submit = |profile| -> i64 {
+        let script = json!({ "calls": [["no_such_tool", {}]], "forever": true }).to_string();
+        network.anima(&["job", "submit", "--profile", profile, "--prompt", &script]).ok().parse().unwrap()
+    };
+
+    let (start, id) = (Instant::now(), submit("over"));
+    let asked = || {
+        let asked = network.logged("chat").len();
+        assert!(asked <= most_since(start, burst, burst), "{asked} in {:?}", start.elapsed());
+        asked
+    };
+    wait_until("a wait", || {
+        sleep(Duration::from_millis(200));
+        asked() >= burst as usize && show(network, id)["output"].as_str().unwrap().contains(WAITS)
+    });
+    let before = asked();
+    wait_until("it to go on", || {
+        sleep(Duration::from_millis(200));
+        asked() > before
+    });
+    network.anima(&["job", "cancel", &id.to_string()]).ok();
+    ends(network, id, "canceled");
+
+    // Another conversation has a whole burst, although this one has just spent its own.
+    let before = asked();
+    let job = ends(network, submit("under"), "failed");
+    assert_eq!(job["result"]["failure"], "max_turns");
+    assert_lacks(job["output"].as_str().unwrap(), WAITS);
+    assert!(network.logged("chat").len() - before >= burst as usize);
+}
