@@ -1,16 +1,19 @@
 //! The system calls of this crate that have no safe wrapper.
 #![allow(unsafe_code)]
 
+use std::ffi::{CString, c_char};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::ptr::null;
 
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{ForkResult, Pid};
 use tokio::io::unix::AsyncFd;
+
+/// Far more than a debug build needs. Only what is used takes memory.
+const CHILD_STACK_BYTES: usize = 1 << 20;
 
 /// Forks into new `namespaces`, and gives `None` in the child. The process must have one thread.
 pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
@@ -50,10 +53,44 @@ pub fn close_all_but(kept: &[BorrowedFd<'_>]) -> io::Result<()> {
     Ok(())
 }
 
-/// Runs `prepare` in the child that `command` forks. The process must have one thread.
-pub fn before_exec(command: &mut Command, prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
-    // SAFETY: a jail has one thread, so the child may do all that its parent could.
-    unsafe { command.pre_exec(prepare) };
+/// Starts a program, which is looked for in the `PATH` of `env`, once `prepare` has run in its process. Until then
+/// the child borrows this process's memory, which costs a fraction of a fork. The process must have one thread.
+pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result<()>) -> io::Result<Pid> {
+    unsafe extern "C" {
+        static mut environ: *const *const c_char;
+    }
+    let program = argv.first().ok_or(Errno::ENOENT)?;
+    let pointers = |words: &[CString]| Vec::from_iter(words.iter().map(|word| word.as_ptr()).chain([null()]));
+    let (argv, env) = (pointers(argv), pointers(env));
+    // libc copies the pointers onto the stack to run a script that has no `#!` line.
+    let mut stack = vec![0; CHILD_STACK_BYTES + size_of_val(argv.as_slice())];
+    let mut failure = None;
+    let child = Box::new(|| {
+        failure = Some(prepare().err().unwrap_or_else(|| {
+            // SAFETY: the default action runs none of this program's code. Both lists end in a null pointer, and they
+            // and their strings outlive the call.
+            unsafe {
+                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                environ = env.as_ptr();
+                libc::execvp(program.as_ptr(), argv.as_ptr());
+            }
+            io::Error::last_os_error()
+        }));
+        1
+    });
+    // SAFETY: the only thread waits until the child has executed or ended, so the memory has one user at a time.
+    // The child has a stack of its own, and `environ` is put back before anything else runs.
+    let pid = unsafe {
+        let own = environ;
+        let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+        let pid = nix::sched::clone(child, &mut stack, flags, Some(libc::SIGCHLD));
+        environ = own;
+        pid
+    }?;
+    match failure {
+        Some(error) => Err(nix::sys::wait::waitpid(pid, None).map_or_else(Into::into, |_| error)),
+        None => Ok(pid),
+    }
 }
 
 /// Has the running event loop watch `descriptor`.

@@ -34,6 +34,8 @@ pub struct Go {
     pub tool: String,
     /// What to compare with at the end. It is older than this call's own snapshots while calls overlap.
     pub baseline: Vec<Snapshot>,
+    /// So many other runners are ready that this one's successor is not urgent.
+    pub has_spares: bool,
 }
 
 /// What a caller can do to a running command.

@@ -12,11 +12,18 @@ use nix::sys::prctl;
 pub use self::files::{FileRules, Reach, Rights, keep_signals_inside, keep_sockets_to};
 use self::syscalls::Rule;
 
-/// Drops every capability for good, and keeps other processes of the same account out of this one's memory.
-pub fn drop_privileges() -> anyhow::Result<()> {
+/// The slow part of [`drop_privileges`], which can be done early since it leaves the capabilities in use.
+pub fn empty_the_bounding_set() -> anyhow::Result<()> {
     if caps::has_cap(None, CapSet::Effective, Capability::CAP_SETPCAP)? {
         caps::clear(None, CapSet::Bounding).context("cannot empty the capability bounding set")?;
+        caps::drop(None, CapSet::Effective, Capability::CAP_SETPCAP)?;
     }
+    Ok(())
+}
+
+/// Drops every capability for good, and keeps other processes of the same account out of this one's memory.
+pub fn drop_privileges() -> anyhow::Result<()> {
+    empty_the_bounding_set()?;
     // Emptying the permitted set empties the effective and ambient ones with it.
     for set in [CapSet::Permitted, CapSet::Inheritable] {
         caps::clear(None, set).context("cannot drop capabilities")?;

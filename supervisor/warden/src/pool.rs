@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const SPARES: u32 = 3;
 
 pub struct Runner {
     pub channel: AsyncChannel,
@@ -41,6 +42,10 @@ impl Default for Pool {
 impl Pool {
     pub fn ready(&self) -> u32 {
         self.ready.get()
+    }
+
+    pub fn has_spares(&self) -> bool {
+        self.ready() >= SPARES
     }
 
     /// Holds a runner that has just connected until a call claims it, or it ends.

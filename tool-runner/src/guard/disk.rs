@@ -55,6 +55,8 @@ pub struct Status {
     pub mode: u32,
     /// One of the jail's own covers.
     pub is_cover: bool,
+    /// Differs once the file has been written or replaced.
+    pub stamp: [u64; 4],
 }
 
 impl Disk<'_> {
@@ -69,7 +71,9 @@ impl Disk<'_> {
         let kind = FileType::from_raw_mode(status.stx_mode.into());
         let is_mount = status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
         let is_cover = is_mount && status.stx_size == 0 && kind != FileType::Directory;
-        Ok(Some(Status { kind, mode: u32::from(status.stx_mode) & 0o777, is_cover }))
+        let changed = status.stx_ctime;
+        let stamp = [status.stx_ino, status.stx_size, changed.tv_sec.cast_unsigned(), changed.tv_nsec.into()];
+        Ok(Some(Status { kind, mode: u32::from(status.stx_mode) & 0o777, is_cover, stamp }))
     }
 
     /// A regular file's content. Past `limit` it is the error `FileTooLarge`.

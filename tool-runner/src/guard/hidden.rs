@@ -12,10 +12,10 @@ use habitat_protocol::call::Digest;
 use super::disk::{Disk, Status};
 use super::index::Index;
 use super::survey::{FILE_BYTES, Survey};
-use super::{Cover, Guard, Hidden, digest, path_of};
+use super::{Cover, Guard, Hidden, Memo, digest, path_of};
 
 /// Each cover is a mount.
-pub const COVERS: usize = 512;
+const COVERS: usize = 512;
 const TEMPLATE_ENDINGS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist", "schema"];
 
 struct Match {
@@ -25,7 +25,7 @@ struct Match {
     is_linked: bool,
 }
 
-pub fn find(guard: &Guard<'_>, patterns: &[String]) -> anyhow::Result<Vec<Hidden>> {
+pub fn find(guard: &Guard<'_>, patterns: &[String], memo: &Memo) -> anyhow::Result<Vec<Hidden>> {
     let disk = guard.disk();
     let running_later = LazyCell::new(|| {
         let mut survey = Survey::first(guard);
@@ -34,7 +34,7 @@ pub fn find(guard: &Guard<'_>, patterns: &[String]) -> anyhow::Result<Vec<Hidden
     });
     let mut covers = BTreeMap::new();
     for folder in guard.folders() {
-        let index = LazyCell::new(|| Index::around(disk, folder));
+        let index = LazyCell::new(|| Index::around(disk, folder, memo));
         let mut matches = env_files(disk, folder)
             .with_context(|| format!("cannot look for .env files in {}", folder.display()))?;
         matches.retain(|file| {
@@ -77,7 +77,8 @@ pub fn find(guard: &Guard<'_>, patterns: &[String]) -> anyhow::Result<Vec<Hidden
     Ok(hidden)
 }
 
-/// The `.env` files that were open to the call. It wrote them or could read them, so they are no secret from it.
+/// The `.env` files that were open to the call without a grant. It wrote them or could read them, so they are no
+/// secret from it.
 pub fn seen_by_call(guard: &Guard<'_>, covered: &[PathBuf]) -> Vec<Digest> {
     let disk = guard.disk();
     (guard.folders().flat_map(|folder| env_files(disk, folder).unwrap_or_default()))

@@ -1,10 +1,12 @@
 //! What git's index says about a file that may have to be hidden.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use gix_index::hash::Kind;
 use memchr::memmem;
 
+use super::Memo;
 use super::disk::{Disk, tidy};
 use super::settings::Config;
 use super::survey::FILE_BYTES;
@@ -12,16 +14,22 @@ use super::watched::{Role, redirection};
 
 const INDEX_BYTES: u64 = 256 << 20;
 
-pub struct Index {
+pub struct Index<'a> {
+    disk: Disk<'a>,
+    memo: &'a Memo,
     tree: PathBuf,
     hash: Kind,
-    /// The index, and the shared ones of a split index. `None` is one that could not be read.
-    files: Vec<Option<Vec<u8>>>,
+    /// The index, and the shared ones of a split index.
+    paths: Vec<PathBuf>,
+    /// Differs once any of them has changed.
+    stamp: Vec<u8>,
+    /// Read only for an answer that the memo lacks. `None` is one that could not be.
+    files: OnceCell<Vec<Option<Vec<u8>>>>,
 }
 
-impl Index {
+impl<'a> Index<'a> {
     /// That of the nearest repository at or above `folder`.
-    pub fn around(disk: Disk<'_>, folder: &Path) -> Option<Self> {
+    pub fn around(disk: Disk<'a>, folder: &Path, memo: &'a Memo) -> Option<Self> {
         let read = |path: &Path| disk.read(path, FILE_BYTES).ok().flatten();
         let redirected = |file: PathBuf, role| Some(tidy(&redirection(&file, role, &read(&file)?)?));
         let mut trees = folder.ancestors().take_while(|tree| tree.starts_with(disk.workspace));
@@ -36,18 +44,19 @@ impl Index {
         let is_sha256 = settings.any(|s| s.is("extensions", "objectformat") && s.value == b"sha256");
 
         let names = disk.list(&git, |name| name == b"index" || name.starts_with(b"sharedindex.")).ok()?;
-        let mut room = INDEX_BYTES;
-        let files = names.iter().map(|name| {
-            disk.read(&git.join(name), room).ok().flatten().inspect(|bytes| room -= bytes.len() as u64)
-        });
+        let paths = Vec::from_iter(names.iter().map(|name| git.join(name)));
+        let stamps = paths.iter().filter_map(|path| disk.status(path).ok()?).flat_map(|status| status.stamp);
+        let stamp = stamps.flat_map(u64::to_le_bytes).chain([is_sha256.into()]).collect();
         let hash = if is_sha256 { Kind::Sha256 } else { Kind::Sha1 };
-        Some(Self { tree: tree.to_owned(), hash, files: files.collect() })
+        Some(Self { disk, memo, tree: tree.to_owned(), hash, paths, stamp, files: OnceCell::new() })
     }
 
     /// Whoever can read the index has this content's hash, so a plain search is as good as decoding it.
     pub fn has_content(&self, content: &[u8]) -> bool {
-        gix_object::compute_hash(self.hash, gix_object::Kind::Blob, content).is_ok_and(|id| {
-            self.files.iter().flatten().any(|file| memmem::find(file, id.as_bytes()).is_some())
+        self.memo.recall(&self.tree, &[b"content", &self.stamp, content], || {
+            gix_object::compute_hash(self.hash, gix_object::Kind::Blob, content).is_ok_and(|id| {
+                self.files().flatten().any(|file| memmem::find(file, id.as_bytes()).is_some())
+            })
         })
     }
 
@@ -55,7 +64,17 @@ impl Index {
     pub fn may_track(&self, path: &Path) -> bool {
         let Ok(name) = path.strip_prefix(&self.tree) else { return false };
         let name = name.as_os_str().as_encoded_bytes();
-        self.files.iter().any(|file| file.as_ref().and_then(|file| self.lists(file, name)).unwrap_or(true))
+        self.memo.recall(&self.tree, &[b"name", &self.stamp, name], || {
+            self.files().any(|file| file.and_then(|file| self.lists(file, name)).unwrap_or(true))
+        })
+    }
+
+    fn files(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        let mut room = INDEX_BYTES;
+        let read = |path: &PathBuf| {
+            self.disk.read(path, room).ok().flatten().inspect(|bytes| room -= bytes.len() as u64)
+        };
+        self.files.get_or_init(|| self.paths.iter().map(read).collect()).iter().map(Option::as_deref)
     }
 
     fn lists(&self, file: &[u8], name: &[u8]) -> Option<bool> {

@@ -5,6 +5,7 @@ mod disk;
 mod harmless;
 mod hidden;
 mod index;
+mod memo;
 pub mod settings;
 mod survey;
 mod sweep;
@@ -24,6 +25,7 @@ use sha2::{Digest as _, Sha256};
 
 use self::disk::Disk;
 pub use self::disk::Roots;
+pub use self::memo::Memo;
 use self::survey::Survey;
 
 const BINCODE: Configuration<LittleEndian, Varint, Limit<MESSAGE_BYTES>> =
@@ -56,13 +58,14 @@ pub enum Cover {
 
 impl Guard<'_> {
     /// What the jail must cover: `.env` files, and what matches the profile's `patterns`.
-    pub fn hidden(&self, patterns: &[String]) -> anyhow::Result<Vec<Hidden>> {
-        hidden::find(self, patterns)
+    pub fn hidden(&self, patterns: &[String], memo: &Memo) -> anyhow::Result<Vec<Hidden>> {
+        hidden::find(self, patterns, memo)
     }
 
     /// Whether git's index lists the file, or cannot be read.
     pub fn may_track(&self, file: &Path) -> bool {
-        index::Index::around(self.disk(), self.workdir).is_some_and(|index| index.may_track(file))
+        index::Index::around(self.disk(), self.workdir, &Memo::default())
+            .is_some_and(|index| index.may_track(file))
     }
 
     /// One snapshot for each guarded folder.
@@ -76,8 +79,8 @@ impl Guard<'_> {
         Ok(snapshots)
     }
 
-    /// Undoes what differs from `baseline` and would run later. `hidden` was covered when the call began; it
-    /// is `None` after a crash, when that is not known.
+    /// Undoes what differs from `baseline` and would run later. `hidden` is what [`Self::hidden`] gave when
+    /// the call began; it is `None` after a crash, when that is not known.
     pub fn sweep(&self, baseline: &[Snapshot], hidden: Option<&[PathBuf]>) -> Swept {
         let mut swept = sweep::run(self, baseline);
         if let Some(covered) = hidden {

@@ -17,8 +17,8 @@ use super::disk::{ASIDE, Status, tidy};
 use super::watched::{Entry, FIXED, Node, Role, Watch, leads};
 
 pub const FILE_BYTES: u64 = 1 << 20;
-pub const TOTAL_BYTES: u64 = 4 << 20;
-pub const PLACES: usize = 32_768;
+const TOTAL_BYTES: u64 = 4 << 20;
+const PLACES: usize = 32_768;
 
 /// Git's own folders, which hold no submodule.
 const GIT_INTERNALS: &[&str] = &[

@@ -1,12 +1,11 @@
 //! Starts what runs in a sealed jail: a command, or a file tool.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-
-use std::process::Command;
 
 use anyhow::Context;
 use habitat_protocol::call::{End, FileOutcome, FileTool, JailKind, JailPlan, Task, Terminal, Wiring};
@@ -17,7 +16,7 @@ use habitat_protocol::wire::{self, Wait};
 use nix::sched::CloneFlags;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, Winsize};
 
@@ -96,20 +95,22 @@ pub fn spawn(
     streams: Streams,
     kind: JailKind,
 ) -> Result<Running, Box<End>> {
-    let start = |program: &OsString, arguments: &[OsString]| {
-        let [stdin, stdout, stderr] = &streams.standard;
-        let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(plan.env.iter().cloned()).envs(places.iter().cloned());
-        command.env("PWD", &plan.workdir);
-        command.envs(secrets.iter().map(|(name, value)| (name, OsStr::from_bytes(value.expose()))));
-        command.stdin(stdin.try_clone()?).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        let terminal = streams.terminal.as_ref().map(OwnedFd::try_clone).transpose()?;
-        let has_secrets = !secrets.is_empty();
-        sys::before_exec(&mut command, move || detach(terminal.as_ref(), has_secrets, kind));
-        command.spawn().map(|child| Pid::from_raw(child.id().cast_signed()))
+    let mut variables = BTreeMap::new();
+    variables.extend(plan.env.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
+    variables.extend(places.iter().map(|(name, value)| (*name, value.as_bytes())));
+    variables.insert("PWD", plan.workdir.as_os_str().as_bytes());
+    variables.extend(secrets.iter().map(|(name, value)| (name.as_str(), value.expose())));
+    let start = |argv: &[OsString]| {
+        let argv = c_strings(argv.iter().map(|word| word.as_bytes().to_vec()))?;
+        let env = c_strings(variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value].concat()))?;
+        sys::spawn(&argv, &env, || {
+            let [stdin, stdout, stderr] = &streams.standard;
+            dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
+            detach(streams.terminal.as_ref(), !secrets.is_empty(), kind)
+        })
     };
-    for (program, arguments) in choices.iter().filter_map(|argv| argv.split_first()) {
-        match start(program, arguments) {
+    for (program, argv) in choices.iter().filter_map(|argv| Some((argv.first()?, argv))) {
+        match start(argv) {
             Ok(pid) => return Ok(Running { pid, _terminal: streams.terminal, report: None }),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(End::NotExecutable(format!("{}: {error}", program.display())).into()),
@@ -117,6 +118,12 @@ pub fn spawn(
     }
     let programs: Vec<_> = choices.iter().filter_map(|argv| Some(argv.first()?.to_string_lossy())).collect();
     Err(End::NoProgram(programs.join(" or ")).into())
+}
+
+fn c_strings(words: impl Iterator<Item = Vec<u8>>) -> io::Result<Vec<CString>> {
+    // The error of `CString` holds the word, which may be a secret.
+    let refused = |_| io::Error::other("an argument or a variable holds a NUL character");
+    words.map(CString::new).collect::<Result<_, _>>().map_err(refused)
 }
 
 /// Runs in the command's process, just before its program does.

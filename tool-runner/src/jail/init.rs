@@ -44,7 +44,7 @@ struct Ahead {
     root: Option<Root>,
     wiring: Option<Wiring>,
     namespaces: Vec<OwnedFd>,
-    filter: RefusalFilter,
+    no_mounting: RefusalFilter,
     cgroup: Option<Cgroup>,
 }
 
@@ -56,6 +56,8 @@ struct Sealed {
     _locks: Vec<File>,
     granted: Vec<PathGrant>,
     hidden: Vec<PathBuf>,
+    /// Those, and what only a grant shows.
+    secret: Vec<PathBuf>,
     env: Vec<(&'static str, OsString)>,
     streams: Streams,
     watchdog: Watchdog,
@@ -104,7 +106,10 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
         Message::Launch { go, secrets } => sealed.carry_out(runner, &start, task, &go, &secrets)?,
         other => bail!(out_of_turn(&other)),
     };
-    Ok(runner.send(Message::Finished(Box::new(outcome)), &[])?)
+    runner.send(Message::Finished(Box::new(outcome)), &[])?;
+    // Taking the jail apart would compete with the answer, so the runner picks the moment.
+    while runner.receive().is_ok() {}
+    Ok(())
 }
 
 fn build_ahead(start: &mut Start<'_>, ids: (Uid, Gid)) -> anyhow::Result<Ahead> {
@@ -124,7 +129,9 @@ fn build_ahead(start: &mut Start<'_>, ids: (Uid, Gid)) -> anyhow::Result<Ahead> 
         root.as_ref().map(Wiring::ahead).transpose().context("cannot start the jail's name server")?;
     // The service's log is not for the command's eyes or hands.
     nix::unistd::dup2_stderr(std::fs::File::options().write(true).open("/dev/null")?)?;
-    Ok(Ahead { root, wiring, namespaces, filter: syscalls::filter(start.kind)?, cgroup })
+    confine::empty_the_bounding_set()?;
+    let no_mounting = syscalls::refuse_all_but_mounting(start.kind)?;
+    Ok(Ahead { root, wiring, namespaces, no_mounting, cgroup })
 }
 
 fn seal(
@@ -143,6 +150,7 @@ fn seal(
     let view = View::of(&plan, start.home, start.system_secrets)?;
     let private = PrivateHome::open(start.home, &plan).context("cannot make the private home")?;
     let lease = private.lease(&plan.owner_home, &view).context("cannot use the private home")?;
+    let memo = private.memo();
     let tmp = private_home::shared_tmp(start.home, &plan).context("cannot make the conversation's /tmp")?;
     let (mut furnished, orders) = match ahead.root.as_ref().zip(ahead.wiring) {
         Some((root, mut wiring)) => {
@@ -167,7 +175,8 @@ fn seal(
     }
     let roots =
         Roots::open(&plan.workspace, plan.repository.as_deref()).context("cannot open the workspace")?;
-    let mut hidden: Vec<Hidden> = guard(&plan, &roots).hidden(&plan.hide)?;
+    let mut hidden: Vec<Hidden> = guard(&plan, &roots).hidden(&plan.hide, &memo)?;
+    let secret = hidden.iter().map(|hidden| hidden.path.clone()).collect();
     hidden.retain(|hidden| !is_unhidden(&plan, &hidden.path));
     if ahead.root.is_some() {
         full::finish(&plan, &hidden, &mut furnished.rules)?;
@@ -179,7 +188,7 @@ fn seal(
 
     confine::drop_privileges()?;
     furnished.rules.enforce()?;
-    ahead.filter.apply()?;
+    ahead.no_mounting.apply()?;
     let hidden = hidden.into_iter().map(|hidden| hidden.path).collect();
     Ok(Sealed {
         plan,
@@ -187,6 +196,7 @@ fn seal(
         _locks: furnished.locks.into_iter().chain([lease]).collect(),
         granted: view.granted,
         hidden,
+        secret,
         env: furnished.env,
         streams,
         watchdog,
@@ -229,6 +239,7 @@ impl Sealed {
             _locks,
             granted,
             hidden,
+            secret,
             env,
             mut streams,
             mut watchdog,
@@ -281,8 +292,8 @@ impl Sealed {
             }
             Task::Sweep | Task::DiscardTmp | Task::MaskInput => (End::Done, None),
         };
-        let covered = (!matches!(task, Task::Sweep)).then_some(hidden.as_slice());
-        let swept = is_guarded.then(|| guard(&plan, &roots).sweep(&go.baseline, covered).into_utf8());
+        let secret = (!matches!(task, Task::Sweep)).then_some(secret.as_slice());
+        let swept = is_guarded.then(|| guard(&plan, &roots).sweep(&go.baseline, secret).into_utf8());
         let denials = match (&task, &end) {
             (Task::Command { choices, .. }, End::NoProgram(_) | End::Exited(127)) => {
                 denials::of_linked_programs(&plan, choices.first().map_or(&[], Vec::as_slice))

@@ -14,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::mounts;
+use crate::guard::Memo;
 use crate::view::View;
 
 const LABEL: &str = "label.json";
 /// The paths in the home that calls have mounted something on, each ended by a NUL.
 const MOUNT_POINTS: &str = "mount-points";
+const MEMO: &str = "index-memo";
 
 /// A folder with the home itself and, out of the jail's reach, a label that says whose it is.
 #[derive(Serialize, Deserialize)]
@@ -45,7 +47,7 @@ impl PrivateHome {
     /// Marks it as in use for as long as the file is open. Mount points that earlier grants left in it are removed
     /// first, unless another call is running, which would lose its mounts with them.
     pub(super) fn lease(&self, owner_home: &Path, view: &View) -> io::Result<File> {
-        let mut file = self.open_mount_points()?;
+        let mut file = self.open_own(MOUNT_POINTS)?;
         let is_alone = file.try_lock().is_ok();
         if !is_alone {
             file.lock_shared()?;
@@ -71,12 +73,16 @@ impl PrivateHome {
 
     /// Says whether it was removed. It is not while a call uses it.
     pub fn remove(&self) -> io::Result<bool> {
-        let file = self.open_mount_points()?;
+        let file = self.open_own(MOUNT_POINTS)?;
         if file.try_lock().is_ok() { remove_tree(&self.path).map(|()| true) } else { Ok(false) }
     }
 
-    fn open_mount_points(&self) -> io::Result<File> {
-        File::options().read(true).append(true).create(true).mode(0o600).open(self.path.join(MOUNT_POINTS))
+    pub(super) fn memo(&self) -> Memo {
+        self.open_own(MEMO).map(Memo::in_file).unwrap_or_default()
+    }
+
+    fn open_own(&self, name: &str) -> io::Result<File> {
+        File::options().read(true).append(true).create(true).mode(0o600).open(self.path.join(name))
     }
 
     pub fn list(home: &Home) -> Vec<Self> {

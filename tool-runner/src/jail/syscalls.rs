@@ -17,14 +17,7 @@ const ALWAYS: &[Rule] = &[
     making!(SYS_clone, CLONE_NEWUSER),
     making!(SYS_unshare, CLONE_NEWUSER),
     call(SYS_setns, "enter another namespace"),
-    call(SYS_mount, "change the jail's mounts"),
-    call(SYS_umount2, "uncover a hidden file"),
-    call(SYS_pivot_root, "change the jail's root"),
     call(SYS_chroot, "change the jail's root"),
-    call(SYS_open_tree, "copy a mount without its covers"),
-    call(SYS_move_mount, "change the jail's mounts"),
-    call(SYS_mount_setattr, "make a mount writable"),
-    call(SYS_fsopen, "make a file system"),
     call(SYS_fspick, "change a file system"),
     call(SYS_open_by_handle_at, "open a file without its path"),
     call(SYS_io_uring_setup, "its operations bypass this filter"),
@@ -43,6 +36,17 @@ const ALWAYS: &[Rule] = &[
     call(SYS_syslog, "read the kernel's log"),
     call_with(SYS_ioctl, &[Is(1, TIOCSTI)], "type into a terminal"),
     call_with(SYS_ioctl, &[Is(1, TIOCLINUX)], "paste into a console"),
+];
+
+/// Pid 1 itself needs these until it has mounted the call's folders.
+const MOUNTING: &[Rule] = &[
+    call(SYS_mount, "change the jail's mounts"),
+    call(SYS_umount2, "uncover a hidden file"),
+    call(SYS_pivot_root, "change the jail's root"),
+    call(SYS_open_tree, "copy a mount without its covers"),
+    call(SYS_move_mount, "change the jail's mounts"),
+    call(SYS_mount_setattr, "make a mount writable"),
+    call(SYS_fsopen, "make a file system"),
 ];
 
 const FULL: &[Rule] = &[
@@ -82,6 +86,8 @@ const REDUCED: &[Rule] = &[
     call(SYS_semctl, "the host's semaphores"),
 ];
 
-pub fn filter(kind: JailKind) -> anyhow::Result<RefusalFilter> {
-    RefusalFilter::new(ALWAYS.iter().chain(if kind == JailKind::Full { FULL } else { REDUCED }))
+/// The kernel takes longer to load a longer filter, so most is refused ahead of the call. Gives the rest.
+pub fn refuse_all_but_mounting(kind: JailKind) -> anyhow::Result<RefusalFilter> {
+    RefusalFilter::new(ALWAYS.iter().chain(if kind == JailKind::Full { FULL } else { REDUCED }))?.apply()?;
+    RefusalFilter::new(MOUNTING.iter())
 }

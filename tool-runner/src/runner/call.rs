@@ -45,6 +45,12 @@ struct Ends<'a> {
     relay: Option<Relay<'a>>,
 }
 
+struct Terms {
+    feed: Feed,
+    timeout: Option<Duration>,
+    has_spares: bool,
+}
+
 /// A jail that waits for the word to start.
 struct Standing<'a> {
     jail: &'a AsyncChannel,
@@ -113,6 +119,7 @@ impl Runner<'_> {
         let granted = std::mem::take(&mut prepared.granted);
         let go = self.ask_to_go(Prepared { masked_input, ..prepared }, passed).await?;
         let title = format!("runner call {} {}", go.call_id, go.tool);
+        let has_spares = go.has_spares;
         jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
         let driver = wires.extract_if(.., |(wire, _)| matches!(wire, Wire::Driver)).next();
@@ -142,7 +149,7 @@ impl Runner<'_> {
         let mut outcome = report::while_passing_on(
             &mut reports,
             &output,
-            self.attend(jail, &broker, &output, ends, feed, timeout),
+            self.attend(jail, &broker, &output, ends, Terms { feed, timeout, has_spares }),
         )
         .await?;
 
@@ -221,8 +228,7 @@ impl Runner<'_> {
         broker: &Broker,
         output: &Output<'_>,
         ends: Ends<'_>,
-        feed: Feed,
-        timeout: Option<Duration>,
+        Terms { feed, timeout, has_spares }: Terms,
     ) -> io::Result<Outcome> {
         let mut callers = ends.callers.into_iter().map(Pipe::new);
         let mut next = || callers.next().transpose();
@@ -245,6 +251,7 @@ impl Runner<'_> {
             timeout,
             is_paused: Default::default(),
             limits_output: caller_out.is_none(),
+            has_spares,
             input: sender,
             queries,
         };

@@ -14,6 +14,7 @@ mod transcript;
 use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use habitat_protocol::boot::{self, RunnerBoot};
@@ -28,6 +29,9 @@ use nix::sched::{CloneFlags, setns};
 use nix::unistd::Pid;
 
 use crate::jail::{self, Start};
+
+/// Ending a jail and building the next take the processor, so they wait while the answer reaches the caller.
+const ANSWER_FIRST: Duration = Duration::from_millis(2);
 
 /// The jail's channel, or why there is no jail. The reason is kept for the call that this runner gets.
 type Jail = Result<AsyncChannel, String>;
@@ -69,8 +73,9 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
         habitat_protocol::sys::set_title("runner ready");
         let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, parcel, roots };
         // Each way to fail from here on is the end of a peer, which has its own word in the log.
-        if let Err(error) = runner.serve(parcels_other_end).await {
-            tracing::debug!("the call was cut off: {error}");
+        match runner.serve(parcels_other_end).await {
+            Ok(()) => std::thread::sleep(ANSWER_FIRST),
+            Err(error) => tracing::debug!("the call was cut off: {error}"),
         }
         anyhow::Ok(())
     })?;
@@ -114,7 +119,7 @@ async fn built(jail: AsyncChannel) -> Jail {
 }
 
 impl Runner<'_> {
-    async fn serve(self, parcels_other_end: OwnedFd) -> std::io::Result<()> {
+    async fn serve(&self, parcels_other_end: OwnedFd) -> std::io::Result<()> {
         welcomed(self.warden.receive().await?.0)?;
         self.warden.send(Message::Waiting { ticket: self.boot.ticket }, &[parcels_other_end.as_fd()]).await?;
         drop(parcels_other_end);

@@ -15,6 +15,8 @@ use super::masking::Masking;
 use super::pipe::Pipe;
 
 pub const CHUNK_BYTES: usize = 64 << 10;
+/// For a flood to a caller that streams it. The kernel counts pipes against the whole account, so others stay small.
+const FLOOD_BYTES: usize = 256 << 10;
 /// How much of the end of each stream is searched for denials.
 pub const TAIL_BYTES: usize = 16 << 10;
 /// More than a pipe holds. Whoever writes on after the jail is empty was passed the pipe by the command.
@@ -69,18 +71,25 @@ impl<'a> Output<'a> {
         is_terminal: bool,
         caller: Option<&Pipe>,
     ) -> io::Result<()> {
-        let (mut masker, mut buffer, mut masked) = (self.masks.stream(), vec![0; CHUNK_BYTES], Vec::new());
+        let (mut masker, mut buffer, mut masked) =
+            (self.masks.stream(), Vec::with_capacity(CHUNK_BYTES), Vec::new());
         let (mut after_the_end, mut may_flush) = (0, false);
         loop {
             let length = tokio::select! {
                 biased;
-                length = self.read(&source, &mut buffer, &mut after_the_end) => Some(length),
+                () = self.read(&source, &mut buffer, &mut after_the_end) => Some(buffer.len()),
                 () = async { tokio::time::sleep(QUIET).await }, if may_flush => None,
             };
             match length {
                 None => masker.flush_idle(&mut masked),
                 Some(0) => masker.finish(&mut masked),
-                Some(length) => masker.push(&buffer[..length], &mut masked)?,
+                Some(_) => masker.push(&buffer, &mut masked)?,
+            }
+            if let Some(caller) =
+                caller.filter(|_| buffer.len() == CHUNK_BYTES && buffer.capacity() < FLOOD_BYTES)
+            {
+                [&*source, caller].iter().for_each(|pipe| pipe.widen(FLOOD_BYTES));
+                buffer = Vec::with_capacity(FLOOD_BYTES);
             }
             may_flush = is_terminal && length.is_some() && masker.is_holding();
             let is_wanted = self.show(caller, &masked).await;
@@ -92,16 +101,18 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Gives 0 at the end of `source`, which comes with the jail's at the latest.
-    pub async fn read(&self, source: &Pipe, buffer: &mut [u8], after_the_end: &mut usize) -> usize {
+    /// Leaves `buffer` empty at the end of `source`, which comes with the jail's at the latest.
+    pub async fn read(&self, source: &Pipe, buffer: &mut Vec<u8>, after_the_end: &mut usize) {
         tokio::select! {
             biased;
             () = self.until(|progress| progress.has_ended) => {
-                let length = source.read_now(buffer);
-                *after_the_end += length;
-                if *after_the_end > MOST_AFTER_THE_END { 0 } else { length }
+                source.read_now(buffer);
+                *after_the_end += buffer.len();
+                if *after_the_end > MOST_AFTER_THE_END {
+                    buffer.clear();
+                }
             }
-            length = source.read(buffer) => length,
+            () = source.read(buffer) => {}
         }
     }
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -16,10 +17,17 @@ impl Pipe {
         crate::sys::register(end).map(Self)
     }
 
-    /// Gives 0 at the end, and after any error.
-    pub async fn read(&self, buffer: &mut [u8]) -> usize {
-        let read = |end: &OwnedFd| Ok(rustix::io::read(end, &mut *buffer)?);
-        self.0.async_io(Interest::READABLE, read).await.unwrap_or(0)
+    /// Replaces what `buffer` holds, which leaves it empty at the end and after any error. Its room is not
+    /// initialised first, since most commands say little.
+    pub async fn read(&self, buffer: &mut Vec<u8>) {
+        buffer.clear();
+        let read = |end: &OwnedFd| Ok(rustix::io::read(end, spare_capacity(buffer))?);
+        let _left_empty = self.0.async_io(Interest::READABLE, read).await;
+    }
+
+    /// A terminal stays as it is, and so does a pipe past the account's allowance.
+    pub fn widen(&self, bytes: usize) {
+        let _only_faster = rustix::pipe::fcntl_setpipe_size(&self.0, bytes);
     }
 
     /// Waits until something has arrived, or the other end has closed.
@@ -27,9 +35,10 @@ impl Pipe {
         self.0.readable().await.map(|mut ready| ready.clear_ready())
     }
 
-    /// Gives 0 where `read` would wait.
-    pub fn read_now(&self, buffer: &mut [u8]) -> usize {
-        rustix::io::read(&self.0, buffer).unwrap_or(0)
+    /// Leaves `buffer` empty where `read` would wait.
+    pub fn read_now(&self, buffer: &mut Vec<u8>) {
+        buffer.clear();
+        let _left_empty = rustix::io::read(&self.0, spare_capacity(buffer));
     }
 
     pub async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {

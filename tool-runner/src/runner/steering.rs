@@ -16,8 +16,10 @@ use super::output::{CHUNK_BYTES, Output};
 use super::pipe::Pipe;
 use crate::broker::Broker;
 
-/// Building the next runner competes for the processor, so it waits until a short call is over.
+/// Building the next runner competes for the processor, so it waits until a short call is over. While other runners
+/// are ready, it can wait longer.
 const SHORT_CALL: Duration = Duration::from_millis(10);
+const SHORT_CALL_WITH_SPARES: Duration = Duration::from_millis(500);
 const END_OF_FILE: &[u8] = b"\x04";
 
 pub struct Steering<'a> {
@@ -30,6 +32,7 @@ pub struct Steering<'a> {
     pub is_paused: watch::Sender<bool>,
     /// Whether output past the limit ends the command. A caller that streams it has no limit.
     pub limits_output: bool,
+    pub has_spares: bool,
     pub input: mpsc::UnboundedSender<Option<Vec<u8>>>,
     pub queries: mpsc::UnboundedSender<(u64, Query)>,
 }
@@ -68,7 +71,7 @@ impl Steering<'_> {
 
     async fn keep_limits(&self) {
         let hand_over = async {
-            sleep(SHORT_CALL).await;
+            sleep(if self.has_spares { SHORT_CALL_WITH_SPARES } else { SHORT_CALL }).await;
             let _said_again_at_the_end = self.supervisor.send(Message::Taken, &[]);
         };
         let time = async {
@@ -146,14 +149,14 @@ impl Input<'_> {
             self.target.write_all(bytes).await?;
             is_mid_line = bytes.last().is_some_and(|last| *last != b'\n');
         }
-        let mut buffer = if caller.is_some() { vec![0; CHUNK_BYTES] } else { Vec::new() };
         loop {
             let bytes = match (&feed, &caller) {
                 (Feed::Open(_), _) => steered.recv().await.flatten(),
-                (_, Some(caller)) => match caller.read(&mut buffer).await {
-                    0 => None,
-                    length => Some(buffer[..length].to_vec()),
-                },
+                (_, Some(caller)) => {
+                    let mut bytes = Vec::with_capacity(CHUNK_BYTES);
+                    caller.read(&mut bytes).await;
+                    Some(bytes).filter(|bytes| !bytes.is_empty())
+                }
                 _ => None,
             };
             match &bytes {

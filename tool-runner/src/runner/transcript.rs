@@ -23,18 +23,18 @@ struct Transcript<'a> {
 
 pub async fn keep<'a>(source: Pipe, output: &'a Output<'a>, listener: &'a mut Listener) -> io::Result<()> {
     let mut transcript = Transcript { output, listener, log: output.masks.stream() };
-    let (mut buffer, mut after_the_end) = (vec![0; CHUNK_BYTES], 0);
+    let (mut buffer, mut after_the_end) = (Vec::with_capacity(CHUNK_BYTES), 0);
     // `None` while the rest of a line that is too long passes.
     let mut line = Some(Vec::new());
     loop {
-        let length = output.read(&source, &mut buffer, &mut after_the_end).await;
-        if length == 0 {
+        output.read(&source, &mut buffer, &mut after_the_end).await;
+        if buffer.is_empty() {
             transcript.take(&line.unwrap_or_default()).await?;
             let mut rest = Vec::new();
             transcript.log.finish(&mut rest);
             return output.record(Stream::Stdout, &rest).await;
         }
-        for part in buffer[..length].split_inclusive(|byte| *byte == b'\n') {
+        for part in buffer.split_inclusive(|byte| *byte == b'\n') {
             if line.take_if(|line| line.len() + part.len() > WORKER_EVENT_BYTES).is_some() {
                 transcript.write(TOO_LONG).await?;
             }

@@ -10,10 +10,13 @@ use habitat_protocol::call::{Terminal, WindowSize, Wiring};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::{FileType, fstat, makedev};
 use rustix::io::Errno;
+use rustix::pipe::{SpliceFlags, splice};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 
 const CHUNK_BYTES: usize = 64 << 10;
+/// Moved pages are not merged, so a few short lines would fill the pipe of a reader that waits for the exit first.
+const FLOOD_BYTES: usize = 1 << 20;
 
 pub struct Streams {
     pub wiring: Wiring,
@@ -90,7 +93,8 @@ fn copy_in(mut pipe: PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
 }
 
 fn copy_out(pipe: BorrowedFd<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
-    let mut buffer = vec![0; CHUNK_BYTES];
+    let is_pipe = fstat(target).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
+    let (mut buffer, mut copied) = (vec![0; CHUNK_BYTES], 0);
     while let length @ 1.. = rustix::io::retry_on_intr(|| rustix::io::read(pipe, &mut buffer))? {
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
@@ -100,8 +104,28 @@ fn copy_out(pipe: BorrowedFd<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
                 written => rest = &rest[written?..],
             }
         }
+        copied += length;
+        if is_pipe && copied > FLOOD_BYTES {
+            return move_out(pipe, target);
+        }
     }
     Ok(())
+}
+
+/// From pipe to pipe the kernel hands pages over, and copies nothing.
+fn move_out(pipe: BorrowedFd<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
+    loop {
+        // At the end of `pipe`, splicing would still wait for room in `target`.
+        let mut watched = [PollFd::new(pipe, PollFlags::POLLIN)];
+        if poll(&mut watched, PollTimeout::NONE).is_ok() && watched[0].revents() == Some(PollFlags::POLLHUP) {
+            return Ok(());
+        }
+        match splice(pipe, None, target, None, FLOOD_BYTES, SpliceFlags::empty()) {
+            Ok(0) => return Ok(()),
+            Err(Errno::AGAIN | Errno::INTR) => wait_for(target, PollFlags::POLLOUT),
+            moved => _ = moved?,
+        }
+    }
 }
 
 fn wait_for(stream: BorrowedFd<'_>, event: PollFlags) {

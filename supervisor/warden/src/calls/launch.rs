@@ -134,8 +134,8 @@ impl Warden {
             self.announce_injection().await?;
         }
         let baseline = hold.as_ref().map(Hold::snapshots).unwrap_or_default();
-        let _noticed_as_it_is_followed =
-            channel.send(Message::Go(Go { call_id, tool: asked.tool.clone(), baseline }), &[]).await;
+        let go = Go { call_id, tool: asked.tool.clone(), baseline, has_spares: self.pool.has_spares() };
+        let _noticed_as_it_is_followed = channel.send(Message::Go(go), &[]).await;
 
         let label =
             asked.input.0["command"].as_str().map_or(asked.tool.clone(), |command| format!("{command:.200}"));
@@ -226,7 +226,7 @@ impl Warden {
         let runner = self.pool.take().await?;
         self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
         let channel = runner.channel;
-        let go = Message::Go(Go { call_id: 0, tool: "errand".to_owned(), baseline });
+        let go = Message::Go(Go { call_id: 0, tool: "errand".to_owned(), baseline, has_spares: false });
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
         match timeout(PATIENCE, channel.receive()).await {
             Ok(Ok((Message::Finished(outcome), _))) => match outcome.end {

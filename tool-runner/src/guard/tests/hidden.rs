@@ -41,6 +41,27 @@ fn a_tracked_file_is_hidden_only_once_it_differs() {
 }
 
 #[test]
+fn an_answer_is_remembered_until_the_index_or_the_file_changes() {
+    let scene = Scene::new("git init -q; touch a; git add a; echo A=1 > .env");
+    let check = |change: &str, expected: &[(&str, Cover)]| {
+        scene.sh(change);
+        assert_hidden(&scene, &[], expected);
+        let before = scene.sh("cksum < ../memo");
+        assert_hidden(&scene, &[], expected);
+        assert_eq!(scene.sh("cksum < ../memo"), before, "it was looked up again after {change}");
+    };
+    check("true", &[(".env", Empty)]);
+    assert_ne!(scene.sh("wc -c < ../memo"), "0");
+    check("git add .env", &[]);
+    check("echo A=2 > .env", &[(".env", Unreadable)]);
+    check("git rm -qf --cached .env", &[(".env", Empty)]);
+    check("echo A=1 > .env", &[(".env", Empty)]);
+    for damage in ["truncate -s 33 ../memo", "head -c 1M /dev/urandom > ../memo"] {
+        check(damage, &[(".env", Empty)]);
+    }
+}
+
+#[test]
 fn a_damaged_index_reveals_nothing() {
     let scene = Scene::new("git init -q; echo A=1 > .env; git add .; echo A=2 > .env; cp .git/index whole");
     let whole = std::fs::read(scene.workspace.join("whole")).unwrap();

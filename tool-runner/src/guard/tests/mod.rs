@@ -12,7 +12,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabiliti
 use tempfile::TempDir;
 
 use super::Roots;
-use super::{Cover, Guard};
+use super::{Cover, Guard, Memo};
 
 const REPOSITORY: &str = "git init -q && git commit -q --allow-empty -m first";
 
@@ -46,6 +46,11 @@ impl Scene {
         Guard { workspace: &self.workspace, workdir: &self.workdir, repository, roots, known: &self.known }
     }
 
+    fn memo(&self) -> Memo {
+        let path = self.home.path().join("memo");
+        Memo::in_file(std::fs::File::options().read(true).append(true).create(true).open(path).unwrap())
+    }
+
     #[track_caller]
     fn sh(&self, script: &str) -> String {
         let output = Command::new("/bin/sh")
@@ -63,7 +68,8 @@ impl Scene {
 
     #[track_caller]
     fn call(&mut self, script: &str) -> Swept {
-        let covered: Vec<_> = self.guard().hidden(&[]).unwrap().into_iter().map(|file| file.path).collect();
+        let covered: Vec<_> =
+            self.guard().hidden(&[], &self.memo()).unwrap().into_iter().map(|file| file.path).collect();
         let baseline = self.guard().snapshot().unwrap();
         self.sh(script);
         let swept = self.guard().sweep(&baseline, Some(&covered));
@@ -88,7 +94,7 @@ impl Scene {
 
     fn hidden(&self, patterns: &[&str]) -> Vec<(String, Cover)> {
         let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.to_string()).collect();
-        let hidden = self.guard().hidden(&patterns).unwrap();
+        let hidden = self.guard().hidden(&patterns, &self.memo()).unwrap();
         hidden.into_iter().map(|file| (self.relative(&file.path), file.cover)).collect()
     }
 
