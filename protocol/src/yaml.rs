@@ -108,20 +108,13 @@ impl Node {
         }
     }
 
-    /// A map with fixed keys: the value of each of `keys`, in their order. A `planned` key is refused as such.
-    pub fn fields<const N: usize>(
-        &self,
-        keys: [&str; N],
-        planned: &[&str],
-    ) -> Result<[Option<&Node>; N], String> {
-        let choices = if keys.is_empty() { planned.join(", ") } else { keys.join(", ") };
+    /// A map with fixed keys: the value of each of `keys`, in their order.
+    pub fn fields<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&Node>; N], String> {
+        let choices = keys.join(", ");
         let entries = self.entries(&format!("`key: value` pairs, with keys among: {choices}"))?;
         match entries.iter().find(|entry| !keys.contains(&entry.key.as_str())) {
             None => {
                 Ok(keys.map(|key| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)))
-            }
-            Some(entry) if planned.contains(&entry.key.as_str()) => {
-                Err(entry.error(format_args!("`{}` is not available in this release; remove it", entry.key)))
             }
             Some(entry) => Err(entry
                 .error(format_args!("{} is not a key here; expected one of: {choices}", shown(&entry.key)))),
@@ -254,7 +247,7 @@ mod tests {
     #[test]
     fn an_alias_is_a_copy_and_copies_are_bounded() {
         let root = parse("f.yaml", b"a: &x [1.10]\nb: *x\n").unwrap();
-        let [_, b] = root.fields(["a", "b"], &[]).unwrap();
+        let [_, b] = root.fields(["a", "b"]).unwrap();
         assert_eq!(b.unwrap().list("").unwrap()[0].text("").unwrap(), "1.10");
 
         let tenfold = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));

@@ -205,7 +205,7 @@ fn the_private_home_is_kept_per_workspace_and_profile_until_it_is_cleaned() {
     assert_eq!(homes.as_array().unwrap().len(), 3);
     assert_eq!((&homes[1]["workspace"], &homes[1]["profile"]), (&json!(owner.workspace), &json!("default")));
     assert!(homes[1]["bytes"].as_u64() >= Some(2_000_000));
-    assert_has(owner.anima(&["workspace", "clean"]).ok(), "removed 2 private homes");
+    assert_has(owner.anima(&["workspace", "clean"]).ok(), "private homes removed: 2");
     owner.jailed(is_there).fails(1);
 }
 

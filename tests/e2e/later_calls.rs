@@ -6,6 +6,18 @@ use serde_json::json;
 use crate::jail::{CANARY, owner_with_a_key};
 
 #[test]
+fn a_grant_shows_an_env_file_only_while_it_lasts() {
+    let owner = Owner::new();
+    owner.write(".env", CANARY);
+    assert_eq!(owner.anima(&["run", "--read", ".env", "--", "cat", ".env"]).ok(), CANARY);
+    assert_eq!(owner.jailed("cat .env").ok(), "");
+    owner.anima(&["allow", ".env"]).ok();
+    assert_eq!(owner.jailed("cat .env").ok(), CANARY);
+    owner.anima(&["allow", "--remove", ".env"]).ok();
+    assert_eq!(owner.jailed("cat .env").ok(), "");
+}
+
+#[test]
 fn a_path_entry_through_the_workspace_grants_nothing() {
     let mut owner = owner_with_a_key();
     owner.write(owner.home.join("tools/.ssh/note"), "granted");

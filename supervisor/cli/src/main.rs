@@ -51,7 +51,9 @@ struct Arguments {
     json: bool,
 }
 
+// Building the arguments of every command would add a millisecond to each `anima run`.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command in a jail
     Run(run::Arguments),

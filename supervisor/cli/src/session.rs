@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use habitat_protocol::api::{Context, List, Method};
 use habitat_protocol::boot::{self, Boot, Manager, Settings};
 use habitat_protocol::channel::Channel;
@@ -169,7 +169,10 @@ pub fn start_in_the_foreground(home: &Home, config: Config, listen: Listen) -> a
 /// A mistake in the settings fails here, and the service never hears of it.
 pub fn reload(home: &Home) -> anyhow::Result<()> {
     let orders = orders(home, config::load(home)?, None, false)?;
-    let socket = socket::connect(home, Role::Supervisor).context("the service is not running")?;
+    let socket = socket::connect(home, Role::Supervisor).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => anyhow!("the service is not running"),
+        _ => anyhow!("cannot reach the service: {error}"),
+    })?;
     setsockopt(&socket, ReceiveTimeout, &TimeVal::seconds(PATIENCE.as_secs().cast_signed()))?;
     let link = Channel::new(socket, Role::Cli, Role::Supervisor);
     let answer = link.send(orders, &[]).and_then(|()| link.receive());

@@ -58,7 +58,7 @@ pub fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<
         }
         if !json {
             let freed = print::size(listed.iter().map(|one| one.bytes).sum());
-            return print::line(format_args!("removed {} private homes, {freed}", listed.len()));
+            return print::line(format_args!("private homes removed: {}, with {freed}", listed.len()));
         }
     }
     print::list(&listed, json, ["WORKSPACE", "PROFILE", "SIZE", "HOME"], |one| {

@@ -13,6 +13,8 @@ use habitat_protocol::message::Message;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 
+use crate::faults::supervisor_stopped;
+
 const PATIENCE: Duration = Duration::from_secs(30);
 const SPARES: u32 = 3;
 
@@ -91,7 +93,7 @@ impl Pool {
         match supervisor.ask(Message::SpawnJoining { ticket }, &namespaces).await {
             Ok((Message::Done, _)) => wait_for(runner).await,
             Ok((Message::Failed(problem), _)) => Err(Code::Unavailable.because(problem)),
-            _ => Err(Code::Unavailable.because("the supervisor has stopped")),
+            _ => Err(supervisor_stopped()),
         }
     }
 }

@@ -171,7 +171,9 @@ impl Warden {
         let prefix = format!("fa_at_{}", random_name::<12>());
         let plaintext = format!("{prefix}_{}", BASE64_URL_SAFE_NO_PAD.encode(random::<32>()));
         let (id, created_at) = (self.store.next_id("tokens").await?, Time::now());
-        let expires_at = lifetime.map(|lifetime| created_at.after(lifetime));
+        let at_the_latest = creator.expires_at.filter(|_| !creator.speaks_for_the_owner());
+        let asked_for = lifetime.map(|lifetime| created_at.after(lifetime));
+        let expires_at = asked_for.into_iter().chain(at_the_latest).min();
         let facts = json!({ "token": id, "subject_id": subject_id, "scopes": scopes, "profiles": profiles });
         let hash = Sha256::digest(&plaintext).to_vec();
         let rights = (

@@ -124,6 +124,26 @@ fn what_the_owner_forbids_while_a_call_waits_counts() {
 }
 
 #[test]
+fn a_token_that_an_agent_makes_does_not_outlive_its_maker() {
+    let owner = Owner::new();
+    let expiry = |maker: &[&str], expires: Option<&str>| {
+        let maker = owner.http(&[maker, &["--expires", "1h"]].concat());
+        let made =
+            maker.post("tokens/createForSubject", json!({ "id": 2, "name": "x", "expires": expires })).ok();
+        let tokens = owner.anima(&["token", "list", "--json"]).json();
+        let makers = tokens.as_array().unwrap().iter().rfind(|token| token["name"] == "test").unwrap();
+        [&made["token"], makers].map(|token| token["expires_at"].as_str().map(str::to_owned))
+    };
+    for asked in [None, Some("30d")] {
+        let [made, makers] = expiry(&["--scope", "full"], asked);
+        assert!(makers.is_some() && made == makers, "{made:?} {makers:?}");
+    }
+    let [made, makers] = expiry(&["--scope", "full"], Some("1m"));
+    assert!(made.is_some() && made < makers);
+    assert_eq!(expiry(&["--subject-id", "1"], None)[0], None);
+}
+
+#[test]
 fn no_agent_token_decides_or_makes_itself_a_wider_one() {
     let owner = asking_owner();
     let (agent, admin) = (owner.http(&[]), owner.http(&["--scope", "full"]));

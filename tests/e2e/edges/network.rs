@@ -68,12 +68,12 @@ print(any(time.sleep(0.1) or is_greeted() for _ in range(400)))";
 #[test]
 fn refusals_in_a_result() {
     let CappedNetwork(network) = &CappedNetwork::new();
-    // With its last dot, each name is asked for once.
+    // With its last dot, each name is asked for once. The first comes again, and is no news.
     let denied = |count| {
         network
             .run(
                 "--allow-host api.example.test",
-                &format!("for n in $(seq {count}); do resolves n$n.example.test.; done"),
+                &format!("for n in $(seq {count}) 1; do resolves n$n.example.test.; done"),
             )
             .ok();
         network.denied()

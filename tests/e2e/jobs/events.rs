@@ -103,10 +103,7 @@ fn a_reader_that_takes_nothing_is_dropped_and_holds_up_nobody() {
     // Each event names the workspace, so a long one fills the kernel's buffers soon.
     let workspace = owner.workspace.join(format!("{}/", "w".repeat(250)).repeat(14));
     owner.make_folder(&workspace);
-    owner.write(
-        owner.habitat.join("profiles.yaml"),
-        "profiles: {default: {limits: {calls_per_minute: 1000000}}}",
-    );
+    owner.set_limits("calls_per_minute: 1000000");
     let http = owner.http(&["--workspace", workspace.to_str().unwrap()]);
     let (mut slow, quick) = (Stream::open(&http, None), Stream::open(&http, None));
     std::thread::scope(|scope| {

@@ -102,10 +102,7 @@ fn what_cannot_run_is_refused_at_once_and_makes_no_job() {
 #[test]
 fn a_caller_has_four_jobs_running_and_1024_waiting_and_keeps_no_other_waiting() {
     let owner = Owner::new();
-    owner.write(
-        owner.habitat.join("profiles.yaml"),
-        "profiles: {default: {limits: {calls_per_minute: 1000000}}}",
-    );
+    owner.set_limits("calls_per_minute: 1000000");
     let http = owner.http(&[]);
     let count = |status| {
         http.get(&format!("jobs/list?status={status}&limit=1000")).ok()["items"].as_array().unwrap().len()

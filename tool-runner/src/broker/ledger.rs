@@ -99,13 +99,15 @@ impl Ledger {
     pub fn deny(&self, target: &str, Refusal { reason, fix }: &Refusal) {
         let mut denials = lock(&self.denials);
         let (target, reason, fix) = match denials.len() {
+            _ if denials.iter().any(|known| known.target == target && known.reason == *reason) => return,
             ..MOST_DENIALS => (target, reason.as_str(), fix.as_str()),
-            _ => ("network", "more was refused than a result lists", "`anima audit show` has all of it"),
+            MOST_DENIALS => {
+                ("network", "more was refused than a result lists", "`anima audit show` has all of it")
+            }
+            _ => return,
         };
-        if !denials.iter().any(|known| known.target == target && known.reason == reason) {
-            let (target, reason, fix) = (target.to_owned(), reason.to_owned(), fix.to_owned());
-            denials.push(Denial { kind: DenialKind::Network, target, reason, fix });
-        }
+        let (target, reason, fix) = (target.to_owned(), reason.to_owned(), fix.to_owned());
+        denials.push(Denial { kind: DenialKind::Network, target, reason, fix });
     }
 
     pub fn take_denials(&self) -> Vec<Denial> {

@@ -100,8 +100,17 @@ fn subject<'a>(line: &'a str, above: &'a [String], evidence: &Evidence<'_>) -> (
 }
 
 fn grantable(path: &Path, writes: bool, reason: &str, evidence: &Evidence<'_>) -> Denial {
+    let is_ssh_key = path.parent() == Some(&evidence.owner_home.join(".ssh"))
+        && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"id_"))
+        && path.extension().is_none();
     let fix = if evidence.owner_home.starts_with(path) {
         "this holds the owner's whole home; name a narrower folder, which the owner can grant".to_owned()
+    } else if is_ssh_key && !writes {
+        format!(
+            "a command can use a key without reading it: the owner can run \
+             `anima vault add NAME --preset ssh --host HOST < {}`, and the call then names that secret",
+            quoted(path)
+        )
     } else if writes {
         format!("the owner can run `anima allow --write {}`, or name its folder if it is new", quoted(path))
     } else {

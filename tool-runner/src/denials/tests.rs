@@ -211,3 +211,13 @@ fn any_output_gives_a_few_distinct_printable_denials() {
     }
     assert!(found > 1000);
 }
+
+#[test]
+fn a_private_ssh_key_is_to_be_brokered_and_not_granted() {
+    let fix = |name: &str| {
+        let path = format!("/home/ada/.ssh/{name}");
+        denials(Full, &["cat", &path], &format!("cat: {path}: No such file or directory")).remove(0).fix
+    };
+    assert!(fix("id_ed25519").contains("--preset ssh") && !fix("id_ed25519").contains("anima allow"));
+    assert!(fix("id_ed25519.pub").contains("anima allow") && fix("config").contains("anima allow"));
+}

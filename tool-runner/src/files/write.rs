@@ -82,7 +82,7 @@ pub fn save(path: &Path, bytes: &[u8], existing: Option<&Metadata>) -> io::Resul
 }
 
 fn replace(folder: &File, name: &OsStr, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
-    let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+    let random = u64::from_ne_bytes(habitat_protocol::secret::random());
     let draft = format!(".anima-{random:016x}.tmp");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let first_mode = Mode::from_raw_mode(if mode.is_some() { 0o600 } else { 0o666 });

@@ -244,6 +244,6 @@ fn open_without_links(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<O
 
 /// Random, so that a command cannot have put something in its way.
 fn aside_name(name: &OsStr) -> io::Result<String> {
-    let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+    let random = u64::from_ne_bytes(habitat_protocol::secret::random());
     Ok(format!("{:.48}.{random:016x}{ASIDE}", name.to_string_lossy()))
 }

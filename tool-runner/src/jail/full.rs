@@ -169,6 +169,8 @@ pub fn finish(plan: &JailPlan, hidden: &[Hidden], rules: &mut FileRules) -> anyh
     sys::restrict_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, false)
         .context("cannot make the root read-only")?;
     rules.allow(&root, Rights::Read)?;
+    // It grants nothing more, but shortens Landlock's walk up from most files that programs open.
+    existing("/usr".as_ref())?.map(|folder| rules.allow(folder, Rights::Read)).transpose()?;
     for folder in ["/dev", "/proc"] {
         rules.allow(mounts::locate(CWD, folder.as_ref())?, Rights::Device)?;
     }

@@ -17,6 +17,8 @@ const MASK: &[u8] = b"***";
 /// Shorter text turns up by chance, and masking it would both ruin output and give the value away.
 const SHORTEST: usize = 6;
 const IDLE_BYTES: usize = 3;
+/// Mostly enough to tell whether held bytes start a secret.
+const BRIDGE_BYTES: usize = 16;
 
 /// The spellings of a call's secrets. Clones share them.
 #[derive(Clone)]
@@ -101,14 +103,22 @@ impl Masker {
     /// Appends to `masked` all that is safe to show so far.
     pub fn push(&mut self, bytes: &[u8], masked: &mut Vec<u8>) {
         let Some(patterns) = &self.masks.0 else { return masked.extend_from_slice(bytes) };
-        if self.held.is_empty() {
-            let settled = self.scan.advance(patterns, bytes, More::Possible, masked);
-            self.held.extend_from_slice(&bytes[settled..]);
-        } else {
-            self.held.extend_from_slice(bytes);
+        let mut taken = 0;
+        // Until what was held is settled. The rest is then scanned where it lies.
+        while self.held.len() > taken {
+            let more = &bytes[taken..bytes.len().min(2 * taken + BRIDGE_BYTES)];
+            if more.is_empty() {
+                return;
+            }
+            taken += more.len();
+            self.held.extend_from_slice(more);
             let settled = self.scan.advance(patterns, &self.held, More::Possible, masked);
             self.held.drain(..settled);
         }
+        let rest = &bytes[taken - self.held.len()..];
+        let settled = self.scan.advance(patterns, rest, More::Possible, masked);
+        self.held.clear();
+        self.held.extend_from_slice(&rest[settled..]);
     }
 
     pub fn is_holding(&self) -> bool {

@@ -12,7 +12,7 @@ use habitat_protocol::message::Message;
 use tokio::sync::watch;
 
 use super::masking::Masking;
-use super::pipe::Pipe;
+use super::pipe::{Chunk, Pipe};
 
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// For a flood to a caller that streams it. The kernel counts pipes against the whole account, so others stay small.
@@ -72,8 +72,8 @@ impl<'a> Output<'a> {
         caller: Option<&Pipe>,
     ) -> io::Result<()> {
         let (mut masker, mut buffer, mut masked) =
-            (self.masks.stream(), Vec::with_capacity(CHUNK_BYTES), Vec::new());
-        let (mut after_the_end, mut may_flush) = (0, false);
+            (self.masks.stream(), Chunk::with_room(CHUNK_BYTES), Vec::new());
+        let (mut after_the_end, mut may_flush, mut is_widened) = (0, false, false);
         loop {
             let length = tokio::select! {
                 biased;
@@ -85,11 +85,10 @@ impl<'a> Output<'a> {
                 Some(0) => masker.finish(&mut masked),
                 Some(_) => masker.push(&buffer, &mut masked)?,
             }
-            if let Some(caller) =
-                caller.filter(|_| buffer.len() == CHUNK_BYTES && buffer.capacity() < FLOOD_BYTES)
-            {
+            if let Some(caller) = caller.filter(|_| !is_widened && buffer.len() >= CHUNK_BYTES) {
                 [&*source, caller].iter().for_each(|pipe| pipe.widen(FLOOD_BYTES));
-                buffer = Vec::with_capacity(FLOOD_BYTES);
+                buffer = Chunk::with_room(FLOOD_BYTES);
+                is_widened = true;
             }
             may_flush = is_terminal && length.is_some() && masker.is_holding();
             let is_wanted = self.show(caller, &masked).await;
@@ -102,7 +101,7 @@ impl<'a> Output<'a> {
     }
 
     /// Leaves `buffer` empty at the end of `source`, which comes with the jail's at the latest.
-    pub async fn read(&self, source: &Pipe, buffer: &mut Vec<u8>, after_the_end: &mut usize) {
+    pub async fn read(&self, source: &Pipe, buffer: &mut Chunk, after_the_end: &mut usize) {
         tokio::select! {
             biased;
             () = self.until(|progress| progress.has_ended) => {

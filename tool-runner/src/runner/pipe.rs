@@ -1,12 +1,48 @@
 //! The runner's end of a pipe or a terminal.
 
 use std::io;
+use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+
+/// What one read gave. Its room is not initialised first, since most commands say little.
+pub struct Chunk {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Chunk {
+    /// Some of AMD's processors copy several times slower between nearly the same places in two pages. A pipe's data
+    /// and a large allocation start near a page's edge, so this starts in the middle.
+    pub fn with_room(room: usize) -> Self {
+        const PAGE: usize = 4096;
+        let mut bytes = Vec::with_capacity(room + PAGE);
+        let start = (PAGE / 2).wrapping_sub(bytes.as_ptr() as usize) % PAGE;
+        bytes.resize(start, 0);
+        Self { bytes, start }
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.truncate(self.start);
+    }
+
+    fn refill(&mut self, source: impl AsFd) -> io::Result<()> {
+        self.clear();
+        Ok(rustix::io::read(source, spare_capacity(&mut self.bytes)).map(drop)?)
+    }
+}
+
+impl Deref for Chunk {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+}
 
 pub struct Pipe(AsyncFd<OwnedFd>);
 
@@ -17,12 +53,10 @@ impl Pipe {
         crate::sys::register(end).map(Self)
     }
 
-    /// Replaces what `buffer` holds, which leaves it empty at the end and after any error. Its room is not
-    /// initialised first, since most commands say little.
-    pub async fn read(&self, buffer: &mut Vec<u8>) {
-        buffer.clear();
-        let read = |end: &OwnedFd| Ok(rustix::io::read(end, spare_capacity(buffer))?);
-        let _left_empty = self.0.async_io(Interest::READABLE, read).await;
+    /// Leaves `chunk` empty at the end, and after any error.
+    pub async fn read(&self, chunk: &mut Chunk) {
+        chunk.clear();
+        let _left_empty = self.0.async_io(Interest::READABLE, |end| chunk.refill(end)).await;
     }
 
     /// A terminal stays as it is, and so does a pipe past the account's allowance.
@@ -35,10 +69,9 @@ impl Pipe {
         self.0.readable().await.map(|mut ready| ready.clear_ready())
     }
 
-    /// Leaves `buffer` empty where `read` would wait.
-    pub fn read_now(&self, buffer: &mut Vec<u8>) {
-        buffer.clear();
-        let _left_empty = rustix::io::read(&self.0, spare_capacity(buffer));
+    /// Leaves `chunk` empty where `read` would wait.
+    pub fn read_now(&self, chunk: &mut Chunk) {
+        let _left_empty = chunk.refill(self);
     }
 
     pub async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::output::{CHUNK_BYTES, Output};
-use super::pipe::Pipe;
+use super::pipe::{Chunk, Pipe};
 use crate::broker::Broker;
 
 /// Building the next runner competes for the processor, so it waits until a short call is over. While other runners
@@ -153,9 +153,9 @@ impl Input<'_> {
             let bytes = match (&feed, &caller) {
                 (Feed::Open(_), _) => steered.recv().await.flatten(),
                 (_, Some(caller)) => {
-                    let mut bytes = Vec::with_capacity(CHUNK_BYTES);
-                    caller.read(&mut bytes).await;
-                    Some(bytes).filter(|bytes| !bytes.is_empty())
+                    let mut chunk = Chunk::with_room(CHUNK_BYTES);
+                    caller.read(&mut chunk).await;
+                    (!chunk.is_empty()).then(|| chunk.to_vec())
                 }
                 _ => None,
             };

@@ -8,7 +8,7 @@ use habitat_protocol::message::Message;
 
 use super::masking::MaskedStream;
 use super::output::{CHUNK_BYTES, Output};
-use super::pipe::Pipe;
+use super::pipe::{Chunk, Pipe};
 use crate::workers::{Listener, Told};
 
 /// What an entry of the audit counts as at least, so that the limit on output bounds their number too.
@@ -23,7 +23,7 @@ struct Transcript<'a> {
 
 pub async fn keep<'a>(source: Pipe, output: &'a Output<'a>, listener: &'a mut Listener) -> io::Result<()> {
     let mut transcript = Transcript { output, listener, log: output.masks.stream() };
-    let (mut buffer, mut after_the_end) = (Vec::with_capacity(CHUNK_BYTES), 0);
+    let (mut buffer, mut after_the_end) = (Chunk::with_room(CHUNK_BYTES), 0);
     // `None` while the rest of a line that is too long passes.
     let mut line = Some(Vec::new());
     loop {

@@ -23,12 +23,14 @@ pub fn list(approvals: &[Approval], allowed: bool) -> anyhow::Result<()> {
         if approval.request.is_some() { whole(approval) } else { print::line(headline(approval)) }?;
         print::line("")?;
     }
-    print::line(match allowed {
-        true => "Take one back with `anima approvals deny ID`.",
-        false => {
-            "Answer with `anima approvals allow ID [--for 15m|--always]` or `deny ID`; `show ID` has a change's diff."
-        }
-    })
+    let can_last = approvals.iter().any(|one| matches!(one.kind, ApprovalKind::Item | ApprovalKind::Host));
+    let how_long = if can_last { " [--for 15m|--always]" } else { "" };
+    match allowed {
+        true => print::line("Take one back with `anima approvals deny ID`."),
+        false => print::line(format_args!(
+            "Answer with `anima approvals allow ID{how_long}` or `deny ID`; `show ID` has a change's diff."
+        )),
+    }
 }
 
 /// What matters most comes last, where a long command cannot push it off the screen.

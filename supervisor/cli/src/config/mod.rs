@@ -63,7 +63,7 @@ pub fn load(home: &Home) -> anyhow::Result<Config> {
 fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
     let file = yaml::parse("config.yaml", bytes)?;
     let [http, jail, database, network, vault, audit] =
-        file.fields(["http", "jail", "database", "network", "vault", "audit"], &[])?;
+        file.fields(["http", "jail", "database", "network", "vault", "audit"])?;
     let [keep_days] = section(audit, ["keep_days"])?;
     let [url, lease_seconds] = section(database, ["url", "lease_seconds"])?;
     let [host, port, proxy_port, allow_unencrypted, allowed_hosts, cors_origins, tls] = section(
@@ -129,7 +129,7 @@ fn section<'a, const N: usize>(
     node: Option<&'a Node>,
     keys: [&str; N],
 ) -> Result<[Option<&'a Node>; N], String> {
-    node.map_or(Ok([None; N]), |node| node.fields(keys, &[]))
+    node.map_or(Ok([None; N]), |node| node.fields(keys))
 }
 
 fn boolean(text: &str) -> Option<bool> {

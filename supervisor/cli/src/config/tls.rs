@@ -28,7 +28,7 @@ pub fn read(
     more_roots: &str,
 ) -> Result<Option<(u16, CertificateSource)>, String> {
     let Some(node) = node else { return Ok(None) };
-    let keys = node.fields(["enabled", "port", "mode", "cert", "key", "acme"], &[])?;
+    let keys = node.fields(["enabled", "port", "mode", "cert", "key", "acme"])?;
     let [enabled, port, mode, cert, key, acme] = keys;
     let acme_keys = section(acme, ["email", "domains", "challenge_port", "staging", "directory"])?;
     match values.switch(enabled)? {

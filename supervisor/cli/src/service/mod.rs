@@ -74,7 +74,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
             config::load(&here.home)?.listen(arguments.host, arguments.port)?;
             unit_to_start(&here.home, &arguments)?;
             stop(&here.home).await?;
-            start(here, &arguments).await?;
+            start(here, &arguments).await.context("the service is stopped, and did not start again")?;
         }
         Command::Status => {}
     }

@@ -100,5 +100,5 @@ pub async fn run(
         return show::outcome("nothing differs in", &item, json);
     }
     print::notice(how_it_is_used(&item, is_short));
-    show::outcome(if keeps_values { "read no value, and changed" } else { "changed" }, &item, json)
+    show::outcome(if keeps_values { "kept the values of" } else { "changed" }, &item, json)
 }

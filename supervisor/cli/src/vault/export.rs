@@ -45,7 +45,7 @@ pub async fn run(
             let failed = || format!("cannot write {}", path.display());
             ensure!(
                 path.symlink_metadata().is_err(),
-                "{} exists; remove it, or choose another name",
+                "{} exists; choose another name, or none to write to stdout",
                 path.display()
             );
             let draft =

@@ -71,6 +71,9 @@ impl Ending {
     pub fn notice(&self) -> Option<String> {
         match (&self.end, self.stop) {
             _ if self.worker.error.is_some() => self.worker.error.clone(),
+            (End::NoProgram(name), _) if name.contains(" -") => Some(format!(
+                "{name:.200}: no such program in the jail; pass its arguments as words of their own, or use `sh -c`"
+            )),
             (End::NoProgram(name), _) => {
                 Some(format!("{name:.200}: no such program in the jail; check its name and PATH"))
             }
@@ -217,7 +220,7 @@ fn breach(stop: Stop, process: &Process) -> Option<Denial> {
     let (target, limit, fix) = match stop {
         Stop::Time => {
             let seconds = process.timeout_ms.unwrap_or_default() as f64 / 1000.0;
-            ("time", format!("{seconds} s"), "raise `timeout`, or run it in the background".to_owned())
+            ("time", format!("{seconds} s"), "raise its timeout, or run it in the background".to_owned())
         }
         Stop::Memory => ("memory", format!("{} MiB", limits.memory_mb), raise("memory_mb")),
         Stop::Processes => ("processes", limits.processes.to_string(), raise("processes")),

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Fault, Grant};
+use habitat_protocol::api::{Fault, Grant};
 use habitat_protocol::call::{Access, JailPlan, PathGrant, Terminal};
 use habitat_protocol::home::check_workspace;
 use habitat_protocol::network::HostRule;
 use habitat_protocol::path::tidy;
 
+use crate::faults::blocked;
 use crate::principal::Principal;
 use crate::profiles::Profile;
 use crate::warden::Warden;
@@ -43,7 +44,7 @@ impl Warden {
         workdir: Option<&Path>,
     ) -> Result<JailPlan, Fault> {
         let (context, workspace) = (&who.context, who.workspace()?);
-        let refuse = |problem| Code::Conflict.because(format!("blocked: {problem}"));
+        let refuse = |problem: String| blocked(&problem);
         check_workspace(workspace, &context.owner_home, &self.boot.home).map_err(refuse)?;
         let workdir = tidy(&workspace.join(workdir.unwrap_or(workspace)));
         if !workdir.starts_with(workspace) {

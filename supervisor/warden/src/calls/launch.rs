@@ -19,6 +19,7 @@ use crate::approvals::Question;
 use crate::audit::Entry;
 use crate::baselines::{Hold, Site};
 use crate::connections::Caller;
+use crate::faults::blocked;
 use crate::injections;
 use crate::pool::Runner;
 use crate::principal::Principal;
@@ -48,8 +49,7 @@ impl Warden {
             beginning,
         } = launch;
         if !secrets.unapproved.is_empty() {
-            return Err(Code::Conflict
-                .because("blocked: the vault or the profile changed while the owner was asked; call again"));
+            return Err(blocked("the vault or the profile changed while the owner was asked; call again"));
         }
         self.refuse_the_ruinous(&task, &jail)?;
         self.complete_network(&mut jail.network, &task, &mut secrets)?;

@@ -15,6 +15,7 @@ use super::jail_plan::{Audience, complete_env};
 use super::launch::is_refusal;
 use super::{Asked, Launch};
 use crate::connections::Caller;
+use crate::faults::blocked;
 use crate::principal::Principal;
 use crate::profiles::Profile;
 use crate::warden::Warden;
@@ -124,12 +125,11 @@ impl Warden {
 
     async fn plan_run(&self, who: &Principal, profile: &Profile, run: Run) -> Result<Launch, Fault> {
         if !profile.allows_tool(TOOL) {
-            return Err(Code::Conflict
-                .because(format!("blocked: the profile {:?} does not allow {TOOL}", profile.name)));
+            return Err(blocked(&format!("the profile {:?} does not allow {TOOL}", profile.name)));
         }
         if let Some(flag) = widening_flag(&run).filter(|_| !who.is_owner()) {
-            return Err(Code::Conflict.because(format!(
-                "blocked: a token cannot widen its jail with {flag}; the owner can, with `anima allow` or a profile"
+            return Err(blocked(&format!(
+                "a token cannot widen its jail with {flag}; the owner can, with `anima allow` or a profile"
             )));
         }
         let mut jail = self.jail_plan(who, profile, Some(&run.workdir)).await?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{CallTool, Code, Fault, Json, List, ListTools, ToolInfo, ToolResult};
+use habitat_protocol::api::{CallTool, Fault, Json, List, ListTools, ToolInfo, ToolResult};
 use habitat_protocol::call::{JailPlan, Steer, Stop};
 use habitat_protocol::tools::{TOOLS, is_offered_over_mcp};
 use serde_json::json;
@@ -20,6 +20,7 @@ use super::{Asked, Launch, Process};
 use crate::audit::Origin;
 use crate::connections::Caller;
 use crate::conversations::Conversation;
+use crate::faults::blocked;
 use crate::principal::Principal;
 use crate::profiles::Profile;
 use crate::secrets::Secrets;
@@ -181,5 +182,5 @@ impl Warden {
 }
 
 pub fn may_not_use(tool: &str) -> Fault {
-    Code::Conflict.because(format!("blocked: this caller may not use {tool}"))
+    blocked(&format!("this caller may not use {tool}"))
 }

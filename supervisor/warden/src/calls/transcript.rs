@@ -44,7 +44,9 @@ impl Transcript {
         }
         self.unrecorded.push(stream, &bytes);
         if stream != Stream::Stdin {
-            self.unread[usize::from(stream == Stream::Stderr)].push(&String::from_utf8_lossy(&bytes));
+            // The strict check is many times faster.
+            let text = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+            self.unread[usize::from(stream == Stream::Stderr)].push(&text);
         }
     }
 }

@@ -45,7 +45,7 @@ pub struct Layer<'a> {
 
 impl<'a> Layer<'a> {
     pub fn of_mask(node: &'a Node) -> Result<Self, String> {
-        Self::of_tool_keys(node.fields(["inherits", "allowed_tools", "denied_tools"], &[])?)
+        Self::of_tool_keys(node.fields(["inherits", "allowed_tools", "denied_tools"])?)
     }
 
     pub fn of_profile(node: &'a Node) -> Result<Self, String> {
@@ -80,7 +80,7 @@ impl<'a> Layer<'a> {
             max_turns,
             model,
             url,
-        ] = node.fields(keys, &[])?;
+        ] = node.fields(keys)?;
         let [allow, ask, deny, attach] = section(secrets, ["allow", "ask", "deny", "attach"])?;
         let [memory_mb, processes, tmp_mb, calls_per_minute, idle_seconds] =
             section(limits, ["memory_mb", "processes", "tmp_mb", "calls_per_minute", "idle_seconds"])?;
@@ -130,7 +130,7 @@ fn section<'a, const N: usize>(
     node: Option<&'a Node>,
     keys: [&str; N],
 ) -> Result<[Option<&'a Node>; N], String> {
-    node.map_or(Ok([None; N]), |node| node.fields(keys, &[]))
+    node.map_or(Ok([None; N]), |node| node.fields(keys))
 }
 
 pub fn list<T>(

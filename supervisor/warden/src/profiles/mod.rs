@@ -39,8 +39,8 @@ impl Profiles {
     pub fn parse(profiles_yaml: Option<&[u8]>, masks_yaml: Option<&[u8]>) -> Result<Self, String> {
         let profiles_file = yaml::parse("profiles.yaml", profiles_yaml.unwrap_or_default())?;
         let masks_file = yaml::parse("masks.yaml", masks_yaml.unwrap_or_default())?;
-        let [profiles, workspaces] = profiles_file.fields(["profiles", "workspaces"], &[])?;
-        let [masks] = masks_file.fields(["masks"], &[])?;
+        let [profiles, workspaces] = profiles_file.fields(["profiles", "workspaces"])?;
+        let [masks] = masks_file.fields(["masks"])?;
 
         let mut layers = Layers::new();
         if let Some(profiles) = profiles {
@@ -107,7 +107,7 @@ fn read_workspaces(section: &Node, layers: &Layers<'_>) -> Result<Vec<(OwnerPath
     for entry in section.entries("entries such as `~/src/acme: {profile: NAME}`")? {
         let folder = OwnerPath::parse(&entry.key)
             .ok_or_else(|| entry.error(format_args!("expected {}", paths::FORM)))?;
-        let [profile] = entry.value.fields(["profile"], &[])?;
+        let [profile] = entry.value.fields(["profile"])?;
         let profile = profile.ok_or_else(|| entry.error("expected {profile: NAME}"))?;
         let (name, _) = inheritance::look_up(profile, layers)?;
         if workspaces.insert(folder, name.to_owned()).is_some() {

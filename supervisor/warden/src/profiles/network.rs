@@ -10,7 +10,7 @@ const RULE: &str = "a host, or {host: HOST, methods: [GET], paths: [\"/api/*\"],
 pub fn read_rule(node: &Node) -> Result<HostRule, String> {
     let [host, methods, paths, connect] = match node.text(RULE) {
         Ok(_) => [Some(node), None, None, None],
-        Err(_) => node.fields(["host", "methods", "paths", "connect"], &[])?,
+        Err(_) => node.fields(["host", "methods", "paths", "connect"])?,
     };
     let host = host.ok_or_else(|| node.expected(RULE))?;
     let endpoint = Endpoint::to_allow(host.text(RULE)?, HTTPS_PORT).map_err(|problem| host.error(problem))?;

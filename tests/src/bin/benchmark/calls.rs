@@ -6,6 +6,7 @@ use std::time::Duration;
 use habitat_tests::Owner;
 use serde_json::json;
 
+use crate::chart;
 use crate::others::Others;
 use crate::rounds::{interleave, seconds};
 
@@ -55,7 +56,10 @@ pub fn measure(rounds: usize) {
         let (to_bare, to_bubblewrap) = (median / times[0].median(), median / times[1].median());
         println!("{name:28} {median:9.2} {p99:9.2} {to_bare:8.2} {to_bubblewrap:13.2}");
     }
-    println!();
+    let bars = ways.iter().zip(&times).map(|((name, _), own)| (*name, own.median(), own.percentile(99)));
+    let path = anima.with_file_name("calls.svg");
+    std::fs::write(&path, chart::of(&Vec::from_iter(bars))).unwrap();
+    println!("The chart is {}\n", path.display());
 }
 
 pub fn spawn(owner: &Owner, program: &str, arguments: &str) {

@@ -14,10 +14,7 @@ const ROUNDS: u32 = 6;
 
 pub fn measure(seconds: usize) {
     let owner = Owner::as_this_account();
-    owner.write(
-        owner.habitat.join("profiles.yaml"),
-        "profiles: {default: {limits: {calls_per_minute: 1000000}}}",
-    );
+    owner.set_limits("calls_per_minute: 1000000");
     let clients = [(); CLIENTS].map(|()| owner.http(&[]));
     let ways: [&(dyn Fn(usize) + Sync); 2] = [&|_| spawn(&owner, "/usr/bin/bwrap", BUBBLEWRAP), &|client| {
         clients[client].text("terminal_run", json!({ "command": "/bin/true" }));

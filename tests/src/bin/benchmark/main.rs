@@ -2,6 +2,7 @@
 
 mod audit;
 mod calls;
+mod chart;
 mod idle;
 mod import;
 mod load;
