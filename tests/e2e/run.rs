@@ -21,6 +21,32 @@ fn it_exits_as_its_command_did() {
 }
 
 #[test]
+fn a_command_starts_as_from_a_shell() {
+    let owner = Owner::new();
+    owner.shell("mkdir tools; echo 'echo $#' > tools/count; chmod +x tools/count").ok();
+    // It is found by the caller's PATH, and has no `#!` line.
+    assert_eq!(
+        owner.shell("PATH=$PWD/tools:$PATH anima run -- count $(yes a | head -n 60000)").ok(),
+        "60000"
+    );
+    let signals = owner.anima(&["run", "--", "grep", "^Sig[BI]", "/proc/self/status"]).ok();
+    let masks = signals.lines().map(|line| u64::from_str_radix(&line[8..], 16).unwrap());
+    // libc keeps those past 31 for itself.
+    assert_eq!(Vec::from_iter(masks.map(|mask| mask % (1 << 31))), [0, 0]);
+    assert_has(owner.anima(&["run", "ls -l"]).fails(127), "sh -c");
+}
+
+#[test]
+fn a_flood_ends_with_its_reader_and_short_lines_wait_for_a_late_one() {
+    let owner = Owner::new();
+    let flood = "anima run -- yes | head -c 8M | wc -c; echo ${PIPESTATUS[0]}";
+    assert_eq!(owner.shell(flood).ok(), "8388608\n141");
+    let lines = "anima run -- sh -c 'for n in $(seq 40); do echo $n; sleep 0.01; done'; touch ended";
+    let late = "for _ in $(seq 600); do [ -e ended ] || sleep 0.1; done; ls ended; wc -l";
+    assert_eq!(owner.shell(&format!("({lines}) | ({late})")).ok(), "ended\n40");
+}
+
+#[test]
 fn bytes_pass_unchanged_in_order_and_a_closed_pipe_is_felt() {
     let owner = Owner::new();
     owner.shell("head -c 3000000 /dev/urandom > noise; anima run -- cat < noise | cmp - noise").ok();

@@ -127,11 +127,22 @@ fn no_command_starts_if_any_one_mount_of_its_call_or_pivot_root_fails() {
 fn no_command_starts_if_capabilities_cannot_be_dropped() {
     let owner = observable_owner();
     fail_each_late(&owner, &["capset"]);
-    // The first only asks whether there is a capability to drop.
-    for (how, step) in [("error=EPERM:when=2", "bounding set"), ("error=EPERM", "no_new_privs")] {
-        let (failed, attempt) = attempt_in_a_failing_jail(&owner, "prctl", how);
-        assert_has(assert_refused(attempt, &failed.unwrap()), step);
+    let (failed, attempt) = attempt_in_a_failing_jail(&owner, "prctl", "error=EPERM");
+    assert_has(assert_refused(attempt, &failed.unwrap()), "no_new_privs");
+}
+
+#[test]
+fn no_command_starts_if_the_bounding_set_or_the_first_filter_fails_ahead_of_the_call() {
+    let owner = observable_owner();
+    // After three of its own, a jail asks about each of 41 capabilities and drops it. A runner makes far fewer.
+    for (nth, step) in [(3 + 2 * 41, "bounding set"), (3 + 2 * 41 + 1, "seccomp filter")] {
+        let how = format!("error=EPERM:when={nth}");
+        let sabotage = Sabotage::start(&[&owner.process("supervisor")], "prctl", &how, &["--follow-forks"]);
+        replace_runners(&owner);
+        assert_has(assert_refused(attempt(&owner), &sabotage.end().unwrap()), step);
     }
+    replace_runners(&owner);
+    assert_started(attempt(&owner));
 }
 
 const SEALING: [&str; 4] =

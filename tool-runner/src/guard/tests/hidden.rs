@@ -109,6 +109,6 @@ fn patterns_match_part_by_part() {
     assert_hidden(&scene, &["*.pem"], &[("x.pem", Empty), ("y.pem", Unreadable)]);
     assert_hidden(&scene, &["*/*.pem", "keys/", "x.pem/", "absent"], &[("a/z.pem", Empty), ("keys", Folder)]);
     for pattern in ["**/*.pem", "../x", "[", ""] {
-        assert!(scene.guard().hidden(&[pattern.to_owned()]).is_err(), "{pattern}");
+        assert!(scene.guard().hidden(&[pattern.to_owned()], &scene.memo()).is_err(), "{pattern}");
     }
 }
