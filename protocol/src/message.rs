@@ -15,7 +15,7 @@ use crate::vault::{Bound, Head, SealedFields, Sealing, Source, Unlocked, Wrapped
 
 /// Changes with any change to a message. `Hello`, `Welcome` and `Failed` stay first and as they are, so that
 /// two releases can tell each other that they differ.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;
 
 /// A message, and the number that ties an answer to its question. It is 0 where there is no question.
 #[derive(Serialize, Deserialize)]

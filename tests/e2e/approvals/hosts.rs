@@ -36,14 +36,14 @@ fn a_connection_waits_for_the_answer_and_nothing_leaves_before_it() {
     }
     let denied = call.answer(&network, "deny", &[]);
     assert_eq!(denied["result"]["denials"][0]["reason"], "the owner has denied this host");
-    assert_eq!((network.received(), pending(&network)), (String::new(), Vec::new()));
+    assert_eq!((network.received(), network.approvals()), (String::new(), Vec::new()));
 
     assert_eq!(text(&Waiting::run(&network, &http, twice.clone()).answer(&network, "allow", &[])), "ok\nok");
     Waiting::run(&network, &http, twice).give_up();
     assert_eq!(http.text("terminal_run", fetch("known.example.test")), "ok");
     network.set_rules("{otherwise: deny}");
     assert_has(http.error("terminal_run", fetch("b.example.test")), "`anima allow b.example.test`");
-    assert_eq!(pending(&network).len(), 1);
+    assert_eq!(network.approvals().len(), 1);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_span_and_always_cover_that_host_and_port_alone() {
     let call = Waiting::run(&network, &other, fetch("a.example.test"));
     network.anima(&["allow", "*.example.test"]).ok();
     assert_eq!(text(&call.result()), "ok");
-    assert_eq!(pending(&network).len(), 1);
+    assert_eq!(network.approvals().len(), 1);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_background_process_and_the_owners_own_command_say_what_they_wait_for() {
             .clone();
     let look = |action: &str| http.text("terminal_process", json!({ "action": action, "process_id": id }));
     wait_for("the hint", || look("poll").contains("`anima approvals allow 1`").then_some(()));
-    assert_eq!(pending(&network)[0]["call_id"], id);
+    assert_eq!(network.approvals()[0]["call_id"], id);
     network.anima(&["approvals", "allow", "1"]).ok();
     assert_eq!(look("wait"), "ok");
 

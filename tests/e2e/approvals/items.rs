@@ -15,7 +15,7 @@ fn a_call_runs_once_it_is_allowed_and_not_when_it_is_denied(owner: Owner) {
     let call = Waiting::run(&owner, &http, arguments.clone());
     assert!(!owner.has("ran"));
     assert_eq!(text(&call.answer(&owner, "allow", &[])), VALUE.len().to_string());
-    assert!(pending(&owner).is_empty());
+    assert!(owner.approvals().is_empty());
     Waiting::run(&owner, &http, arguments).give_up();
 
     owner.anima(&["run", "--secret", "publish", "--", "true"]).ok();
@@ -69,7 +69,7 @@ fn a_span_covers_that_item_for_that_caller_until_it_ends_or_is_taken_back(owner:
     assert_has(owner.anima(&["approvals", "allow", &id, "--for", "2d"]).fails(1), "up to a day");
     assert_eq!(text(&first.answer(&owner, "allow", &["--for", "15m"])), "1");
     assert_eq!(text(&second.result()), "2");
-    assert!(pending(&owner).is_empty());
+    assert!(owner.approvals().is_empty());
     assert_eq!(http.text("terminal_run", publish("echo 3")), "3");
     Waiting::run(&owner, &http, with_item("echo 3", "deploy")).give_up();
     Waiting::run(&owner, &owner.http(&[]), publish("echo 3")).give_up();

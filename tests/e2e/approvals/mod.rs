@@ -38,10 +38,6 @@ fn publish(script: &str) -> Value {
     with_item(script, "publish")
 }
 
-fn pending(owner: &Owner) -> Vec<Value> {
-    owner.anima(&["approvals", "--json"]).json().as_array().unwrap().clone()
-}
-
 fn audit_kinds(owner: &Owner) -> Vec<String> {
     let records = owner.anima(&["audit", "list", "--json"]).json();
     records.as_array().unwrap().iter().map(|record| record["kind"].as_str().unwrap().to_owned()).collect()
@@ -70,13 +66,14 @@ impl Waiting {
     /// `body` is that of `tools.call`.
     #[track_caller]
     fn on(owner: &Owner, http: &Http, mut body: Value) -> Self {
-        let before = pending(owner);
+        let before = owner.approvals();
         let conversation = http.post("conversations/create", json!({})).ok();
         body["conversation_id"] = conversation["conversation_id"].clone();
         let call = start(http, body);
         let approval = wait_for("a new request", || {
             let has_ended = call.is_finished();
-            let new = pending(owner).into_iter().find(|one| before.iter().all(|old| old["id"] != one["id"]));
+            let new =
+                owner.approvals().into_iter().find(|one| before.iter().all(|old| old["id"] != one["id"]));
             (has_ended || new.is_some()).then_some(new)
         });
         let Some(approval) = approval else { panic!("nobody was asked: {:#}", call.join().unwrap()) };

@@ -48,7 +48,7 @@ fn allow_on_a_terminal_shows_the_request_and_asks_first() {
     let owner = asking_owner();
     let call = Waiting::run(&owner, &owner.http(&[]), publish("echo done"));
     for (reply, status) in [("", 1), ("y", 0)] {
-        assert_eq!(pending(&owner).len(), 1);
+        assert_eq!(owner.approvals().len(), 1);
         let mut allow = Running::on_a_terminal(&owner, "anima approvals allow 1");
         assert_has(allow.reply("Allow this once? [y/N] ", reply), "1 | echo done");
         assert_eq!(allow.status(), Some(status));

@@ -144,6 +144,6 @@ fn a_malformed_or_forbidden_request_reaches_nobody() {
     }
     let refused = owner.http(&["--profile", "mute"]).post("tools/call", request("a", &[])).ok();
     assert_has(text(&refused), "may not use");
-    assert!(pending(&owner).is_empty());
+    assert!(owner.approvals().is_empty());
     Waiting::on(&owner, &http, request("a", &["a.test"])).give_up();
 }

@@ -37,7 +37,10 @@ fn silence_never_allows_and_each_kind_of_call_says_that_it_is_pending() {
         assert_has(text(&result), &format!("`anima approvals allow {id}`"));
         id
     });
-    assert_eq!((pending(&network).len(), network.has("ran"), network.received()), (4, false, String::new()));
+    assert_eq!(
+        (network.approvals().len(), network.has("ran"), network.received()),
+        (4, false, String::new())
+    );
 
     for id in [&ids[0], &ids[2], "4"] {
         network.anima(&["approvals", "allow", id]).ok();
@@ -64,7 +67,7 @@ fn a_stopping_service_says_pending_and_the_request_outlasts_it_sealed(owner: Own
     );
     owner.shell("! grep -rq a-telling-word ~/.anima").ok();
     owner.sql("UPDATE requests SET sealed = (SELECT sealed FROM requests WHERE id = 1) WHERE id = 2");
-    assert_eq!(pending(&owner), [approval]);
+    assert_eq!(owner.approvals(), [approval]);
     assert_eq!(
         owner.anima(&["audit", "show", &result["call_id"].to_string(), "--json"]).json()["record"]["status"],
         "pending"
@@ -85,7 +88,7 @@ fn a_caller_that_leaves_runs_nothing_and_a_revoked_token_loses_its_requests(owne
     let mut curl = owner.command("curl");
     curl.args(["-s", &format!("{}/rpc/v1/tools/call", http.url), "-d", &body]);
     let mut curl = curl.args(["-H", &format!("Authorization: Bearer {}", http.token)]).spawn().unwrap();
-    wait_until("the request", || pending(&owner).len() == 1);
+    wait_until("the request", || owner.approvals().len() == 1);
     curl.kill().and_then(|()| curl.wait()).unwrap();
     wait_until("the call's end", || audit_kinds(&owner).contains(&"call".to_owned()));
     owner.anima(&["approvals", "allow", "1"]).ok();
@@ -96,7 +99,7 @@ fn a_caller_that_leaves_runs_nothing_and_a_revoked_token_loses_its_requests(owne
     owner.anima(&["token", "revoke", "1"]).ok();
     assert_has(text(&call.result()), "given up");
     assert_eq!(owner.anima(&["approvals", "--allowed", "--json"]).ok(), "[]");
-    assert_eq!(pending(&owner), std::slice::from_ref(&others.approval));
+    assert_eq!(owner.approvals(), std::slice::from_ref(&others.approval));
     assert_eq!(text(&others.answer(&owner, "allow", &[])), "done");
     assert!(!owner.has("ran"));
 }
@@ -109,7 +112,7 @@ fn a_flood_of_requests_is_bounded_and_keeps_no_other_call_waiting() {
     // Of the same request, sixteen wait, and the rest are told at once.
     let twins = Vec::from_iter((0..70).map(|_| ask("echo twin")));
     wait_until("the surplus", || twins.iter().filter(|call| call.is_finished()).count() == 70 - 16);
-    assert_eq!(pending(&owner).len(), 1);
+    assert_eq!(owner.approvals().len(), 1);
     assert_eq!(text(&http.shell("echo free")), "free");
     for number in 2..=32 {
         assert_eq!(ask(&format!("echo {number}")).join().unwrap()["result"]["approval_id"], number);
@@ -132,7 +135,7 @@ fn one_yes_runs_one_of_two_identical_calls(owner: Owner) {
     let first = Waiting::run(&owner, &http, publish("echo x >> runs"));
     let second = start(&http, json!({ "name": "terminal_run", "arguments": publish("echo x >> runs") }));
     owner.anima(&["approvals", "allow", "1"]).ok();
-    wait_until("the second request", || pending(&owner).len() == 1);
+    wait_until("the second request", || owner.approvals().len() == 1);
     owner.anima(&["approvals", "deny", "2"]).ok();
     assert_ne!(first.result()["is_error"], second.join().unwrap()["is_error"]);
     assert_eq!(owner.read("runs"), "x\n");

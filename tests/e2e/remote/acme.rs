@@ -5,7 +5,7 @@ use std::fs;
 use habitat_tests::network::Network;
 use habitat_tests::{assert_has, assert_lacks, wait_for, wait_until};
 
-use super::{DESK, Events, configure, curl, island, serial, token};
+use super::{DESK, Events, configure, curl, island, serial};
 
 const ADDRESS: &str = "desk.example.test:2659";
 
@@ -32,7 +32,7 @@ fn a_certificate_is_issued_and_renewed_under_an_open_stream() {
     let mut network = island(&settings(DESK, ""));
     let root = start_pebble(&mut network, 9);
     network.anima(&["service", "start"]).ok();
-    let (gateway, token) = (network.process("gateway"), token(&network, &[]));
+    let (gateway, token) = (network.process("gateway"), network.token(&[]));
     let first = wait_for("a certificate", || serial(&network, &root, ADDRESS));
     let mut events = Events::open(&network, &root, &format!("https://{ADDRESS}"), &token);
     wait_for("its successor", || serial(&network, &root, ADDRESS).filter(|serial| *serial != first));

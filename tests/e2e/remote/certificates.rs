@@ -4,7 +4,7 @@ use habitat_tests::network::PUBLIC;
 use habitat_tests::{assert_has, assert_lacks, is_alive, wait_for, wait_until};
 use nix::sys::signal::SIGKILL;
 
-use super::{DESK, configure, curl, island, serial, token};
+use super::{DESK, configure, curl, island, serial};
 
 const ADDRESS: &str = "desk.example.test:2659";
 const PROBE: &str = "rpc/v1/health/probe";
@@ -19,7 +19,7 @@ fn plain_http_goes_beyond_loopback_only_if_the_owner_says_so() {
 
     network.add_secret("ci", "agent-value");
     let get =
-        format!("-X POST --oauth2-bearer {} -H 'Host: localhost'", token(&network, &["--scope", "vault"]));
+        format!("-X POST --oauth2-bearer {} -H 'Host: localhost'", network.token(&["--scope", "vault"]));
     let get = |from: &str, to: &str| {
         curl(&network, &format!("{get} --interface {from} http://{to}:2658/rpc/v1/vault/get/1"))
     };
@@ -55,7 +55,7 @@ fn the_local_authority_vouches_for_the_services_names_and_outlasts_restarts() {
     network.add_secret("ci", "agent-value");
     let get = "--cacert ca.pem https://localhost:2659/rpc/v1/vault/get/1";
     curl(&network, &format!("{get} -X POST")).fails(401);
-    let get = format!("{get} --oauth2-bearer {}", token(&network, &["--scope", "vault"]));
+    let get = format!("{get} --oauth2-bearer {}", network.token(&["--scope", "vault"]));
     assert_has(curl(&network, &format!("{get} -X POST")).fails(403), "loopback");
     assert_eq!(curl(&network, &format!(r#"{get} -d '{{"include_secrets": false}}'"#)).ok()["title"], "ci");
 

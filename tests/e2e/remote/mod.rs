@@ -29,10 +29,6 @@ fn configure(network: &Network, http_settings: &str) {
     network.write(network.habitat.join("config.yaml"), settings);
 }
 
-fn token(owner: &Owner, arguments: &[&str]) -> String {
-    owner.anima(&[&["token", "create", "--name", "remote"], arguments].concat()).ok()
-}
-
 /// The status is 0 if there was no answer, and the body then curl's reason.
 fn curl(owner: &Owner, arguments: &str) -> Response {
     let Ran { stdout, stderr, .. } =

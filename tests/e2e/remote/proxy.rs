@@ -3,7 +3,7 @@
 use habitat_tests::assert_has;
 use habitat_tests::network::Network;
 
-use super::{DESK, Events, curl, island, token};
+use super::{DESK, Events, curl, island};
 
 /// Mistakes that are easy to make: the least that nginx needs, in front of each port.
 const CARELESS: &str = "
@@ -25,7 +25,7 @@ fn behind_nginx() -> Network {
 #[test]
 fn events_stream_through_nginx_and_end_with_their_token() {
     let network = behind_nginx();
-    let (root, token) = (network.authority().display().to_string(), token(&network, &[]));
+    let (root, token) = (network.authority().display().to_string(), network.token(&[]));
     let mut events = Events::open(&network, &root, &format!("https://{DESK}"), &token);
     let api = format!("--cacert {root} --oauth2-bearer {token} https://{DESK}/rpc/v1");
     let job = r#"-d '{"command": "until [ -e go ]; do sleep 0.02; done", "shell": true}'"#;
@@ -41,7 +41,7 @@ fn events_stream_through_nginx_and_end_with_their_token() {
 fn a_proxy_gets_only_listed_names_and_origins_through_and_no_plaintext() {
     let network = behind_nginx();
     network.add_secret("ci", "agent-value");
-    let (root, token) = (network.authority(), token(&network, &["--scope", "vault"]));
+    let (root, token) = (network.authority(), network.token(&["--scope", "vault"]));
     let ask =
         |rest: &str| curl(&network, &format!("--cacert {} --oauth2-bearer {token} {rest}", root.display()));
     let list = |header: &str| ask(&format!("https://{DESK}/rpc/v1/vault/list -H '{header}'"));
