@@ -3,7 +3,7 @@
 use habitat_tests::{Owner, assert_has, assert_lacks, wait_for};
 use serde_json::{Value, json};
 
-use crate::jobs::ends;
+use crate::jobs::{ends, submit_script};
 use crate::mcp::peers::within_reach;
 
 const KEY: &str = "fake-agent-key-6c20";
@@ -34,15 +34,6 @@ fn set(owner: &Owner, changes: Value) {
         .ok();
 }
 
-#[track_caller]
-fn submit(owner: &Owner, profile: &str, steps: Value) -> i64 {
-    owner
-        .anima(&["job", "submit", "--profile", profile, "--prompt", &steps.to_string()])
-        .ok()
-        .parse()
-        .unwrap()
-}
-
 /// What came of the steps.
 #[track_caller]
 fn results(owner: &Owner, id: i64) -> Value {
@@ -60,10 +51,10 @@ fn calls(owner: &Owner, id: i64) -> Vec<String> {
 fn a_job_is_finished_with_one_permission_allowed_and_one_denied() {
     let owner = with_an_agent(json!({ "KEY": r#"vault("key")"#, "ACP_NEEDS_KEY": 1, "ACP_LINGERS": 1 }));
     let write = |name: &str| json!(["write", owner.workspace.join(name), "text"]);
-    let id = submit(
+    let id = submit_script(
         &owner,
         "ask",
-        json!([["ask", "Write a", write("a")], ["askOwn", "printf 'Write %s' $KEY", write("b")]]),
+        &json!([["ask", "Write a", write("a")], ["askOwn", "printf 'Write %s' $KEY", write("b")]]),
     );
     for (title, decision) in [("Write a", "allow"), ("Write ***", "deny")] {
         let request = wait_for("the request", || owner.approvals().into_iter().next());
@@ -96,7 +87,7 @@ fn a_job_is_finished_with_one_permission_allowed_and_one_denied() {
     owner.anima(&["job", "message", &id.to_string(), r#"[["prompts"]]"#]).ok();
     assert_eq!(ends(&owner, id, "succeeded")["output"], "[2]\n");
 
-    let id = submit(&owner, "ask", json!([["ask", "Write c", write("c")]]));
+    let id = submit_script(&owner, "ask", &json!([["ask", "Write c", write("c")]]));
     wait_for("the request", || owner.approvals().into_iter().next());
     owner.anima(&["job", "cancel", &id.to_string()]).ok();
     assert_eq!((owner.approvals(), owner.has("c")), (vec![], false));
@@ -109,7 +100,7 @@ fn the_other_modes_decide_alone_and_bypass_opens_neither_the_jail_nor_a_tool() {
     owner.write(&canary, "in the home");
     owner.write(&note, "in the workspace");
     let ask = json!(["ask", "Touch", ["own", "touch touched"]]);
-    assert_eq!(results(&owner, submit(&owner, "default", json!([ask]))), json!(["reject_once"]));
+    assert_eq!(results(&owner, submit_script(&owner, "default", &json!([ask]))), json!(["reject_once"]));
     assert!(!owner.has("touched"));
 
     let for_ever = json!(["ask", "Touch", ["own", "true"], ["allow_always"]]);
@@ -123,7 +114,7 @@ fn the_other_modes_decide_alone_and_bypass_opens_neither_the_jail_nor_a_tool() {
         cat(&canary),
         ["write", note, ""]
     ]);
-    let came = results(&owner, submit(&owner, "reading", steps));
+    let came = results(&owner, submit_script(&owner, "reading", &steps));
     assert_eq!(
         came.as_array().unwrap()[..4],
         ["allow_once", "cancelled", "in the workspace", "in the workspace"]
@@ -134,7 +125,8 @@ fn the_other_modes_decide_alone_and_bypass_opens_neither_the_jail_nor_a_tool() {
     assert_eq!(came[6]["error"], "blocked: this caller may not use file_write");
     assert!(owner.has("touched"));
 
-    let job = ends(&owner, submit(&owner, "short", json!([ask, ask, ["own", "sleep 600"]])), "failed");
+    let job =
+        ends(&owner, submit_script(&owner, "short", &json!([ask, ask, ["own", "sleep 600"]])), "failed");
     assert_eq!(job["result"]["failure"], "max_turns");
 }
 
@@ -159,7 +151,7 @@ fn files_pass_unchanged_and_terminals_are_calls_that_end_with_the_job() {
         ["run", { "command": "true", "cwd": "/" }],
         ["leave", "sleep 600"],
     ]);
-    let id = submit(&owner, "default", steps);
+    let id = submit_script(&owner, "default", &steps);
     let came = results(&owner, id);
     assert!(owner.read("copy") == text);
     assert_eq!(came[1], "zwölf Wörter\r\n");
@@ -183,7 +175,7 @@ fn files_pass_unchanged_and_terminals_are_calls_that_end_with_the_job() {
 fn an_agent_that_cannot_work_says_why() {
     let owner = with_an_agent(json!({}));
     let fails = |steps, failure: Value, words| {
-        let job = ends(&owner, submit(&owner, "default", steps), "failed");
+        let job = ends(&owner, submit_script(&owner, "default", &steps), "failed");
         assert_has(job["result"]["error"].as_str().unwrap(), words);
         assert_eq!(job["result"]["failure"], failure);
     };

@@ -3,6 +3,8 @@
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
+use crate::approvals::terminal::Running;
+
 fn why(owner: &Owner, target: &str) -> Value {
     owner.shell(&format!("anima why {target} --json")).json()
 }
@@ -89,13 +91,19 @@ fn allow_denied_asks_the_owner_and_grants_nothing_unasked() {
     owner.write(owner.home.join("notes.txt"), "notes");
     owner.jailed("cat ~/notes.txt").fails(1);
     assert_has(owner.anima_with_input(&["allow", "--denied"], "y\n").ok(), "notes.txt");
-    let answer = |answer: &str| {
-        owner.shell(&format!("echo {answer} | script -qec 'anima allow --denied' /dev/null")).ok()
-    };
-    assert_has(answer("n"), "[y/N]");
+    answer_the_offer(&owner, "n");
     owner.jailed("cat ~/notes.txt").fails(1);
-    answer("y");
+    answer_the_offer(&owner, "y");
     assert_eq!(owner.jailed("cat ~/notes.txt").ok(), "notes");
+}
+
+/// A yes is typed before the question shows, and must not count.
+fn answer_the_offer(owner: &Owner, answer: &str) -> String {
+    let mut allow = Running::on_a_terminal(owner, "sh -c 'read start; exec anima allow --denied'");
+    allow.press("\ny\n");
+    let asked = allow.reply("[y/N] ", answer);
+    assert_eq!(allow.status(), Some(0));
+    asked
 }
 
 #[test]
@@ -198,9 +206,7 @@ fn allow_denied_offers_a_host() {
     // The name is refused inside the jail, so this asks no server.
     owner.jailed("curl -sS https://api.example.test/").fails(6);
     for (answer, granted) in [("n", json!([])), ("y", json!([{ "host": "api.example.test" }]))] {
-        let asked =
-            owner.shell(&format!("echo {answer} | script -qec 'anima allow --denied' /dev/null")).ok();
-        assert_has(asked, "connect to api.example.test from now on?");
+        assert_has(answer_the_offer(&owner, answer), "connect to api.example.test from now on?");
         assert_eq!(owner.anima(&["allow", "--list", "--json"]).json(), granted);
     }
 }

@@ -35,15 +35,6 @@ fn set_llm(owner: &Owner, changes: Value) {
 }
 
 #[track_caller]
-fn submit(owner: &Owner, profile: &str, script: &Value) -> i64 {
-    owner
-        .anima(&["job", "submit", "--profile", profile, "--prompt", &script.to_string()])
-        .ok()
-        .parse()
-        .unwrap()
-}
-
-#[track_caller]
 fn fails_with(owner: &Owner, id: i64, failure: Value, words: &str) -> Value {
     let job = ends(owner, id, "failed");
     assert_has(job["result"]["error"].as_str().unwrap(), words);

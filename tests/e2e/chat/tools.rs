@@ -4,8 +4,8 @@ use habitat_tests::network::{SECRET, SECRET_TAIL};
 use habitat_tests::{assert_has, assert_lacks, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use super::{fails_with, last_request, shell, submit, told, with_a_model};
-use crate::jobs::ends;
+use super::{fails_with, last_request, shell, told, with_a_model};
+use crate::jobs::{ends, submit_script};
 
 #[test]
 fn a_task_of_many_steps_is_finished_and_a_masked_tool_and_an_endless_loop_are_stopped() {
@@ -59,9 +59,9 @@ fn a_task_of_many_steps_is_finished_and_a_masked_tool_and_an_endless_loop_are_st
     assert_eq!(told(&network, "tool")[1], "42\n", "the conversation goes on");
     assert_eq!(job["tool_calls"].as_array().unwrap().len(), 50);
     assert_lacks(job["output"].as_str().unwrap(), "times a minute");
-    fails_with(&network, submit(&network, "short", &endless), json!("max_turns"), "after 3 turns");
+    fails_with(&network, submit_script(&network, "short", &endless), json!("max_turns"), "after 3 turns");
 
-    ends(&network, submit(&network, "talk", &json!({ "calls": [calls[2]] })), "succeeded");
+    ends(&network, submit_script(&network, "talk", &json!({ "calls": [calls[2]] })), "succeeded");
     assert!(!network.has("sum.py"), "without the mask it may");
 }
 
@@ -133,7 +133,8 @@ fn the_owners_model_is_not_the_owner_and_only_the_owner_chooses_chat() {
 fn a_cancel_ends_what_the_model_runs_and_a_message_goes_on_from_there() {
     let network = with_a_model();
     let background = json!(["terminal_run", { "command": "sleep 600", "background": true }]);
-    let id = submit(&network, "talk", &json!({ "calls": [background, shell("touch began; sleep 600")] }));
+    let id =
+        submit_script(&network, "talk", &json!({ "calls": [background, shell("touch began; sleep 600")] }));
     let running =
         || -> Value { network.anima(&["service", "status", "--json"]).json()["running_calls"].take() };
     wait_until("the command", || network.has("began"));

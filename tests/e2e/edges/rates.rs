@@ -8,7 +8,7 @@ use habitat_tests::{Http, assert_has, assert_lacks, wait_until};
 use serde_json::json;
 
 use super::{Capped, CappedNetwork};
-use crate::jobs::{ends, show};
+use crate::jobs::{ends, show, submit_script};
 use crate::mcp::transports::Connection;
 
 /// Calls a minute that any machine outruns. Its burst is a minute's worth.
@@ -19,17 +19,17 @@ fn most_since(start: Instant, burst: u32, per_minute: u32) -> usize {
     burst as usize + (start.elapsed().as_secs_f64() * f64::from(per_minute) / 60.0) as usize
 }
 
-/// Draws on a full bucket until it refuses, and again after a pause. `ask` gives a refusal's message.
+/// Draws on a full bucket until it refuses, and again after a pause. `ask` gives a refusal's message, and makes
+/// `opening` more requests the first time.
 ///
 /// A machine may be too slow to empty it at the default rate, so only [`SLOW`] has to end in a refusal.
 #[track_caller]
-fn assert_burst_and_rate(per_minute: u32, mut ask: impl FnMut() -> Option<String>) {
-    let (start, mut granted) = (Instant::now(), 0);
+fn assert_burst_and_rate(per_minute: u32, opening: usize, mut ask: impl FnMut() -> Option<String>) {
+    let (start, mut before, mut granted) = (Instant::now(), 0, opening);
     let burst = per_minute.min(CALL_BURST);
     // The pause is a hundredth of a minute.
     for (pause, due) in [(0, burst), (600, per_minute / 100)] {
         sleep(Duration::from_millis(pause));
-        let before = granted;
         let refusal = (0..2 * CALL_BURST).find_map(|_| {
             let refusal = ask();
             granted += usize::from(refusal.is_none());
@@ -37,6 +37,7 @@ fn assert_burst_and_rate(per_minute: u32, mut ask: impl FnMut() -> Option<String
             refusal
         });
         assert!(granted - before >= due as usize, "{} of {due}, then {refusal:?}", granted - before);
+        before = granted;
         match refusal {
             Some(refusal) => assert_has(refusal, &format!("limit of {per_minute} calls a minute")),
             None => return assert_ne!(per_minute, SLOW, "{granted} were granted, and none refused"),
@@ -50,10 +51,10 @@ fn of_a_token() {
     let ask = |http: &Http| {
         Some(http.get("audit/running")).filter(|answer| answer.status != 200).map(|answer| answer.fails(429))
     };
-    assert_burst_and_rate(CALLS_PER_MINUTE, || ask(http));
+    assert_burst_and_rate(CALLS_PER_MINUTE, 0, || ask(http));
     owner.set_limits(&format!("calls_per_minute: {SLOW}"));
     let other = owner.http(&[]);
-    assert_burst_and_rate(SLOW, || ask(&other));
+    assert_burst_and_rate(SLOW, 0, || ask(&other));
 }
 
 #[test]
@@ -64,7 +65,8 @@ fn on_the_control_socket() {
             owner.set_limits(&format!("calls_per_minute: {SLOW}"));
         }
         let mut agent = Connection::open(owner, &[]);
-        assert_burst_and_rate(per_minute, || {
+        // The first call opens the conversation.
+        assert_burst_and_rate(per_minute, 1, || {
             let answer = agent.call("terminal_process", json!({ "action": "list" }));
             (answer["isError"] != false).then(|| answer.to_string())
         });
@@ -89,10 +91,8 @@ fn of_a_conversations_model_requests() {
             "{base_url: 'http://127.0.0.1:8080/v1', model: scripted}",
         )
         .ok();
-    let submit = |profile| -> i64 {
-        let script = json!({ "calls": [["no_such_tool", {}]], "forever": true }).to_string();
-        network.anima(&["job", "submit", "--profile", profile, "--prompt", &script]).ok().parse().unwrap()
-    };
+    let script = json!({ "calls": [["no_such_tool", {}]], "forever": true });
+    let submit = |profile| submit_script(network, profile, &script);
 
     let (start, id) = (Instant::now(), submit("over"));
     let asked = || {

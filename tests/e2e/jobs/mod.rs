@@ -17,6 +17,16 @@ pub fn submit(http: &Http, script: &str) -> i64 {
     http.post("jobs/submit", json!({ "command": script, "shell": true })).ok()["id"].as_i64().unwrap()
 }
 
+/// The prompt is what a scripted model or agent is to do.
+#[track_caller]
+pub fn submit_script(owner: &Owner, profile: &str, script: &Value) -> i64 {
+    owner
+        .anima(&["job", "submit", "--profile", profile, "--prompt", &script.to_string()])
+        .ok()
+        .parse()
+        .unwrap()
+}
+
 #[track_caller]
 pub fn show(owner: &Owner, id: i64) -> Value {
     owner.anima(&["job", "show", &id.to_string(), "--json"]).json()

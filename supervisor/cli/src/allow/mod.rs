@@ -3,7 +3,6 @@
 mod target;
 mod why;
 
-use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -15,6 +14,7 @@ use habitat_protocol::network::{Endpoint, HTTPS_PORT};
 
 use self::target::{host_to_allow, nearest_real};
 pub use self::why::{Why, why};
+use crate::approvals::keyboard;
 use crate::print;
 use crate::session::Session;
 use crate::surroundings::{Surroundings, real};
@@ -142,12 +142,9 @@ async fn offer(session: &Session, json: bool) -> anyhow::Result<()> {
     }
     for denial in denials {
         print::line(print::one_line(&denial.to_string()))?;
-        let Some(wanted) = grant_for(&denial).filter(|_| io::stdin().is_terminal()) else { continue };
+        let Some(wanted) = grant_for(&denial).filter(|_| keyboard::is_there()) else { continue };
         let [verb, object] = words(session, &wanted).await;
-        write!(io::stdout(), "Let this workspace's jails {verb} {object} from now on? [y/N] ")?;
-        io::stdout().flush()?;
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        if keyboard::confirm(&format!("Let this workspace's jails {verb} {object} from now on?")).await? {
             add(session, wanted, false).await?;
         }
     }

@@ -2,7 +2,8 @@
 //
 //   calls     [name, arguments] pairs, made one a turn; with `forever`, again and again
 //   say       its words after them
-//   refusals  [status, Retry-After] pairs, for the first tries of its first turn; status 0 cuts the stream
+//   refusals  [status, Retry-After] pairs, for the first tries of its first turn; status 0 cuts the stream, and
+//             200 sends an error that names the key
 //   hangs     its words never end
 //   whole     it does not stream
 //
@@ -30,6 +31,11 @@ export async function chat(request, response, url) {
   const turn = body.messages.slice(start).filter((message) => message.role === "tool").length;
   tries.set(line, (tries.get(line) ?? -1) + 1);
   const [status, wait] = refusals[tries.get(line)] ?? [];
+  if (status === 200) {
+    const failure = JSON.stringify({ error: { message: `no credit for ${credential(request)}` } });
+    if (whole) return response.end(failure);
+    return response.writeHead(200, { "content-type": "text/event-stream" }).end(`data: ${failure}\n\n`);
+  }
   if (status) return refuse(status, `refused with ${status}`, wait ? { "retry-after": wait } : {});
   if (whole) return response.end(JSON.stringify({ choices: [{ message: { content: say }, finish_reason: "stop" }] }));
 

@@ -18,7 +18,7 @@ use sse_stream::SseStream;
 use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
 
-use super::reply::{Reply, complaint};
+use super::reply::Reply;
 use crate::drivers::tunnel;
 use crate::workers::{Caused, News};
 
@@ -97,14 +97,27 @@ impl Model {
         }
         let kind = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
         if kind.starts_with(b"text/event-stream") {
-            return Ok(read_stream(response.into_body(), reply).await?);
+            return Ok(self.read_stream(response.into_body(), reply).await?);
         }
         let whole = habitat_protocol::json::parse(&read_whole(response).await?).unwrap_or_default();
         if !whole["choices"][0].is_object() && whole["error"].is_null() {
             let error = anyhow!("what {} answers is no chat completion; check `llm.base_url`", self.host);
             return Err(Failure { is_transient: false, ..error.into() });
         }
-        Ok(News::Piece(reply.add(&whole)?.to_owned()).tell()?)
+        Ok(self.take(&whole, reply)?)
+    }
+
+    fn take(&self, chunk: &Value, reply: &mut Reply) -> anyhow::Result<()> {
+        if !chunk["error"].is_null() {
+            bail!("the model's server has failed: {:.1000}", self.without_key(&complaint(chunk)));
+        }
+        Ok(News::Piece(reply.add(chunk)?.to_owned()).tell()?)
+    }
+
+    /// No mask knows a key that the setting spells out.
+    fn without_key(&self, text: &str) -> String {
+        let key = self.authorization.as_ref().and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+        key.filter(|key| !key.is_empty()).map_or_else(|| text.to_owned(), |key| text.replace(key, "***"))
     }
 
     async fn send(&self, body: Bytes) -> anyhow::Result<Response<Incoming>> {
@@ -125,16 +138,9 @@ impl Model {
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let retry_after = retry_after.and_then(|text| read_retry_after(text, SystemTime::now()));
         let body = read_whole(response).await.unwrap_or_default();
-        let mut said = habitat_protocol::json::parse(&body)
+        let said = habitat_protocol::json::parse(&body)
             .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| complaint(&body));
-        // No mask knows a key that the setting spells out.
-        if let Some(key) =
-            self.authorization.as_ref().and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "))
-            && !key.is_empty()
-        {
-            said = said.replace(key, "***");
-        }
-        let said = format!("{} answers {status}: {}", self.host, said.trim());
+        let said = format!("{} answers {status}: {}", self.host, self.without_key(said.trim()));
         let error = match status {
             StatusCode::UNAUTHORIZED => Caused::error(
                 WorkerFailure::LoggedOut,
@@ -153,26 +159,35 @@ impl Model {
         };
         Failure { error, is_transient: matches!(status.as_u16(), 408 | 429 | 500 | 502..), retry_after }
     }
-}
 
-async fn read_stream(body: Incoming, reply: &mut Reply) -> anyhow::Result<()> {
-    let mut events = pin!(SseStream::new(Limited::new(body, STREAM_BYTES).map_err(io::Error::other)));
-    while let Some(event) = patiently(events.next()).await? {
-        let data = event.map_err(|error| anyhow!("the model's reply broke off: {error}"))?.data;
-        match data.as_deref().map(str::trim) {
-            None | Some("") => {}
-            Some("[DONE]") => return Ok(()),
-            Some(chunk) => {
-                let chunk = habitat_protocol::json::parse(chunk.as_bytes())
-                    .context("the model's server sends what is not JSON")?;
-                News::Piece(reply.add(&chunk)?.to_owned()).tell()?;
+    async fn read_stream(&self, body: Incoming, reply: &mut Reply) -> anyhow::Result<()> {
+        let mut events = pin!(SseStream::new(Limited::new(body, STREAM_BYTES).map_err(io::Error::other)));
+        while let Some(event) = patiently(events.next()).await? {
+            let data = event.map_err(|error| anyhow!("the model's reply broke off: {error}"))?.data;
+            match data.as_deref().map(str::trim) {
+                None | Some("") => {}
+                Some("[DONE]") => return Ok(()),
+                Some(chunk) => {
+                    let chunk = habitat_protocol::json::parse(chunk.as_bytes())
+                        .context("the model's server sends what is not JSON")?;
+                    self.take(&chunk, reply)?;
+                }
             }
         }
+        if reply.finish.is_none() {
+            bail!("the model's reply broke off");
+        }
+        Ok(())
     }
-    if reply.finish.is_none() {
-        bail!("the model's reply broke off");
-    }
-    Ok(())
+}
+
+/// The words in a server's error.
+fn complaint(body: &Value) -> String {
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    places
+        .iter()
+        .find_map(|place| body.pointer(place)?.as_str())
+        .map_or_else(|| body.to_string(), str::to_owned)
 }
 
 async fn read_whole(response: Response<Incoming>) -> anyhow::Result<Bytes> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use habitat_protocol::secret::random;
 use serde_json::Value;
 
@@ -31,9 +31,6 @@ pub struct RequestedCall {
 impl Reply {
     /// Takes a chunk, or a whole reply from a server that does not stream. Gives the new words.
     pub fn add<'a>(&mut self, chunk: &'a Value) -> anyhow::Result<&'a str> {
-        if !chunk["error"].is_null() {
-            bail!("the model's server has failed: {:.1000}", complaint(chunk));
-        }
         let choice = &chunk["choices"][0];
         let part = choice.get("delta").unwrap_or(&choice["message"]);
         let words = part["content"].as_str().or(part["refusal"].as_str()).unwrap_or_default();
@@ -73,15 +70,6 @@ impl Reply {
     }
 }
 
-/// The words in a server's error.
-pub fn complaint(body: &Value) -> String {
-    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
-    places
-        .iter()
-        .find_map(|place| body.pointer(place)?.as_str())
-        .map_or_else(|| body.to_string(), str::to_owned)
-}
-
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -118,12 +106,10 @@ mod tests {
     }
 
     #[test]
-    fn a_chunk_of_any_other_shape_adds_nothing_and_an_error_ends_the_reply() {
+    fn a_chunk_of_any_other_shape_adds_nothing() {
         let mut reply = Reply::default();
         for chunk in [json!(7), json!([]), json!({ "choices": [] }), json!({ "choices": [{ "delta": 7 }] })] {
             assert_eq!(reply.add(&chunk).unwrap(), "");
         }
-        let error = reply.add(&json!({ "error": { "message": "overloaded" } })).unwrap_err();
-        assert_eq!(error.to_string(), "the model's server has failed: overloaded");
     }
 }
