@@ -1,7 +1,7 @@
 //! Calls that share a network namespace with a conversation's background process.
 
 use habitat_tests::network::Network;
-use habitat_tests::{Http, wait_for};
+use habitat_tests::{Http, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::scripts::PRIVATE;
@@ -62,6 +62,8 @@ fn a_background_process_and_the_calls_that_join_it_each_keep_their_network() {
     let second = Shell::start(&network, &http, json!([{ "id": "token" }]));
     assert_eq!(second.run(&script), "welcome\nok\nok\n");
     first.kill();
+    assert_eq!(second.run(&fetch()), "welcome\nok\n");
+    wait_until("the host port to pass on", || second.run("curl -s http://localhost:8080/") == "ok\n");
     assert_eq!(second.run(&script), "welcome\nok\nok\n");
     assert_eq!(with_secret(&http, &script)["text"], "welcome\nok\nok\n");
 }

@@ -86,6 +86,7 @@ impl Broker {
             }
         }
         // Another call of the conversation listens there, and carries this call's connections until it ends.
+        // SO_REUSEPORT would leave no gap then, but would let a command take the other calls' connections.
         for address in missing {
             let broker = self.clone();
             self.tasks.spawn(async move {
