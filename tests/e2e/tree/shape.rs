@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use habitat_tests::{Owner, Process, assert_has, assert_lacks, wait_for};
+use habitat_tests::{Owner, Process, assert_has, assert_lacks};
 
-use super::support::{OpenCall, READY_RUNNERS, at_rest, inspect, with_role};
+use super::support::{OpenCall, READY_RUNNERS, at_rest, inspect, once_settled, with_role};
 
 /// Each process as the titles on the way to it.
 fn lineages(tree: &[Process]) -> Vec<String> {
@@ -31,10 +31,8 @@ fn expected_with(call: &[String]) -> Vec<String> {
 }
 
 fn once_replenished(owner: &Owner) -> Vec<Process> {
-    wait_for("a spare runner in place of the taken one", || {
-        let tree = owner.processes();
-        let spare = tree.iter().filter(|process| process.title == "anima: runner ready").count();
-        (spare == READY_RUNNERS).then_some(tree)
+    once_settled(owner, "a spare runner in place of the taken one", |tree| {
+        tree.iter().filter(|process| process.title == "anima: runner ready").count() == READY_RUNNERS
     })
 }
 

@@ -26,13 +26,15 @@ pub fn serve_observably(owner: &Owner) {
 
 /// Waits until every spare runner is ready and no other is left, and gives the whole tree.
 pub fn at_rest(owner: &Owner) -> Vec<Process> {
-    wait_for("the service to be at rest", || {
-        let tree = owner.processes();
-        let runners: Vec<_> = with_role(&tree, "runner").collect();
-        let is_at_rest = runners.len() == READY_RUNNERS
-            && runners.iter().all(|runner| runner.title == "anima: runner ready");
-        is_at_rest.then_some(tree)
+    once_settled(owner, "the service to be at rest", |tree| {
+        with_role(tree, "runner").map(|runner| &runner.title).eq(["anima: runner ready"; READY_RUNNERS])
     })
+}
+
+/// It looks twice: `/proc` is read piece by piece, so one look can show a runner as ready and miss its jail.
+pub fn once_settled(owner: &Owner, what: &str, is_settled: impl Fn(&[Process]) -> bool) -> Vec<Process> {
+    let look = || Some(owner.processes()).filter(|tree| is_settled(tree));
+    wait_for(what, || look().and_then(|_| look()))
 }
 
 pub fn with_role<'a>(tree: &'a [Process], role: &'a str) -> impl Iterator<Item = &'a Process> {
