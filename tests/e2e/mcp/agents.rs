@@ -1,7 +1,7 @@
 //! The real Claude Code and Codex, set up by `anima mcp install` and nothing else.
 
 use habitat_protocol::tools::TOOLS;
-use habitat_tests::{Owner, assert_has, assert_lacks};
+use habitat_tests::{Owner, StoreKind, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
 use super::peers::{MASKED, SECRET, furnished_owner, print_secret, run_agent};
@@ -95,7 +95,8 @@ fn codex_uses_the_tools_and_enforce_takes_its_own_away() {
 
 #[test]
 fn the_agents_find_their_settings_and_habitats_home_in_other_places() {
-    let mut owner = Owner::new();
+    // The other store would be named in the usual home.
+    let mut owner = Owner::on(StoreKind::Sqlite);
     owner.habitat = owner.home.join("other habitat");
     for (variable, folder) in
         [("FREEANIMA_HOME", "other habitat"), ("CLAUDE_CONFIG_DIR", "a"), ("CODEX_HOME", "b")]

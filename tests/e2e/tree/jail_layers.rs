@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use habitat_tests::{Owner, Ran, assert_has};
+use habitat_tests::{Owner, Ran, StoreKind, assert_has};
 use serde_json::json;
 
 use super::support::strace::Sabotage;
-use super::support::{at_rest, call_running, observable_owner, replace_runners, with_role};
+use super::support::{at_rest, call_running, observable_owner, replace_runners, serve_observably, with_role};
 
 /// Runs a command that leaves a mark, and says whether it did.
 fn attempt(owner: &Owner) -> (Ran, bool) {
@@ -163,7 +163,9 @@ fn no_command_starts_in_the_reduced_jail_if_landlock_or_seccomp_cannot_be_applie
 
 #[test]
 fn no_command_starts_if_the_audit_cannot_be_written() {
-    let owner = observable_owner();
+    // Only there does the warden itself write to the disk.
+    let owner = Owner::on(StoreKind::Sqlite);
+    serve_observably(&owner);
     let full_disk = Sabotage::start(&[&owner.process("warden")], "pwrite64", "error=ENOSPC", &[]);
     let refused = attempt(&owner);
     assert_has(assert_refused(refused, &full_disk.end().unwrap()), "disk is full");
