@@ -60,7 +60,8 @@ fn bytes_pass_unchanged_in_order_and_a_closed_pipe_is_felt() {
 fn output_streams_and_a_signal_reaches_the_command() {
     let owner = Owner::new();
     let script = "exec anima run -- bash -c 'trap \"echo caught; exit 9\" INT; echo ready; sleep 200' > out";
-    let child = owner.command("bash").args(["-c", script]).spawn().unwrap();
+    // A suite that was started in the background inherits an ignored SIGINT.
+    let child = owner.command("env").args(["--default-signal=INT", "bash", "-c", script]).spawn().unwrap();
     wait_until("the first line", || owner.has("out") && owner.read("out") == "ready\n");
     owner.process("sleep");
     kill(Pid::from_raw(child.id().cast_signed()), SIGINT).unwrap();
@@ -78,7 +79,7 @@ fn under_nohup_it_outlives_a_hang_up() {
         );
         owner.shell(&script).status
     };
-    assert_eq!([hang_up("nohup"), hang_up("")], [0, 129]);
+    assert_eq!([hang_up("nohup"), hang_up("env --default-signal=HUP")], [0, 129]);
 }
 
 /// A real terminal emulator, with the owner's shell in it.
