@@ -17,7 +17,8 @@ pub struct Running {
 
 impl Running {
     pub fn on_a_terminal(owner: &Owner, command: &str) -> Self {
-        let script = format!("tty; exec {command}");
+        // The hang-up must end it, also when the suite runs under nohup.
+        let script = format!("tty; exec env --default-signal=HUP {command}");
         let mut running = Self::spawn(owner.command("script").args(["-qec", &script, "/dev/null"]));
         running.terminal = running.expect("\n").trim().to_owned();
         running
