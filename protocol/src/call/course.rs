@@ -1,22 +1,12 @@
 //! From a jail that stands to a command that runs.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
-use super::{PathGrant, Query, WindowSize};
+use super::{PathGrant, Query, Snapshot, WindowSize};
 use crate::api::Json;
 use crate::network::Endpoint;
 
 pub type Digest = [u8; 32];
-
-/// The files that run later in one folder, as they were. Only the jail's code reads `state`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Snapshot {
-    pub folder: PathBuf,
-    #[serde(with = "serde_bytes")]
-    pub state: Vec<u8>,
-}
 
 /// The jail stands, and waits for the warden to commit the call.
 #[derive(Default, Serialize, Deserialize)]

@@ -6,7 +6,10 @@ mod filling;
 mod need;
 mod outcome;
 mod plan;
+mod snapshot;
 mod wires;
 mod worker;
 
-pub use self::{course::*, driver::*, filling::*, need::*, outcome::*, plan::*, wires::*, worker::*};
+pub use self::{
+    course::*, driver::*, filling::*, need::*, outcome::*, plan::*, snapshot::*, wires::*, worker::*,
+};
