@@ -53,5 +53,8 @@ vault:
   unlock_minutes: 15
 
 #audit:
-  # How long inputs and outputs are kept. Without it, for ever.
+  # How many MiB of inputs and outputs are kept. Past it old ones go, the largest first. Commands stay.
+  # What a home held before this setting existed is kept until you set it.
+  #max_mb: 2048
+  # Also removes inputs and outputs, commands included, once they are this old.
   #keep_days: 90

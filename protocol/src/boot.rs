@@ -37,8 +37,7 @@ pub struct Settings {
     pub require_full_jail: bool,
     /// Absent for SQLite.
     pub database: Option<Database>,
-    /// How long the audit keeps payloads. If absent, for ever.
-    pub keep_payloads: Option<std::time::Duration>,
+    pub keep_payloads: Retention,
     /// The certificates of `network.ca_file`, in PEM.
     pub more_roots: String,
     pub proxies: Proxies,
@@ -51,6 +50,15 @@ pub struct Settings {
     /// Set for the system service, whose supervisor is root.
     pub accounts: Option<Accounts>,
     pub manager: Manager,
+}
+
+/// How long the audit keeps inputs and outputs, and how much of them.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Retention {
+    /// `audit.keep_days`. If absent, they do not expire.
+    pub span: Option<std::time::Duration>,
+    /// `audit.max_mb`, if the owner has set it.
+    pub max_mb: Option<u32>,
 }
 
 /// What a service manager has given the service, if one started it.
@@ -172,8 +180,7 @@ pub struct WardenBoot {
     pub home: Home,
     pub tokens: RoleTokens,
     pub database: Option<Database>,
-    /// How long the audit keeps payloads. If absent, for ever.
-    pub keep_payloads: Option<std::time::Duration>,
+    pub keep_payloads: Retention,
     pub supervisor_pid: u32,
     pub doors: Doors,
     pub started_at: Time,

@@ -112,7 +112,7 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
         spawn_local(warden.clone().keep_lease());
         spawn_local(warden.clone().watch_leases());
         spawn_local(warden.clone().follow_peers(warden.audit.opened_after));
-        if let (Some(span), warden) = (warden.boot.keep_payloads, warden.clone()) {
+        if let (Some(span), warden) = (warden.boot.keep_payloads.span, warden.clone()) {
             spawn_local(async move { warden.audit.keep_for(span).await });
         }
         listen(gateway, Role::Gateway)?;

@@ -15,7 +15,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use anyhow::Context;
-use habitat_protocol::boot::{Database, HttpSettings};
+use habitat_protocol::boot::{Database, HttpSettings, Retention};
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::CertificateSource;
 use habitat_protocol::network::Proxies;
@@ -45,7 +45,7 @@ pub struct Config {
     pub proxies: Proxies,
     /// How long `vault unlock` lasts.
     pub unlock: Duration,
-    pub keep_payloads: Option<Duration>,
+    pub keep_payloads: Retention,
 }
 
 /// The defaults, if there is no file. `env("KEY")` reads this process's environment, and then the home's `.env`.
@@ -64,7 +64,7 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
     let file = yaml::parse("config.yaml", bytes)?;
     let [http, jail, database, network, vault, audit] =
         file.fields(["http", "jail", "database", "network", "vault", "audit"])?;
-    let [keep_days] = section(audit, ["keep_days"])?;
+    let [keep_days, max_mb] = section(audit, ["keep_days", "max_mb"])?;
     let [url, lease_seconds] = section(database, ["url", "lease_seconds"])?;
     let [host, port, proxy_port, allow_unencrypted, allowed_hosts, cors_origins, tls] = section(
         http,
@@ -94,15 +94,18 @@ fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
         minutes.map(|minutes: f64| Duration::from_secs_f64(minutes * 60.0))
     })?;
     let (database, warnings) = url.map(|node| database::read(node, environment)).transpose()?.unzip();
-    let keep_payloads = values.optional(keep_days, "a number of days above 0", |text| {
+    let span = values.optional(keep_days, "a number of days above 0", |text| {
         let days = text.parse().ok().filter(|days: &f64| *days > 0.0)?;
         Duration::try_from_secs_f64(days * 86_400.0).ok()
+    })?;
+    let max_mb = values.optional(max_mb, "a whole number of MiB above 0", |text| {
+        text.parse().ok().filter(|mebibytes| *mebibytes > 0)
     })?;
     let lease = values.optional(lease_seconds, "a whole number of seconds from 1 to 3600", |text| {
         text.parse().ok().filter(|seconds| (1..=3600).contains(seconds)).map(Duration::from_secs)
     })?;
     Ok(Config {
-        keep_payloads,
+        keep_payloads: Retention { span, max_mb },
         database: database.map(|database| Database { lease: lease.unwrap_or(database.lease), ..database }),
         warnings: warnings.unwrap_or_default(),
         unlock: unlock.unwrap_or(DEFAULT_UNLOCK),

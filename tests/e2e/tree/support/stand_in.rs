@@ -39,7 +39,7 @@ impl StandIn {
             home: home.clone(),
             tokens: tokens.clone(),
             database: None,
-            keep_payloads: None,
+            keep_payloads: Default::default(),
             supervisor_pid: std::process::id(),
             doors: Default::default(),
             started_at: Time::now(),
