@@ -1,0 +1,2 @@
+-- From this format on, an Agent item's `details` say in which workspaces agents may use it. They are signed, so the
+-- warden adds that to older items once it has the data key.
