@@ -1,5 +1,7 @@
 //! The tools, called over HTTP and run in the real jail.
 
+mod at_once;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::{Value, json};

@@ -3,6 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+/// Something else wrote the file between the reading and the saving.
+pub const CHANGED: &str = "changed";
+
 pub struct Failure {
     pub code: &'static str,
     pub message: String,
@@ -28,6 +31,8 @@ impl Failure {
             ErrorKind::DirectoryNotEmpty => ("not_empty", "; delete what is in it first"),
             ErrorKind::ResourceBusy => ("denied", "; the jail keeps it in place"),
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ("full", "; free some space"),
+            ErrorKind::AlreadyExists => (CHANGED, "; try again when that program has finished"),
+            ErrorKind::WouldBlock => ("locked", "; try again when that program has finished"),
             _ => ("failed", ""),
         };
         let error = error.to_string();

@@ -1,6 +1,7 @@
 //! The five file tools. They run inside the sealed jail, as a command would.
 
 mod failure;
+mod lock;
 mod matches;
 mod page;
 mod patch;
@@ -18,6 +19,11 @@ use habitat_protocol::api::Json;
 use habitat_protocol::call::{FileOutcome, FileTool, Image};
 use serde_json::{Value, json};
 
+use self::failure::{CHANGED, Failure};
+
+/// How often a change starts over because a program that takes no lock wrote the file meanwhile.
+const ATTEMPTS: usize = 8;
+
 pub struct Places<'a> {
     pub workspace: &'a Path,
     pub owner_home: &'a Path,
@@ -28,13 +34,15 @@ pub struct Places<'a> {
 
 /// Writes what a model reads, also for an error, to `text`.
 pub fn run(tool: &FileTool, places: &Places<'_>, text: &mut (dyn Write + Send)) -> FileOutcome {
-    let answer = match tool {
+    let attempt = || match tool {
         FileTool::Read(arguments) => read::run(arguments, places),
         FileTool::Write(arguments) => write::run(arguments, places),
         FileTool::Delete(arguments) => write::delete(arguments, places),
         FileTool::Patch(arguments) => patch::run(arguments, places),
         FileTool::Search(arguments) => search::run(arguments, places),
     };
+    let is_final = |answer: &Result<_, Failure>| !matches!(answer, Err(Failure { code: CHANGED, .. }));
+    let answer = (1..ATTEMPTS).map(|_| attempt()).find(is_final).unwrap_or_else(attempt);
     let is_error = answer.is_err();
     let answer =
         answer.unwrap_or_else(|failure| Answer::new(failure.message, json!({"error": failure.code})));

@@ -30,7 +30,7 @@ pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure
         ));
     }
 
-    let (file, status) = places.open_regular(&path, "patch")?;
+    let locked = places.open_locked(&path, "patch")?;
     let fail = |error| Failure::os("patch", &path, error);
     let too_large = || {
         let limit = FILE_BYTES >> 20;
@@ -40,10 +40,10 @@ pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure
         )
     };
     let mut original = Vec::new();
-    if file.take(FILE_BYTES as u64 + 1).read_to_end(&mut original).map_err(fail)? > FILE_BYTES {
+    if (&locked.file).take(FILE_BYTES as u64 + 1).read_to_end(&mut original).map_err(fail)? > FILE_BYTES {
         return Err(too_large());
     }
-    expect_text(&path, &original, status.len())?;
+    expect_text(&path, &original, locked.status.len())?;
 
     let text = Text::of(&original);
     let count = text.count(old.as_bytes(), arguments.replace_all);
@@ -57,7 +57,7 @@ pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure
         return Err(Failure::new("ambiguous", format!("old_string occurs {count} times in {shown}; {fix}")));
     }
     let patched = text.replace(&old, &new).ok_or_else(too_large)?;
-    save(&path, &patched, Some(&status)).map_err(fail)?;
+    save(&path, &patched, Some(&locked)).map_err(fail)?;
     let noun = if count == 1 { "occurrence" } else { "occurrences" };
     let result = json!({"path": path.to_string_lossy(), "replacements": count});
     Ok(Answer::new(format!("replaced {count} {noun} in {shown}"), result))

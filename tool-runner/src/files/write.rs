@@ -7,11 +7,12 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use habitat_protocol::tools::{FileDelete, FileWrite};
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use serde_json::json;
 
 use super::failure::Failure;
+use super::lock::{Locked, is_unchanged};
 use super::places::{open, status};
 use super::{Answer, Places};
 
@@ -23,9 +24,9 @@ pub fn run(arguments: &FileWrite, places: &Places<'_>) -> Result<Answer, Failure
             format!("{}/ names a folder; add a file name", path.display()),
         ));
     }
-    let existing = match status(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        _ => Some(places.open_regular(&path, "write")?.1),
+    let existing = match places.open_locked(&path, "write") {
+        Err(Failure { code: "not_found", .. }) => None,
+        locked => Some(locked?),
     };
     let bytes = arguments.content.as_bytes();
     save(&path, bytes, existing.as_ref()).map_err(|error| Failure::os("write", &path, error))?;
@@ -43,12 +44,12 @@ pub fn delete(arguments: &FileDelete, places: &Places<'_>) -> Result<Answer, Fai
     }
     let fail = |error| Failure::os("delete", &path, error);
     let kind = status(&path).map_err(fail)?.file_type();
-    // A file need not be readable to be deleted, so only a refusal counts.
-    if (kind.is_file() || kind.is_char_device() || kind.is_block_device())
-        && let Err(failure @ Failure { code: "blocked", .. }) = places.open_regular(&path, "delete")
-    {
-        return Err(failure);
-    }
+    let is_judged = kind.is_file() || kind.is_char_device() || kind.is_block_device();
+    let _locked = match is_judged.then(|| places.open_locked(&path, "delete")) {
+        Some(Err(failure @ Failure { code: "blocked" | "locked" | "not_found", .. })) => return Err(failure),
+        // A file need not be readable to be deleted, and no file tool changes one that is not.
+        locked => locked,
+    };
     let (parent, name) = split(&path).map_err(fail)?;
     let folder = open(parent, OFlags::PATH | OFlags::DIRECTORY).map_err(fail)?;
     let flags = if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
@@ -56,47 +57,67 @@ pub fn delete(arguments: &FileDelete, places: &Places<'_>) -> Result<Answer, Fai
     Ok(Answer::new(format!("deleted {}", path.display()), json!({"path": path.to_string_lossy()})))
 }
 
-/// Gives a resolved path new content in one step.
-pub fn save(path: &Path, bytes: &[u8], existing: Option<&Metadata>) -> io::Result<()> {
-    let (parent, name) = split(path)?;
-    let folder = make_folder(parent)?;
-    let Some(existing) = existing else { return replace(&folder, name, bytes, None) };
+/// Gives a resolved path new content in one step, if it is still as `existing` says.
+pub fn save(path: &Path, bytes: &[u8], existing: Option<&Locked>) -> io::Result<()> {
+    let Some(Locked { status: existing, .. }) = existing else { return replace(path, bytes, None) };
     // A rename would take no notice of a read-only mode.
     let mut file = match open(path, OFlags::WRONLY | OFlags::NONBLOCK) {
         // A running program cannot be written to, but can be replaced.
         Err(error) if error.kind() == ErrorKind::ExecutableFileBusy => {
-            return replace(&folder, name, bytes, Some(existing.mode()));
+            return replace(path, bytes, Some(existing));
         }
         opened => opened?,
     };
-    match replace(&folder, name, bytes, Some(existing.mode())) {
+    match replace(path, bytes, Some(existing)) {
         // A file that was granted without its folder can only be changed in place.
         Err(error)
             if matches!(Errno::from_io_error(&error), Some(Errno::BUSY | Errno::ACCESS | Errno::ROFS)) =>
         {
-            file.write_all(bytes)?;
-            file.set_len(bytes.len() as u64)
+            if !is_unchanged(path, existing) {
+                return Err(changed());
+            }
+            // A full disk must show before the old content is overwritten.
+            match fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, bytes.len() as u64) {
+                Err(error @ (Errno::NOSPC | Errno::DQUOT)) => Err(error.into()),
+                _ => file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)),
+            }
         }
         replaced => replaced,
     }
 }
 
-fn replace(folder: &File, name: &OsStr, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], existing: Option<&Metadata>) -> io::Result<()> {
+    let (parent, name) = split(path)?;
+    let folder = &make_folder(parent)?;
     let random = u64::from_ne_bytes(habitat_protocol::secret::random());
     let draft = format!(".anima-{random:016x}.tmp");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let first_mode = Mode::from_raw_mode(if mode.is_some() { 0o600 } else { 0o666 });
+    let first_mode = Mode::from_raw_mode(if existing.is_some() { 0o600 } else { 0o666 });
     let mut file = File::from(fs::openat(folder, &draft, flags, first_mode)?);
     let mut finish = || {
         file.write_all(bytes)?;
-        if let Some(mode) = mode {
-            fs::fchmod(&file, Mode::from_raw_mode(mode & 0o777))?;
-        }
-        Ok(fs::renameat(folder, &draft, folder, name)?)
+        let is_as_expected = match existing {
+            Some(existing) => {
+                fs::fchmod(&file, Mode::from_raw_mode(existing.mode() & 0o777))?;
+                is_unchanged(path, existing)
+            }
+            // There was no file to lock, so one that has appeared since must be locked first.
+            None => match fs::renameat_with(folder, &draft, folder, name, RenameFlags::NOREPLACE) {
+                Err(Errno::EXIST) => false,
+                // The file system lacks that flag.
+                Err(Errno::INVAL) => status(path).is_err(),
+                renamed => return Ok(renamed?),
+            },
+        };
+        if is_as_expected { Ok(fs::renameat(folder, &draft, folder, name)?) } else { Err(changed()) }
     };
     finish().inspect_err(|_| {
         let _ = fs::unlinkat(folder, &draft, AtFlags::empty());
     })
+}
+
+fn changed() -> io::Error {
+    io::Error::new(ErrorKind::AlreadyExists, "another program keeps changing it")
 }
 
 fn make_folder(path: &Path) -> io::Result<File> {
