@@ -1,5 +1,8 @@
 //! Files that run later: held back, reported, and accepted.
 
+mod accepting;
+mod full_disk;
+
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores, wait_until};
 use serde_json::{Value, json};
 

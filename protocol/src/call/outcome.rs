@@ -103,6 +103,9 @@ pub struct Undone {
     /// What `Task::Accept` needs to make the change after all.
     #[serde(with = "serde_bytes")]
     pub change: Vec<u8>,
+    /// Set if the earlier version could not be written back. `Task::Accept` takes it too, and does that.
+    #[serde(with = "serde_bytes")]
+    pub restoration: Option<Vec<u8>>,
     /// What becomes known when the owner accepts it.
     pub digests: Vec<Digest>,
 }

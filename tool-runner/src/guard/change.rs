@@ -4,23 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use habitat_protocol::call::{Digest, Undone};
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
-use similar::TextDiff;
 
+use super::diff::{hunks, visible};
 use super::disk::{Disk, tidy};
 use super::settings::{Config, Key};
 use super::survey::FILE_BYTES;
 use super::watched::{Entry, Node, Role};
-use super::{Guard, decode, encode};
-
-pub const DIFF_BYTES: usize = 16 * 1024;
-/// After this the diff is still right, but may be longer than it need be.
-const DIFF_EFFORT: Duration = Duration::from_millis(50);
+use super::{Guard, decode, encode, restore};
 
 #[derive(Serialize, Deserialize)]
 pub struct Change {
@@ -33,33 +28,37 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn offer(&self, workspace: &Path, digests: Vec<Digest>) -> anyhow::Result<Undone> {
-        let path = Path::new(&self.path);
-        let name = visible(path.strip_prefix(workspace).unwrap_or(path).as_os_str().as_encoded_bytes());
+    /// `diff` is [`Self::diff`]. `is_missing` says that what was to be left could not be written.
+    pub fn offer(&self, diff: String, digests: Vec<Digest>, is_missing: bool) -> anyhow::Result<Undone> {
         Ok(Undone {
             // The report can only carry text.
-            path: path.to_string_lossy().into_owned().into(),
+            path: self.path.to_string_lossy().into_owned().into(),
             reason: self.wanted.role.reason().to_owned(),
-            diff: self.diff(&name.replace('\n', "\\n")),
+            diff,
             change: encode(self)?,
+            restoration: self.restoration().filter(|_| is_missing).as_ref().map(encode).transpose()?,
             digests,
         })
     }
 
-    fn diff(&self, name: &str) -> String {
+    /// All that accepting it would change.
+    pub fn diff(&self, workspace: &Path) -> String {
+        let path = Path::new(&self.path);
+        let name = visible(path.strip_prefix(workspace).unwrap_or(path).as_os_str().as_encoded_bytes());
+        let name = name.replace('\n', "\\n");
         let old = self.left.as_ref().and_then(Node::identity).unwrap_or(("absent", &[]));
         let Some(new) = self.wanted.node.identity() else { return format!("{name} {}\n", self.too_large()) };
-        let (old_text, new_text) = (visible(old.1), visible(new.1));
-        let lines = TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(&old_text, &new_text);
-        let mut diff = format!("--- {name}\t({})\n+++ {name}\t({})\n{}", old.0, new.0, lines.unified_diff());
-        if diff.len() > DIFF_BYTES {
-            // Whole lines only: half a secret would not be masked.
-            let kept = memchr::memrchr(b'\n', &diff.as_bytes()[..DIFF_BYTES]).map_or(0, |end| end + 1);
-            let dropped = diff.len() - kept;
-            diff.truncate(kept);
-            diff += &format!("[{dropped} more bytes of this change are not shown]\n");
-        }
-        diff
+        format!("--- {name}\t({})\n+++ {name}\t({})\n{}", old.0, new.0, hunks(old.1, new.1))
+    }
+
+    /// The change that wants only what was to be left.
+    fn restoration(&self) -> Option<Self> {
+        let wanted = Entry { role: self.wanted.role, node: self.left.clone()? };
+        Some(Self { path: self.path.clone(), left: self.left.clone(), wanted, moved_to: None })
+    }
+
+    fn is_restoration(&self) -> bool {
+        self.left.as_ref().is_some_and(|left| left.is_same(&self.wanted.node))
     }
 
     fn too_large(&self) -> String {
@@ -92,6 +91,11 @@ pub fn accept(guard: &Guard<'_>, change: &[u8]) -> anyhow::Result<()> {
     let change: Change = decode(change).context("the held-back change is damaged; make it by hand")?;
     let (disk, path, wanted) = (guard.disk(), Path::new(&change.path), &change.wanted.node);
     ensure!(disk.contains(&tidy(path)), "{path:?} is not in this workspace");
+    if change.is_restoration() {
+        return restore::bring_back(disk, path, wanted).with_context(|| {
+            format!("this still waits, since it holds your only copy of {path:?}; make room and answer again")
+        });
+    }
     match wanted {
         Node::TooLarge => bail!("{path:?} {}", change.too_large()),
         Node::Special => bail!("{path:?} was a FIFO or a socket, which cannot be put back; make it by hand"),
@@ -123,7 +127,7 @@ pub fn put(disk: Disk<'_>, path: &Path, node: &Node) -> io::Result<()> {
     }
 }
 
-fn present(disk: Disk<'_>, path: &Path) -> io::Result<Option<Node>> {
+pub fn present(disk: Disk<'_>, path: &Path) -> io::Result<Option<Node>> {
     let Some(status) = disk.status(path)? else { return Ok(None) };
     Ok(Some(match status.kind {
         FileType::Symlink => Node::Link(disk.link_target(path)?),
@@ -138,18 +142,4 @@ fn values_by_key(config: &Config) -> BTreeMap<&Key, Vec<Option<&[u8]>>> {
     let mut values = BTreeMap::<_, Vec<_>>::new();
     config.meanings().for_each(|(key, value)| values.entry(key).or_default().push(value));
     values
-}
-
-/// The owner decides by this text, so nothing in it may move the cursor or reorder a line.
-fn visible(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for c in String::from_utf8_lossy(bytes).chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || c.is_control() && c != '\n' && c != '\t' {
-            text.extend(c.escape_default());
-        } else {
-            text.push(c);
-        }
-    }
-    text
 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use habitat_protocol::path::step;
@@ -152,6 +153,20 @@ impl Disk<'_> {
         })
     }
 
+    /// Not atomic, but needs no more room than the file has. A file with another name is refused.
+    pub fn overwrite(&self, path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let mut file = File::from(self.open(path, flags)?.ok_or(Errno::NOENT)?);
+        let status = file.metadata()?;
+        if !status.is_file() || status.nlink() != 1 {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        file.write_all(bytes)?;
+        file.set_len(bytes.len() as u64)?;
+        fs::fchmod(&file, Mode::from_raw_mode(mode))?;
+        file.sync_all()
+    }
+
     pub fn link(&self, path: &Path, target: &[u8]) -> io::Result<()> {
         self.replace(path, |folder, name| Ok(fs::symlinkat(target, folder, name)?))
     }
@@ -164,7 +179,7 @@ impl Disk<'_> {
     /// Renames a file so that nothing runs it, and returns the new name.
     pub fn move_aside(&self, path: &Path) -> io::Result<String> {
         let (folder, name) = self.writable_parent(path)?;
-        let aside = aside_name(name)?;
+        let aside = aside_name(name);
         fs::renameat(&folder, name, &folder, &aside)?;
         Ok(aside)
     }
@@ -181,7 +196,7 @@ impl Disk<'_> {
 
     fn replace(&self, path: &Path, create: impl Fn(&OwnedFd, &str) -> io::Result<()>) -> io::Result<()> {
         let (folder, name) = self.writable_parent(path)?;
-        let draft = aside_name(name)?;
+        let draft = aside_name(name);
         create(&folder, &draft).and_then(|()| Ok(fs::renameat(&folder, &draft, &folder, name)?)).inspect_err(
             |_| {
                 let _ = fs::unlinkat(&folder, &draft, AtFlags::empty());
@@ -243,7 +258,7 @@ fn open_without_links(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<O
 }
 
 /// Random, so that a command cannot have put something in its way.
-fn aside_name(name: &OsStr) -> io::Result<String> {
+pub fn aside_name(name: &OsStr) -> String {
     let random = u64::from_ne_bytes(habitat_protocol::secret::random());
-    Ok(format!("{:.48}.{random:016x}{ASIDE}", name.to_string_lossy()))
+    format!("{:.48}.{random:016x}{ASIDE}", name.to_string_lossy())
 }

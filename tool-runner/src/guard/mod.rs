@@ -1,11 +1,13 @@
 //! Guards the workspace: hides its secrets, and holds back changes to files that run later.
 
 mod change;
+mod diff;
 mod disk;
 mod harmless;
 mod hidden;
 mod index;
 mod memo;
+mod restore;
 pub mod settings;
 mod survey;
 mod sweep;
@@ -90,7 +92,7 @@ impl Guard<'_> {
         swept
     }
 
-    /// Makes a change that was held back.
+    /// Makes a change that was held back, or carries out its restoration.
     pub fn accept(&self, change: &[u8]) -> anyhow::Result<()> {
         change::accept(self, change)
     }

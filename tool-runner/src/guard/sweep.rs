@@ -1,21 +1,25 @@
 //! Compares the files that run later with how they were, and undoes what may not stay.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use habitat_protocol::call::{Digest, Snapshot, Swept};
 
-use super::change::{Change, put};
+use super::change::Change;
 use super::settings::{Config, Setting};
 use super::survey::{Entries, Saved, Survey};
 use super::watched::{Entry, Node, Role, is_lead};
-use super::{Guard, decode, harmless};
+use super::{Guard, decode, harmless, restore};
 
 /// Restoring a link or a setting can bring more files into view, which takes another round.
 const ROUNDS: usize = 48;
 /// Past this many, changes are moved aside on disk instead of being offered to the owner one by one.
 pub const OFFERED: usize = 100;
+/// The same past this much of diffs, which travel in one message. One file's diff always fits, however much of it
+/// must be escaped.
+const DIFF_BYTES: usize = 16 << 20;
 
 pub fn run(guard: &Guard<'_>, baseline: &[Snapshot]) -> Swept {
     let mut sweep = Sweep { guard, before: Entries::new(), swept: Swept::default(), unlisted: 0 };
@@ -39,6 +43,7 @@ pub fn run(guard: &Guard<'_>, baseline: &[Snapshot]) -> Swept {
     if !(0..ROUNDS).any(|_| sweep.round(&baseline, &mut stuck)) {
         sweep.swept.failures.push("files that run later kept changing while they were being restored".into());
     }
+    sweep.bring_back_missing(&stuck);
     sweep.finish()
 }
 
@@ -76,10 +81,8 @@ impl Sweep<'_> {
                 continue;
             }
             settled = false;
-            if let Err(error) = self.undo(&path, entry, leads) {
-                self.swept
-                    .failures
-                    .push(format!("cannot undo the change to {path:?}: {error}; check it yourself"));
+            if let Err(failure) = self.undo(&path, entry, leads) {
+                self.swept.failures.push(failure);
                 stuck.insert(path);
             }
         }
@@ -139,31 +142,60 @@ impl Sweep<'_> {
             .then_some(Node::File { mode, bytes })
     }
 
-    fn undo(&mut self, path: &Path, entry: Entry, leads: Leads) -> io::Result<()> {
-        let disk = self.guard.disk();
+    fn undo(&mut self, path: &Path, entry: Entry, leads: Leads) -> Result<(), String> {
+        let (disk, workspace) = (self.guard.disk(), self.guard.workspace);
+        let unchecked = |error: &dyn Display| {
+            format!("cannot undo the change to {path:?}: {error}; check it yourself")
+        };
         let defused =
             (entry.role == Role::GitConfig).then(|| self.defused(path, &entry.node, leads)).flatten();
         let earlier = self.before.get(path).map(|old| &old.node).filter(|old| !matches!(old, Node::Special));
-        let left = defused.or_else(|| earlier.cloned());
+        let mut digests = self.digests(path, &entry);
+        digests.retain(|digest| !self.is_known(digest));
+        let left = defused.clone().or_else(|| earlier.cloned());
+        let mut change = Change { path: path.into(), left, wanted: entry, moved_to: None };
 
-        let is_offered = self.swept.undone.len() < OFFERED;
-        let must_move = !is_offered || matches!(entry.node, Node::TooLarge);
-        let moved_to = must_move.then(|| disk.move_aside(path).ok()).flatten();
-        let restored = match &left {
-            // On a full disk, a missing file is still better than the call's.
-            Some(node) => put(disk, path, node).inspect_err(|_| drop(disk.remove(path))),
-            None if moved_to.is_some() => Ok(()),
+        let room = DIFF_BYTES.saturating_sub(self.swept.undone.iter().map(|undone| undone.diff.len()).sum());
+        let is_offered = self.swept.undone.len() < OFFERED && change.diff(workspace).len() <= room;
+        if !is_offered || matches!(change.wanted.node, Node::TooLarge) {
+            change.moved_to = disk.move_aside(path).ok();
+        }
+        let leave = |left: &Option<Node>| match left {
+            Some(node) => restore::replace(disk, path, node),
+            None if change.moved_to.is_some() || matches!(disk.status(path), Ok(None)) => Ok(()),
             None => disk.remove(path),
         };
+        let mut restored = leave(&change.left);
+        if restored.is_err() && defused.is_some() {
+            // Without the call's harmless settings it may fit.
+            change.left = earlier.cloned();
+            restored = leave(&change.left);
+        }
+        let is_missing = restored.is_err() && change.left.is_some();
+        if is_missing {
+            restore::mark_missing(disk, path);
+        }
         if is_offered {
-            let mut digests = self.digests(path, &entry);
-            digests.retain(|digest| !self.is_known(digest));
-            let change = Change { path: path.into(), left, wanted: entry, moved_to };
-            self.swept.undone.push(change.offer(self.guard.workspace, digests).map_err(io::Error::other)?);
+            let undone = change.offer(change.diff(workspace), digests, is_missing);
+            self.swept.undone.push(undone.map_err(|error| unchecked(&error))?);
         } else {
             self.unlisted += 1;
         }
-        restored
+        let is_gone = is_missing && matches!(disk.status(path), Ok(None));
+        restored.map_err(|error| if is_gone { still_missing(path, &error) } else { unchecked(&error) })
+    }
+
+    /// What an earlier sweep had no room for. `stuck` has just been tried.
+    fn bring_back_missing(&mut self, stuck: &BTreeSet<PathBuf>) {
+        let disk = self.guard.disk();
+        for (path, entry) in &self.before {
+            if !stuck.contains(path)
+                && restore::is_marked_missing(disk, path)
+                && let Err(error) = restore::bring_back(disk, path, &entry.node)
+            {
+                self.swept.failures.push(still_missing(path, &error));
+            }
+        }
     }
 
     /// What must be known for this content to pass.
@@ -183,11 +215,18 @@ impl Sweep<'_> {
         self.swept.failures.truncate(OFFERED);
         if self.unlisted > 0 {
             self.swept.failures.push(format!(
-                "{} more changes to files that run later were undone, too many to offer; each is kept beside \
+                "{} more changes to files that run later were undone, too much to offer; each is kept beside \
                  its file as *.held-back",
                 self.unlisted
             ));
         }
         self.swept
     }
+}
+
+fn still_missing(path: &Path, error: &io::Error) -> String {
+    format!(
+        "cannot put {path:?} back: {error}; your version is kept, and once there is room it returns with the next \
+         call here, or when you answer the held-back change"
+    )
 }

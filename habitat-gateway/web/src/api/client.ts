@@ -52,7 +52,9 @@ export class Client {
         after: items.at(-1)?.id,
       });
       items.push(...page.items);
-      if (page.items.length < PAGE_ITEMS) return items as Reads[R]["items"];
+      // Long diffs make a page of approvals short.
+      const isLast = page.items.length < (route === "approvals/list" ? 1 : PAGE_ITEMS);
+      if (isLast) return items as Reads[R]["items"];
     }
   }
 

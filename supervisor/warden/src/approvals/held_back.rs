@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_protocol::api::{Approval, ApprovalKind, Decision, Fault, HeldBackChange, Time};
+use habitat_protocol::api::{Approval, ApprovalKind, Code, Decision, Fault, HeldBackChange, Time};
 use habitat_protocol::call::{Digest, HeldBack, Steer, Swept, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -17,6 +17,8 @@ use crate::warden::Warden;
 
 /// A jail is told only this many of the newest, so that a call's cost does not grow with a workspace's age.
 const MOST_KNOWN: i64 = 2048;
+/// A page of the list ends once it has this much of diffs, so that it fits in one message.
+const PAGE_BYTES: usize = 8 << 20;
 const CHANGES: &str = "SELECT id, created_at, call_id, sealed FROM held_back";
 const FORGET: &str = "DELETE FROM held_back WHERE id = $1";
 
@@ -28,7 +30,17 @@ struct Stored {
     diff: String,
     /// In Base64.
     change: String,
+    /// The same. While it is set, this may be the only copy of the owner's version.
+    #[serde(default)]
+    restoration: Option<String>,
     digests: Vec<Digest>,
+}
+
+impl Stored {
+    /// Older records end in a note where a long diff was cut. No line of a diff starts so.
+    fn is_diff_cut(&self) -> bool {
+        self.diff.lines().last().is_some_and(|line| line.starts_with('[') && line.ends_with("not shown]"))
+    }
 }
 
 /// What a sweep adds to the store, to be committed with the end of its call.
@@ -52,7 +64,9 @@ impl Warden {
         for undone in &swept.undone {
             let [workspace, path] =
                 [&site.workspace, &undone.path].map(|path| path.as_os_str().as_encoded_bytes());
-            let fingerprint = self.audit.key.sign(&[b"approval", workspace, path, &undone.change]).to_vec();
+            let mut parts = vec![b"approval".as_slice(), workspace, path, &undone.change];
+            parts.extend(undone.restoration.as_deref());
+            let fingerprint = self.audit.key.sign(&parts).to_vec();
             // An agent that tries again does not ask again.
             let statement = "SELECT id FROM held_back WHERE fingerprint = $1";
             let approval_id = match self.store.one(statement, values![fingerprint.clone()]).await? {
@@ -65,6 +79,7 @@ impl Warden {
                         reason: undone.reason.clone(),
                         diff: undone.diff.clone(),
                         change: BASE64_STANDARD.encode(&undone.change),
+                        restoration: undone.restoration.as_ref().map(|bytes| BASE64_STANDARD.encode(bytes)),
                         digests: undone.digests.clone(),
                     };
                     kept.rows.add(
@@ -104,15 +119,34 @@ impl Warden {
         self.approvals.announce();
     }
 
-    pub(super) async fn list_held_back(&self, after: i64, limit: i64) -> Result<Vec<Approval>, Fault> {
-        let statement = format!("{CHANGES} WHERE id > $1 ORDER BY id LIMIT $2");
-        let rows = self.store.query(&statement, values![after, limit]).await?;
-        rows.into_iter().map(|row| self.read_approval(row).map(|(approval, _)| approval)).collect()
+    /// Also gives the first id that was left out for its size.
+    pub(super) async fn list_held_back(
+        &self,
+        after: i64,
+        limit: i64,
+    ) -> Result<(Vec<Approval>, Option<i64>), Fault> {
+        let statement = "SELECT id FROM held_back WHERE id > $1 ORDER BY id LIMIT $2";
+        let (mut approvals, mut bytes) = (Vec::new(), 0);
+        for mut row in self.store.query(statement, values![after, limit]).await? {
+            let id = row.take()?;
+            if bytes >= PAGE_BYTES {
+                return Ok((approvals, Some(id)));
+            }
+            if let Some(row) = self.held_back_row(id).await? {
+                let (approval, stored) = self.read_approval(row)?;
+                bytes += stored.diff.len();
+                approvals.push(approval);
+            }
+        }
+        Ok((approvals, None))
+    }
+
+    async fn held_back_row(&self, id: i64) -> Result<Option<Row>, Fault> {
+        self.store.one(&format!("{CHANGES} WHERE id = $1"), values![id]).await
     }
 
     pub(super) async fn find_held_back(&self, id: i64) -> Result<Row, Fault> {
-        let row = self.store.one(&format!("{CHANGES} WHERE id = $1"), values![id]).await?;
-        row.ok_or_else(|| super::nothing_waits(id))
+        self.held_back_row(id).await?.ok_or_else(|| super::nothing_waits(id))
     }
 
     pub(super) async fn decide_held_back(
@@ -122,22 +156,47 @@ impl Warden {
         decision: Decision,
     ) -> Result<(), Fault> {
         let (approval, stored) = self.read_approval(row)?;
-        let id = approval.id;
-        if decision == Decision::Allow {
-            // Known first, or a call that ends meanwhile would undo it again.
-            let mut rows = Batch::default();
-            self.learn(&approval.workspace, &stored.digests, &mut rows);
-            self.store.commit(rows).await?;
-            let change = BASE64_STANDARD.decode(&stored.change).map_err(|_| damaged())?;
-            self.errand(stored.site.jail(), Task::Accept(change), Vec::new()).await?;
+        let (id, workspace, is_allowed) = (approval.id, &approval.workspace, decision == Decision::Allow);
+        if is_allowed && stored.is_diff_cut() {
+            return Err(Code::Conflict.because(format!(
+                "only the start of this change can be shown; drop it with `anima approvals deny {id}`, and have it \
+                 made again"
+            )));
         }
-        let kind = if decision == Decision::Allow { "approval.allowed" } else { "approval.denied" };
+        let is_gone = || workspace.try_exists().is_ok_and(|exists| !exists);
+        if let Some(restoration) = stored.restoration.as_ref().filter(|_| !is_gone()) {
+            self.apply(&stored.site, restoration).await?;
+        }
+        if is_allowed {
+            self.apply(&stored.site, &stored.change).await?;
+        }
+        let kind = if is_allowed { "approval.allowed" } else { "approval.denied" };
         let entry =
             Entry::new(kind, owner.origin()).facts(json!({ "approval": id, "call": approval.call_id }));
         let entry = entry.payload(json!(approval).to_string());
-        self.audit.record(entry, |batch| batch.add(FORGET, values![id])).await?;
+        let mut rows = Batch::of(FORGET, values![id]);
+        if is_allowed {
+            self.learn(workspace, &stored.digests, &mut rows);
+        } else {
+            // None of these was known when the change was held back, and the owner has now said no to them.
+            let statement = "DELETE FROM known_content WHERE workspace = $1 AND digest = $2";
+            for digest in &stored.digests {
+                rows.add(statement, values![workspace.as_path(), digest.to_vec()]);
+            }
+        }
+        self.audit.record(entry, |batch| batch.extend(rows)).await?;
+        // Content becomes known only once it is in place, so a call that ended in between has undone it again.
+        if is_allowed && let Err(fault) = self.apply(&stored.site, &stored.change).await {
+            tracing::warn!(id, "a file changed just after it was accepted: {fault}");
+        }
         self.approvals.announce();
         Ok(())
+    }
+
+    /// Does nothing if the file is already so.
+    async fn apply(&self, site: &Site, change: &str) -> Result<(), Fault> {
+        let change = BASE64_STANDARD.decode(change).map_err(|_| damaged())?;
+        self.errand(site.clone().jail(), Task::Accept(change), Vec::new()).await.map(drop)
     }
 
     /// Calls that are running hear of it too: they were planned before it was known.

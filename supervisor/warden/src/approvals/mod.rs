@@ -71,7 +71,7 @@ impl Approvals {
 impl Warden {
     pub async fn list_approvals(&self, list: ListApprovals) -> Result<List<Approval>, Fault> {
         let (after, limit) = (list.after.unwrap_or(0), page_size(list.limit)?);
-        let mut items = if list.allowed { Vec::new() } else { self.list_held_back(after, limit).await? };
+        let (mut items, left_out) = if list.allowed { Default::default() } else { self.list_held_back(after, limit).await? };
         let book = self.book().await?;
         let is_wanted = |ticket: &&Ticket| match ticket.state {
             State::Pending => !list.allowed,
@@ -80,6 +80,7 @@ impl Warden {
         };
         let tickets = book.values().filter(|ticket| ticket.id > after).filter(is_wanted);
         items.extend(tickets.take(limit as usize).map(Ticket::approval));
+        items.retain(|approval| left_out.is_none_or(|first| approval.id < first));
         items.sort_by_key(|approval| approval.id);
         items.truncate(limit as usize);
         Ok(List { items })

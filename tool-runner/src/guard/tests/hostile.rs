@@ -1,5 +1,4 @@
 use super::Scene;
-use crate::guard::change::DIFF_BYTES;
 use crate::guard::sweep::OFFERED;
 use crate::guard::watched::FIXED;
 
@@ -80,12 +79,18 @@ fn too_much_to_save_refuses_the_call() {
 }
 
 #[test]
-fn a_diff_is_bounded_and_cannot_steer_a_terminal() {
+fn a_diff_is_whole_and_cannot_steer_a_terminal() {
     let mut scene = Scene::new("true");
     let swept = scene.holds_back("printf 'evil\\r\\033[2K\\n' > .envrc; seq 9000 >> .envrc", &[".envrc"]);
     let diff = &swept.undone[0].diff;
-    assert!(diff.contains("+evil\\r\\u{1b}[2K\n") && diff.ends_with("not shown]\n"));
-    assert!(diff.len() < DIFF_BYTES + 100);
+    assert!(diff.contains("+evil\\r\\u{1b}[2K\n") && diff.ends_with("+9000\n"));
+}
+
+#[test]
+fn a_diff_shows_a_change_between_bytes_that_look_alike() {
+    let mut scene = Scene::new(r"printf '\376\n\\r\n' > .envrc");
+    let swept = scene.holds_back(r"printf '\377\n\r\n' > .envrc", &[".envrc"]);
+    assert!(swept.undone[0].diff.ends_with("-\\xfe\n-\\r\n+\\xff\n+\\r\n"), "{}", swept.undone[0].diff);
 }
 
 #[test]
