@@ -1,5 +1,7 @@
 //! Denials that explain themselves, `anima why` and `anima allow`.
 
+mod credentials;
+
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::{Value, json};
 

@@ -54,9 +54,9 @@ fn a_wide_grant_still_withholds_habitats_home_in_both_jails() {
             owner.serve_without_user_namespaces();
         }
         let home = owner.home.display().to_string();
-        let script = format!(
-            "cat {home}/.ssh/id_ed25519; wc -c < {home}/.anima/vault/agent-machine.key; touch {home}/new"
-        );
+        owner.write(owner.home.join("notes"), CANARY);
+        let script =
+            format!("cat {home}/notes; wc -c < {home}/.anima/vault/agent-machine.key; touch {home}/new");
         assert_eq!(owner.anima(&["run", "--read", &home, "--", "bash", "-c", &script]).stdout, CANARY);
         assert!(!owner.has(owner.home.join("new")));
     }

@@ -1,6 +1,7 @@
 //! The runner, which carries out one call, and the jail that holds its command.
 
 mod broker;
+pub mod credential_files;
 pub mod denials;
 mod drivers;
 pub mod files;

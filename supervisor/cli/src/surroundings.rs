@@ -3,10 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, bail, ensure};
 use habitat_protocol::api::Context;
 use habitat_protocol::home::{Home, check_workspace};
 use habitat_protocol::secret::Secret;
+use habitat_tool_runner::credential_files;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{User, geteuid};
 
@@ -115,7 +116,18 @@ impl Surroundings {
         check_workspace(&workspace, &self.owner_home, &self.home).map_err(anyhow::Error::msg)?;
         let roots = env::var_os(READ_ROOT).unwrap_or_default();
         let roots = env::split_paths(&roots).filter(|root| !root.as_os_str().is_empty());
-        let read_roots = roots.map(|root| real(&root).context(READ_ROOT)).collect::<Result<_, _>>()?;
+        let read_roots: Vec<_> =
+            roots.map(|root| real(&root).context(READ_ROOT)).collect::<Result<_, _>>()?;
+        for root in read_roots.iter().filter(|root| !root.starts_with(&workspace)) {
+            if let Some(kind) = credential_files::at(root, &self.owner_home) {
+                bail!(
+                    "{READ_ROOT} names {}, which holds {}; take it out, and use the vault or confirm the grant \
+                     with `anima allow`",
+                    root.display(),
+                    kind.holds
+                );
+            }
+        }
         Ok(Context {
             repository: repository::of(&workspace),
             workspace: Some(workspace),

@@ -5,6 +5,7 @@ use std::path::Path;
 use habitat_protocol::call::{Denial, DenialKind, JailKind};
 
 use super::{Evidence, Standing, mentions, names};
+use crate::credential_files;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Failure {
@@ -55,7 +56,10 @@ pub fn denials(line: &str, above: &[String], evidence: &Evidence<'_>) -> Vec<Den
         let outside = |reason| Some(grantable(&path, writes, reason, evidence));
         match ((evidence.standing)(&path), failure) {
             (Standing::Hidden, _) => Some(hidden(&path)),
-            (Standing::Writable, _) | (_, Failure::Busy) => None,
+            (Standing::Credential, _) if !(is_reduced && failure == Failure::Missing) => {
+                outside("a grant of its folder leaves it out")
+            }
+            (Standing::Writable | Standing::Credential, _) | (_, Failure::Busy) => None,
             // The reduced jail sees the real file system, so what is missing there is missing.
             (_, Failure::Missing) if is_reduced => None,
             (Standing::Never, _) => Some(never(&path, writes)),
@@ -100,23 +104,31 @@ fn subject<'a>(line: &'a str, above: &'a [String], evidence: &Evidence<'_>) -> (
 }
 
 fn grantable(path: &Path, writes: bool, reason: &str, evidence: &Evidence<'_>) -> Denial {
-    let is_ssh_key = path.parent() == Some(&evidence.owner_home.join(".ssh"))
-        && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"id_"))
-        && path.extension().is_none();
     let fix = if evidence.owner_home.starts_with(path) {
         "this holds the owner's whole home; name a narrower folder, which the owner can grant".to_owned()
-    } else if is_ssh_key && !writes {
-        format!(
-            "a command can use a key without reading it: the owner can run \
-             `anima vault add NAME --preset ssh --host HOST < {}`, and the call then names that secret",
-            quoted(path)
-        )
     } else if writes {
-        format!("the owner can run `anima allow --write {}`, or name its folder if it is new", quoted(path))
+        how_to_write(path)
     } else {
-        format!("if it exists, the owner can run `anima allow {}`", quoted(path))
+        use_the_vault(path)
+            .unwrap_or_else(|| format!("if it exists, the owner can run `anima allow {}`", quoted(path)))
     };
     denial(kind(writes), path, reason, fix)
+}
+
+pub fn how_to_write(path: &Path) -> String {
+    use_the_vault(path).unwrap_or_else(|| {
+        format!("the owner can run `anima allow --write {}`, or name its folder if it is new", quoted(path))
+    })
+}
+
+fn use_the_vault(path: &Path) -> Option<String> {
+    let kind = credential_files::by_name(path)?;
+    Some(format!(
+        "a file of this name holds {}, and a command can use that without the file: the owner can run `{}`, and the \
+         call then names that secret",
+        kind.holds,
+        kind.vault_command(&shown(path))
+    ))
 }
 
 fn hidden(path: &Path) -> Denial {

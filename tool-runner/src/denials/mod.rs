@@ -13,6 +13,7 @@ use std::path::Path;
 
 use habitat_protocol::call::{Denial, JailKind};
 
+pub use self::files::how_to_write;
 pub use self::linked::of_linked_programs;
 
 const MOST_DENIALS: usize = 8;
@@ -35,6 +36,8 @@ pub enum Standing {
     OwnersHome,
     /// A name in the workspace that is hidden if it is there.
     Hidden,
+    /// The name of a credential file in a granted folder, which is unreadable if it is there.
+    Credential,
     /// Habitat's home and the system's secrets, which nothing grants.
     Never,
     Absent,

@@ -33,7 +33,9 @@ pub fn is_marked_missing(disk: Disk<'_>, path: &Path) -> bool {
 pub fn bring_back(disk: Disk<'_>, path: &Path, original: &Node) -> io::Result<()> {
     match present(disk, path)? {
         Some(present) if present.is_same(original) => {}
-        Some(_) => put(disk, &path.with_file_name(aside_name(path.file_name().unwrap_or_default())), original)?,
+        Some(_) => {
+            put(disk, &path.with_file_name(aside_name(path.file_name().unwrap_or_default())), original)?
+        }
         None => disk.make_parents(path).and_then(|()| put(disk, path, original))?,
     }
     let _may_be_gone = disk.remove(&marker(path));

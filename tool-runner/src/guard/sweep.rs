@@ -144,9 +144,8 @@ impl Sweep<'_> {
 
     fn undo(&mut self, path: &Path, entry: Entry, leads: Leads) -> Result<(), String> {
         let (disk, workspace) = (self.guard.disk(), self.guard.workspace);
-        let unchecked = |error: &dyn Display| {
-            format!("cannot undo the change to {path:?}: {error}; check it yourself")
-        };
+        let unchecked =
+            |error: &dyn Display| format!("cannot undo the change to {path:?}: {error}; check it yourself");
         let defused =
             (entry.role == Role::GitConfig).then(|| self.defused(path, &entry.node, leads)).flatten();
         let earlier = self.before.get(path).map(|old| &old.node).filter(|old| !matches!(old, Node::Special));

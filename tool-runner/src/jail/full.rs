@@ -117,6 +117,9 @@ pub fn furnish(
     root.enter().context("cannot enter the jail's root")?;
 
     pin(&plan.workspace.join(".git"))?;
+    let is_movable = |path: &&Path| path.parent().is_some_and(|folder| view.is_writable(plan, folder));
+    let movable = view.pinned.iter().flat_map(|path| path.ancestors().filter(is_movable));
+    movable.collect::<BTreeSet<_>>().into_iter().try_for_each(pin_entry)?;
     let ssh_includes = (!nix::unistd::geteuid().is_root()).then(|| PathBuf::from(SSH_INCLUDES));
     for path in view.withheld.iter().chain(&ssh_includes) {
         cover(path, UNREADABLE_FILE)?;
@@ -181,6 +184,14 @@ pub fn finish(plan: &JailPlan, hidden: &[Hidden], rules: &mut FileRules) -> anyh
 fn pin(path: &Path) -> anyhow::Result<()> {
     let attach = || existing(path)?.map_or(Ok(()), |place| Tree::of(path, Access::Write)?.attach(place));
     attach().with_context(|| format!("cannot pin {}", path.display()))
+}
+
+/// The same, and a link is pinned as itself.
+fn pin_entry(path: &Path) -> anyhow::Result<()> {
+    if !path.is_symlink() {
+        return pin(path);
+    }
+    mounts::pin_link(path).with_context(|| format!("cannot pin {}", path.display()))
 }
 
 /// Puts `file` over a file, or an empty folder over a folder.

@@ -73,6 +73,15 @@ impl AsFd for Tree {
     }
 }
 
+/// Mounts a link on itself. It leads where it did, and can no longer be removed or replaced.
+pub fn pin_link(path: &Path) -> io::Result<()> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let link = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let how =
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
+    Tree(open_tree(&link, "", how)?).attach(link)
+}
+
 /// The way from a root to the absolute `path`.
 pub fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(Path::new("."))

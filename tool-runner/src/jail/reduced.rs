@@ -30,9 +30,10 @@ pub fn furnish(
     for folder in SYSTEM.iter().filter_map(|folder| fs::canonicalize(folder).ok()) {
         allow_around(&mut rules, &folder, Rights::Read, &outside_system)?;
     }
+    let kept = [view.withheld.as_slice(), &view.pinned].concat();
     for grant in &view.granted {
         let rights = if grant.access == Access::Write { Rights::Write } else { Rights::Read };
-        allow_around(&mut rules, &grant.path, rights, &view.withheld)?;
+        allow_around(&mut rules, &grant.path, rights, &kept)?;
     }
     // Not `/dev/pts` or `/dev/shm`, which here are the host's.
     for device in DEVICES.iter().map(Path::new).filter(|device| device.exists()) {

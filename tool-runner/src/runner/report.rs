@@ -58,10 +58,7 @@ fn written_in_private(file: &FileOutcome, rules: &Rules<'_>) -> Option<Denial> {
         kind: DenialKind::Write,
         target: path.to_owned(),
         reason: "this went to the jail's private home, and the owner's own home is unchanged".to_owned(),
-        fix: format!(
-            "the owner can run `anima allow --write {}`, or name its folder if it is new",
-            shlex::try_quote(path).ok()?
-        ),
+        fix: denials::how_to_write(path.as_ref()),
     })
 }
 

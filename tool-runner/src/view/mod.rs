@@ -1,5 +1,6 @@
 //! Which of the host's places a call sees. Both kinds of jail are built from this one answer.
 
+mod credentials;
 pub mod git_identity;
 mod resolve;
 pub mod standing;
@@ -11,7 +12,7 @@ use anyhow::{anyhow, ensure};
 use habitat_protocol::call::{Access, JailPlan, PathGrant};
 use habitat_protocol::home::{Home, check_workspace, is_kernel_folder};
 
-pub use self::resolve::Link;
+pub use self::resolve::{Link, resolve_while_open};
 use self::resolve::{Resolved, resolve};
 
 /// Readable in every jail, where they exist.
@@ -43,6 +44,9 @@ pub struct View {
     pub links: Vec<Link>,
     /// What must not show, though something around it does.
     pub withheld: Vec<PathBuf>,
+    /// Credential files, and links to them, in writable folders. Moved or removed, they would not be recognised by
+    /// the next call.
+    pub pinned: Vec<PathBuf>,
     /// The host's sockets that the call may reach, without links.
     pub sockets: Vec<PathBuf>,
 }
@@ -52,22 +56,30 @@ impl View {
         let mut builder =
             Builder { plan, home, writable: Vec::new(), granted: Vec::new(), links: Vec::new() };
         builder.add_asked_for()?;
+        let asked_for = Vec::from_iter(builder.granted.iter().map(|grant| grant.path.as_path()));
+        let kept = credentials::kept_from(plan, &asked_for);
+        builder.granted.retain(|grant| !kept.files.iter().any(|file| grant.path.starts_with(file)));
+        let is_asked_for =
+            |path: &&PathBuf| builder.granted.iter().any(|grant| path.starts_with(&grant.path));
+        let credentials = Vec::from_iter(kept.files.iter().filter(is_asked_for).cloned());
         toolchains::add(&mut builder);
         builder.add_other_names();
         let sockets = builder.find_sockets()?;
         let Builder { mut granted, links, .. } = builder;
         granted.sort_by(|a, b| a.path.cmp(&b.path).then(b.access.cmp(&a.access)));
-        let mut view = Self { granted: Vec::new(), links, withheld: Vec::new(), sockets };
+        let mut view = Self { granted: Vec::new(), links, withheld: Vec::new(), pinned: Vec::new(), sockets };
         for grant in granted {
             if access(plan, &view.granted, &grant.path).map(|(access, _)| access) < Some(grant.access) {
                 view.granted.push(grant);
             }
         }
         view.links.retain(|link| access(plan, &view.granted, &link.path).is_none());
-        let secrets = system_secrets.iter().cloned().chain(toolchains::credentials(plan));
+        let secrets = system_secrets.iter().cloned().chain(toolchains::credentials(plan)).chain(credentials);
         view.withheld = (secrets.chain([home.path().to_owned()]))
             .filter(|path| access(plan, &view.granted, path).is_some() && !plan.workspace.starts_with(path))
             .collect();
+        view.pinned =
+            kept.files.into_iter().chain(kept.links).filter(|path| view.is_writable(plan, path)).collect();
         if plan.is_apart && view.shows(plan, &plan.workspace) {
             view.withheld.push(plan.workspace.clone());
         }
@@ -77,6 +89,10 @@ impl View {
     /// Whether `path` is granted as a cache that a toolchain downloads into.
     pub fn has_downloads_at(&self, path: &Path) -> bool {
         self.granted.iter().any(|grant| grant.path == path && grant.rule == toolchains::DOWNLOADS)
+    }
+
+    pub fn is_writable(&self, plan: &JailPlan, path: &Path) -> bool {
+        matches!(access(plan, &self.granted, path), Some((Access::Write, _)))
     }
 
     /// Whether the host's own file or folder is what the jail has at `path`.

@@ -23,6 +23,14 @@ pub fn resolve(path: &Path) -> Option<Resolved> {
     if path.is_relative() || !path.exists() {
         return None;
     }
+    resolve_while_open(path).filter(|place| place.real.to_str().is_some())
+}
+
+/// The same for any absolute path, but it ends at a folder that cannot be looked into.
+pub fn resolve_while_open(path: &Path) -> Option<Resolved> {
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        return None;
+    }
     let (mut real, mut links) = (PathBuf::new(), Vec::new());
     let mut rest: Vec<_> = path.iter().rev().map(ToOwned::to_owned).collect();
     while let Some(name) = rest.pop() {
@@ -32,6 +40,10 @@ pub fn resolve(path: &Path) -> Option<Resolved> {
             real.push(name);
             match fs::read_link(&real) {
                 Err(error) if error.kind() == ErrorKind::InvalidInput => {}
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    real.pop();
+                    break;
+                }
                 Ok(target) if links.len() < MOST_LINKS => {
                     rest.extend(target.iter().rev().map(ToOwned::to_owned));
                     links.push(Link { path: real.clone(), target });
@@ -41,5 +53,5 @@ pub fn resolve(path: &Path) -> Option<Resolved> {
             }
         }
     }
-    real.to_str().is_some().then_some(Resolved { real, links })
+    Some(Resolved { real, links })
 }

@@ -1,12 +1,17 @@
 //! What a jail makes of a path, from its rules alone: for denials, and for `anima why`.
 
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use habitat_protocol::api::Explanation;
 use habitat_protocol::call::{Access, JailKind, JailPlan, PathGrant};
 use habitat_protocol::home::Home;
+use rustix::fs::{Mode, OFlags};
 
 use super::access;
+use super::credentials::{is_confirmed, is_in_workspace};
+use crate::credential_files;
 use crate::denials::Standing;
 
 const PRIVATE: &[&str] = &["/dev", "/proc", "/tmp", "/var/tmp"];
@@ -33,6 +38,7 @@ impl Rules<'_> {
         }
         match access(self.plan, self.granted, path) {
             Some(_) if self.kind == JailKind::Full && self.has_hidden_name(path) => Standing::Hidden,
+            Some(_) if self.has_credential_name(path) => Standing::Credential,
             Some((Access::Write, _)) => Standing::Writable,
             Some((Access::Read, _)) => Standing::ReadOnly,
             None if is_under(&self.plan.owner_home) => Standing::OwnersHome,
@@ -41,14 +47,26 @@ impl Rules<'_> {
         }
     }
 
-    /// `hidden` is what the jail really covers, which only the owner may learn.
+    /// `hidden` is what the jail really covers, which only the owner may learn. Call it in the jail.
     pub fn explain(&self, path: &Path, hidden: &[PathBuf]) -> Explanation {
         let target = path.to_string_lossy().into_owned();
         let quoted = shlex::try_quote(&target).unwrap_or_default();
         let allow = |flag| Some(format!("anima allow {flag}{quoted}"));
         let is_hidden = hidden.iter().any(|hidden| path.starts_with(hidden));
-        let (access, rule, fix) = match (self.standing(path), access(self.plan, self.granted, path)) {
+        let (standing, granted) = (self.standing(path), access(self.plan, self.granted, path));
+        let named = credential_files::by_name(path);
+        let is_credential = if granted.is_some() { self.is_withheld(path) } else { named.is_some() };
+        let credential = format!(
+            "it holds {}, and no profile or folder grants that; only your confirmed grant of this very path does",
+            named.map_or("a credential", |kind| kind.holds)
+        );
+        let (access, rule, fix) = match (standing, granted) {
             (Standing::Never, _) => (None, "nothing grants Habitat's home or the system's secrets", None),
+            _ if is_credential => {
+                let vault =
+                    named.map_or("anima vault add NAME".to_owned(), |kind| kind.vault_command(&target));
+                (None, credential.as_str(), Some(vault))
+            }
             _ if is_hidden && self.kind == JailKind::Full => {
                 (None, "it is hidden in the workspace", allow(""))
             }
@@ -62,6 +80,34 @@ impl Rules<'_> {
             _ => (None, "no rule grants it", allow("")),
         };
         Explanation { target: target.clone(), access, rule: rule.to_owned(), fix }
+    }
+
+    fn has_credential_name(&self, path: &Path) -> bool {
+        self.is_granted_outside(path)
+            && credential_files::by_name(path).is_some()
+            && !is_confirmed(self.plan, path)
+    }
+
+    fn is_granted_outside(&self, path: &Path) -> bool {
+        !is_in_workspace(self.plan, path) && self.granted.iter().any(|grant| path.starts_with(&grant.path))
+    }
+
+    /// Tries it, since a link elsewhere can make a file of any name a credential file.
+    fn is_withheld(&self, path: &Path) -> bool {
+        let mut granted = path.ancestors().take_while(|place| self.is_granted_outside(place));
+        let Some((place, status)) = granted.find_map(|place| Some((place, place.metadata().ok()?))) else {
+            return false;
+        };
+        match self.kind {
+            // The covers come from the jail's own root.
+            JailKind::Full => Path::new("/").metadata().is_ok_and(|root| root.dev() == status.dev()),
+            JailKind::Reduced if !status.is_file() => self.has_credential_name(place),
+            JailKind::Reduced => {
+                let opened = rustix::fs::open(place, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+                opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+                    && rustix::fs::access(place, rustix::fs::Access::READ_OK).is_ok()
+            }
+        }
     }
 
     fn has_hidden_name(&self, path: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! `anima allow`.
 
+mod credentials;
 mod target;
 mod why;
 
@@ -12,6 +13,7 @@ use habitat_protocol::api::{
 use habitat_protocol::call::{Access, Denial, DenialKind};
 use habitat_protocol::network::{Endpoint, HTTPS_PORT};
 
+pub use self::credentials::confirm_grant;
 use self::target::{host_to_allow, nearest_real};
 pub use self::why::{Why, why};
 use crate::approvals::keyboard;
@@ -31,6 +33,9 @@ pub struct Arguments {
     /// Allow writing too
     #[arg(long, conflicts_with_all = ["item", "denied", "list"])]
     write: bool,
+    /// Grant a file that holds credentials without being asked
+    #[arg(long, short, conflicts_with_all = ["item", "denied", "list", "remove"])]
+    yes: bool,
     /// Take the grant back
     #[arg(long, conflicts_with_all = ["write", "denied", "list"])]
     remove: bool,
@@ -43,7 +48,7 @@ pub struct Arguments {
 }
 
 pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
-    let Arguments { target, item, write, remove, denied, .. } = arguments;
+    let Arguments { target, item, write, yes, remove, denied, .. } = arguments;
     let session = Session::open(here, here.workspace_context(None)?).await?;
     let grant = match (target, item) {
         (Some(word), _) => match host_to_allow(&word)? {
@@ -58,11 +63,11 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
             ),
         },
         (_, Some(item)) => Grant::Item(session.ask(ShowItem { item: Reference(item) }).await?.id),
-        _ if denied => return offer(&session, json).await,
-        _ => return list(&session, json).await,
+        _ if denied => return offer(here, &session, json).await,
+        _ => return list(here, &session, json).await,
     };
     if !remove {
-        return add(&session, grant, json).await;
+        return add(here, &session, grant, yes, json).await;
     }
     let grant = session.ask(RemoveGrant(grant)).await?;
     if json {
@@ -72,7 +77,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
     print::line(format_args!("took back the grant to {verb} {object}"))
 }
 
-async fn list(session: &Session, json: bool) -> anyhow::Result<()> {
+async fn list(here: &Surroundings, session: &Session, json: bool) -> anyhow::Result<()> {
     let grants = session.ask(ListGrants {}).await?.items;
     if json {
         return print::json(&grants);
@@ -81,10 +86,23 @@ async fn list(session: &Session, json: bool) -> anyhow::Result<()> {
     for grant in &grants {
         rows.push(words(session, grant).await);
     }
-    print::table(rows)
+    print::table(rows)?;
+    for (path, _) in grants.iter().filter_map(Grant::path) {
+        credentials::given_away(here, path)?.into_iter().for_each(print::notice);
+    }
+    Ok(())
 }
 
-async fn add(session: &Session, grant: Grant, json: bool) -> anyhow::Result<()> {
+async fn add(
+    here: &Surroundings,
+    session: &Session,
+    grant: Grant,
+    yes: bool,
+    json: bool,
+) -> anyhow::Result<()> {
+    if let Some((path, _)) = grant.path() {
+        confirm_grant(here, path, yes).await?;
+    }
     let before = explain(session, &grant).await;
     let grant = session.ask(AddGrant(grant)).await?;
     if json {
@@ -92,6 +110,11 @@ async fn add(session: &Session, grant: Grant, json: bool) -> anyhow::Result<()> 
     } else {
         let [verb, object] = words(session, &grant).await;
         print::line(format_args!("this workspace's jails may now {verb} {object}"))?;
+    }
+    if let Some((folder, _)) = grant.path() {
+        let grants = session.ask(ListGrants {}).await?.items;
+        let granted = Vec::from_iter(grants.iter().filter_map(Grant::path).map(|(path, _)| path));
+        credentials::name_those_withheld(here, folder, &granted)?;
     }
     match (before, explain(session, &grant).await) {
         (_, Some(after)) if !after.allowed => {
@@ -132,7 +155,7 @@ async fn words(session: &Session, grant: &Grant) -> [String; 2] {
 }
 
 /// A command can bring about any denial it likes, so each one is asked about, under its real name.
-async fn offer(session: &Session, json: bool) -> anyhow::Result<()> {
+async fn offer(here: &Surroundings, session: &Session, json: bool) -> anyhow::Result<()> {
     let denials = session.ask(ListDenials {}).await?.items;
     if json {
         return print::json(&denials);
@@ -145,7 +168,7 @@ async fn offer(session: &Session, json: bool) -> anyhow::Result<()> {
         let Some(wanted) = grant_for(&denial).filter(|_| keyboard::is_there()) else { continue };
         let [verb, object] = words(session, &wanted).await;
         if keyboard::confirm(&format!("Let this workspace's jails {verb} {object} from now on?")).await? {
-            add(session, wanted, false).await?;
+            add(here, session, wanted, false, false).await?;
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use habitat_protocol::api::{Explain, ExplainHost, Explanation, HostExplanation, RuleExplanation};
 use habitat_protocol::call::Access;
 
+use super::credentials;
 use super::target::{Reading, host_to_explain, nearest_real, reading};
 use crate::print;
 use crate::session::Session;
@@ -27,8 +28,15 @@ pub async fn why(here: &Surroundings, Why { target, profile }: Why, json: bool) 
         let explanation = session.ask(ExplainHost { host: host_to_explain(&word)?, profile }).await?;
         return if json { print::json(&explanation) } else { show_host(explanation) };
     }
-    let explain = Explain { path: nearest_real(&target)?, workdir: current_folder()?, profile };
-    let explanation = session.ask(explain).await?;
+    let path = nearest_real(&target)?;
+    let mut explanation =
+        session.ask(Explain { path: path.clone(), workdir: current_folder()?, profile }).await?;
+    // The jail cannot see that a link in the owner's home makes it a credential file.
+    if let (None, Some(fix), Some(kind)) =
+        (explanation.access, &mut explanation.fix, credentials::outside_the_workspace(here, &path)?)
+    {
+        *fix = kind.vault_command(&explanation.target);
+    }
     if reading == Reading::Either {
         print::notice(format_args!("this is about the file; for the host, ask about {word}:443"));
     }

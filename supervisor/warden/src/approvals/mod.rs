@@ -71,7 +71,8 @@ impl Approvals {
 impl Warden {
     pub async fn list_approvals(&self, list: ListApprovals) -> Result<List<Approval>, Fault> {
         let (after, limit) = (list.after.unwrap_or(0), page_size(list.limit)?);
-        let (mut items, left_out) = if list.allowed { Default::default() } else { self.list_held_back(after, limit).await? };
+        let (mut items, left_out) =
+            if list.allowed { Default::default() } else { self.list_held_back(after, limit).await? };
         let book = self.book().await?;
         let is_wanted = |ticket: &&Ticket| match ticket.state {
             State::Pending => !list.allowed,
