@@ -70,7 +70,7 @@ impl Home {
         self.0.join("run")
     }
 
-    /// The running supervisor holds a lock on this file.
+    /// The running supervisor holds a lock on this file, and one on the home itself.
     pub fn lock(&self) -> PathBuf {
         self.run().join("lock")
     }

@@ -9,6 +9,7 @@ mod desktop;
 pub mod dialer;
 mod doors;
 mod estate;
+mod lock;
 mod manager;
 mod premises;
 mod strays;
@@ -21,7 +22,7 @@ use habitat_protocol::channel::Channel;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 
-pub use self::premises::{lock_home, running_pid};
+pub use self::lock::{HomeLock, lost_run_folder, running_pid};
 
 /// Runs the service until it is stopped or leaves. `starter` hears when it is ready.
 pub fn run(

@@ -1,14 +1,13 @@
 //! What the supervisor sets up once and keeps through every restart: the lock, the folders, the listening
 //! sockets and the handshake tokens.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs;
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixListener;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use habitat_protocol::account::Accounts;
 use habitat_protocol::boot::{RoleTokens, Settings};
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
@@ -16,10 +15,9 @@ use habitat_protocol::listen::Doors;
 use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::libc;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
+use crate::lock::HomeLock;
 use crate::{doors, estate};
 
 /// In the order that the warden expects their listeners.
@@ -34,15 +32,17 @@ pub struct Premises {
     pub warden_listeners: Vec<OwnedFd>,
     /// For `anima service reload`.
     pub own_listener: UnixListener,
+    /// Readable when the home may be gone. Absent if the account has no inotify instance left.
+    pub removal_watch: Option<OwnedFd>,
     home: Home,
     accounts: Option<Accounts>,
-    _lock: File,
+    lock: HomeLock,
 }
 
 impl Premises {
     pub fn take(settings: &Settings) -> anyhow::Result<Self> {
         let (home, accounts) = (&settings.home, settings.accounts.as_ref());
-        let lock = lock_home(home)?;
+        let lock = HomeLock::take(home)?;
         ensure!(!home.restoring().exists(), "a restore is unfinished; `anima service start` settles it");
         accounts.map(|accounts| estate::divide(home, accounts)).transpose()?;
         if let Err(error) = estate::as_owner(accounts, || remove_tree(&home.scratch())) {
@@ -67,13 +67,26 @@ impl Premises {
             own_listener: listen(Role::Supervisor)?.into(),
             home: home.clone(),
             accounts: accounts.cloned(),
-            _lock: lock,
+            removal_watch: watch_for_removal(home),
+            lock,
         })
+    }
+
+    /// Fails once the home is gone: a child that started now would open another service's files.
+    pub fn check_home(&self) -> anyhow::Result<()> {
+        if let Some(watch) = &self.removal_watch {
+            let _only_a_wake_up = rustix::io::read(watch, &mut [0; 4096]);
+        }
+        ensure!(!self.lock.is_home_gone(), "{} was deleted or moved", self.home.path().display());
+        Ok(())
     }
 }
 
 impl Drop for Premises {
     fn drop(&mut self) {
+        if self.lock.is_home_gone() {
+            return;
+        }
         let clients = WARDENS_CLIENTS.into_iter().chain([Role::Warden, Role::Supervisor]);
         let sockets = clients.map(|client| self.home.run().join(socket::name(client)));
         for path in sockets.chain([self.home.control_token()]) {
@@ -92,39 +105,9 @@ fn listen_for(home: &Home, client: Role, accounts: Option<&Accounts>) -> io::Res
     Ok(listener)
 }
 
-/// The supervisor that holds this home, as the kernel tells it. There is no pid file to go stale.
-pub fn running_pid(home: &Home) -> io::Result<Option<u32>> {
-    let file = match File::open(home.lock()) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        file => file?,
-    };
-    let mut holder = whole_file();
-    fcntl(&file, FcntlArg::F_GETLK(&mut holder))?;
-    Ok((i32::from(holder.l_type) != libc::F_UNLCK).then_some(holder.l_pid.unsigned_abs()))
-}
-
-/// No service starts for as long as the file stays open, and this process opens it no second time.
-pub fn lock_home(home: &Home) -> anyhow::Result<File> {
-    check_private(home)?;
-    make_private_folder(&home.run())?;
-    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(home.lock())?;
-    match fcntl(&file, FcntlArg::F_SETLK(&whole_file())) {
-        Ok(_) => Ok(file),
-        Err(Errno::EAGAIN | Errno::EACCES) => bail!("a service already runs for {}", home.path().display()),
-        Err(error) => Err(error).context("cannot lock the home"),
-    }
-}
-
-fn whole_file() -> libc::flock {
-    libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
-}
-
-fn check_private(home: &Home) -> anyhow::Result<()> {
-    let (metadata, path) = (fs::metadata(home.path())?, home.path().display());
-    ensure!(
-        metadata.uid() == nix::unistd::geteuid().as_raw(),
-        "{path} belongs to another account; run anima as that account, or set FREEANIMA_HOME"
-    );
-    ensure!(metadata.mode() & 0o002 == 0, "anyone can write to {path}; run `chmod 700` on it");
-    Ok(())
+/// It watches the folder around the home, since a folder that is held open tells nothing of its own deletion.
+fn watch_for_removal(home: &Home) -> Option<OwnedFd> {
+    let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+    inotify::add_watch(&watch, home.path().parent()?, WatchFlags::DELETE | WatchFlags::MOVED_FROM).ok()?;
+    Some(watch)
 }

@@ -114,6 +114,10 @@ async fn connect(home: &Home, role: Role) -> anyhow::Result<Option<Client>> {
         match timeout(PATIENCE, greet(home, role)).await.ok().with_context(silent)? {
             Ok(warden) => return Ok(Some(warden)),
             Err(error) if error.kind() == io::ErrorKind::Unsupported => bail!("{error}"),
+            Err(_) if habitat_supervisor::lost_run_folder(home) => bail!(
+                "the service runs, but {} was deleted, so no command can reach it; run `anima service restart`",
+                home.run().display()
+            ),
             // The system service's lock is closed to a client.
             Err(_) if running_pid(home).is_ok_and(|pid| pid.is_none()) => return Ok(None),
             Err(error) if running_pid(home).is_err() => {

@@ -95,6 +95,7 @@ impl Tree {
             };
             let next_sign = self.manager.keep_alive(now);
             self.wait(patience.into_iter().chain(next_sign).min())?;
+            self.premises.check_home()?;
             self.hear_reloader();
             self.hear_children()?;
             self.take_signals()?;
@@ -147,6 +148,7 @@ impl Tree {
         let links = self.children.iter().filter_map(|child| child.link.as_ref().map(AsFd::as_fd));
         let mut watched: Vec<_> = links
             .chain(self.reloader.as_ref().map(AsFd::as_fd))
+            .chain(self.premises.removal_watch.as_ref().map(AsFd::as_fd))
             .chain([self.signals.as_fd(), self.premises.own_listener.as_fd()])
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
             .collect();

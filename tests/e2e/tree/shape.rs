@@ -106,7 +106,11 @@ fn children_have_a_cleared_environment_and_only_their_own_descriptors() {
                 // It sweeps through a descriptor, so that moving the workspace hides nothing.
                 let is_its_workspace =
                     process.pid == call.jail.pid && owner.workspace.as_os_str() == &*target;
-                assert!(is_its_workspace || own.iter().any(is_own), "{process:?} holds {target}");
+                let is_the_lock = process.role == "supervisor" && owner.habitat.as_os_str() == &*target;
+                assert!(
+                    is_its_workspace || is_the_lock || own.iter().any(is_own),
+                    "{process:?} holds {target}"
+                );
             } else if target.starts_with("socket:") && process.role != "supervisor" {
                 let holder = *socket_holders.entry(target).or_insert(process.pid);
                 assert_eq!(holder, process.pid, "{process:?} shares a socket");

@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 use habitat_protocol::api::Bytes;
 use habitat_protocol::boot::Database;
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
-use habitat_supervisor::running_pid;
+use habitat_supervisor::{HomeLock, running_pid};
 use habitat_warden::FoundDatabase;
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ struct Decision {
 /// A home in which no service runs or can start.
 pub struct Stage {
     home: Home,
-    _lock: File,
+    lock: HomeLock,
 }
 
 impl Stage {
@@ -44,7 +44,7 @@ impl Stage {
             running_pid(home)?.is_none(),
             "the service is running; stop it first, with `anima service stop`"
         );
-        Ok(Self { home: home.clone(), _lock: habitat_supervisor::lock_home(home)? })
+        Ok(Self { home: home.clone(), lock: HomeLock::take(home)? })
     }
 
     pub fn new_home(&self) -> anyhow::Result<Home> {
@@ -70,7 +70,8 @@ impl Stage {
         let awaits = awaits.map(|(database, key)| (database.to_string(), key));
         let (decision, draft) = (Decision { aside: aside.to_owned(), awaits }, folder.join("draft"));
         Self::write(&draft, &serde_json::to_vec(&decision)?)?;
-        [&new.store(), &new.vault(), new.path(), self.home.path()].into_iter().try_for_each(sync)?;
+        [&new.store(), &new.vault(), new.path()].into_iter().try_for_each(sync)?;
+        self.lock.sync_home()?;
         fs::rename(draft, folder.join(DECISION))?;
         Ok(sync(&folder)?)
     }
@@ -116,7 +117,8 @@ impl Stage {
             }
             fs::rename(entry.path(), place)?;
         }
-        [self.home.path(), &new].into_iter().try_for_each(sync)
+        self.lock.sync_home()?;
+        sync(&new)
     }
 }
 
