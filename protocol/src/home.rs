@@ -48,6 +48,16 @@ impl Home {
         self.store().join("restored")
     }
 
+    /// Holds the fingerprint of the last store's data key, a space, and where that store was.
+    pub fn last_store_note(&self) -> PathBuf {
+        self.store().join("last-used")
+    }
+
+    /// Holds space for revoking a token on a full disk.
+    pub fn reserve(&self) -> PathBuf {
+        self.store().join("reserve")
+    }
+
     /// Exists only while a restore is unfinished.
     pub fn restoring(&self) -> PathBuf {
         self.0.join("restoring")

@@ -1,5 +1,9 @@
 //! Finding, summing up and pruning audit records.
 
+mod commands;
+mod large_records;
+mod size_limit;
+
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores, wait_until};
 use serde_json::{Value, json};
 

@@ -26,12 +26,7 @@ impl HeadFile {
             (OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path))
                 .and_then(|file| (&file).take(256).read_to_end(&mut sealed).map(|_| file))
                 .with_context(|| format!("cannot open {}", path.display()))?;
-        let current = keys.into_iter().find_map(|key| key.open(CONTEXT, &sealed)).and_then(|plain| {
-            let (id, mac) = plain.expose().split_first_chunk()?;
-            Some(Head { id: i64::from_be_bytes(*id), mac: mac.try_into().ok()? })
-        });
-
-        Ok(Self { file, current })
+        Ok(Self { file, current: unseal(&sealed, keys) })
     }
 
     pub fn current(&self) -> Option<Head> {
@@ -53,6 +48,12 @@ impl HeadFile {
     pub fn sync(&self) -> anyhow::Result<()> {
         self.file.sync_all().context("cannot write the audit's head")
     }
+}
+
+pub fn unseal<'a>(sealed: &[u8], keys: impl IntoIterator<Item = &'a MachineKey>) -> Option<Head> {
+    let plain = keys.into_iter().find_map(|key| key.open(CONTEXT, sealed))?;
+    let (id, mac) = plain.expose().split_first_chunk()?;
+    Some(Head { id: i64::from_be_bytes(*id), mac: mac.try_into().ok()? })
 }
 
 #[cfg(test)]

@@ -40,6 +40,7 @@ impl Keeper {
         };
         match (message, parcel.map(Parcel)) {
             (Message::Seal(items), parcel) => {
+                self.keys.check_key_is_kept()?;
                 let changes = match parcel {
                     Some(parcel) => parcel.take_items().context("no values came with the item")?,
                     None => vec![Fields::new(); items.len()],

@@ -18,7 +18,7 @@ use crate::envelope::ITEM_KEY;
 use crate::head::{self, HeadFile};
 use crate::machine_key::MachineKey;
 
-const DATA_KEY: &[u8] = b"habitat data key 1";
+pub const DATA_KEY: &[u8] = b"habitat data key 1";
 
 pub struct Keyring {
     home: Home,
@@ -63,6 +63,17 @@ impl Keyring {
 
     pub fn current(&self) -> anyhow::Result<&MachineKey> {
         self.current.as_ref().context("the vault has no key yet")
+    }
+
+    /// What is sealed with a key that is only in memory would never open after a restart.
+    pub fn check_key_is_kept(&self) -> anyhow::Result<()> {
+        let path = self.home.machine_key();
+        ensure!(
+            self.is_credential || path.exists(),
+            "the machine key {} is missing, so a new value would be lost; run `anima doctor` before the service stops",
+            path.display()
+        );
+        Ok(())
     }
 
     pub fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Secret> {
@@ -167,7 +178,7 @@ pub fn rewrap(
     }
 }
 
-fn next_path(home: &Home) -> PathBuf {
+pub fn next_path(home: &Home) -> PathBuf {
     home.vault().join("agent-machine.next")
 }
 

@@ -5,6 +5,7 @@
 pub mod envelope;
 pub mod handover;
 mod head;
+pub mod inspection;
 mod keeper;
 mod keyring;
 mod machine_key;

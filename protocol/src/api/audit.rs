@@ -76,6 +76,9 @@ pub struct AuditRecord {
     pub conversation_id: Option<String>,
     /// For a call: `tool`, `profile` and the ids of its `items`. For a change: what it changed.
     pub facts: Json,
+    /// For a call: its masked command or, for a tool without one, its path, pattern or the like. One of more than
+    /// 1,000 characters is cut there, and ends in `…`.
+    pub command: Option<String>,
     /// For a call: `running`, `succeeded`, `failed`, `refused`, `pending`, `timed_out`, `stopped` or `interrupted`.
     pub status: Option<String>,
     pub exit_code: Option<i32>,
@@ -108,12 +111,12 @@ pub struct AuditDetail {
     pub tool_calls: Vec<WorkerToolCall>,
     /// Set while more output follows.
     pub next_after: Option<i64>,
-    /// `audit.keep_days` has removed its input and output.
+    /// `audit.keep_days` or `audit.max_mb` has removed some or all of its input and output.
     pub pruned: bool,
 }
 
 /// A worker's call of one of its own tools, as the worker has told it.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct WorkerToolCall {
     /// From 1, in the order that they began.
     pub number: u32,

@@ -18,6 +18,8 @@ pub struct BackupBegun {
     /// The stored format version.
     pub format: i64,
     pub head: Head,
+    /// The store's path, or its URL without the password.
+    pub store: String,
 }
 
 /// Some rows of one table.
@@ -26,6 +28,9 @@ pub struct Page {
     pub table: String,
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
+    /// The store was damaged here, and rows are missing.
+    #[serde(default)]
+    pub has_gap: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]

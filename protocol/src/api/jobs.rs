@@ -186,6 +186,8 @@ pub struct JobContent {
     pub offset: u64,
     pub next_offset: u64,
     pub total_bytes: u64,
+    /// `audit.keep_days` or `audit.max_mb` has removed output of this attempt.
+    pub pruned: bool,
     /// Why a queued job does not start, other than its turn.
     pub waiting_for: Option<String>,
 }

@@ -9,6 +9,7 @@ mod chat;
 mod choice;
 mod config;
 mod console;
+mod disk;
 mod doctor;
 mod hosted;
 mod job;

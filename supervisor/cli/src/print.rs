@@ -58,7 +58,7 @@ pub fn json_line(value: &impl Serialize) -> anyhow::Result<()> {
 }
 
 /// JSON itself spells out only the first 32 characters.
-fn safe_json(text: &str) -> String {
+pub fn safe_json(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if could_mislead(character) {

@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 
 use habitat_protocol::api::{AGENT_SUBJECT, CreateToken, ListTokens, RevokeToken, Scope, Time, TokenInfo};
+use habitat_protocol::home::Home;
 use habitat_protocol::limits::PAGE_ITEMS;
+use habitat_supervisor::running_pid;
+use habitat_warden::reserve;
 
+use crate::disk;
 use crate::print::{self, or_blank};
 use crate::session::Session;
 use crate::surroundings::Surroundings;
@@ -76,6 +80,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
             print::list(&tokens, json, ["ID", "NAME", "SCOPES", "STATE", "LAST USED", "WORKSPACE"], row)
         }
         Command::Revoke { id } => {
+            make_room_to_start(&here.home);
             let token = Session::open(here, here.context()).await?.ask(RevokeToken { id }).await?;
             if json {
                 print::json(&token)
@@ -83,6 +88,14 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
                 print::line(format_args!("revoked token {id} ({})", token.name))
             }
         }
+    }
+}
+
+/// On a full disk the service cannot start. One that runs uses the reserve by itself.
+fn make_room_to_start(home: &Home) {
+    let is_full = || disk::free_bytes(home).is_some_and(|free| free < disk::FULL_BYTES);
+    if running_pid(home).is_ok_and(|pid| pid.is_none()) {
+        while is_full() && reserve::release(home) {}
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use crate::audit::Entry;
 use crate::connections::Caller;
 use crate::principal::Principal;
-use crate::store::Snapshot;
+use crate::store::{Snapshot, is_damage, is_disk_full};
 use crate::warden::Warden;
 
 /// The one that is being taken, and the connection that takes it.
@@ -35,13 +35,21 @@ impl Warden {
         if current.is_some() {
             return Err(Code::Conflict.because("another backup is being taken; wait for it, or end it"));
         }
-        self.audit.record(Entry::new("backup.begun", owner.origin()), |_| {}).await?;
+        let entry = || Entry::new("backup.begun", owner.origin());
+        match self.audit.record(entry(), |_| {}).await {
+            // A store that takes no write needs its backup most.
+            Err(fault) if is_disk_full(&fault) => self.audit.append_when_possible(entry()).await,
+            Err(fault) if is_damage(&fault) => {
+                tracing::warn!("a backup has begun, which the audit cannot record")
+            }
+            recorded => recorded?,
+        }
         // Before the snapshot, which so holds every entry up to it.
-        let head = self.audit.head().await?;
+        let head = self.audit.last_known().await;
         let snapshot = self.store.snapshot().await?;
         let format = snapshot.format;
         *current = (!caller.has_gone()).then_some((connection, snapshot));
-        Ok(BackupBegun { format, head })
+        Ok(BackupBegun { format, head, store: self.store.place().to_owned() })
     }
 
     /// A failure ends the backup, so that none goes on without a page.

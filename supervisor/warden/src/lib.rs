@@ -54,7 +54,7 @@ use tokio_seqpacket::UnixSeqpacketListener;
 use self::audit::Audit;
 pub use self::profiles::Profiles;
 use self::store::Store;
-pub use self::store::{FoundDatabase, NewStore, parse_database_url};
+pub use self::store::{Dial, FoundDatabase, Inspection, NewStore, parse_database_url, reserve};
 use self::warden::Warden;
 
 const SYSCALLS: &[Rule] = &[
@@ -106,8 +106,11 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
             anyhow::Ok(spawn_local(connections::accept(warden.clone(), listener, role)))
         };
         listen(runners, Role::Runner)?;
-        warden.sweep_after_crash().await?;
-        warden.recover_jobs().await?;
+        warden.store.read_only_if_damaged(warden.sweep_after_crash().await)?;
+        warden.store.read_only_if_damaged(warden.recover_jobs().await)?;
+        if reserve::fill(&warden.boot.home).is_err() {
+            spawn_local(reserve::refill(warden.boot.home.clone()));
+        }
         spawn_local(warden.clone().work_off_jobs());
         spawn_local(warden.clone().keep_lease());
         spawn_local(warden.clone().watch_leases());
@@ -115,6 +118,7 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
         if let (Some(span), warden) = (warden.boot.keep_payloads.span, warden.clone()) {
             spawn_local(async move { warden.audit.keep_for(span).await });
         }
+        spawn_local(warden.clone().limit_audit_size());
         listen(gateway, Role::Gateway)?;
         listen(cli, Role::Cli)?;
         listen(clients, Role::Client)?;

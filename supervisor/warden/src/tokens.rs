@@ -17,7 +17,7 @@ use subtle::ConstantTimeEq;
 use crate::audit::Entry;
 use crate::data_key::DataKey;
 use crate::principal::{AGENT_SCOPES, Principal, Standing};
-use crate::store::{Batch, Row, damaged, json, page_size, values};
+use crate::store::{Batch, Row, damaged, is_disk_full, json, page_size, reserve, values};
 use crate::vault::check_label;
 use crate::warden::Warden;
 
@@ -214,18 +214,41 @@ impl Warden {
 
     /// Also stops what the token has running.
     pub async fn revoke_token(self: &Rc<Self>, revoker: &Principal, id: i64) -> Result<TokenInfo, Fault> {
-        if self.token(id).await?.revoked_at.is_none() {
-            let entry = Entry::new("token.revoked", revoker.origin()).facts(json!({ "token": id }));
-            let statement = "UPDATE tokens SET revoked_at = $1, mac = $2 WHERE id = $3";
-            self.audit
-                .record(entry, |batch| batch.add(statement, values![Time::now(), Vec::new(), id]))
-                .await?;
-        }
+        let is_recorded =
+            self.token(id).await?.revoked_at.is_some() || self.mark_revoked(revoker, id).await?;
         // Also if it is revoked already, since that commit may have seemed to fail.
         self.close_conversations(|conversation| conversation.principal == principal_name(id)).await;
         let canceled = self.cancel_jobs_of(&principal_name(id), &revoker.name).await;
-        self.drop_requests_of(&principal_name(id)).await.and(canceled)?;
+        match self.drop_requests_of(&principal_name(id)).await.and(canceled) {
+            // Its processes have ended, and a job of a revoked token never starts.
+            Err(fault) if !is_recorded || is_disk_full(&fault) => {
+                tracing::warn!("token {id} is revoked, and its jobs or requests are still listed: {fault}");
+            }
+            ended => ended?,
+        }
         self.token(id).await
+    }
+
+    /// Says whether the audit's entry was committed with it. On a full disk the token's row goes first and alone,
+    /// since the output that waits for the audit would use up the reserve.
+    async fn mark_revoked(&self, revoker: &Principal, id: i64) -> Result<bool, Fault> {
+        let entry = || Entry::new("token.revoked", revoker.origin()).facts(json!({ "token": id }));
+        let statement = "UPDATE tokens SET revoked_at = $1, mac = $2 WHERE id = $3";
+        let change = Batch::of(statement, values![Time::now(), Vec::new(), id]);
+        match self.audit.record(entry(), |batch| batch.extend(change.clone())).await {
+            Err(fault) if is_disk_full(&fault) => {}
+            recorded => return recorded.map(|()| true),
+        }
+        tokio::task::spawn_local(reserve::refill(self.boot.home.clone()));
+        loop {
+            let was_released = reserve::release(&self.boot.home);
+            match self.store.commit(change.clone()).await {
+                Err(fault) if was_released && is_disk_full(&fault) => {}
+                committed => break committed?,
+            }
+        }
+        self.audit.append_when_possible(entry()).await;
+        self.store.sync().await.map(|()| false)
     }
 
     /// Stops what a token has running here, if another service has revoked it.

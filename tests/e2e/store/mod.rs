@@ -1,6 +1,9 @@
 //! The two kinds of store, and backups.
 
+mod backup_targets;
 mod backups;
+mod damage;
+mod deleted_files;
 mod formats;
 mod full_disk;
 mod login;

@@ -42,7 +42,7 @@ function Whole({ detail }: { detail: AuditDetail }) {
   const unrecorded = Number(result?.unrecorded_bytes ?? 0);
   return (
     <>
-      {detail.pruned && <p class="note">Its input and output are older than the audit keeps them.</p>}
+      {detail.pruned && <p class="note">The audit no longer keeps all of its input and output.</p>}
       <Input input={input} />
       <Obstacles result={result} />
       <Facts

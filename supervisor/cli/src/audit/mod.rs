@@ -1,24 +1,32 @@
 //! `anima audit`.
 
 mod filter;
+mod json;
+mod pages;
+mod show;
 mod summary;
 
-use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use habitat_protocol::api::{AuditDetail, AuditRecord, GetAudit, ListAudit, VerifyAudit, WorkerToolCall};
-
-use habitat_protocol::network::Traffic;
-use serde_json::{Value, json};
+use habitat_protocol::api::{AuditRecord, ListAudit, VerifyAudit};
+use habitat_protocol::call::Stream;
+use serde_json::json;
 
 use self::filter::Filter;
+use self::pages::Pages;
 use crate::print::{self, or_blank};
 use crate::session::Session;
 use crate::surroundings::Surroundings;
 
+const STREAMS: [(&str, Stream); 3] =
+    [("stdin", Stream::Stdin), ("stdout", Stream::Stdout), ("stderr", Stream::Stderr)];
+/// Of a command, in the table.
+const SHOWN_CHARS: usize = 200;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List calls and changes, oldest first
+    /// List calls with their commands, and changes, oldest first
     List {
         /// Only the newest N
         #[arg(long, value_name = "N")]
@@ -52,9 +60,14 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
                     .rev()
                     .collect(),
             };
-            print::list(&records, json, ["ID", "TIME", "BY", "WHAT", "STATUS", "WORKSPACE"], row)?;
+            print::list(&records, json, ["ID", "TIME", "BY", "WHAT", "STATUS", "WORKSPACE", "COMMAND"], row)?;
         }
-        Command::Show { id } => show(whole(&session, id).await?, json)?,
+        Command::Show { id } if json => {
+            let mut writer = json::Writer { out: BufWriter::new(io::stdout()), is_indented: true };
+            writer.record(Pages::open(&session, id).await?).await?;
+            writer.out.flush()?;
+        }
+        Command::Show { id } => show::run(Pages::open(&session, id).await?).await?,
         Command::Export(filter) => export(&session, &filter.first_page(&session).await?).await?,
         Command::Verify => return verify(&session, json).await,
     }
@@ -65,41 +78,21 @@ fn page_after(first: &ListAudit, last: Option<&AuditRecord>) -> ListAudit {
     ListAudit { after: last.map(|last| last.id), ..first.clone() }
 }
 
-async fn whole(session: &Session, id: i64) -> anyhow::Result<AuditDetail> {
-    let mut detail = session.ask(GetAudit { id, after: None }).await?;
-    while let after @ Some(_) = detail.next_after {
-        let more = session.ask(GetAudit { id, after }).await?;
-        detail.stdin += &more.stdin;
-        detail.stdout += &more.stdout;
-        detail.stderr += &more.stderr;
-        detail.network.extend(more.network);
-        for call in more.tool_calls {
-            match detail.tool_calls.iter_mut().rfind(|begun| begun.number == call.number) {
-                Some(begun) => (begun.status, begun.output) = (call.status, call.output),
-                None => detail.tool_calls.push(call),
-            }
-        }
-        detail.next_after = more.next_after;
-    }
-    detail.network =
-        BTreeMap::from_iter(detail.network.into_iter().map(|one| (one.number, one))).into_values().collect();
-    Ok(detail)
-}
-
 async fn export(session: &Session, first: &ListAudit) -> anyhow::Result<()> {
     if print::make_stdout_private()? {
         print::notice(
             "the export holds every command and its output in the clear; its file now has mode 600",
         );
     }
+    let mut writer = json::Writer { out: BufWriter::new(io::stdout()), is_indented: false };
     let mut page = session.ask(first.clone()).await?.items;
     while !page.is_empty() {
         for record in &page {
-            print::json_line(&whole(session, record.id).await?)?;
+            writer.record(Pages::open(session, record.id).await?).await?;
         }
         page = session.ask(page_after(first, page.last())).await?.items;
     }
-    Ok(())
+    Ok(writer.out.flush()?)
 }
 
 async fn verify(session: &Session, json: bool) -> anyhow::Result<ExitCode> {
@@ -118,9 +111,20 @@ async fn verify(session: &Session, json: bool) -> anyhow::Result<ExitCode> {
     Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn row(record: &AuditRecord) -> [String; 6] {
+fn row(record: &AuditRecord) -> [String; 7] {
     let (id, at) = (record.id.to_string(), record.at.to_string());
-    [id, at, record.principal.clone(), what(record), status(record), or_blank(record.workspace.as_ref())]
+    let command = record.command.as_deref().unwrap_or_default();
+    let command =
+        format!("{command:.SHOWN_CHARS$}{}", or_blank(command.chars().nth(SHOWN_CHARS).map(|_| '…')));
+    [
+        id,
+        at,
+        record.principal.clone(),
+        what(record),
+        status(record),
+        or_blank(record.workspace.as_ref()),
+        command,
+    ]
 }
 
 fn what(record: &AuditRecord) -> String {
@@ -138,64 +142,4 @@ fn what(record: &AuditRecord) -> String {
 fn status(record: &AuditRecord) -> String {
     or_blank(record.status.as_ref())
         + &or_blank(record.exit_code.filter(|code| *code != 0).map(|code| format!(" ({code})")))
-}
-
-fn show(detail: AuditDetail, json: bool) -> anyhow::Result<()> {
-    if json {
-        return print::json(&detail);
-    }
-    let AuditDetail { record, input, result, stdin, stdout, stderr, network, tool_calls, pruned, .. } =
-        detail;
-    print::fields([
-        ("id", record.id.to_string()),
-        ("time", record.at.to_string()),
-        ("by", record.principal.clone()),
-        ("what", what(&record)),
-        ("status", status(&record)),
-        ("profile", or_blank(record.facts.0["profile"].as_str())),
-        ("workspace", or_blank(record.workspace)),
-        ("conversation", or_blank(record.conversation_id)),
-        ("input", if pruned { "pruned, as audit.keep_days says".to_owned() } else { brief(input.0) }),
-        ("result", brief(result.0)),
-    ])?;
-    let network = Vec::from_iter(network.iter().map(traffic)).join("\n");
-    let tool_calls = Vec::from_iter(tool_calls.iter().map(tool_call)).join("\n");
-    for (name, text) in [
-        ("network", network),
-        ("tool calls", tool_calls),
-        ("stdin", stdin),
-        ("stdout", stdout),
-        ("stderr", stderr),
-    ] {
-        if !text.is_empty() {
-            print::line(format_args!(
-                "--- {name} ---\n{}",
-                text.replace("\r\n", "\n").trim_end_matches('\n')
-            ))?;
-        }
-    }
-    Ok(())
-}
-
-fn tool_call(WorkerToolCall { number, name, status, input, output }: &WorkerToolCall) -> String {
-    format!("{number} {name} {status}\n  input: {}\n  output: {}", input.0, output.0)
-}
-
-fn traffic(one: &Traffic) -> String {
-    let parts = [
-        Some(one.method.clone().unwrap_or_else(|| one.kind.to_string())),
-        Some(format!("{}{}", one.target, or_blank(one.path.as_ref()))),
-        one.status.map(|status| status.to_string()),
-        (one.sent + one.received > 0).then(|| format!("sent {} received {}", one.sent, one.received)),
-        (!one.items.is_empty()).then(|| format!("with items {}", json!(one.items))),
-        one.refused.as_ref().map(|reason| format!("refused: {reason}")),
-    ];
-    print::one_line(&Vec::from_iter(parts.into_iter().flatten()).join(" "))
-}
-
-/// An object without the keys that say nothing.
-fn brief(value: Value) -> String {
-    let Value::Object(mut object) = value else { return String::new() };
-    object.retain(|_, value| ![json!(null), json!(false), json!([])].contains(value));
-    if object.is_empty() { String::new() } else { Value::Object(object).to_string() }
 }

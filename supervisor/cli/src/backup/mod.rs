@@ -4,19 +4,21 @@ mod file;
 mod passphrase;
 pub mod restore;
 pub mod staging;
+mod target;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use habitat_protocol::api::{BeginBackup, Bytes, ContinueBackup, Time};
 use habitat_protocol::home::Home;
 use habitat_protocol::message::SettingsFile;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::{Field, Parcel};
+use tempfile::NamedTempFile;
 
 use self::file::{Header, LAYOUT, Writer};
 use crate::print;
@@ -35,9 +37,10 @@ pub struct Arguments {
 
 pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) -> anyhow::Result<()> {
     let (name, found) = (file.display(), file.symlink_metadata().ok());
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    target::check(&here.home, folder, &file)?;
     ensure!(replace || found.is_none(), "{name} exists; choose another name, or add --replace");
     ensure!(found.is_none_or(|found| found.is_file()), "{name} is not a plain file; choose another name");
-    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let cannot_write = || format!("cannot write {name}");
     let passphrase = passphrase::choose()?;
     let draft =
@@ -66,6 +69,16 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
         writer.line(&page).with_context(cannot_write)?;
     }
     writer.finish().with_context(cannot_write)?;
+    if let Some(damaged) = contents.damaged_tables() {
+        let saved = keep_incomplete(draft, &file).with_context(cannot_write)?;
+        File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
+        let (store, saved) = (begun.store, saved.display());
+        bail!(
+            "the store {store} is damaged, and some rows of {damaged} cannot be read. The rest is saved in {saved} \
+             ({contents}). To repair the store, run `anima service stop`, and `anima restore --replace` with that file \
+             or an earlier backup"
+        );
+    }
     let named = if replace { draft.persist(&file) } else { draft.persist_noclobber(&file) };
     named
         .map_err(|error| error.error)
@@ -78,6 +91,14 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
     Ok(())
 }
 
+/// It never replaces a file, which may be a whole backup.
+fn keep_incomplete(draft: NamedTempFile, file: &Path) -> anyhow::Result<PathBuf> {
+    let beside = || file.with_added_extension(format!("incomplete-{}.age", Time::now().0));
+    let name = if file.symlink_metadata().is_ok() { beside() } else { file.to_owned() };
+    draft.persist_noclobber(&name).map_err(|error| error.error)?;
+    Ok(name)
+}
+
 fn read_files(home: &Home) -> anyhow::Result<BTreeMap<String, Bytes>> {
     let read = |name: &str| match fs::read(home.path().join(name)) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -88,20 +109,30 @@ fn read_files(home: &Home) -> anyhow::Result<BTreeMap<String, Bytes>> {
     FILES.iter().filter_map(|file| read(file.name())).collect()
 }
 
-/// How many rows each table has.
 #[derive(Default)]
-struct Contents(BTreeMap<String, usize>);
+struct Contents {
+    /// How many each table has.
+    rows: BTreeMap<String, usize>,
+    /// The tables that lack some.
+    damaged: BTreeSet<String>,
+}
 
 impl Contents {
     fn count(&mut self, page: &habitat_protocol::api::Page) {
-        *self.0.entry(page.table.clone()).or_default() += page.rows.len();
+        *self.rows.entry(page.table.clone()).or_default() += page.rows.len();
+        self.damaged.extend(page.has_gap.then(|| page.table.clone()));
+    }
+
+    fn damaged_tables(&self) -> Option<String> {
+        let names = Vec::from_iter(self.damaged.iter().map(|table| format!("`{table}`")));
+        (!names.is_empty()).then(|| names.join(", "))
     }
 }
 
 impl std::fmt::Display for Contents {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [items, tokens, audit] =
-            ["items", "tokens", "audit"].map(|table| self.0.get(table).unwrap_or(&0));
+            ["items", "tokens", "audit"].map(|table| self.rows.get(table).unwrap_or(&0));
         write!(f, "items: {items}, tokens: {tokens}, audit entries: {audit}")
     }
 }

@@ -54,7 +54,14 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
     // A commit that seemed to fail may have gone through, and then so does the restore.
     let settled = stage.settle(database.as_ref()).await;
     match (filled, settled) {
-        (Ok(contents), Ok(true)) => print::notice(format_args!("restored {name} ({contents})")),
+        (Ok(contents), Ok(true)) => {
+            print::notice(format_args!("restored {name} ({contents})"));
+            if let Some(damaged) = contents.damaged_tables() {
+                print::notice(format_args!(
+                    "it was taken from a damaged store, and lacks some rows of {damaged}"
+                ));
+            }
+        }
         (Err(_), Ok(true)) => print::notice(format_args!("restored {name}")),
         (Err(error), Ok(false)) => {
             return Err(error.context(format!("cannot restore {name}, so nothing was changed")));

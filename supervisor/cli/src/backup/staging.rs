@@ -14,7 +14,7 @@ use habitat_protocol::api::Bytes;
 use habitat_protocol::boot::Database;
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
 use habitat_supervisor::{HomeLock, running_pid};
-use habitat_warden::FoundDatabase;
+use habitat_warden::{Dial, FoundDatabase};
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 
@@ -137,9 +137,12 @@ pub async fn settle_any_restore(home: &Home, database: Option<&Database>) -> any
 }
 
 pub async fn lock_database(database: &Database) -> anyhow::Result<FoundDatabase> {
+    FoundDatabase::lock(database.clone(), dial(database)).await
+}
+
+pub fn dial(database: &Database) -> Dial {
     let address = database.address.clone();
-    let dial = move || Box::pin(std::future::ready(habitat_supervisor::dialer::dial(&address))) as _;
-    FoundDatabase::lock(database.clone(), Box::new(dial)).await
+    Box::new(move || Box::pin(std::future::ready(habitat_supervisor::dialer::dial(&address))))
 }
 
 fn sync(folder: &Path) -> io::Result<()> {

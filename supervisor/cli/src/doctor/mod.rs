@@ -2,6 +2,7 @@
 
 mod apparmor;
 mod checklist;
+mod storage;
 
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
@@ -9,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use habitat_protocol::api::{GetStatus, ListTokens};
+use habitat_protocol::api::GetStatus;
 use habitat_protocol::home::{Home, make_private_folder};
 use habitat_protocol::message::SettingsFile;
 use habitat_protocol::sys::landlock_abi;
@@ -69,10 +70,8 @@ impl Check {
 pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<ExitCode> {
     let (home, fix, is_system) = (&here.home, arguments.fix, here.system_owner.is_some());
     // The system service's accounts pass through its home, so each file there has only its own mode.
-    let mut private = vec![
-        privacy("home", home.path(), if is_system { 0o711 } else { 0o700 }, State::Warning, fix),
-        privacy("machine key", &home.machine_key(), 0o600, State::Failed, fix),
-    ];
+    let mut private =
+        vec![privacy("home", home.path(), if is_system { 0o711 } else { 0o700 }, State::Warning, fix)];
     let exposed = [home.config(), home.variables()].into_iter().filter(|file| is_system && file.exists());
     private.extend(exposed.map(|file| privacy("settings", &file, 0o600, State::Warning, fix)));
 
@@ -97,7 +96,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
         checks.extend(checklist::listener(config));
     }
     checks.push(service(here).await);
-    checks.extend(store(here).await);
+    checks.extend(storage::checks(here, config.as_ref().ok(), fix).await);
     checks.extend(checklist::stored(here, arguments.reviewed).await);
     checks.extend([checklist::backup(home), checklist::git(here)]);
     if json {
@@ -164,7 +163,7 @@ fn privacy(name: &'static str, path: &Path, wanted: u32, state: State, fix: bool
     let shown = path.display();
     match fs::metadata(path).map(|metadata| metadata.permissions().mode() & 0o777) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            Check::ok(name, "no file; the first start makes one, unless it is a systemd credential")
+            Check::ok(name, "no file; the first start makes one")
         }
         Err(error) => {
             Check::bad(name, State::Failed, format!("{shown}: {error}"), "give it back to this account")
@@ -240,13 +239,4 @@ async fn service(here: &Surroundings) -> Check {
             Check::bad("service", State::Failed, format!("{error:#}"), "run `anima service restart`")
         }
     }
-}
-
-/// Only a running service has a store to ask.
-async fn store(here: &Surroundings) -> Option<Check> {
-    let session = Session::if_running(here).await.ok()??;
-    Some(match session.ask(ListTokens { id: None, limit: Some(1), after: None }).await {
-        Ok(_) => Check::ok("store", "answers"),
-        Err(error) => Check::bad("store", State::Failed, format!("{error:#}"), "see docs/storage.md"),
-    })
 }

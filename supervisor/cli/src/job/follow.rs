@@ -43,6 +43,9 @@ pub async fn logs(
             let is_over =
                 job.attempts.iter().all(|one| Some(one.number) != attempt || one.ended_at.is_some());
             if !follows || is_over {
+                if content.pruned {
+                    print::notice("audit.max_mb or audit.keep_days has removed output of this job");
+                }
                 show::troubles(&content.result).iter().for_each(print::notice);
                 return Ok(());
             }

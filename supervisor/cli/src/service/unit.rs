@@ -131,6 +131,16 @@ pub fn quotable(path: &Path) -> anyhow::Result<&str> {
     }
 }
 
+/// Whether the service gets the machine key from systemd, and so has no file for it.
+pub fn has_key_credential(home: &Home) -> bool {
+    let sets_it = |line: &str| !line.trim_start().starts_with(['#', ';']) && line.contains(KEY_CREDENTIAL);
+    let in_the_unit = |unit: Unit| {
+        let text = unit.command("systemctl").args(["cat", NAME]).output();
+        text.is_ok_and(|text| String::from_utf8_lossy(&text.stdout).lines().any(sets_it))
+    };
+    manager().machine_key.is_some() || Unit::of(home).ok().flatten().is_some_and(in_the_unit)
+}
+
 /// What systemd has put in this process's environment.
 pub fn manager() -> Manager {
     let number = |name| env::var(name).ok()?.parse::<u64>().ok();

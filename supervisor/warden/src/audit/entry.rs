@@ -8,7 +8,9 @@ use crate::data_key::DataKey;
 use crate::store::{Batch, Row, damaged, json, values};
 
 /// The length of the cipher's tag, which ends a sealed payload.
-const TAG_BYTES: usize = 16;
+pub(super) const TAG_BYTES: usize = 16;
+pub(super) const INSERT: &str = "INSERT INTO audit (id, at, kind, parent, principal, workspace, conversation, facts, mac, payload, \
+    service) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
 
 /// Who did it, and where.
 #[derive(Clone)]
@@ -103,9 +105,20 @@ impl Stored {
         let Self { id, service, at, kind, parent, origin, facts, mac, payload } = self;
         let Origin { principal, workspace, conversation } = origin;
         batch.add(
-            "INSERT INTO audit (id, at, kind, parent, principal, workspace, conversation, facts, mac, payload, service) \
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-            values![id, at, kind, parent, principal, workspace, conversation, facts, mac.to_vec(), payload, service],
+            INSERT,
+            values![
+                id,
+                at,
+                kind,
+                parent,
+                principal,
+                workspace,
+                conversation,
+                facts,
+                mac.to_vec(),
+                payload,
+                service
+            ],
         );
     }
 

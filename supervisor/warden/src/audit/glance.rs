@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use habitat_protocol::api::{AuditRecord, CallCommand, CallCount, Code, CountCalls, Fault, ListAudit, Time};
-use serde_json::Value;
 
 use crate::principal::Principal;
 use crate::store::values;
@@ -26,15 +25,9 @@ impl Warden {
             Code::InvalidRequest
                 .because(format!("`ids` must be 1 to {MOST_IDS} numbers, separated by commas"))
         })?;
-        let mut commands = Vec::new();
-        for AuditRecord { id, kind, .. } in self.records_among(who, ids).await? {
-            if kind == "call" {
-                let input = habitat_protocol::json::parse(&self.payload(id).await?).unwrap_or_default();
-                commands.push(CallCommand { id, command: format!("{:.300}", command_of(&input)) });
-                tokio::task::yield_now().await;
-            }
-        }
-        Ok(commands)
+        let calls = self.records_among(who, ids).await?.into_iter().filter(|record| record.kind == "call");
+        let start = |command: Option<String>| format!("{:.300}", command.unwrap_or_default());
+        Ok(calls.map(|call| CallCommand { id: call.id, command: start(call.command) }).collect())
     }
 
     pub async fn count_calls(&self, count: CountCalls) -> Result<Vec<CallCount>, Fault> {
@@ -66,7 +59,11 @@ impl Warden {
     }
 
     /// Leaves out those that are not the principal's.
-    async fn records_among(&self, who: &Principal, ids: BTreeSet<i64>) -> Result<Vec<AuditRecord>, Fault> {
+    pub(super) async fn records_among(
+        &self,
+        who: &Principal,
+        ids: BTreeSet<i64>,
+    ) -> Result<Vec<AuditRecord>, Fault> {
         let mut records = Vec::new();
         for id in ids {
             match self.find_record(who, id).await {
@@ -75,16 +72,5 @@ impl Warden {
             }
         }
         Ok(records)
-    }
-}
-
-fn command_of(input: &Value) -> String {
-    let given = ["argv", "command", "prompt", "code", "pattern", "path", "title", "query", "action"];
-    match given.iter().map(|key| &input[key]).find(|value| !value.is_null()) {
-        Some(Value::Array(words)) => {
-            let words = words.iter().filter_map(Value::as_str);
-            Vec::from_iter(words.map(|word| shlex::try_quote(word).unwrap_or(word.into()))).join(" ")
-        }
-        text => text.and_then(Value::as_str).unwrap_or_default().to_owned(),
     }
 }

@@ -26,8 +26,11 @@ pub async fn number(store: &Store, home: &Home, head: Option<Head>) -> anyhow::R
         return Ok(number);
     }
     let Head { id, mac } = head.unwrap_or_default();
-    let row =
-        store.one("SELECT service FROM audit WHERE id = $1 AND mac = $2", values![id, mac.to_vec()]).await?;
+    let statement = "SELECT service FROM audit WHERE id = $1 AND mac = $2";
+    let row = match store.one(statement, values![id, mac.to_vec()]).await {
+        Err(fault) => store.read_only_if_damaged(Err(fault)).map(|()| None)?,
+        Ok(row) => row,
+    };
     let number = row.and_then(|mut row| row.take().ok()).unwrap_or(0);
     if number != 0 {
         note(number, home)?;

@@ -1,6 +1,7 @@
 //! The audit: entries that are only appended, each sealed and chained to its service's one before.
 
 mod chain;
+mod commands;
 mod entry;
 pub mod frames;
 mod glance;
@@ -8,6 +9,8 @@ mod marks;
 mod membership;
 pub mod records;
 mod retention;
+mod size_limit;
+mod sizes;
 mod summary;
 mod unlock;
 mod verify;
@@ -47,6 +50,8 @@ pub struct Audit {
     has_news: Notify,
     newest: watch::Sender<i64>,
     pruning: Mutex<()>,
+    /// About how many bytes this warden has added.
+    appended: watch::Sender<i64>,
 }
 
 impl Audit {
@@ -55,10 +60,15 @@ impl Audit {
         let (key, anchored) = unlock::unlock(&store, &keeper, home).await?;
         let service = membership::number(&store, home, anchored).await?;
         store.enrol(service).await?;
-        let last = last_stored(&store, service).await?;
+        let (mut last, mut newest) = (Head::default(), 0);
+        let find_the_end = async {
+            (last, newest) = (last_stored(&store, service).await?, newest_stored(&store).await?);
+            Ok(())
+        };
+        store.read_only_if_damaged(find_the_end.await)?;
         // After a cut the chain goes on from the true head, so the gap can never be grown over.
         let head = anchored.filter(|anchored| anchored.id >= last.id).unwrap_or(last);
-        let opened_after = newest_stored(&store).await?.max(head.id);
+        let opened_after = newest.max(head.id);
         let newest = watch::Sender::new(opened_after);
         let audit = Self {
             key,
@@ -69,6 +79,7 @@ impl Audit {
             chain: Mutex::new(Chain::new(service, head, newest.clone())),
             newest,
             pruning: Mutex::default(),
+            appended: watch::Sender::new(0),
             has_news: Notify::new(),
         };
         if service != 0 && head.id == 0 {
@@ -118,6 +129,9 @@ impl Audit {
             done = chain.commit(&self.store, &self.key, &mut addition, rows).await;
         }
         let id = chain.head.id;
+        if done.is_ok() || can_wait {
+            self.appended.send_modify(|bytes| *bytes += sizes::estimate(&addition.entries));
+        }
         self.has_news.notify_one();
         match done {
             Err(fault) if can_wait && is_passing(&fault) => {
@@ -134,9 +148,19 @@ impl Audit {
 
     /// Commits rows that need no entry, in their turn among those that have one, now or when the store is back.
     pub async fn tidy(&self, rows: impl FnOnce(&mut Batch)) {
-        let (mut chain, mut addition) = (self.chain.lock().await, Addition::new(Vec::new()));
+        let mut addition = Addition::new(Vec::new());
         rows(&mut addition.rows);
-        if !chain.is_full() {
+        self.commit_when_possible(addition).await;
+    }
+
+    /// For what has happened already: commits its entry now, or when the store is back.
+    pub async fn append_when_possible(&self, entry: Entry) {
+        self.commit_when_possible(Addition::new(vec![entry])).await;
+    }
+
+    async fn commit_when_possible(&self, addition: Addition) {
+        let mut chain = self.chain.lock().await;
+        if !chain.is_full() || !addition.entries.is_empty() {
             chain.put_off(addition);
         }
         let _left_in_the_backlog = chain.catch_up(&self.store, &self.key).await;
@@ -161,6 +185,11 @@ impl Audit {
             self.has_news.notify_one();
         }
         done.map(|()| chain.head)
+    }
+
+    /// The last entry that is known to be committed. It does not ask the store.
+    pub async fn last_known(&self) -> Head {
+        self.chain.lock().await.head
     }
 
     /// The id of the newest entry, and news of later ones.
@@ -202,7 +231,7 @@ impl Audit {
 
     /// Only a head that is on the disk is reported, so a power cut never looks like a cut tail.
     async fn sync(&self) -> Result<(), Fault> {
-        let head = self.chain.lock().await.head;
+        let head = self.last_known().await;
         self.store.sync().await?;
         match self.keeper.ask(Message::Anchor(head), &[]).await {
             Ok((Message::Done, _)) => Ok(()),

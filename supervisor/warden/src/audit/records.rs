@@ -16,9 +16,12 @@ use crate::warden::Warden;
 
 /// A page of a record's output ends at the first entry past this.
 const DETAIL_BYTES: usize = 4 << 20;
+/// It ends with how a call ended, and with its input if that is small.
 const COLUMNS: &str = "SELECT id, service, at, kind, principal, workspace, conversation, facts, \
     (SELECT CASE WHEN part.kind = 'finished' THEN part.facts END FROM audit part WHERE part.parent = audit.id \
-     ORDER BY part.id DESC LIMIT 1)";
+     ORDER BY part.id DESC LIMIT 1), CASE WHEN kind = 'call' AND length(payload) <= 4096 THEN payload END";
+const HAS_PRUNED_PART: &str =
+    "SELECT id FROM audit WHERE (id = $1 OR parent = $1) AND length(payload) = 16 LIMIT 1";
 
 /// A stretch of what a call printed, stdout and stderr in the order that they came.
 pub struct Printed {
@@ -26,6 +29,8 @@ pub struct Printed {
     pub offset: u64,
     pub next_offset: u64,
     pub total: u64,
+    /// Retention has removed some or all of it.
+    pub is_pruned: bool,
 }
 
 impl Warden {
@@ -98,7 +103,7 @@ impl Warden {
         // A request for approval names items that its asker may not know.
         let is_shown = principal.sees_everything() || !record.kind.starts_with("approval.");
         let input =
-            if get.after.is_none() && is_shown { json(self.payload(get.id).await?) } else { Json::default() };
+            if get.after.is_none() && is_shown { self.input_of(get.id).await? } else { Json::default() };
         let (mut result, mut streams, mut next_after) = (Json::default(), [const { Vec::new() }; 3], None);
         let (mut network, mut tool_calls, mut size) = (BTreeMap::new(), ToolCalls::default(), 0);
         let statement = "SELECT id, kind, facts FROM audit WHERE parent = $1 AND id > $2 ORDER BY id";
@@ -130,7 +135,8 @@ impl Warden {
         let [stdin, stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let (network, tool_calls) =
             (network.into_values().collect(), tool_calls.finish(record.status.as_deref() == Some("running")));
-        let pruned = get.id <= self.store.counter("audit_pruned").await?;
+        let pruned =
+            get.id <= self.store.counter("audit_pruned").await? || self.has_pruned_part(get.id).await?;
         Ok(AuditDetail {
             record,
             input,
@@ -149,9 +155,14 @@ impl Warden {
     pub async fn printed(&self, call_id: i64, offset: Option<u64>, limit: u64) -> Result<Printed, Fault> {
         self.flush_output(call_id).await?;
         let (mut stretches, mut total) = (Vec::new(), 0);
-        let statement = "SELECT id, facts FROM audit WHERE parent = $1 AND kind = 'output' AND length(payload) > 16 ORDER BY id";
+        let mut is_pruned = false;
+        let statement = "SELECT id, length(payload) > 16, facts FROM audit WHERE parent = $1 AND kind = 'output' ORDER BY id";
         for mut row in self.store.query(statement, values![call_id]).await? {
             let (id, start) = (row.take()?, total);
+            if row.take::<Option<bool>>()? != Some(true) {
+                is_pruned = true;
+                continue;
+            }
             total += row.take_json::<Value>()?["bytes"].as_u64().ok_or_else(damaged)?;
             stretches.push((id, start..total));
         }
@@ -174,7 +185,13 @@ impl Warden {
             page.truncate(frames::whole_characters(&page));
         }
         let next_offset = offset.min(total) + page.len() as u64;
-        Ok(Printed { text: String::from_utf8_lossy(&page).into_owned(), offset, next_offset, total })
+        Ok(Printed {
+            text: String::from_utf8_lossy(&page).into_owned(),
+            offset,
+            next_offset,
+            total,
+            is_pruned,
+        })
     }
 
     /// How a call has ended. Null until it has.
@@ -185,6 +202,18 @@ impl Warden {
             return Ok(Json::default());
         };
         Ok(Json(habitat_protocol::json::parse(&self.payload(row.take()?).await?).unwrap_or_default()))
+    }
+
+    /// Its short form, if `audit.max_mb` has dropped the whole.
+    pub(super) async fn input_of(&self, id: i64) -> Result<Json, Fault> {
+        Ok(Json(match self.payload(id).await?.as_slice() {
+            [] => self.audit.stored_short_input(id).await?.unwrap_or_default(),
+            whole => habitat_protocol::json::parse(whole).unwrap_or_default(),
+        }))
+    }
+
+    async fn has_pruned_part(&self, id: i64) -> Result<bool, Fault> {
+        Ok(self.store.one(HAS_PRUNED_PART, values![id]).await?.is_some())
     }
 
     /// Empty if there is none, or no more.
@@ -201,8 +230,16 @@ impl Warden {
     }
 
     async fn read_records(&self, rows: Vec<Row>) -> Result<Vec<AuditRecord>, Fault> {
-        let mut records: Vec<_> =
-            rows.into_iter().map(|row| self.read_record(row)).collect::<Result<_, _>>()?;
+        // All are read before anything is awaited, or a call that ends meanwhile would read as interrupted.
+        let read =
+            rows.into_iter().map(|mut row| Ok((self.read_record(&mut row)?, row.take().ok().flatten())));
+        let mut records = Vec::new();
+        for (mut record, small_input) in read.collect::<Result<Vec<_>, Fault>>()? {
+            if record.kind == "call" {
+                record.command = self.listed_command(record.id, small_input).await?;
+            }
+            records.push(record);
+        }
         let mut elsewhere = records
             .iter_mut()
             .filter(|record| {
@@ -218,7 +255,7 @@ impl Warden {
         Ok(records)
     }
 
-    fn read_record(&self, mut row: Row) -> Result<AuditRecord, Fault> {
+    fn read_record(&self, row: &mut Row) -> Result<AuditRecord, Fault> {
         let (id, service, at, kind): (_, _, _, String) = (row.take()?, row.take()?, row.take()?, row.take()?);
         let (principal, workspace, conversation_id) = (row.take()?, row.take()?, row.take()?);
         let facts = Json(row.take_json()?);
@@ -238,6 +275,7 @@ impl Warden {
             workspace,
             conversation_id,
             facts,
+            command: None,
             exit_code: end["exit_code"].as_i64().and_then(|code| code.try_into().ok()),
             duration_ms: end["duration_ms"].as_u64(),
             denials: end["denials"].as_u64().unwrap_or(0),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use habitat_protocol::api::{Fault, Time};
 use serde_json::json;
 
-use super::{Audit, Entry, Origin};
-use crate::store::{Batch, values};
+use super::{Audit, Entry, Origin, sizes};
+use crate::store::{again_if_raced, values};
 
 pub(super) const PRUNED: &str = "audit.pruned";
 const ROUND: Duration = Duration::from_hours(1);
@@ -38,12 +38,19 @@ impl Audit {
         self.record(Entry::new(PRUNED, Origin::service()).facts(json!({ "up_to": up_to })), |_| {}).await?;
         while done < up_to {
             let end = up_to.min(done + ENTRIES_AT_ONCE);
-            let mut batch = Batch::of(PRUNE, values![done, end]);
-            batch.set_counter("audit_pruned", end);
-            self.store.commit(batch).await?;
+            again_if_raced(async || self.prune(done, end).await).await?;
             done = end;
             tokio::task::yield_now().await;
         }
         Ok(())
+    }
+
+    async fn prune(&self, after: i64, end: i64) -> Result<(), Fault> {
+        let mut batch = self.change_sizes().await?;
+        batch.add(PRUNE, values![after, end]);
+        batch.add("DELETE FROM audit_inputs WHERE id <= $1", values![end]);
+        sizes::forget_up_to(end, &mut batch);
+        batch.set_counter("audit_pruned", end);
+        self.store.commit(batch).await
     }
 }

@@ -5,7 +5,7 @@ use habitat_protocol::network::{Traffic, TrafficKind};
 use serde_json::Value;
 
 use crate::principal::Principal;
-use crate::store::{json, values};
+use crate::store::values;
 use crate::warden::Warden;
 
 /// A page of an export ends with the record that brings it past this.
@@ -18,10 +18,7 @@ impl Warden {
             summary.last = Some(record.id);
             let Some(status) = record.status else { continue };
             let count = |counts: &mut Counts, name: String| *counts.entry(name).or_default() += 1;
-            let (facts, input) = (
-                record.facts.0,
-                habitat_protocol::json::parse(&self.payload(record.id).await?).unwrap_or_default(),
-            );
+            let (facts, input) = (record.facts.0, self.input_of(record.id).await?.0);
             count(&mut summary.calls, status);
             count(
                 &mut summary.commands,
@@ -61,16 +58,30 @@ impl Warden {
     }
 
     pub async fn export_audit(&self, who: &Principal, list: ListAudit) -> Result<Vec<AuditDetail>, Fault> {
-        let (mut details, mut bytes) = (Vec::new(), 0);
+        let (mut details, mut size) = (Vec::new(), ByteCount(0));
         for record in self.list_audit(who, list).await?.items {
             let detail = self.get_audit(who, GetAudit { id: record.id, after: None }).await?;
-            bytes += json(&detail).len();
+            let _counting_cannot_fail = serde_json::to_writer(&mut size, &detail);
             details.push(detail);
-            if bytes > EXPORT_BYTES {
+            if size.0 > EXPORT_BYTES {
                 break;
             }
         }
         Ok(details)
+    }
+}
+
+/// Measures JSON without keeping it.
+struct ByteCount(usize);
+
+impl std::io::Write for ByteCount {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

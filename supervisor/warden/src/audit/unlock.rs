@@ -11,14 +11,13 @@ use habitat_protocol::vault::{Head, Unlocked};
 
 use super::membership;
 use crate::data_key::DataKey;
-use crate::store::{Batch, Store, values};
-
-/// In `store/`: the fingerprint of the last store's data key, a space, and where that store was.
-const LAST_USED: &str = "last-used";
+use crate::store::{Batch, Store, is_damage, unreadable, values};
 
 /// Gives the head that the vault-keeper has, too. A home with nothing but the machine key becomes a further service.
 pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Result<(DataKey, Option<Head>)> {
-    let row = store.one("SELECT wrapped FROM keys WHERE name = 'data'", values![]).await?;
+    let row = store.one("SELECT wrapped FROM keys WHERE name = 'data'", values![]).await;
+    let row =
+        row.map_err(|fault| if is_damage(&fault) { unreadable(store.place().as_ref()) } else { fault })?;
     let wrapped: Option<Vec<u8>> = row.map(|mut row| row.take()).transpose()?;
     let is_new = wrapped.is_none();
     if is_new {
@@ -29,7 +28,7 @@ pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Resu
             "the store holds sealed data but has lost its data key; restore it from a copy"
         );
     }
-    let path = home.store().join(LAST_USED);
+    let path = home.last_store_note();
     let note = fs::read_to_string(&path).unwrap_or_default();
     let (last_fingerprint, last_place) = note.split_once(' ').unzip();
     let elsewhere = last_place.filter(|place| *place != store.place());

@@ -1,12 +1,13 @@
 //! Checks every service's chain. Only of its own does a service know where it must end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use habitat_protocol::api::{BadEntry, Fault, Verdict};
 use habitat_protocol::vault::Head;
 
 use super::entry::{Stored, is_pruned, place};
 use super::retention::PRUNED;
+use super::size_limit::DROPPED;
 use super::{Audit, HEAD_LOST};
 use crate::store::values;
 
@@ -23,7 +24,7 @@ impl Audit {
         let mut report = |id, problem: String| verdict.bad.push(BadEntry { id, problem });
         let (mut last_id, mut links, mut from, mut reported) = (0, Links::default(), i64::MIN, 0);
         // Those whose payloads are gone, until a sound entry says that the service removed them.
-        let mut pruned = Vec::new();
+        let mut pruned = Pruned::default();
         'pages: while reported < MOST_REPORTED {
             let rows = self.store.query(PAGE, values![from]).await?;
             if rows.is_empty() {
@@ -39,7 +40,7 @@ impl Audit {
                     break 'pages;
                 }
                 // Another service may have begun to prune meanwhile, and says so further on.
-                if id > newest && pruned.is_empty() {
+                if id > newest && pruned.ids.is_empty() {
                     break 'pages;
                 }
                 if id > last_id + 1 {
@@ -55,7 +56,9 @@ impl Audit {
                     }
                     None => {
                         verdict.entries += 1;
-                        stored.iter().for_each(|stored| note_pruning(stored, &mut pruned));
+                        if let Some(stored) = &stored {
+                            self.note_pruning(stored, &mut pruned).await?;
+                        }
                     }
                 }
                 last_id = id.max(0);
@@ -69,10 +72,36 @@ impl Audit {
             report(last_id + 1, format!("was cut from the end{}", and_those_up_to(last_id + 1, head.id)));
         }
 
-        pruned.into_iter().take(MOST_REPORTED).for_each(|id| report(id, "has lost its payload".to_owned()));
+        pruned
+            .ids
+            .into_iter()
+            .take(MOST_REPORTED)
+            .for_each(|id| report(id, "has lost its payload".to_owned()));
         verdict.bad.sort_by_key(|bad| bad.id);
         verdict.bad.truncate(MOST_REPORTED);
         Ok(verdict)
+    }
+
+    async fn note_pruning(&self, stored: &Stored, pruned: &mut Pruned) -> Result<(), Fault> {
+        if stored.payload.as_deref().is_some_and(is_pruned) {
+            pruned.ids.insert(stored.id);
+            if stored.kind == "call" && self.stored_short_input(stored.id).await?.is_none() {
+                pruned.without_command.insert(stored.id);
+            }
+        }
+        let facts = || stored.facts.parse::<serde_json::Value>().unwrap_or_default();
+        if stored.kind == PRUNED {
+            let first_kept = facts()["up_to"].as_i64().unwrap_or(0).saturating_add(1);
+            pruned.ids = pruned.ids.split_off(&first_kept);
+            pruned.without_command = pruned.without_command.split_off(&first_kept);
+        } else if stored.kind == DROPPED {
+            for id in facts()["entries"].as_array().into_iter().flatten().filter_map(|id| id.as_i64()) {
+                if !pruned.without_command.contains(&id) {
+                    pruned.ids.remove(&id);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn problem_of(
@@ -119,12 +148,11 @@ impl Links {
     }
 }
 
-fn note_pruning(stored: &Stored, pruned: &mut Vec<i64>) {
-    pruned.extend(stored.payload.as_deref().is_some_and(is_pruned).then_some(stored.id));
-    if stored.kind == PRUNED {
-        let up_to = stored.facts.parse::<serde_json::Value>().ok().and_then(|facts| facts["up_to"].as_i64());
-        pruned.drain(..pruned.partition_point(|id| Some(*id) <= up_to));
-    }
+#[derive(Default)]
+struct Pruned {
+    ids: BTreeSet<i64>,
+    /// The calls among them that have lost their command too, which `audit.max_mb` never does.
+    without_command: BTreeSet<i64>,
 }
 
 fn and_those_up_to(first: i64, last: i64) -> String {

@@ -82,7 +82,9 @@ impl Warden {
                     return Err(over("is over the limit of 16 MiB"));
                 }
                 let message = habitat_protocol::json::parse(&payload);
-                messages.push(Json(message.map_err(|_| over("is older than `audit.keep_days`"))?));
+                messages.push(Json(
+                    message.map_err(|_| over("was removed by `audit.keep_days` or `audit.max_mb`"))?,
+                ));
             }
         }
         Ok(messages)

@@ -117,9 +117,13 @@ impl Warden {
         if let Some(next) = next_offset {
             add_line(&mut text, &format!("{} bytes in all; go on with offset={next}", page.total));
         }
+        if page.is_pruned {
+            add_line(&mut text, "the audit no longer keeps all of this output");
+        }
         let result = json!({
             "process_id": id,
             "status": status,
+            "pruned": page.is_pruned,
             "output": page.text,
             "offset": offset,
             "next_offset": next_offset,

@@ -166,7 +166,8 @@ impl Warden {
         content.result = self.result_of(call_id).await?;
         content.tool_calls = self.tool_calls_of(call_id, is_open).await?;
         let printed = self.printed(call_id, offset, OUTPUT_RETURNED_CHARS as u64).await?;
-        (content.output, content.total_bytes) = (printed.text, printed.total);
+        (content.output, content.total_bytes, content.pruned) =
+            (printed.text, printed.total, printed.is_pruned);
         (content.offset, content.next_offset) = (printed.offset, printed.next_offset);
         Ok((job, content))
     }

@@ -39,7 +39,7 @@ pub fn up_to(format: i64, dialect: Dialect) -> anyhow::Result<String> {
     Ok(format!("{PREPARE};") + &String::from_iter(steps(0, dialect)?.take(format as usize)))
 }
 
-fn check(format: i64) -> anyhow::Result<()> {
+pub fn check(format: i64) -> anyhow::Result<()> {
     ensure!(
         (0..=FORMAT).contains(&format),
         "it has format {format}, and this release knows only up to {FORMAT}; use the newer anima that wrote it"

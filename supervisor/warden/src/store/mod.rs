@@ -5,8 +5,10 @@
 //! A commit that fails may have gone through. Whatever is asked afterwards sees how it ended for good.
 
 mod batch;
+mod inspection;
 mod migrations;
 mod postgres;
+pub mod reserve;
 mod restore;
 mod schema;
 mod snapshot;
@@ -22,11 +24,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::{Batch, Stamp, again_if_raced, has_raced, raced};
+pub use self::inspection::Inspection;
+pub use self::postgres::Dial;
 pub use self::postgres::url::parse as parse_database_url;
-use self::postgres::{Dial, Postgres, Server};
+use self::postgres::{Postgres, Server};
 pub use self::restore::{FoundDatabase, NewStore};
 pub use self::snapshot::Snapshot;
 use self::sqlite::Sqlite;
+pub use self::sqlite::failure::{is_damage, is_disk_full, unreadable};
 
 pub struct Store {
     kind: Kind,
@@ -160,6 +165,15 @@ impl Store {
         }
     }
 
+    /// For a step of the service's start. If it meets damage, the service still starts, so that a backup can save the
+    /// rest. Nothing is written from then on, and so no call runs without that step.
+    pub fn read_only_if_damaged(&self, step: Result<(), Fault>) -> Result<(), Fault> {
+        match (step, &self.kind) {
+            (Err(fault), Kind::Sqlite(store)) if is_damage(&fault) => store.stop_writing(),
+            (step, _) => step,
+        }
+    }
+
     pub async fn one(&self, statement: &str, values: Vec<Value>) -> Result<Option<Row>, Fault> {
         Ok(self.query(statement, values).await?.into_iter().next())
     }
@@ -198,6 +212,10 @@ pub struct Row(std::vec::IntoIter<Value>);
 impl Row {
     pub fn take<T: Column>(&mut self) -> Result<T, Fault> {
         self.0.next().and_then(T::read).ok_or_else(damaged)
+    }
+
+    pub fn into_values(self) -> Vec<Value> {
+        self.0.collect()
     }
 
     pub fn take_json<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {

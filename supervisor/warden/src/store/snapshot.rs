@@ -25,6 +25,8 @@ enum Reader {
 pub(super) struct Rows {
     rows: Vec<Vec<Cell>>,
     bytes: usize,
+    /// Damage has cost rows.
+    pub has_gap: bool,
 }
 
 impl Rows {
@@ -70,8 +72,8 @@ impl Snapshot {
             }
             let (is_read, table, columns) = (rows.has_room(), table.name.clone(), table.columns.clone());
             self.tables.pop_if(|_| is_read);
-            if !rows.rows.is_empty() {
-                return Ok(Some(Page { table, columns, rows: rows.rows }));
+            if !rows.rows.is_empty() || rows.has_gap {
+                return Ok(Some(Page { table, columns, rows: rows.rows, has_gap: rows.has_gap }));
             }
         }
         Ok(None)

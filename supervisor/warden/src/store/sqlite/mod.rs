@@ -1,14 +1,16 @@
 //! The store on SQLite. A commit reaches the kernel at once, so it survives the death of any process. It reaches
 //! the disk at the next [`Sqlite::sync`], which a thread does so that no call waits for it.
 
+pub mod failure;
 mod reader;
 
-use std::fs::File;
-use std::path::Path;
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::mpsc;
 
-use anyhow::Context;
 use habitat_protocol::api::{Code, Fault};
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, params_from_iter};
@@ -16,7 +18,7 @@ use tokio::sync::oneshot;
 
 pub use self::reader::Reader;
 use super::batch::Statement;
-use super::{Batch, Row, Value, migrations, passing, raced};
+use super::{Batch, Row, Value, migrations, raced};
 
 pub const FILE: &str = "habitat.db";
 const SETTINGS: &str = "
@@ -28,30 +30,51 @@ const SETTINGS: &str = "
     PRAGMA temp_store = MEMORY;
     PRAGMA trusted_schema = OFF;
 ";
+/// SQLite refuses to read a file that is shorter than its header says, unless `writable_schema` is on.
+const FOR_SALVAGE: &str = "PRAGMA writable_schema = ON; PRAGMA query_only = ON;";
 
 pub struct Sqlite {
+    path: PathBuf,
     connection: Connection,
     /// For a backup. Opening it takes system calls that the warden then gives up.
     spare: Rc<Connection>,
     syncs: mpsc::Sender<oneshot::Sender<bool>>,
+    /// The store and its journal, each with the inode that is open.
+    files: [(PathBuf, u64); 2],
+    /// Set once writing has stopped, which only damage causes.
+    is_read_only: Cell<bool>,
 }
 
 impl Sqlite {
-    /// Starts a thread.
+    /// Starts a thread. A file that was cut short is opened for reading only, so that a backup can save the rest.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let open = || {
+        let is_damage = |error: &anyhow::Error| error.downcast_ref().is_some_and(failure::is_corruption);
+        match Self::open_as(path, false) {
+            Err(error) if is_damage(&error) => {
+                Self::open_as(path, true).map_err(|_| failure::unreadable(path).into())
+            }
+            opened => opened.map_err(|error| match error.downcast_ref() {
+                Some(error) => failure::fault(path, error).into(),
+                None => error.context(format!("cannot open the store {}", path.display())),
+            }),
+        }
+    }
+
+    fn open_as(path: &Path, is_read_only: bool) -> anyhow::Result<Self> {
+        let connect = || {
             let connection = Connection::open(path)?;
-            connection.execute_batch(SETTINGS)?;
-            connection.set_prepared_statement_cache_capacity(64);
-            migrate(&connection)?;
-            let spare = Connection::open(path)?;
-            spare.query_row(migrations::APPLIED, [], |_| Ok(()))?;
-            let journal = File::open(path.with_extension("db-wal"))?;
-            File::open(path.parent().unwrap_or(path))?.sync_all()?;
-            anyhow::Ok((connection, Rc::new(spare), journal))
+            connection.execute_batch(if is_read_only { FOR_SALVAGE } else { "" }).map(|()| connection)
         };
-        let (connection, spare, journal) =
-            open().with_context(|| format!("cannot open the store {}", path.display()))?;
+        let connection = connect()?;
+        connection.execute_batch(SETTINGS)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        migrate(&connection)?;
+        let spare = Rc::new(connect()?);
+        spare.query_row(migrations::APPLIED, [], |_| Ok(()))?;
+        let (path, journal_path) = (path.to_owned(), path.with_extension("db-wal"));
+        let journal = File::open(&journal_path)?;
+        File::open(path.parent().unwrap_or(&path))?.sync_all()?;
+        let files = [(path.clone(), fs::metadata(&path)?.ino()), (journal_path, journal.metadata()?.ino())];
         let (syncs, requests) = mpsc::channel();
         let (started, has_started) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
@@ -60,7 +83,12 @@ impl Sqlite {
         })?;
         // A thread that is still starting makes system calls that the filter will not allow.
         has_started.recv()?;
-        Ok(Self { connection, spare, syncs })
+        Ok(Self { path, connection, spare, syncs, files, is_read_only: is_read_only.into() })
+    }
+
+    pub fn stop_writing(&self) -> Result<(), Fault> {
+        self.is_read_only.set(true);
+        self.connection.execute_batch("PRAGMA query_only = ON").map_err(|error| self.failed(&error))
     }
 
     pub fn query(&self, statement: &str, values: Vec<Value>) -> Result<Vec<Row>, Fault> {
@@ -71,10 +99,11 @@ impl Sqlite {
                 .query_map(params_from_iter(values), |row| read_row(row, width))?
                 .collect::<Result<_, _>>()
         };
-        read().map_err(failed)
+        read().map_err(|error| self.failed(&error))
     }
 
     pub fn commit(&self, batch: Batch) -> Result<(), Fault> {
+        self.check_in_place()?;
         let write = || {
             let transaction = self.connection.unchecked_transaction()?;
             for Statement { text, values, is_guard } in batch.0 {
@@ -84,7 +113,7 @@ impl Sqlite {
             }
             transaction.commit().map(|()| true)
         };
-        write().map_err(failed)?.then_some(()).ok_or_else(raced)
+        write().map_err(|error| self.failed(&error))?.then_some(()).ok_or_else(raced)
     }
 
     pub async fn sync(&self) -> Result<(), Fault> {
@@ -93,6 +122,25 @@ impl Sqlite {
             return Ok(());
         }
         Err(Code::Unavailable.because("the store cannot be written to the disk; check its space and health"))
+    }
+
+    /// A write to a deleted file succeeds, and is lost all the same. Reading goes on, so a backup still saves it all.
+    fn check_in_place(&self) -> Result<(), Fault> {
+        let is_gone =
+            |(path, inode): &&(PathBuf, u64)| !fs::metadata(path).is_ok_and(|file| file.ino() == *inode);
+        match self.files.iter().find(is_gone) {
+            Some((gone, _)) => {
+                Err(failure::damage(&self.path, format_args!("{} was deleted or replaced", gone.display())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn failed(&self, error: &rusqlite::Error) -> Fault {
+        if self.is_read_only.get() && error.sqlite_error_code() == Some(ErrorCode::ReadOnly) {
+            return failure::damage(&self.path, "it is open for reading only");
+        }
+        failure::fault(&self.path, error)
     }
 
     fn prepare(&self, statement: &str) -> rusqlite::Result<rusqlite::CachedStatement<'_>> {
@@ -149,17 +197,5 @@ impl ToSql for Value {
             Self::Bytes(bytes) => ValueRef::Blob(bytes),
         };
         value.to_sql(parameter)
-    }
-}
-
-fn failed(error: rusqlite::Error) -> Fault {
-    let problem = format!("the store failed: {error}");
-    tracing::error!("{problem}");
-    match error.sqlite_error_code() {
-        // A quota, or no room for the journal's index, shows as the second.
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            passing(format!("{problem}; make room on the disk that holds Habitat's home"))
-        }
-        _ => Code::Unavailable.because(problem),
     }
 }

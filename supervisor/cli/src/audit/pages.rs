@@ -1,0 +1,112 @@
+//! One record, read a page at a time. A record can be far larger than a page, so it is never held whole: each of its
+//! sections is given in turn, from the pages that have a part of it.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use habitat_protocol::api::{AuditDetail, GetAudit, WorkerToolCall};
+use habitat_protocol::call::Stream;
+use habitat_protocol::network::Traffic;
+
+use crate::session::Session;
+
+/// What asks for a page: the `next_after` of the one before, or nothing for the first.
+type Cursor = Option<i64>;
+
+pub struct Pages<'a> {
+    session: &'a Session,
+    /// It has the record, its input and its result.
+    pub first: Rc<AuditDetail>,
+    /// For each stream, the pages that have some of it.
+    streams: [Vec<Cursor>; 3],
+    /// By number, each in its final state.
+    pub network: BTreeMap<u64, Traffic>,
+    /// By number, the page that has its input, and a later one that has its output.
+    tool_calls: BTreeMap<u32, (Cursor, Cursor)>,
+    /// Also if that happened while the pages were read.
+    pub is_pruned: bool,
+}
+
+impl<'a> Pages<'a> {
+    /// Reads each page once, to learn what is where.
+    pub async fn open(session: &'a Session, id: i64) -> anyhow::Result<Self> {
+        let first = Rc::new(session.ask(GetAudit { id, after: None }).await?);
+        let (streams, network, tool_calls) = Default::default();
+        let mut pages = Self { session, is_pruned: first.pruned, first, streams, network, tool_calls };
+        let mut cursor = None;
+        loop {
+            let page = pages.read(cursor).await?;
+            for stream in [Stream::Stdin, Stream::Stdout, Stream::Stderr] {
+                pages.streams[stream as usize].extend((!text_of(&page, stream).is_empty()).then_some(cursor));
+            }
+            pages.network.extend(page.network.iter().map(|one| (one.number, one.clone())));
+            for call in &page.tool_calls {
+                pages
+                    .tool_calls
+                    .entry(call.number)
+                    .and_modify(|(_, end)| *end = cursor)
+                    .or_insert((cursor, None));
+            }
+            cursor = page.next_after;
+            if cursor.is_none() {
+                return Ok(pages);
+            }
+        }
+    }
+
+    pub fn has_tool_calls(&self) -> bool {
+        !self.tool_calls.is_empty()
+    }
+
+    pub fn has(&self, stream: Stream) -> bool {
+        !self.streams[stream as usize].is_empty()
+    }
+
+    pub async fn each_text(
+        &mut self,
+        stream: Stream,
+        mut take: impl FnMut(&str) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        for cursor in self.streams[stream as usize].clone() {
+            take(text_of(&*self.read(cursor).await?, stream))?;
+        }
+        Ok(())
+    }
+
+    pub async fn each_tool_call(
+        &mut self,
+        mut take: impl FnMut(&WorkerToolCall) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let (mut at, mut page) = (None, self.first.clone());
+        for (number, (start, end)) in self.tool_calls.clone() {
+            if start != at {
+                (at, page) = (start, self.read(start).await?);
+            }
+            let Some(mut call) = tool_call_of(&page, number) else { continue };
+            if end.is_some()
+                && let Some(ended) = tool_call_of(&*self.read(end).await?, number)
+            {
+                (call.status, call.output) = (ended.status, ended.output);
+            }
+            take(&call)?;
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, after: Cursor) -> anyhow::Result<Rc<AuditDetail>> {
+        if after.is_none() {
+            return Ok(self.first.clone());
+        }
+        let page = self.session.ask(GetAudit { id: self.first.record.id, after }).await?;
+        self.is_pruned |= page.pruned;
+        Ok(Rc::new(page))
+    }
+}
+
+fn text_of(page: &AuditDetail, stream: Stream) -> &str {
+    [&page.stdin, &page.stdout, &page.stderr][stream as usize]
+}
+
+fn tool_call_of(page: &AuditDetail, number: u32) -> Option<WorkerToolCall> {
+    page.tool_calls.iter().find(|call| call.number == number).cloned()
+}
