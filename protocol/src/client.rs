@@ -3,19 +3,26 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, watch};
 
-use crate::api::{Code, Context, Fault, Method, Scope};
+use crate::api::{Code, Context, Fault, Method, Reply, Request, Scope};
 use crate::channel::{AsyncChannel, Channel, log_end, welcomed};
 use crate::message::{Kind, Message, Packet};
 use crate::mutex::lock;
 use crate::permit::{Role, permitted};
+use crate::progress::Progress;
 use crate::secret::Secret;
 
 type Answer = (Message, Vec<OwnedFd>);
+
+/// Silence is counted in steps, so that a time in which this process was stopped or busy counts as one.
+const QUIET_STEP: Duration = Duration::from_secs(5);
+/// The first step ends with a ping, and the peer has the rest to answer.
+const QUIET_STEPS: u32 = 7;
 
 /// On whose behalf a request is made.
 #[derive(Clone)]
@@ -41,8 +48,12 @@ struct Shared {
     local: Role,
     peer: Role,
     last_id: AtomicU64,
-    waiting: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
+    waiting: Mutex<HashMap<u64, mpsc::UnboundedSender<Answer>>>,
     state: watch::Sender<State>,
+    /// How many packets have come.
+    heard: AtomicU64,
+    is_pinged: AtomicBool,
+    is_silent: AtomicBool,
 }
 
 impl Client {
@@ -50,7 +61,15 @@ impl Client {
     /// runtime.
     pub fn new(socket: OwnedFd, local: Role, peer: Role, token: Option<&Secret>) -> io::Result<Self> {
         let channel = Channel::new(socket, local, peer);
-        token.map(|token| channel.greet(token)).transpose()?;
+        match token.map(|token| channel.greet(token)) {
+            // A server that has already hung up may have said why.
+            Some(Err(error))
+                if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) =>
+            {
+                return Err(error);
+            }
+            _ => {}
+        }
         let client = Self(Arc::new(Shared {
             channel: channel.into_async()?,
             local,
@@ -58,6 +77,9 @@ impl Client {
             last_id: AtomicU64::new(0),
             waiting: Mutex::default(),
             state: watch::Sender::new(if token.is_some() { State::Greeting } else { State::Open }),
+            heard: AtomicU64::new(0),
+            is_pinged: AtomicBool::new(false),
+            is_silent: AtomicBool::new(false),
         }));
         tokio::spawn(client.clone().read());
         Ok(client)
@@ -85,20 +107,87 @@ impl Client {
         matches!(*self.0.state.borrow(), State::Closed(..))
     }
 
+    /// Whether the connection was ended because the warden had stopped answering.
+    pub fn is_silent(&self) -> bool {
+        self.0.is_silent.load(Ordering::Relaxed)
+    }
+
     /// Sends a message that has no answer.
     pub async fn tell(&self, message: Message) -> io::Result<()> {
         self.0.channel.send(message, &[]).await
     }
 
-    /// Sends a question and waits for its answer. Dropping the future cancels the question.
+    /// Sends a question and waits for its answer, unless the peer falls silent. Dropping the future cancels the
+    /// question.
     pub async fn ask(&self, message: Message, descriptors: &[BorrowedFd<'_>]) -> io::Result<Answer> {
+        self.ask_watched(message, descriptors, &watch::Sender::default()).await
+    }
+
+    async fn ask_watched(
+        &self,
+        message: Message,
+        descriptors: &[BorrowedFd<'_>],
+        progress: &watch::Sender<Progress>,
+    ) -> io::Result<Answer> {
         self.ready().await?;
         let id = self.0.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let (sender, answer) = oneshot::channel();
+        let (sender, mut replies) = mpsc::unbounded_channel();
         self.waiting().insert(id, sender);
         let _question = Question { client: self, id };
-        self.0.channel.send_packet(Packet { id, message }, descriptors).await?;
-        answer.await.map_err(|_| io::Error::other(format!("the {} has stopped", self.0.peer.name())))
+        let mut exchange = std::pin::pin!(async {
+            let sent = self.0.channel.send_packet(Packet { id, message }, descriptors).await;
+            sent.map_err(|error| match error.kind() {
+                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => self.lost(),
+                _ => error,
+            })?;
+            loop {
+                match replies.recv().await.ok_or_else(|| self.lost())? {
+                    (Message::Progress(reached), _) => drop(progress.send_replace(reached)),
+                    answer => return Ok(answer),
+                }
+            }
+        });
+        tokio::select! {
+            biased;
+            answer = &mut exchange => return answer,
+            () = self.silence() => {}
+        }
+        if self.0.peer != Role::Warden {
+            return Err(self.timed_out());
+        }
+        // A warden that wakes up then cannot say that it begins, and so does not. What it has said is still read.
+        self.0.is_silent.store(true, Ordering::Relaxed);
+        self.close();
+        exchange.await
+    }
+
+    /// Ends when the peer has said nothing for too long. Only the warden takes long to answer, so only it is pinged.
+    async fn silence(&self) {
+        let (mut heard, mut steps) = (self.0.heard.load(Ordering::Relaxed), 0);
+        while steps < QUIET_STEPS {
+            tokio::time::sleep(QUIET_STEP).await;
+            let before = std::mem::replace(&mut heard, self.0.heard.load(Ordering::Relaxed));
+            steps = if heard == before { steps + 1 } else { 0 };
+            if steps > 0 && self.0.peer == Role::Warden && !self.0.is_pinged.swap(true, Ordering::Relaxed) {
+                let client = self.clone();
+                tokio::spawn(async move { client.tell(Message::Ping).await });
+            }
+        }
+    }
+
+    fn lost(&self) -> io::Error {
+        if self.is_silent() {
+            return self.timed_out();
+        }
+        io::Error::other(format!("the {} has stopped", self.0.peer.name()))
+    }
+
+    fn timed_out(&self) -> io::Error {
+        let (peer, seconds) = (self.0.peer.name(), (QUIET_STEP * (QUIET_STEPS - 1)).as_secs());
+        io::Error::new(
+            io::ErrorKind::TimedOut,
+            format!("the {peer} has not answered for {seconds} s (`anima service restart` replaces it)"),
+        )
     }
 
     /// Asks the warden for something.
@@ -108,7 +197,20 @@ impl Client {
         method: M,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<M::Reply, Fault> {
-        let request = Box::new(method.into_request());
+        let progress = watch::Sender::default();
+        let reply = self.request_watched(caller, method.into_request(), descriptors, &progress).await?;
+        M::from_reply(reply).ok_or_else(wrong_answer)
+    }
+
+    /// The same, while `progress` shows how far the request has come.
+    pub async fn request_watched(
+        &self,
+        caller: &Caller,
+        request: Request,
+        descriptors: &[BorrowedFd<'_>],
+        progress: &watch::Sender<Progress>,
+    ) -> Result<Reply, Fault> {
+        let request = Box::new(request);
         let message = match caller.clone() {
             Caller::Token(bearer) => Message::WithToken { bearer, request },
             Caller::Owner(context) => Message::AsOwner { context: context.into(), request },
@@ -116,18 +218,34 @@ impl Client {
                 Message::AsAgent { context: context.into(), profile, request }
             }
         };
-        match self.ask(message, descriptors).await.map_err(unavailable)?.0 {
-            Message::Answer(reply) => M::from_reply(*reply?).ok_or_else(wrong_answer),
+        match self.ask_warden(message, descriptors, progress).await? {
+            Message::Answer(reply) => Ok(*reply?),
             _ => Err(wrong_answer()),
         }
     }
 
     /// Has the warden judge a token and a scope, without doing anything or counting against the rate.
     pub async fn check(&self, bearer: Secret, scope: Option<Scope>) -> Result<(), Fault> {
-        match self.ask(Message::Check { bearer, scope }, &[]).await.map_err(unavailable)?.0 {
-            Message::Done => Ok(()),
-            Message::Answer(Err(fault)) => Err(fault),
-            _ => Err(wrong_answer()),
+        done(self.ask_warden(Message::Check { bearer, scope }, &[], &watch::Sender::default()).await?)
+    }
+
+    /// Waits until the warden has room for a command's streams.
+    pub async fn await_turn(&self, progress: &watch::Sender<Progress>) -> Result<(), Fault> {
+        done(self.ask_warden(Message::AwaitTurn, &[], progress).await?)
+    }
+
+    async fn ask_warden(
+        &self,
+        message: Message,
+        descriptors: &[BorrowedFd<'_>],
+        progress: &watch::Sender<Progress>,
+    ) -> Result<Message, Fault> {
+        match self.ask_watched(message, descriptors, progress).await {
+            Ok((answer, _)) => Ok(answer),
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                Err(Code::InvalidRequest.because(error.to_string()))
+            }
+            Err(error) => Err(progress.borrow().unanswered(&error)),
         }
     }
 
@@ -137,11 +255,18 @@ impl Client {
                 Ok(received) => received,
                 Err(error) => break error,
             };
+            self.0.heard.fetch_add(1, Ordering::Relaxed);
+            self.0.is_pinged.store(false, Ordering::Relaxed);
             if *self.0.state.borrow() == State::Greeting {
                 match welcomed(packet.message) {
                     Ok(()) => drop(self.0.state.send_replace(State::Open)),
                     Err(error) => break error,
                 }
+            } else if packet.message.kind() == Kind::Progress {
+                let _gave_up = self
+                    .waiting()
+                    .get(&packet.id)
+                    .map(|asker| asker.send((packet.message, descriptors)).is_ok());
             } else if let Some(asker) = self.waiting().remove(&packet.id) {
                 let _gave_up = asker.send((packet.message, descriptors));
             }
@@ -151,7 +276,7 @@ impl Client {
         self.0.state.send_replace(State::Closed(
             error.kind(),
             match error.kind() {
-                io::ErrorKind::UnexpectedEof => format!("the {} has stopped", self.0.peer.name()),
+                io::ErrorKind::UnexpectedEof => self.lost().to_string(),
                 _ => error.to_string(),
             },
         ));
@@ -163,7 +288,7 @@ impl Client {
         state.wait_for(reached).await.expect("`self` holds the sender").clone()
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Answer>>> {
+    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, mpsc::UnboundedSender<Answer>>> {
         lock(&self.0.waiting)
     }
 }
@@ -187,13 +312,14 @@ impl Drop for Question<'_> {
     }
 }
 
-fn unavailable(error: io::Error) -> Fault {
-    match error.kind() {
-        io::ErrorKind::InvalidInput => Code::InvalidRequest.because(error.to_string()),
-        _ => Code::Unavailable.because(format!("the service is not available ({error}); try again")),
+fn done(answer: Message) -> Result<(), Fault> {
+    match answer {
+        Message::Done => Ok(()),
+        Message::Answer(Err(fault)) => Err(fault),
+        _ => Err(wrong_answer()),
     }
 }
 
-fn wrong_answer() -> Fault {
+pub fn wrong_answer() -> Fault {
     Code::Unavailable.because("the warden answered another question; run `anima service restart`")
 }

@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Bytes, Context, Fault, Reply, Request, Scope};
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
-    Answer, Go, JailPlan, Need, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task, Wire,
-    WorkerEvent,
+    Answer, Control, Go, JailPlan, Need, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task,
+    Wire, WorkerEvent,
 };
+use crate::conditions::Conditions;
 use crate::network::{Endpoint, Traffic};
 use crate::processes::Sighting;
+use crate::progress::Progress;
 use crate::secret::Secret;
 use crate::vault::{Bound, Head, SealedFields, Sealing, Source, Unlocked, WrappedKeys};
 
@@ -103,6 +105,24 @@ pub enum Message {
     /// Nobody waits for this packet's answer any more.
     Cancel,
     Steer(Steer),
+    Control(Control),
+    /// Any number of these come before the answer, with its id.
+    Progress(Progress),
+    /// Asks a warden that has been quiet for `Done`.
+    Ping,
+    /// A command's first message. The answer is `Shortfalls` or `Leaving`.
+    Introduce {
+        conditions: Box<Conditions>,
+        runs_commands: bool,
+        /// It would start another service, if this one left.
+        may_replace: bool,
+    },
+    /// What the service cannot give this caller's commands.
+    Shortfalls(Vec<String>),
+    /// The service makes way for one with better conditions.
+    Leaving,
+    /// `Done` comes once the warden has room for the streams of one `Run` on this connection.
+    AwaitTurn,
 
     // Between the warden and the vault-keeper.
     /// Carries the wrapped data key, unless the store is new.

@@ -81,12 +81,12 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Certifier,  Gateway,    &[(Certificate, 0), (Challenge, 0), (Done, 0), (Failed, 0)]),
         (Gateway,    Certifier,  &[(Done, 0)]),
 
-        (Gateway,    Warden,     &[(Check, 0), (WithToken, 1), (Cancel, 0)]),
-        (Warden,     Gateway,    &[(Welcome, 0), (Failed, 0), (Done, 0), (Answer, 0)]),
-        (Cli,        Warden,     &[(AsOwner, 3), (AsAgent, 0), (Cancel, 0), (Steer, 0)]),
-        (Warden,     Cli,        &[(Welcome, 0), (Failed, 0), (Answer, 0)]),
-        (Client,     Warden,     &[(WithToken, 3), (Cancel, 0), (Steer, 0)]),
-        (Warden,     Client,     &[(Welcome, 0), (Failed, 0), (Answer, 0)]),
+        (Gateway,    Warden,     &[(Check, 0), (WithToken, 1), (Cancel, 0), (Ping, 0)]),
+        (Warden,     Gateway,    &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0)]),
+        (Cli,        Warden,     &[(AsOwner, 3), (AsAgent, 0), (Cancel, 0), (Control, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
+        (Warden,     Cli,        &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0), (Shortfalls, 0), (Leaving, 0)]),
+        (Client,     Warden,     &[(WithToken, 3), (Cancel, 0), (Control, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
+        (Warden,     Client,     &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0), (Shortfalls, 0), (Leaving, 0)]),
 
         (Warden,     Keeper,     &[(Unlock, 0), (Seal, 1), (Deliver, 1), (Reveal, 1), (Rewrap, 1), (ShowPublicKey, 0), (Anchor, 0)]),
         (Keeper,     Warden,     &[(Welcome, 0), (Failed, 0), (Done, 0), (Unlocked, 0), (Sealed, 0), (Rewrapped, 0), (PublicKey, 0)]),
@@ -125,6 +125,7 @@ mod tests {
     fn authority_has_one_source() {
         assert_eq!(senders(Kind::AsOwner), [Role::Cli]);
         assert_eq!(senders(Kind::AsAgent), [Role::Cli]);
+        assert_eq!(senders(Kind::Steer), [Role::Warden, Role::Runner]);
         for kind in [
             Kind::Unlock,
             Kind::Seal,

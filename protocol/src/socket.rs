@@ -28,7 +28,7 @@ pub fn listen(home: &Home, client: Role) -> io::Result<OwnedFd> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         _ => {}
     }
-    let listener = with_address(home, client, |fd, address| socket::bind(fd, address))?;
+    let listener = with_address(home, client, SockFlag::empty(), |fd, address| socket::bind(fd, address))?;
     // Nobody can connect before `listen`, so there is no moment with a wider mode.
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
     socket::listen(&listener, Backlog::MAXCONN)?;
@@ -37,18 +37,25 @@ pub fn listen(home: &Home, client: Role) -> io::Result<OwnedFd> {
 }
 
 pub fn connect(home: &Home, client: Role) -> io::Result<OwnedFd> {
-    with_address(home, client, |fd, address| socket::connect(fd, address))
+    with_address(home, client, SockFlag::empty(), |fd, address| socket::connect(fd, address))
+}
+
+/// Fails with `WouldBlock` where [`connect`] would wait for a server that has stopped accepting.
+pub fn try_connect(home: &Home, client: Role) -> io::Result<OwnedFd> {
+    with_address(home, client, SockFlag::SOCK_NONBLOCK, |fd, address| socket::connect(fd, address))
 }
 
 /// A socket's path may have 107 bytes, and a home's may have more. Going through a descriptor is short.
 fn with_address(
     home: &Home,
     client: Role,
+    flags: SockFlag,
     operation: fn(i32, &UnixAddr) -> nix::Result<()>,
 ) -> io::Result<OwnedFd> {
     let folder = File::options().read(true).custom_flags(libc::O_PATH).open(home.run())?;
     let address = UnixAddr::new(format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), name(client)).as_str())?;
-    let socket = socket::socket(AddressFamily::Unix, SockType::SeqPacket, SockFlag::SOCK_CLOEXEC, None)?;
+    let socket =
+        socket::socket(AddressFamily::Unix, SockType::SeqPacket, flags | SockFlag::SOCK_CLOEXEC, None)?;
     operation(socket.as_raw_fd(), &address)?;
     Ok(socket)
 }

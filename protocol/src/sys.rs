@@ -100,3 +100,38 @@ pub fn landlock_abi() -> Option<u32> {
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, LANDLOCK_CREATE_RULESET_VERSION) };
     abi.try_into().ok()
 }
+
+const IOPRIO_WHO_PROCESS: libc::c_int = 1;
+
+pub(crate) fn nice() -> i32 {
+    // SAFETY: it takes only numbers, and cannot fail for the caller itself.
+    unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) }
+}
+
+pub(crate) fn set_nice(nice: i32) -> nix::Result<()> {
+    // SAFETY: it takes only numbers.
+    Errno::result(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice) }).map(drop)
+}
+
+pub(crate) fn scheduling_policy() -> i32 {
+    // SAFETY: it takes only a number.
+    unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) as i32 & !libc::SCHED_RESET_ON_FORK }
+}
+
+/// For a policy that is not a real-time one.
+pub(crate) fn set_scheduling_policy(policy: i32) -> nix::Result<()> {
+    let priority: libc::c_int = 0;
+    // SAFETY: the kernel's `sched_param` is this one number, which outlives the call.
+    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &priority) }).map(drop)
+}
+
+/// The class and level that `ionice` sets, as one number. With 0 they follow the nice value.
+pub(crate) fn io_priority() -> i32 {
+    // SAFETY: it takes only numbers.
+    unsafe { libc::syscall(libc::SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0) as i32 }
+}
+
+pub(crate) fn set_io_priority(priority: i32) -> nix::Result<()> {
+    // SAFETY: it takes only numbers.
+    Errno::result(unsafe { libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, priority) }).map(drop)
+}

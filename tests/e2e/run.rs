@@ -1,5 +1,10 @@
 //! `anima run` in a pipeline and on a terminal.
 
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+
 use habitat_tests::{Owner, Ran, assert_has, assert_lacks, wait_until};
 use nix::sys::signal::{SIGINT, kill};
 use nix::unistd::Pid;
@@ -54,6 +59,32 @@ fn bytes_pass_unchanged_in_order_and_a_closed_pipe_is_felt() {
     assert_eq!(owner.shell("anima run -- sh -c 'echo 1; echo 2 >&2; echo 3' 2>&1").ok(), "1\n2\n3");
     assert_eq!(owner.shell("anima run -- yes | head -1; echo ${PIPESTATUS[0]}").ok(), "y\n141");
     assert_eq!(owner.shell("yes | anima run -- head -1").ok(), "y");
+}
+
+#[test]
+fn an_error_on_stdin_is_not_taken_for_its_end() {
+    let owner = Owner::new();
+    let save = |is_reset: bool| {
+        let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+        ours.write_all(b"the first half").unwrap();
+        // A socket that is closed with unread data resets its peer.
+        theirs.write_all(if is_reset { b"unread" } else { b"" }).unwrap();
+        let mut command = owner.command("anima");
+        command.args(["run", "--", "sh", "-c", "trap '' TERM; cat > part && mv part whole"]);
+        let child = command.stdin(OwnedFd::from(theirs)).spawn().unwrap();
+        wait_until("the first half", || owner.has("part") && !owner.read("part").is_empty());
+        drop(ours);
+        Ran::of(child)
+    };
+    assert_has(save(true).fails(125), "stdin cannot be read to its end: Connection reset");
+    assert!(!owner.has("whole"));
+    owner.shell("rm part").ok();
+    save(false).ok();
+    assert_eq!(owner.read("whole"), "the first half");
+
+    assert_has(owner.shell("anima run -- touch ran < .").fails(125), "Is a directory");
+    assert_has(owner.shell("anima run -- touch ran 0> written").fails(125), "Bad file descriptor");
+    assert!(!owner.has("ran"));
 }
 
 #[test]
@@ -166,9 +197,18 @@ fn colours_resizing_and_ctrl_c_work_and_the_terminal_is_given_back() {
     terminal.shows("31mpipedin");
     terminal.awaits_a_line();
 
-    terminal.enter(
-        "anima run -- bash -c 'trap \"stty size\" WINCH; stty size; for n in {1..2000}; do sleep 0.1; done'",
+    // One process: a shell goes on after a Ctrl-C that comes just as its child exits, with or without a jail.
+    owner.write(
+        "sizes.py",
+        "import os, signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
+while True:
+    print(*reversed(os.get_terminal_size()))
+    signal.sigwait([signal.SIGWINCH])
+",
     );
+    terminal.enter("anima run -- python3 sizes.py");
     terminal.shows("20 90");
     terminal.tmux(&["resize-window", "-x", "100", "-y", "30"]);
     terminal.shows("30 100");
@@ -176,6 +216,26 @@ fn colours_resizing_and_ctrl_c_work_and_the_terminal_is_given_back() {
     terminal.awaits_a_line();
     terminal.keys(&["echo status=$?; stty -g | cmp - before && echo same$?", "Enter"]);
     assert_has(terminal.shows("same0"), "status=130");
+}
+
+#[test]
+fn ctrl_c_ends_a_command_that_waits_for_its_turn() {
+    let owner = Owner::new();
+    // That leaves room for two calls.
+    owner.shell("ulimit -n 128; anima service start --port 0").ok();
+    let start = |name| {
+        let script = format!("touch {name}; exec cat");
+        let call = owner.command("anima").args(["run", "sh", "-c", &script]).stdin(Stdio::piped()).spawn();
+        wait_until("its start", || owner.has(name));
+        call.unwrap()
+    };
+    let (running, terminal) = (["one", "two"].map(start), Terminal::open(&owner));
+    terminal.enter("anima run -- touch third");
+    terminal.shows("waiting for other calls");
+    terminal.keys(&["C-c"]);
+    terminal.awaits_a_line();
+    running.into_iter().for_each(|call| drop(Ran::of(call).ok()));
+    owner.jailed("test ! -e third").ok();
 }
 
 #[test]

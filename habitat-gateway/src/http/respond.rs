@@ -24,6 +24,12 @@ struct Cause {
     code: &'static str,
     /// The cause and, where there is one, the fix.
     message: String,
+    /// True if the service stopped after it had begun the request. Check what happened before you repeat it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome_unknown: Option<bool>,
+    /// With `outcome_unknown`: the audit record of the call that had started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_id: Option<i64>,
 }
 
 pub fn success(value: &impl Serialize) -> Result<Response, Fault> {
@@ -33,9 +39,12 @@ pub fn success(value: &impl Serialize) -> Result<Response, Fault> {
     Ok(([(CONTENT_TYPE, JSON)], body).into_response())
 }
 
-pub fn failure(Fault { code, message, retry_after_seconds }: Fault) -> Response {
+pub fn failure(Fault { code, message, retry_after_seconds, unanswered }: Fault) -> Response {
     let status = StatusCode::from_u16(code.http_status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
-    let body = serde_json::to_vec(&Failure { error: Cause { code: code.into(), message } });
+    let (outcome_unknown, call_id) = (unanswered.map(|_| true), unanswered.and_then(|begun| begun.call_id));
+    let body = serde_json::to_vec(&Failure {
+        error: Cause { code: code.into(), message, outcome_unknown, call_id },
+    });
     let mut response = (status, [(CONTENT_TYPE, JSON)], body.unwrap_or_default()).into_response();
     match status {
         StatusCode::UNAUTHORIZED => {

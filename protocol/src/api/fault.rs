@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::progress::Begun;
+
 /// Why a request got no result. The message names the cause and, where there is one, the fix.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -7,6 +9,8 @@ pub struct Fault {
     pub code: Code,
     pub message: String,
     pub retry_after_seconds: Option<u32>,
+    /// Set if the request had begun when its answer was lost, so that it may have been carried out.
+    pub unanswered: Option<Begun>,
 }
 
 /// The stable `error.code` of the HTTP API, in snake case.
@@ -38,7 +42,7 @@ pub enum Code {
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Fault {
-        Fault { code: self, message: message.into(), retry_after_seconds: None }
+        Fault { code: self, message: message.into(), retry_after_seconds: None, unanswered: None }
     }
 
     pub fn http_status(self) -> u16 {

@@ -28,7 +28,23 @@ pub struct Go {
     pub has_spares: bool,
 }
 
-/// What a caller can do to a running command.
+/// All that a client can do to its running command. Input goes through the descriptor that came with its request.
+#[derive(Serialize, Deserialize)]
+pub enum Control {
+    Signal(i32),
+    Resize(WindowSize),
+}
+
+impl From<Control> for Steer {
+    fn from(control: Control) -> Self {
+        match control {
+            Control::Signal(number) => Self::Signal(number),
+            Control::Resize(size) => Self::Resize(size),
+        }
+    }
+}
+
+/// What the warden can do to a running command.
 #[derive(Serialize, Deserialize)]
 pub enum Steer {
     Input {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digest, Driver, Filling, Worker};
 use crate::api::{Delivery, Json};
+use crate::conditions::Conditions;
 use crate::network::{Endpoint, Network, Proxies};
 use crate::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
 
@@ -76,6 +77,8 @@ pub struct JailPlan {
     pub hide: Vec<String>,
     pub env: Vec<(String, String)>,
     pub umask: u32,
+    /// The caller's. Without them the command has the service's.
+    pub conditions: Option<Conditions>,
     pub limits: Limits,
     pub network: Network,
     /// Content that this workspace has held before, or that the owner accepted.

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use habitat_gateway::mcp::{Connect, serve_stdio};
 use habitat_protocol::client::Caller;
 
-use crate::session::connect_or_start;
+use crate::session::{Purpose, connect_or_start};
 use crate::surroundings::Surroundings;
 use crate::{hosted, mcp_install};
 
@@ -67,7 +67,7 @@ pub fn as_agent(
     let (home, connecting) = (here.home.clone(), caller.clone());
     let connect: Connect = Arc::new(move || {
         let (home, caller) = (home.clone(), connecting.clone());
-        Box::pin(async move { connect_or_start(&home, &caller).await })
+        Box::pin(async move { connect_or_start(&home, &caller, Purpose::Commands).await })
     });
     Ok((connect, caller))
 }

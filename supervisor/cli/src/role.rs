@@ -2,12 +2,17 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use habitat_protocol::boot::{self, Boot, Started};
 use habitat_protocol::channel::Channel;
+use habitat_protocol::conditions::{self, Conditions};
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::sys::TITLE_PREFIX;
+use nix::sys::signal::{SIGXFSZ, SigSet};
+
+/// Enough for the store, the ready runners and a few calls.
+const FEWEST_OPEN_FILES: usize = 128;
 
 /// A title gives no authority: a role gets its orders and tokens from whoever holds its standard input.
 pub fn from_title() -> Option<Role> {
@@ -57,14 +62,28 @@ fn run(
     boot: Boot,
     mut descriptors: Vec<std::os::fd::OwnedFd>,
 ) -> anyhow::Result<()> {
+    // A write past a file size limit then fails as on a full disk, and kills nobody. A command gets the signal again.
+    SigSet::from(SIGXFSZ).thread_block()?;
     match (boot, link.as_ref()) {
         (Boot::Runner(boot), _) => habitat_tool_runner::run(link, &boot, descriptors),
         (Boot::Supervisor(settings), Some(link)) => {
+            let open_files = Conditions::inherited().most_open_files();
+            ensure!(
+                open_files >= FEWEST_OPEN_FILES,
+                "the service needs {FEWEST_OPEN_FILES} open files, and the limit here is {open_files} (ulimit -Hn); \
+                 run `anima service start` in a shell with a higher one"
+            );
+            conditions::lift_for_a_service(settings.listen.is_none())
+                .context("cannot lift the inherited limits")?;
             let (home, require_full) = (settings.home.clone(), settings.require_full_jail);
             habitat_supervisor::run(link, *settings, || habitat_tool_runner::survey(&home, require_full))
         }
         (Boot::Gateway(boot), Some(link)) => habitat_gateway::run(link, boot, descriptors),
-        (Boot::Warden(boot), Some(link)) => habitat_warden::run(link, *boot, descriptors),
+        (Boot::Warden(boot), Some(link)) => {
+            // Read now, since its filter will not let it.
+            Conditions::ceiling();
+            habitat_warden::run(link, *boot, descriptors)
+        }
         (Boot::Keeper(boot), Some(link)) => habitat_vault_keeper::run(link, boot, descriptors),
         (Boot::Dialer(address), Some(link)) => habitat_supervisor::dialer::run(link, &address),
         (Boot::Certifier(boot), Some(link)) => {

@@ -10,10 +10,13 @@ const IDLE: Duration = Duration::from_secs(10 * 60);
 #[derive(Clone, Copy, Default)]
 struct Counts {
     clients: usize,
+    /// The clients that would miss this service. The key-holder, for one, just connects to the next.
+    users: usize,
     /// Requests that are not answered, and calls that have not ended.
     work: usize,
     /// The connection of the `service start` that waits to take over.
     retiring_for: Option<u64>,
+    is_leaving: bool,
 }
 
 #[derive(Default)]
@@ -28,6 +31,19 @@ pub struct Presence {
 impl Activity {
     pub fn client(&self) -> Presence {
         self.enter(|counts| &mut counts.clients)
+    }
+
+    pub fn user(&self) -> Presence {
+        self.enter(|counts| &mut counts.users)
+    }
+
+    /// Makes way for another service, unless that would disturb someone.
+    pub fn leave_if_unused(&self) {
+        self.0.send_modify(|counts| counts.is_leaving |= counts.users == 0 && counts.work == 0);
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.0.borrow().is_leaving
     }
 
     pub fn work(&self) -> Presence {
@@ -68,7 +84,7 @@ impl Activity {
         };
         tokio::select! {
             () = idle_for_long => {}
-            () = self.until(|counts| counts.retiring_for.is_some() && counts.work == 0) => {}
+            () = self.until(|counts| counts.is_leaving || counts.retiring_for.is_some() && counts.work == 0) => {}
         }
     }
 

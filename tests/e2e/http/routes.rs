@@ -132,9 +132,13 @@ fn a_call_in_flight_gets_503_when_the_warden_dies() {
     wait_until("the command to start", || owner.has("started"));
     owner.process("warden").signal(SIGKILL);
     let answer = Answer::read(connection);
-    answer.fails(503, "unavailable");
+    assert_has(answer.fails(503, "unavailable"), "had started");
     assert_eq!(answer.header("retry-after"), Some("1"));
     wait_until("the service to recover", || http.get("tools/list").status == 200);
+    let error = serde_json::from_str::<serde_json::Value>(&answer.body).unwrap()["error"].take();
+    assert_eq!(error["outcome_unknown"], true);
+    let record = owner.anima(&["audit", "show", &error["call_id"].to_string(), "--json"]).json();
+    assert_eq!(record["record"]["status"], "interrupted");
 }
 
 #[test]
@@ -149,6 +153,7 @@ fn a_request_gets_503_while_the_warden_is_not_up() {
     let answer = probe.send();
     warden.signal(SIGCONT);
     answer.fails(503, "unavailable");
+    assert!(!answer.body.contains("outcome_unknown"));
     wait_until("the service to recover", || probe.send().status == 200);
 }
 

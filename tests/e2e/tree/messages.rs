@@ -5,12 +5,14 @@ use std::io::ErrorKind;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use habitat_protocol::api::{GetStatus, Method};
+use habitat_protocol::call::{Control, Steer};
+use habitat_protocol::home::Home;
 use habitat_protocol::limits::PACKET_BYTES;
 use habitat_protocol::message::{Kind, Message, PROTOCOL_VERSION, Packet};
 use habitat_protocol::permit::Role;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::wire::{self, Wait};
-use habitat_tests::{assert_has, is_alive, wait_until};
+use habitat_tests::{Owner, assert_has, is_alive, wait_until};
 use nix::sys::socket::{self, MsgFlags};
 use strum::IntoEnumIterator;
 
@@ -20,9 +22,9 @@ use super::support::{OpenCall, at_rest, inspect, observable_owner, with_role};
 /// Each socket's client, and what it may send with how many descriptors. Written out again here, so that a
 /// wider table fails a test.
 const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
-    (Role::Gateway, &[(Kind::Check, 0), (Kind::WithToken, 1), (Kind::Cancel, 0)]),
-    (Role::Cli, &[(Kind::AsOwner, 3), (Kind::AsAgent, 0), (Kind::Cancel, 0), (Kind::Steer, 0)]),
-    (Role::Client, &[(Kind::WithToken, 3), (Kind::Cancel, 0), (Kind::Steer, 0)]),
+    (Role::Gateway, &[(Kind::Check, 0), (Kind::WithToken, 1), (Kind::Cancel, 0), (Kind::Ping, 0)]),
+    (Role::Cli, &[(Kind::AsOwner, 3), (Kind::AsAgent, 0), (Kind::Cancel, 0), (Kind::Control, 0), (Kind::Ping, 0), (Kind::Introduce, 0), (Kind::AwaitTurn, 0)]),
+    (Role::Client, &[(Kind::WithToken, 3), (Kind::Cancel, 0), (Kind::Control, 0), (Kind::Ping, 0), (Kind::Introduce, 0), (Kind::AwaitTurn, 0)]),
     (
         Role::Runner,
         &[
@@ -113,6 +115,25 @@ fn every_message_outside_the_permit_table_ends_only_its_connection() {
             assert_ends(service, greeted(service, client), &reason, |socket| send(socket, sample(kind), 0));
         }
     });
+}
+
+#[test]
+fn a_tokens_client_can_send_a_signal_but_not_the_wardens_orders() {
+    let owner = Owner::as_this_account();
+    owner.serve();
+    let answer_after = |message| {
+        let socket = habitat_protocol::socket::connect(&Home::open(&owner.habitat).unwrap(), Role::Client).unwrap();
+        assert_eq!(answer(&socket, hello(Secret::default()), 0), Some(Kind::Welcome));
+        send(&socket, message, 0);
+        let question = wire::encode(&Packet { id: 2, message: sample(Kind::WithToken) }).unwrap();
+        let _may_have_hung_up = wire::send(&socket, &question, &[], Wait::Yes);
+        receive(&socket).map(|message| message.kind())
+    };
+    let host = "example.test".to_owned().try_into().unwrap();
+    for order in [Steer::Verdict(host, Ok(())), Steer::Learn(vec![[7; 32]]), Steer::Pause(true)] {
+        assert_eq!(answer_after(Message::Steer(order)), None);
+    }
+    assert_eq!(answer_after(Message::Control(Control::Signal(libc::SIGINT))), Some(Kind::Answer));
 }
 
 #[test]

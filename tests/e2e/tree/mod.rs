@@ -1,10 +1,13 @@
 //! The process tree: its shape, each role's confinement, and what holds when a part of it fails.
 
 mod audit_chain;
+mod conditions;
 mod confinement;
 mod crashes;
+mod crowds;
 mod jail_layers;
 mod lifecycle;
+mod lost_answers;
 mod messages;
 mod residue;
 mod shape;

@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
 use habitat_protocol::call::{End, FileOutcome, FileTool, JailKind, JailPlan, Task, Terminal, Wiring};
+use habitat_protocol::conditions::Conditions;
 use habitat_protocol::confine;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
@@ -106,7 +107,9 @@ pub fn spawn(
         sys::spawn(&argv, &env, || {
             let [stdin, stdout, stderr] = &streams.standard;
             dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
-            detach(streams.terminal.as_ref(), !secrets.is_empty(), kind)
+            detach(streams.terminal.as_ref(), !secrets.is_empty(), kind)?;
+            // Last, since the steps before may need what these limits forbid.
+            plan.conditions.as_ref().map_or(Ok(()), Conditions::apply)
         })
     };
     for (program, argv) in choices.iter().filter_map(|argv| Some((argv.first()?, argv))) {

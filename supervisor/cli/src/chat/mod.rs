@@ -19,7 +19,7 @@ use tokio::time::sleep;
 use self::input::{Input, Text};
 use self::turn::Turn;
 use crate::print;
-use crate::session::Session;
+use crate::session::{Purpose, Session};
 use crate::surroundings::{Surroundings, current_folder};
 
 const BREATH: Duration = Duration::from_millis(100);
@@ -49,7 +49,10 @@ struct Chat<'a> {
 }
 
 pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let (session, mask) = (Session::open(here, here.workspace_context(None)?).await?, arguments.mask.clone());
+    let (session, mask) = (
+        Session::open_for(here, here.workspace_context(None)?, Purpose::Commands).await?,
+        arguments.mask.clone(),
+    );
     let mut chat = Chat {
         here,
         arguments,
@@ -112,7 +115,8 @@ impl Chat<'_> {
 
     async fn take(&mut self, text: Text) -> anyhow::Result<()> {
         if self.session.warden.is_closed() {
-            self.session = Session::open(self.here, self.here.workspace_context(None)?).await?;
+            self.session =
+                Session::open_for(self.here, self.here.workspace_context(None)?, Purpose::Commands).await?;
         }
         self.turn.as_mut().map(Turn::end_line).transpose()?;
         if text.trim_start().starts_with('/') {

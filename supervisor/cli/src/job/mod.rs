@@ -13,7 +13,7 @@ use habitat_protocol::tools::SecretUse;
 use crate::choice::one_of;
 use crate::print;
 use crate::run::parse_secret;
-use crate::session::Session;
+use crate::session::{Purpose, Session};
 use crate::surroundings::{Surroundings, current_folder};
 
 #[derive(clap::Subcommand)]
@@ -92,7 +92,8 @@ pub struct Submit {
 pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<ExitCode> {
     let context =
         if let Command::Submit(_) = command { here.workspace_context(None)? } else { here.context() };
-    let session = &Session::open(here, context).await?;
+    let purpose = if matches!(command, Command::Submit(_)) { Purpose::Commands } else { Purpose::Other };
+    let session = &Session::open_for(here, context, purpose).await?;
     let control = async |control: JobControl| {
         let (job, warning) = session.ask(control).await?;
         warning.warning.iter().for_each(|warning| print::notice(format_args!("warning: {warning}")));

@@ -7,22 +7,29 @@ use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use habitat_protocol::api::{Reference, Run};
-use habitat_protocol::call::{JailKind, Steer};
+use habitat_protocol::boot;
+use habitat_protocol::call::{Control, JailKind};
 use habitat_protocol::message::Message;
 use habitat_protocol::network::{Endpoint, HTTPS_PORT, Published};
+use habitat_protocol::progress::{Effect, Progress};
 use habitat_protocol::tools::SecretUse;
-use nix::libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGWINCH};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
+use tokio::time::sleep;
 
 use self::streams::Streams;
 use crate::approvals::tell_of_own_requests;
 use crate::print;
-use crate::session::Session;
+use crate::session::{Purpose, Session};
 use crate::surroundings::{Surroundings, current_folder, real};
+
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits as the command did; 124 if it timed out, 125 if it was refused or stopped, \
@@ -99,28 +106,84 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<Ex
 pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCode> {
     let context = here.workspace_context(None)?;
     let workspace = context.workspace.clone().unwrap_or_default();
-    let session = Session::open(here, context).await?;
-    let signals = catch_signals()?;
-    let (streams, passed) = Streams::connect()?;
+    let (mut streams, passed) = Streams::connect()?;
     run.wiring = streams.wiring;
-    let descriptors = passed.each_ref().map(AsFd::as_fd);
+    let session = Session::open_for(here, context, Purpose::Commands).await?;
+    // The kernel refuses to send descriptors while the account has more under way than this limit.
+    boot::allow_most_descriptors()?;
+    let (progress, mut signals, mut input_failure) = (watch::Sender::default(), None, None);
+    let request = async {
+        // Until then a signal ends this process, and with it the wait.
+        session.warden.await_turn(&progress).await?;
+        let (signals, descriptors) = (signals.insert(catch_signals()?), passed.each_ref().map(AsFd::as_fd));
+        tokio::select! {
+            biased;
+            outcome = session.run(run, &descriptors, &progress) => anyhow::Ok(outcome),
+            never = pass_on(signals, &session) => match never {},
+        }
+    };
+    let follow = async {
+        tell_of_waiting(progress.subscribe()).await;
+        let failed = streams.start()?;
+        if streams.wiring.terminal.is_some() {
+            // The window may have changed during the wait.
+            control(&session, Control::Resize(streams::window_size())).await;
+        }
+        let stop_on_failure = async {
+            if let Ok(failure) = failed.await {
+                input_failure = Some(failure);
+                control(&session, Control::Signal(SIGTERM)).await;
+                sleep(GRACE).await;
+                control(&session, Control::Signal(SIGKILL)).await;
+            }
+        };
+        anyhow::Ok(tokio::join!(stop_on_failure, tell_of_own_requests(here, &workspace)).1)
+    };
     let outcome = tokio::select! {
         biased;
-        outcome = session.ask_with(run, &descriptors) => outcome,
-        never = pass_on(signals, &session) => match never {},
-        never = tell_of_own_requests(here, &workspace) => match never {},
+        outcome = request => outcome?,
+        Err(error) = follow => return Err(error),
     };
     drop(passed);
-    streams.finish()?;
+    let written = streams.finish(outcome.is_ok());
 
-    let outcome = outcome?;
+    let outcome = match outcome {
+        Ok(outcome) => written.map(|()| outcome)?,
+        Err(fault) => {
+            let signal = async { signals.as_mut()?.recv().await };
+            return Err(tokio::select! {
+                fault = session.look_into(fault.clone(), Effect::Call) => fault.into(),
+                Some(_) = signal => fault.into(),
+            });
+        }
+    };
     outcome.notices.iter().for_each(print::notice);
     outcome.denials.iter().for_each(print::notice);
     outcome.held_back.iter().for_each(print::notice);
     if outcome.jail == Some(JailKind::Reduced) {
         print::notice("jail: reduced; see `anima doctor`");
     }
-    Ok(outcome.status.into())
+    match input_failure {
+        Some(failure) => {
+            Err(failure.error).context("the command was stopped, since stdin cannot be read to its end")
+        }
+        None => Ok(outcome.status.into()),
+    }
+}
+
+/// Returns when the command is about to start.
+async fn tell_of_waiting(mut progress: watch::Receiver<Progress>) {
+    let first =
+        progress.wait_for(|reached| !matches!(reached, Progress::Sent)).await.map(|first| first.clone());
+    if let Ok(Progress::Queued(reason)) = first {
+        print::notice(format_args!("waiting for other calls to end: {reason}"));
+    }
+    let _the_sender_outlives_this =
+        progress.wait_for(|reached| matches!(reached, Progress::Begun(_))).await.is_ok();
+}
+
+async fn control(session: &Session, control: Control) {
+    let _the_request_fails_too = session.warden.tell(Message::Control(control)).await;
 }
 
 fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
@@ -138,11 +201,14 @@ fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
 }
 
 /// The command gets this process's signals, as if it ran here.
-async fn pass_on(mut signals: mpsc::UnboundedReceiver<i32>, session: &Session) -> Infallible {
+async fn pass_on(signals: &mut mpsc::UnboundedReceiver<i32>, session: &Session) -> Infallible {
     while let Some(number) = signals.recv().await {
-        let steer =
-            if number == SIGWINCH { Steer::Resize(streams::window_size()) } else { Steer::Signal(number) };
-        let _the_request_fails_too = session.warden.tell(Message::Steer(steer)).await;
+        let passed = if number == SIGWINCH {
+            Control::Resize(streams::window_size())
+        } else {
+            Control::Signal(number)
+        };
+        control(session, passed).await;
     }
     std::future::pending().await
 }

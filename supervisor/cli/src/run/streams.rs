@@ -1,18 +1,20 @@
 //! This process's streams, copied to and from pipes. The jail never holds the owner's terminal or files.
 
-use std::io::{self, IsTerminal, PipeWriter, Write};
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Context;
 use habitat_protocol::call::{Terminal, WindowSize, Wiring};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustix::fs::{FileType, fstat, makedev};
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat, makedev};
 use rustix::io::Errno;
 use rustix::pipe::{SpliceFlags, splice};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
+use tokio::sync::oneshot;
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// Moved pages are not merged, so a few short lines would fill the pipe of a reader that waits for the exit first.
@@ -20,35 +22,93 @@ const FLOOD_BYTES: usize = 1 << 20;
 
 pub struct Streams {
     pub wiring: Wiring,
-    copiers: [JoinHandle<io::Result<()>>; 2],
+    /// This process's ends, until they go to their threads.
+    input: Option<PipeWriter>,
+    outputs: Option<[PipeReader; 2]>,
+    /// Once the writer is closed, the copiers stop at an empty pipe.
+    last_call: (Arc<PipeReader>, PipeWriter),
+    copiers: Vec<JoinHandle<io::Result<()>>>,
     _raw: Option<RawMode>,
+}
+
+/// Stdin has failed before its end.
+pub struct InputFailure {
+    pub error: io::Error,
+    /// Closing it would tell the command that it has had all of its input.
+    _pipe: PipeWriter,
 }
 
 impl Streams {
     /// Also gives the runner's ends of stdin, stdout and stderr.
     pub fn connect() -> anyhow::Result<(Self, [OwnedFd; 3])> {
         let wiring = wiring();
-        let is_interactive = wiring.terminal.is_some_and(|terminal| terminal.input && terminal.output);
-        let raw = is_interactive.then(RawMode::enter).transpose().context("cannot set up the terminal")?;
-        let (input, output, errors) = (io::pipe()?, io::pipe()?, io::pipe()?);
         if !wiring.no_input {
-            let shares_the_keyboard = stdin().is_terminal() && !is_interactive;
-            thread::Builder::new().spawn(move || copy_in(input.1, shares_the_keyboard))?;
+            check_input()
+                .context("cannot read stdin (give it `< /dev/null` if the command needs no input)")?;
         }
-        let copiers = [
-            thread::Builder::new().spawn(move || copy_out(output.0.as_fd(), stdout()))?,
-            thread::Builder::new().spawn(move || copy_out(errors.0.as_fd(), stderr()))?,
-        ];
-        Ok((Self { wiring, copiers, _raw: raw }, [input.0.into(), output.1.into(), errors.1.into()]))
+        let (input, output, errors, last_call) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
+        let streams = Self {
+            wiring,
+            input: (!wiring.no_input).then_some(input.1),
+            outputs: Some([output.0, errors.0]),
+            last_call: (last_call.0.into(), last_call.1),
+            copiers: Vec::new(),
+            _raw: None,
+        };
+        Ok((streams, [input.0.into(), output.1.into(), errors.1.into()]))
     }
 
-    /// Waits for the last of the output, and gives the terminal back.
-    pub fn finish(self) -> anyhow::Result<()> {
-        let failures = self.copiers.map(|copier| copier.join().ok().and_then(Result::err));
+    /// Call it when the command is about to start. Until then Ctrl-C ends the wait, and no input is used up.
+    pub fn start(&mut self) -> anyhow::Result<oneshot::Receiver<InputFailure>> {
+        let is_interactive = self.wiring.terminal.is_some_and(|terminal| terminal.input && terminal.output);
+        self._raw = is_interactive.then(RawMode::enter).transpose().context("cannot set up the terminal")?;
+        let (failure, failed) = oneshot::channel();
+        if let Some(mut pipe) = self.input.take() {
+            let is_terminal = stdin().is_terminal();
+            thread::Builder::new().spawn(move || {
+                match copy_in(&mut pipe, is_terminal && !is_interactive) {
+                    // A terminal that has hung up is no terminal any more, and that is its end.
+                    Err(error) if !is_terminal || stdin().is_terminal() => {
+                        let _the_command_has_ended = failure.send(InputFailure { error, _pipe: pipe });
+                    }
+                    _ => {}
+                }
+            })?;
+        }
+        self.start_copiers()?;
+        Ok(failed)
+    }
+
+    fn start_copiers(&mut self) -> io::Result<()> {
+        for (pipe, target) in self.outputs.take().into_iter().flatten().zip([stdout(), stderr()]) {
+            let last_call = self.last_call.0.clone();
+            let copy = move || copy_out(Source { pipe: pipe.as_fd(), last_call: last_call.as_fd() }, target);
+            self.copiers.push(thread::Builder::new().spawn(copy)?);
+        }
+        Ok(())
+    }
+
+    /// Passes the last of the output on, and gives the terminal back. Unless the call `has_ended`, a silent service
+    /// may hold the pipes open for ever, so only what they already have is passed on.
+    pub fn finish(mut self, has_ended: bool) -> anyhow::Result<()> {
+        // A short command can be over before its start was noticed.
+        self.start_copiers()?;
+        let _waits_for_the_end = has_ended.then_some(self.last_call.1);
+        let failures =
+            Vec::from_iter(self.copiers.into_iter().filter_map(|copier| copier.join().ok()?.err()));
         // A reader that has seen enough, as `head` does, is the command's to notice.
-        let lost = failures.into_iter().flatten().find(|error| error.kind() != io::ErrorKind::BrokenPipe);
+        let lost = failures.into_iter().find(|error| error.kind() != io::ErrorKind::BrokenPipe);
         lost.map_or(Ok(()), Err).context("cannot write the command's output")
     }
+}
+
+/// Finds, without reading, a stdin that no read can succeed on.
+fn check_input() -> rustix::io::Result<()> {
+    let flags = fcntl_getfl(stdin())?;
+    if flags & OFlags::RWMODE == OFlags::WRONLY || flags.contains(OFlags::PATH) {
+        return Err(Errno::BADF);
+    }
+    if FileType::from_raw_mode(fstat(stdin())?.st_mode).is_dir() { Err(Errno::ISDIR) } else { Ok(()) }
 }
 
 pub fn window_size() -> WindowSize {
@@ -75,7 +135,8 @@ fn wiring() -> Wiring {
     }
 }
 
-fn copy_in(mut pipe: PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
+/// Fails only for stdin's own errors.
+fn copy_in(pipe: &mut PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
     let mut buffer = vec![0; CHUNK_BYTES];
     loop {
         wait_for(stdin(), PollFlags::POLLIN);
@@ -87,15 +148,40 @@ fn copy_in(mut pipe: PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
         match rustix::io::read(stdin(), &mut buffer) {
             Ok(0) => return Ok(()),
             Err(Errno::AGAIN | Errno::INTR) => {}
-            length => pipe.write_all(&buffer[..length?])?,
+            length => {
+                if pipe.write_all(&buffer[..length?]).is_err() {
+                    // The command wants no more.
+                    return Ok(());
+                }
+            }
         }
     }
 }
 
-fn copy_out(pipe: BorrowedFd<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    pipe: BorrowedFd<'a>,
+    last_call: BorrowedFd<'a>,
+}
+
+impl Source<'_> {
+    /// Waits for more output, and says whether it came.
+    fn has_more(self) -> io::Result<bool> {
+        let mut watched = [self.pipe, self.last_call].map(|pipe| PollFd::new(pipe, PollFlags::POLLIN));
+        while let Err(error) = poll(&mut watched, PollTimeout::NONE) {
+            if error != nix::Error::EINTR {
+                return Err(error.into());
+            }
+        }
+        Ok(watched[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN)))
+    }
+}
+
+fn copy_out(source: Source<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
     let is_pipe = fstat(target).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
     let (mut buffer, mut copied) = (vec![0; CHUNK_BYTES], 0);
-    while let length @ 1.. = rustix::io::retry_on_intr(|| rustix::io::read(pipe, &mut buffer))? {
+    while source.has_more()? {
+        let length = rustix::io::retry_on_intr(|| rustix::io::read(source.pipe, &mut buffer))?;
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
             match rustix::io::write(target, rest) {
@@ -106,26 +192,22 @@ fn copy_out(pipe: BorrowedFd<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
         }
         copied += length;
         if is_pipe && copied > FLOOD_BYTES {
-            return move_out(pipe, target);
+            return move_out(source, target);
         }
     }
     Ok(())
 }
 
 /// From pipe to pipe the kernel hands pages over, and copies nothing.
-fn move_out(pipe: BorrowedFd<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
-    loop {
-        // At the end of `pipe`, splicing would still wait for room in `target`.
-        let mut watched = [PollFd::new(pipe, PollFlags::POLLIN)];
-        if poll(&mut watched, PollTimeout::NONE).is_ok() && watched[0].revents() == Some(PollFlags::POLLHUP) {
-            return Ok(());
-        }
-        match splice(pipe, None, target, None, FLOOD_BYTES, SpliceFlags::empty()) {
-            Ok(0) => return Ok(()),
+fn move_out(source: Source<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
+    // At the end of the source, splicing would still wait for room in `target`.
+    while source.has_more()? {
+        match splice(source.pipe, None, target, None, FLOOD_BYTES, SpliceFlags::empty()) {
             Err(Errno::AGAIN | Errno::INTR) => wait_for(target, PollFlags::POLLOUT),
             moved => _ = moved?,
         }
     }
+    Ok(())
 }
 
 fn wait_for(stream: BorrowedFd<'_>, event: PollFlags) {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use habitat_protocol::api::{
-    Bytes, ChangeMaster, ForgetMaster, GetMaster, InitMaster, LockPages, MasterLock, MasterState,
+    Bytes, ChangeMaster, Fault, ForgetMaster, GetMaster, InitMaster, LockPages, MasterLock, MasterState,
+    Method,
 };
 use habitat_protocol::boot::HolderBoot;
 use habitat_protocol::home::Home;
@@ -76,9 +77,25 @@ pub async fn ask_for_the_key(
     }
     print::notice("the User library has no master password yet; nothing can recover it if it is forgotten");
     let (master, lock) = new_key(passwords)?;
-    session.ask(InitMaster(lock.clone())).await?;
+    set_master(session, InitMaster(lock.clone()), &lock.salt).await?;
     print::notice("the master password is set");
     Ok((master, lock.salt))
+}
+
+/// If the answer is lost, the stored salt tells which password holds: each has its own.
+async fn set_master(session: &Session, request: impl Method, salt: &Bytes) -> anyhow::Result<()> {
+    let Err(error) = session.ask(request).await else { return Ok(()) };
+    // A commit that seems to fail may have gone through, too.
+    let is_in_doubt = |fault: &Fault| fault.unanswered.is_some() || fault.retry_after_seconds.is_some();
+    if !error.downcast_ref().is_some_and(is_in_doubt) {
+        return Err(error);
+    }
+    match session.ask_anew(GetMaster::default()).await {
+        Some(state) if state.config.as_ref().is_some_and(|lock| lock.salt == *salt) => Ok(()),
+        Some(_) => Err(error.context("the new master password is not set")),
+        None => Err(error
+            .context("keep the new master password and any old one, until `anima vault unlock` takes one")),
+    }
 }
 
 fn new_key(passwords: &mut Passwords) -> anyhow::Result<(MasterKey, MasterLock)> {
@@ -103,7 +120,9 @@ pub async fn change_password(session: &Session, home: &Home) -> anyhow::Result<(
             )),
         }
     }
-    session.ask(ChangeMaster { old_salt: Some(old_salt), salt, verifier, kdf, rewrapped: keys }).await?;
+    let change =
+        ChangeMaster { old_salt: Some(old_salt), salt: salt.clone(), verifier, kdf, rewrapped: keys };
+    set_master(session, change, &salt).await?;
     holder::end(home)?;
     print::notice(
         "the master password is changed, and the User library is locked; earlier backups still open with the old one",

@@ -80,6 +80,7 @@ impl Warden {
             hide: profile.hide.clone(),
             env: context.env.clone(),
             umask: context.umask,
+            conditions: None,
             limits: profile.limits,
             network,
             known: self.known(workspace).await?,

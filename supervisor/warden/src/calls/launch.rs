@@ -61,8 +61,13 @@ impl Warden {
             Some(conversation) => {
                 (Some(conversation.starting.lock().await), self.admission.background(conversation)?)
             }
-            None => (None, caller.unless_gone(self.admission.foreground()).await.ok_or_else(gone)??),
+            None => {
+                let slot =
+                    caller.queue(self.admission.foreground(), || self.admission.reason_to_wait()).await;
+                (None, slot.ok_or_else(gone)??)
+            }
         };
+        jail.conditions = caller.conditions.as_deref().cloned();
         let is_command = matches!(task, Task::Command { .. });
         let runner = match conversation
             .as_ref()
@@ -104,7 +109,8 @@ impl Warden {
         if let Some(masked) = prepared.masked_input {
             asked.input = masked;
         }
-        if caller.has_gone() || conversation.as_ref().is_some_and(|conversation| conversation.is_closed()) {
+        let is_closed = conversation.as_ref().is_some_and(|conversation| conversation.is_closed());
+        if caller.has_gone() || is_closed || !caller.tell_begun(self.begun(None)).await {
             return Err(gone());
         }
 
@@ -135,6 +141,7 @@ impl Warden {
         }
         let baseline = hold.as_ref().map(Hold::snapshots).unwrap_or_default();
         let go = Go { call_id, tool: asked.tool.clone(), baseline, has_spares: self.pool.has_spares() };
+        caller.tell_begun(self.begun(Some(call_id))).await;
         let _noticed_as_it_is_followed = channel.send(Message::Go(go), &[]).await;
 
         let label =

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use habitat_protocol::api::{Code, CreateConversation, Fault, Json, Run, RunOutcome};
 use habitat_protocol::call::{Access, End, Feed, PathGrant, Steer, Stop, Task};
+use habitat_protocol::conditions::Conditions;
 use habitat_protocol::network::HostRule;
 use serde_json::json;
 use tokio::time::Instant;
@@ -113,10 +114,12 @@ impl Warden {
             _ => REFUSED_OR_FAILED,
         };
         let warnings = ending.warnings.iter().map(|warning| format!("warning: {warning}"));
+        let has_failed = matches!(ending.end, End::Failed(_)) || !ending.warnings.is_empty();
+        let hint = Conditions::ceiling().file_size_hint().filter(|_| has_failed);
         Ok(RunOutcome {
             call_id: process.id,
             status,
-            notices: ending.notice().into_iter().chain(warnings).collect(),
+            notices: ending.notice().into_iter().chain(warnings).chain(hint).collect(),
             jail: ending.jail,
             denials: ending.denials.clone(),
             held_back: ending.held_back.clone(),

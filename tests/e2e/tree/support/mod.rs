@@ -5,10 +5,13 @@ pub mod stand_in;
 pub mod strace;
 pub mod tracee;
 
-use std::process::Child;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::thread::{self, JoinHandle};
 
 use habitat_tests::{Owner, Process, Ran, is_alive, wait_for, wait_until};
 use nix::sys::signal::SIGKILL;
+use serde_json::{Value, json};
 
 pub const READY_RUNNERS: usize = 4;
 
@@ -58,6 +61,27 @@ pub fn call_running(owner: &Owner, program: &str) -> Vec<Process> {
     })
 }
 
+/// Has `anima mcp`, started after `prefix`, run a script. The thread gives the result's text.
+pub fn call_over_mcp(owner: &Owner, prefix: &str, script: &str) -> JoinHandle<String> {
+    let mut server = owner.command("bash");
+    let mut server = server.args(["-c", &format!("{prefix} anima mcp")]).stdin(Stdio::piped()).spawn().unwrap();
+    let client = json!({ "name": "test", "version": "0" });
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    let call = json!({ "name": "terminal_run", "arguments": { "command": script, "shell": true } });
+    for message in [
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call }),
+    ] {
+        writeln!(server.stdin.as_ref().unwrap(), "{message}").unwrap();
+    }
+    thread::spawn(move || {
+        let answer = BufReader::new(server.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
+        server.wait().unwrap();
+        serde_json::from_str::<Value>(&answer).unwrap()["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+    })
+}
+
 /// An `anima run` whose command goes on until the test lets it finish.
 pub struct OpenCall {
     client: Child,
@@ -71,7 +95,7 @@ impl OpenCall {
     pub fn start(owner: &Owner, options: &[&str], script: &str) -> Self {
         let mut client = owner.command("anima");
         client.arg("run").args(options).args(["--", "bash", "-ec", &format!("{script}\nexec cat")]);
-        let client = client.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let client = client.stdin(Stdio::piped()).spawn().unwrap();
         let [runner, jail, command] = call_running(owner, "cat").try_into().unwrap();
         Self { client, runner, jail, command }
     }

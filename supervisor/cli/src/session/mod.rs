@@ -1,5 +1,7 @@
 //! A command's connection to the warden, and the start of a service where there is none.
 
+mod unanswered;
+
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -8,49 +10,73 @@ use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use habitat_protocol::api::{Context, List, Method};
+use habitat_protocol::api::{Context, Fault, List, Method, Run, RunOutcome};
 use habitat_protocol::boot::{self, Boot, Manager, Settings};
 use habitat_protocol::channel::Channel;
-use habitat_protocol::client::{Caller, Client};
+use habitat_protocol::client::{Caller, Client, wrong_answer};
+use habitat_protocol::conditions::Conditions;
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::Listen;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
+use habitat_protocol::progress::Progress;
 use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
 use habitat_supervisor::running_pid;
 use nix::sys::socket::{setsockopt, sockopt::ReceiveTimeout};
 use nix::sys::time::{TimeVal, TimeValLike};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::backup::staging::settle_any_restore;
 use crate::config::{self, Config};
 use crate::service::unit::{self, Unit};
 use crate::surroundings::{Surroundings, session_bus};
-use crate::system;
+use crate::{print, system};
 
 /// Longer than a service takes to stop.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 pub const RETRY: Duration = Duration::from_millis(10);
+/// A start may have to upgrade the store.
+const START_PATIENCE: Duration = Duration::from_secs(120);
 const LOG_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It will run commands, which should get this process's priority and limits.
+    Commands,
+    Other,
+}
 
 pub struct Session {
     pub warden: Client,
     caller: Caller,
+    home: Home,
 }
 
 impl Session {
     /// Starts the service if need be. A token has a context of its own.
     pub async fn open(here: &Surroundings, context: Context) -> anyhow::Result<Self> {
+        Self::open_for(here, context, Purpose::Other).await
+    }
+
+    pub async fn open_for(here: &Surroundings, context: Context, purpose: Purpose) -> anyhow::Result<Self> {
         let caller = here.token.clone().map_or(Caller::Owner(context), Caller::Token);
-        Ok(Self { warden: connect_or_start(&here.home, &caller).await?, caller })
+        Ok(Self {
+            warden: connect_or_start(&here.home, &caller, purpose).await?,
+            caller,
+            home: here.home.clone(),
+        })
     }
 
     /// `None` if no service runs.
     pub async fn if_running(here: &Surroundings) -> anyhow::Result<Option<Self>> {
-        Ok(connect(&here.home, Role::Cli)
-            .await?
-            .map(|warden| Self { warden, caller: Caller::Owner(here.context()) }))
+        let warden = connect(&here.home, Role::Cli, None).await?;
+        Ok(warden.map(|warden| Self {
+            warden,
+            caller: Caller::Owner(here.context()),
+            home: here.home.clone(),
+        }))
     }
 
     pub async fn ask<M: Method>(&self, method: M) -> anyhow::Result<M::Reply> {
@@ -62,7 +88,23 @@ impl Session {
         method: M,
         descriptors: &[BorrowedFd<'_>],
     ) -> anyhow::Result<M::Reply> {
-        Ok(self.warden.request(&self.caller, method, descriptors).await?)
+        let (request, progress) = (method.into_request(), watch::Sender::default());
+        let effect = request.effect();
+        match self.warden.request_watched(&self.caller, request, descriptors, &progress).await {
+            Ok(reply) => Ok(M::from_reply(reply).ok_or_else(wrong_answer)?),
+            Err(fault) => Err(self.look_into(fault, effect).await.into()),
+        }
+    }
+
+    /// `progress` shows how far the command has come. A failure has yet to be given to [`Self::look_into`].
+    pub async fn run(
+        &self,
+        run: Run,
+        streams: &[BorrowedFd<'_>],
+        progress: &watch::Sender<Progress>,
+    ) -> Result<RunOutcome, Fault> {
+        let reply = self.warden.request_watched(&self.caller, run.into_request(), streams, progress).await?;
+        Run::from_reply(reply).ok_or_else(wrong_answer)
     }
 
     /// Every page of a list. `page` makes the request for what comes after an item.
@@ -81,10 +123,10 @@ impl Session {
     }
 }
 
-pub async fn connect_or_start(home: &Home, caller: &Caller) -> anyhow::Result<Client> {
-    let role = if matches!(caller, Caller::Token(_)) { Role::Client } else { Role::Cli };
-    for _ in 0..5 {
-        if let Some(warden) = connect(home, role).await? {
+pub async fn connect_or_start(home: &Home, caller: &Caller, purpose: Purpose) -> anyhow::Result<Client> {
+    for attempt in 0..5 {
+        let introduction = Introduction { purpose, may_replace: attempt == 0 };
+        if let Some(warden) = connect(home, role_of(caller), Some(introduction)).await? {
             return Ok(warden);
         }
         match Unit::of(home)? {
@@ -102,8 +144,44 @@ pub async fn connect_or_start(home: &Home, caller: &Caller) -> anyhow::Result<Cl
     bail!("the service ends as soon as it starts; {} says why", home.log().display())
 }
 
+fn role_of(caller: &Caller) -> Role {
+    if matches!(caller, Caller::Token(_)) { Role::Client } else { Role::Cli }
+}
+
+/// What a command tells the warden of itself.
+#[derive(Clone, Copy)]
+struct Introduction {
+    purpose: Purpose,
+    may_replace: bool,
+}
+
+impl Introduction {
+    /// Fails if the service is making way for another.
+    async fn make(self, warden: &Client) -> io::Result<()> {
+        let (conditions, runs_commands) =
+            (Conditions::inherited().clone().into(), self.purpose == Purpose::Commands);
+        let message = Message::Introduce { conditions, runs_commands, may_replace: self.may_replace };
+        let (Message::Shortfalls(shortfalls), _) = warden.ask(message, &[]).await? else {
+            warden.close();
+            return Err(io::Error::other("it is making way for another"));
+        };
+        if runs_commands && !shortfalls.is_empty() {
+            print::notice(format_args!(
+                "commands get {}: the running service has no more to give; \
+                 `anima service restart` gives it yours, unless its unit sets them",
+                shortfalls.join("; ")
+            ));
+        }
+        Ok(())
+    }
+}
+
 /// Waits while a service holds the home but is starting, restarting or stopping.
-async fn connect(home: &Home, role: Role) -> anyhow::Result<Option<Client>> {
+async fn connect(
+    home: &Home,
+    role: Role,
+    introduction: Option<Introduction>,
+) -> anyhow::Result<Option<Client>> {
     let (start, log) = (Instant::now(), home.log());
     let silent = || {
         let is_units = matches!(Unit::of(home), Ok(Some(_)));
@@ -111,7 +189,14 @@ async fn connect(home: &Home, role: Role) -> anyhow::Result<Option<Client>> {
         format!("the service does not answer; see {log}, or run `anima service restart`")
     };
     loop {
-        match timeout(PATIENCE, greet(home, role)).await.ok().with_context(silent)? {
+        let attempt = async {
+            let warden = greet(home, role).await?;
+            if let Some(introduction) = introduction {
+                introduction.make(&warden).await?;
+            }
+            io::Result::Ok(warden)
+        };
+        match timeout(PATIENCE, attempt).await.ok().with_context(silent)? {
             Ok(warden) => return Ok(Some(warden)),
             Err(error) if error.kind() == io::ErrorKind::Unsupported => bail!("{error}"),
             Err(_) if habitat_supervisor::lost_run_folder(home) => bail!(
@@ -137,7 +222,7 @@ async fn connect(home: &Home, role: Role) -> anyhow::Result<Option<Client>> {
 }
 
 pub async fn greet(home: &Home, role: Role) -> io::Result<Client> {
-    let socket = socket::connect(home, role)?;
+    let socket = socket::try_connect(home, role)?;
     let token = Secret::new(if role == Role::Cli { fs::read(home.control_token())? } else { Vec::new() });
     let warden = Client::new(socket, role, Role::Warden, Some(&token))?;
     warden.ready().await.map(|()| warden)
@@ -153,11 +238,20 @@ pub fn start_detached(home: &Home, config: Config, listen: Option<Listen>) -> an
     let (link, mut command) = supervisor(home, config, listen, true)?;
     let mut child = command.stderr(log).spawn().context("cannot start the service")?;
     drop(command);
-    let problem = match link.receive() {
+    limit_waiting(&link, START_PATIENCE)?;
+    let mut problem = match link.receive() {
         Ok((Message::Ready, _)) => return Ok(true),
         Ok((Message::Failed(problem), _)) => problem,
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => bail!(
+            "the service is not ready after {} s, and goes on starting; see {}, or run `anima service restart`",
+            START_PATIENCE.as_secs(),
+            home.log().display()
+        ),
         _ => format!("the service ended as it started; {} says why", home.log().display()),
     };
+    if let Some(hint) = Conditions::inherited().file_size_hint() {
+        problem = format!("{problem}; {hint}");
+    }
     child.wait()?;
     if running_pid(home)?.is_some() { Ok(false) } else { bail!(problem) }
 }
@@ -177,10 +271,14 @@ pub fn reload(home: &Home) -> anyhow::Result<()> {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => anyhow!("the service is not running"),
         _ => anyhow!("cannot reach the service: {error}"),
     })?;
-    setsockopt(&socket, ReceiveTimeout, &TimeVal::seconds(PATIENCE.as_secs().cast_signed()))?;
     let link = Channel::new(socket, Role::Cli, Role::Supervisor);
+    limit_waiting(&link, PATIENCE)?;
     let answer = link.send(orders, &[]).and_then(|()| link.receive());
     answer.map(drop).context("the service has not taken the settings; run `anima service restart`")
+}
+
+fn limit_waiting(link: &Channel, patience: Duration) -> nix::Result<()> {
+    setsockopt(link, ReceiveTimeout, &TimeVal::seconds(patience.as_secs().cast_signed()))
 }
 
 fn supervisor(

@@ -1,0 +1,217 @@
+//! The warden's listeners, and the requests of the gateway, the CLI and clients.
+
+mod caller;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use habitat_protocol::account::uid_of;
+use habitat_protocol::api::{Code, Fault, Reply, Request};
+use habitat_protocol::call::Steer;
+use habitat_protocol::channel::{AsyncChannel, log_end};
+use habitat_protocol::conditions::Conditions;
+use habitat_protocol::message::{Message, Packet};
+use habitat_protocol::permit::Role;
+use habitat_protocol::progress::{Begun, Effect};
+use habitat_protocol::secret::Secret;
+use habitat_protocol::wire::{self, Wait};
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
+use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
+
+pub use self::caller::Caller;
+use self::caller::ReplyTo;
+use crate::audit::{Entry, Origin};
+use crate::warden::Warden;
+
+/// Those that a client has made, which end with its connection.
+type Conversations = Rc<RefCell<Vec<String>>>;
+
+pub async fn accept(warden: Rc<Warden>, mut listener: UnixSeqpacketListener, role: Role) {
+    for connection in 1.. {
+        match listener.accept().await {
+            Ok(socket) => {
+                let place = match warden.admission.connection(role) {
+                    Ok(place) => place,
+                    Err(fault) => {
+                        refuse(&socket, fault);
+                        continue;
+                    }
+                };
+                let warden = warden.clone();
+                spawn_local(async move {
+                    let _place = place;
+                    if let Err(error) = greet(&warden, socket, role, connection).await {
+                        log_end(role, &error);
+                    }
+                });
+            }
+            Err(error) => {
+                tracing::error!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// In place of the handshake's answer, and without waiting, since the descriptor is needed back.
+fn refuse(socket: &UnixSeqpacket, fault: Fault) {
+    let refusal = wire::encode(&Packet { id: 0, message: Message::Failed(fault.message) });
+    let _gone = refusal.and_then(|refusal| wire::send(socket, &refusal, &[], Wait::No));
+}
+
+async fn greet(warden: &Rc<Warden>, socket: UnixSeqpacket, role: Role, connection: u64) -> io::Result<()> {
+    let tokens = &warden.boot.tokens;
+    let token = match role {
+        Role::Gateway => &tokens.gateway,
+        Role::Runner => &tokens.runner,
+        // Each of its requests shows a bearer token instead.
+        Role::Client => &Secret::default(),
+        _ => &tokens.cli,
+    };
+    let uid = uid_of(warden.boot.accounts.as_ref(), role);
+    let channel = AsyncChannel::accept(socket, Role::Warden, role, uid, token).await?;
+    if role == Role::Runner {
+        return warden.pool.offer(channel).await;
+    }
+    let channel = Rc::new(channel);
+    let _client = (role != Role::Gateway).then(|| warden.activity.client());
+    let made = (role == Role::Client).then(Conversations::default);
+    let Err(error) = serve(warden, &channel, connection, &made).await;
+    channel.close();
+    if let Some(made) = made.map(|made| made.take()) {
+        warden.close_conversations(|conversation| made.contains(&conversation.id)).await;
+    }
+    if role == Role::Cli {
+        if warden.vault.forget(connection) {
+            let _only_a_note =
+                warden.audit.append(vec![Entry::new("vault.locked", Origin::service())], |_, _| {}).await;
+        }
+        if warden.activity.stay_on(connection) {
+            warden.jobs.look_again();
+        }
+        warden.backup.forget(connection).await;
+        warden.close_conversations(|conversation| conversation.connection == Some(connection)).await;
+    }
+    Err(error)
+}
+
+/// A request is never cut off in the middle. It is told that its caller has gone, and ends in good order.
+async fn serve(
+    warden: &Rc<Warden>,
+    channel: &Rc<AsyncChannel>,
+    connection: u64,
+    made: &Option<Conversations>,
+) -> io::Result<Infallible> {
+    let open: Rc<RefCell<HashMap<u64, mpsc::UnboundedSender<Steer>>>> = Rc::default();
+    let (mut conditions, mut _user, mut _turn) = (None, None, None);
+    loop {
+        let (Packet { id, message }, descriptors) = channel.receive_packet().await?;
+        let reply = ReplyTo { channel: channel.clone(), id };
+        match message {
+            Message::Cancel => drop(open.borrow_mut().remove(&id)),
+            Message::Control(control) => {
+                // Only `anima run` sends these, and it has one request.
+                let _just_ended = open.borrow().values().next().map(|request| request.send(control.into()));
+            }
+            Message::Ping => reply.send(Message::Done).await?,
+            Message::Introduce { conditions: theirs, runs_commands, may_replace } => {
+                let (ceiling, is_on_demand) = (Conditions::ceiling(), warden.boot.doors.is_empty());
+                if may_replace && is_on_demand && ceiling.is_bettered_by(&theirs, runs_commands) {
+                    warden.activity.leave_if_unused();
+                }
+                if warden.activity.is_leaving() {
+                    reply.send(Message::Leaving).await?;
+                    continue;
+                }
+                _user = Some(warden.activity.user());
+                reply.send(Message::Shortfalls(ceiling.shortfalls(&theirs))).await?;
+                conditions = Some(Rc::from(theirs));
+            }
+            Message::AwaitTurn => {
+                let (stays, caller) = Caller::connected(reply.clone(), None);
+                _turn = Some(stays);
+                spawn_local(hold_a_turn(warden.clone(), caller, reply));
+            }
+            message => {
+                let (sender, caller) = Caller::connected(reply.clone(), conditions.clone());
+                open.borrow_mut().insert(id, sender);
+                let (warden, open) = (warden.clone(), Rc::downgrade(&open));
+                // A watcher waits for ever, and must not keep the service from stopping or making way.
+                let is_watching = matches!(&message, Message::AsOwner { request, .. } | Message::WithToken { request, .. }
+                    if matches!(**request, Request::WatchApprovals(_) | Request::AwaitOpenings(_) | Request::AnswerOpenings(_) | Request::ListEvents(_)));
+                let work = (!is_watching).then(|| warden.activity.work());
+                let made = made.clone();
+                spawn_local(async move {
+                    let (message, is_done) =
+                        warden.begin_and_answer(message, descriptors, connection, caller).await;
+                    if let (Some(made), Message::Answer(Ok(reply))) = (made, &message)
+                        && let Reply::CreateConversation(conversation) = &**reply
+                    {
+                        made.borrow_mut().push(conversation.conversation_id.clone());
+                    }
+                    open.upgrade().inspect(|open| drop(open.borrow_mut().remove(&id)));
+                    if let Err(error) = reply.send(message).await {
+                        let done = if is_done { "the request was carried out, but " } else { "" };
+                        let fault =
+                            Code::Unavailable.because(format!("{done}the answer cannot be sent: {error}"));
+                        let _gone = reply.send(Message::Answer(Err(fault))).await;
+                    }
+                    drop(work);
+                });
+            }
+        }
+    }
+}
+
+/// The turn lasts as long as the connection.
+async fn hold_a_turn(warden: Rc<Warden>, mut caller: Caller, reply: ReplyTo) {
+    let _work = warden.activity.work();
+    match caller.queue(warden.admission.turn(), || warden.admission.reason_to_wait()).await {
+        Some(Ok(_turn)) => {
+            let _gone = reply.send(Message::Done).await;
+            caller.next().await;
+        }
+        Some(Err(fault)) => drop(reply.send(Message::Answer(Err(fault))).await),
+        None => {}
+    }
+}
+
+impl Warden {
+    pub fn begun(&self, call_id: Option<i64>) -> Begun {
+        Begun { audit_after: *self.audit.watch().borrow(), call_id }
+    }
+
+    /// Also says whether the request has had an effect.
+    async fn begin_and_answer(
+        self: &Rc<Self>,
+        message: Message,
+        descriptors: Vec<OwnedFd>,
+        connection: u64,
+        caller: Caller,
+    ) -> (Message, bool) {
+        let effect = match &message {
+            Message::AsOwner { request, .. }
+            | Message::AsAgent { request, .. }
+            | Message::WithToken { request, .. } => request.effect(),
+            _ => Effect::None,
+        };
+        // A call may wait long before it begins, and says so itself.
+        if !matches!(effect, Effect::None | Effect::Call) && !caller.tell_begun(self.begun(None)).await {
+            return (Message::Answer(Err(Code::Unavailable.because("the request was given up"))), false);
+        }
+        let mut answer = self.answer(message, descriptors, connection, caller).await;
+        if let Message::Answer(Err(Fault { code: Code::Unavailable, message, .. })) = &mut answer
+            && let Some(hint) = Conditions::ceiling().file_size_hint()
+        {
+            *message = format!("{message}; {hint}");
+        }
+        let has_effect = effect != Effect::None && matches!(answer, Message::Answer(Ok(_)));
+        (answer, has_effect)
+    }
+}
