@@ -89,11 +89,32 @@ pub struct Database {
     pub password: Option<Secret>,
     /// Settings for the session, as the server's command line takes them.
     pub options: Option<String>,
-    /// In PEM, the authorities that may vouch for the server. Absent for a connection without TLS.
-    pub roots: Option<String>,
+    /// Absent for a connection without TLS.
+    pub tls: Option<DatabaseTls>,
     pub requires_channel_binding: bool,
+    /// What the server shows after the service's own name.
+    pub application_name: Option<String>,
+    /// Seconds of silence after which a login is given up.
+    pub connect_timeout: Option<u32>,
     /// How long other services leave this one its jobs without a sign of life.
     pub lease: std::time::Duration,
+}
+
+/// Files are given by their content, in PEM.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DatabaseTls {
+    /// The name that the server's certificate must have.
+    pub host: String,
+    /// The authorities that may vouch for the server.
+    pub roots: String,
+    pub revocations: Option<Vec<u8>>,
+    /// The client's certificates and its key.
+    pub identity: Option<(Vec<u8>, Secret)>,
+    pub allows_1_2: bool,
+    pub allows_1_3: bool,
+    pub sends_server_name: bool,
+    /// The handshake starts at once, without PostgreSQL's request for it.
+    pub is_direct: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

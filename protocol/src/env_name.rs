@@ -46,3 +46,8 @@ pub fn suggests_a_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["auth", "cookie", "credential", "key", "pass", "secret", "token"].iter().any(|word| name.contains(word))
 }
+
+/// Whether this can be the word before the credential in an `Authorization` header, such as `Bearer` or `Api-Key`.
+pub fn is_auth_scheme(word: &str) -> bool {
+    (1..=16).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+}

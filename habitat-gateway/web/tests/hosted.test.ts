@@ -78,3 +78,35 @@ test(
     await see(page, "No servers yet");
   },
 );
+
+test("a stored secret goes to another address only when it is typed again", LONG, async (t) => {
+  const owner = await Owner.serving(t);
+  const [first, other, key] = ["https://a.example.test/v1", "https://b.example.test/v1", 'env("KEY")'];
+  await owner.anima(["config", "set", "llm"], JSON.stringify({ base_url: first, api_key: key }));
+  await owner.anima(["config", "set", "mcp_servers"], JSON.stringify({ far: { url: first, headers: { Key: key } } }));
+  const page = await openConsole(t, owner, "Settings");
+  const retype = (label: string) => type(page, label, "").then(() => type(page, label, key));
+  const dialog = page.getByRole("dialog");
+
+  await press(page, "Servers");
+  await press(page, "Edit far");
+  await type(page, "Address", other);
+  await press(dialog, "Save");
+  await see(dialog, "enter again or remove mcp_servers.far.headers.Key");
+  await retype("Header 1: value");
+  await press(dialog, "Save");
+  await dialog.waitFor({ state: "detached" });
+
+  await press(page, "Agents");
+  await type(page, "Base URL", other);
+  await press(page, "Save the model");
+  await see(page, "enter again or remove llm.api_key");
+  await retype("API key");
+  await press(page, "Save the model");
+  await see(page, "Saved the model");
+  assert.deepEqual(await owner.json(["config", "get"]), {
+    mcp_servers: { far: { url: other, headers: { Key: key } } },
+    acp_agents: {},
+    llm: { base_url: other, api_key: key },
+  });
+});

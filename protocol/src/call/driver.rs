@@ -17,6 +17,13 @@ pub enum Driver {
     Chat,
     /// ACP on the program's stdin and stdout.
     Acp,
+    /// As `Mcp`, but it opens with `server/discover`, for a server that has ended at `initialize`.
+    StatelessMcp,
+}
+
+impl Driver {
+    /// Among the last words of an `Mcp` call, it asks for a new start as `StatelessMcp`.
+    pub const ENDED_AT_INITIALIZE: &str = "the server has refused `initialize` and ended";
 }
 
 /// In the browser's jail.

@@ -40,20 +40,38 @@ impl Program {
 
     /// Whether this variable would have it use another account or provider than its login's.
     pub fn is_billed_by(self, variable: &str) -> bool {
-        let starts: &[&str] = match self {
-            Self::Claude if variable.contains("_MODEL") => &[],
-            Self::Claude => &[
-                "ANTHROPIC_",
-                "CLAUDE_CODE_API_KEY",
-                "CLAUDE_CODE_OAUTH_",
-                "CLAUDE_CODE_USE_BEDROCK",
-                "CLAUDE_CODE_USE_FOUNDRY",
-                "CLAUDE_CODE_USE_MANTLE",
-                "CLAUDE_CODE_USE_VERTEX",
-            ],
-            Self::Codex => &["OPENAI_", "CODEX_ACCESS_TOKEN", "CODEX_API_KEY"],
-        };
-        starts.iter().any(|start| variable.starts_with(start))
+        match self {
+            Self::Claude => changes_claudes_account(variable),
+            Self::Codex => ["OPENAI_", "CODEX_ACCESS_TOKEN", "CODEX_API_KEY"]
+                .iter()
+                .any(|start| variable.starts_with(start)),
+        }
+    }
+}
+
+/// It goes by the form of the name, since new releases add providers and ways to sign in.
+fn changes_claudes_account(variable: &str) -> bool {
+    const NO_PROVIDERS: [&str; 3] = ["COWORK_PLUGINS", "NATIVE_FILE_SEARCH", "POWERSHELL_TOOL"];
+    const ACCOUNT_WORDS: [&str; 8] = [
+        "_API_KEY_",
+        "_AUTH_",
+        "_BASE_URL_",
+        "_CREDS_",
+        "_GATEWAY_",
+        "_OAUTH_",
+        "_PROVIDER_",
+        "_TOKEN_FILE_",
+    ];
+    if let Some(switch) = variable.strip_prefix("CLAUDE_CODE_USE_") {
+        return !NO_PROVIDERS.contains(&switch);
+    }
+    let words = format!("{variable}_");
+    let names_an_account =
+        variable.ends_with("_TOKEN") || ACCOUNT_WORDS.iter().any(|word| words.contains(word));
+    match variable.split_once('_') {
+        Some(("ANTHROPIC", _)) => names_an_account || !words.contains("_MODEL_"),
+        Some(("CLAUDE", _)) => names_an_account,
+        _ => false,
     }
 }
 
@@ -109,4 +127,6 @@ pub enum WorkerFailure {
     LoggedOut,
     Quota,
     MaxTurns,
+    /// The model's last reply is not complete.
+    CutOff,
 }

@@ -1,6 +1,8 @@
 //! The chat worker and `anima chat`, against the scripted model in `peers/network/servers/chat.js`.
 
+mod kept_key;
 mod real_model;
+mod replies;
 mod session;
 mod tools;
 mod trouble;

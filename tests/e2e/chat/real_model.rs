@@ -30,7 +30,7 @@ fn a_real_model_answers_and_remembers() {
     let mut start = owner.command(llama.join("server/bin/llama-server"));
     start.arg("--model").arg(llama.join("model.gguf")).stdout(Stdio::null()).stderr(Stdio::null());
     start.args(["--host", "127.0.0.1", "--port", &port, "--api-key", KEY]);
-    let _server = Server(start.args(["--temp", "0", "--predict", "40", "--threads", "1"]).spawn().unwrap());
+    let _server = Server(start.args(["--temp", "0", "--predict", "400", "--threads", "1"]).spawn().unwrap());
     let url = format!("http://127.0.0.1:{port}/v1");
     wait_until("the server", || ureq::get(format!("{url}/health")).call().is_ok());
 

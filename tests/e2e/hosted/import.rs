@@ -1,9 +1,13 @@
 //! `anima mcp import`.
 
+use std::os::unix::fs::PermissionsExt;
+
+use habitat_tests::network::{Network, SECRET, SECRET_TAIL};
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
 use super::{owner_with_node, unruly};
+use crate::mcp::peers::within_reach;
 
 const KEY: &str = "pasted-key-c07e";
 
@@ -65,4 +69,64 @@ fn a_file_that_is_kept_or_cannot_be_read_is_not_changed() {
     owner.anima(&["mcp", "import", "--keep", "servers.json"]).ok();
     assert_has(owner.anima(&["mcp", "import", "servers.json"]).stdout, "already hosts");
     assert_eq!(owner.read("servers.json"), good);
+}
+
+#[test]
+fn an_authorization_header_of_any_scheme_reaches_its_server_as_it_was() {
+    let mut network = Network::new();
+    network.on_server(&format!("ln -s {} peers", within_reach(&network).display()));
+    network.start("everything");
+    let schemes = ["Bearer ", "token ", "Api-Key ", "SSWS ", "AWS4-HMAC-SHA256 ", ""];
+    let server = |(index, scheme)| {
+        let headers = json!({ "Authorization": format!("{scheme}{SECRET}") });
+        (format!("s{index}"), json!({ "url": "https://mcp.example.test/mcp", "headers": headers }))
+    };
+    network.write(
+        ".mcp.json",
+        json!({ "mcpServers": Value::from_iter(schemes.iter().enumerate().map(server)) }).to_string(),
+    );
+    let http = network.http(&[]);
+    let imported = network.anima(&["mcp", "import", ".mcp.json"]);
+    for (index, scheme) in schemes.iter().enumerate() {
+        assert_has(&imported.stdout, &format!("mcp s{index} Authorization (brokered)"));
+        let answer = http.call(&format!("mcp_s{index}_echo"), json!({ "message": "a" }));
+        assert_eq!(network.last_request()["headers"]["authorization"], format!("{scheme}{SECRET}"));
+        // The test's server wants a scheme.
+        assert_eq!(answer["text"] == "Echo: a", !scheme.is_empty(), "{answer:#}");
+    }
+    assert_lacks(imported.stderr, "warning");
+    assert_lacks(network.anima(&["audit", "export"]).ok(), SECRET_TAIL);
+}
+
+#[test]
+fn what_is_removed_from_the_file_is_kept_where_no_jail_reads_it() {
+    let owner = Owner::new();
+    let entry = json!({ "command": "a", "env": { "KEY": KEY }, "autoApprove": ["read"] });
+    let import = |name: &str, flags: &[&str]| {
+        let file =
+            json!({ "login": "private", "mcpServers": { name: entry, "boxed": { "command": "docker" } } });
+        owner.write("servers.json", file.to_string());
+        owner.anima(&[&["mcp", "import", "servers.json"], flags].concat())
+    };
+    let folder = owner.habitat.join("imported");
+    import("tried", &["--dry-run"]).ok();
+    import("kept", &["--keep"]).ok();
+    assert!(!folder.exists());
+
+    let copies = ["first", "second"].map(|name| {
+        let said = import(name, &[]).stderr;
+        let copy = said.split([' ', ';']).find(|word| word.starts_with(folder.to_str().unwrap()));
+        (name, copy.expect(&said).to_owned())
+    });
+    for (name, copy) in copies {
+        assert_eq!(owner.read(&copy).parse::<Value>().unwrap(), json!({ "mcpServers": { name: entry } }));
+        assert_eq!(std::fs::metadata(&copy).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_lacks(owner.jailed(&format!("cat {copy} servers.json; true")).ok(), KEY);
+    }
+
+    // Without a copy, nothing is removed.
+    std::fs::remove_dir_all(&folder).unwrap();
+    owner.write(&folder, "in the way");
+    assert_has(import("third", &[]).fails(1), "cannot keep a copy");
+    assert_has(owner.read("servers.json"), KEY);
 }

@@ -2,9 +2,12 @@
 
 mod changes;
 mod import;
+mod kept_secrets;
+mod names;
 mod real;
 mod remote;
 mod secrets;
+mod stateless;
 mod trouble;
 
 use std::path::PathBuf;
@@ -27,6 +30,12 @@ fn unruly(owner: &Owner, more: Value) -> Value {
     let mut server = json!({ "command": "node", "args": [within_reach(owner).join("unruly-server.js")] });
     server.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     server
+}
+
+/// The settings of `sdk-server.js`.
+fn sdk_server(owner: &Owner, mode: &str, tools: &[&str]) -> Value {
+    let script = within_reach(owner).join("sdk-server.js");
+    json!({ "command": "node", "args": ([&[script.to_str().unwrap(), mode], tools].concat()) })
 }
 
 fn owner_with_node(profiles: &str) -> Owner {

@@ -84,3 +84,21 @@ fn the_profile_chooses_the_worker_and_no_item_is_brokered_to_its_provider() {
         "takes no message",
     );
 }
+
+#[test]
+fn any_switch_of_claudes_provider_is_refused() {
+    let desk = Desk::new("claude");
+    desk.add_secret("switch", "switched-on");
+    let settings =
+        |name: &str| desk.write(".claude/settings.json", json!({ "env": { name: "1" } }).to_string());
+    for provider in ["ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY", "BEDROCK", "ONE_YET_TO_COME"] {
+        let name = format!("CLAUDE_CODE_USE_{provider}");
+        let submitted =
+            desk.anima(&["job", "submit", "--secret", &format!("{name}=switch"), "--prompt", "go"]);
+        assert_has(submitted.fails(1), &format!("{name} would change who pays"));
+        settings(&name);
+        assert_has(desk.anima(&["agent", "claude", "--", "--version"]).fails(125), &name);
+    }
+    settings("CLAUDE_CODE_USE_NATIVE_FILE_SEARCH");
+    ends(&desk, desk.submit(&[], json!({ "name": "one" })), "succeeded");
+}

@@ -50,8 +50,10 @@ pub fn run(driver: Driver, ends: Ends, variables: &[(String, Secret)]) -> anyhow
                 let needs = &Needs::new(link);
                 Ok(tell_the_end(needs.during(chat::work(needs, variables)).await)?)
             }
-            Driver::Mcp => mcp::serve_pipes(&link, from_program, to_program).await,
-            Driver::RemoteMcp => mcp::serve(&link, mcp::remote(variables)?).await,
+            Driver::Mcp | Driver::StatelessMcp => {
+                mcp::serve_pipes(driver, &link, from_program, to_program).await
+            }
+            Driver::RemoteMcp => mcp::serve(driver, &link, mcp::remote(variables)?).await,
         }
     });
     runtime.shutdown_background();

@@ -210,7 +210,9 @@ impl Listener {
                  `max_turns` in the profile",
                 self.worker.max_turns.unwrap_or_default()
             )),
-            (None, _, Some(Err(_))) => Some(format!("{name} has failed: {said}")),
+            (Some(WorkerFailure::CutOff), ..) | (None, _, Some(Err(_))) => {
+                Some(format!("{name} has failed: {said}"))
+            }
             (None, End::Exited(_), None) if !was_stopped => {
                 Some(format!("{name} has ended without a result. {said}"))
             }

@@ -9,8 +9,8 @@ use anyhow::{bail, ensure};
 use habitat_protocol::call::{JailPlan, Program};
 
 const FILE_BYTES: u64 = 4 << 20;
-const CLAUDES_KEYS: &[&str] =
-    &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "forceLoginOrgUUID"];
+/// Parts of the names of the keys that bring a credential or choose a login, whichever provider they are for.
+const CLAUDES_KEYS: &[&str] = &["apiKeyHelper", "AuthRefresh", "CredentialExport", "forceLogin"];
 const CODEXS_KEYS: &[&str] = &[
     "chatgpt_base_url",
     "forced_chatgpt_workspace_id",
@@ -70,6 +70,7 @@ pub(super) fn billing_key(program: Program, text: &str) -> Result<Option<String>
     let settings = habitat_protocol::json::parse(text.as_bytes()).map_err(|_| "JSON")?;
     let mut variables = settings["env"].as_object().into_iter().flat_map(|env| env.keys());
     let variable = variables.find(|name| program.is_billed_by(name) || *name == program.home_variable());
-    let key = CLAUDES_KEYS.iter().find(|key| settings.get(key).is_some());
+    let mut keys = settings.as_object().into_iter().flat_map(|all| all.keys());
+    let key = keys.find(|key| CLAUDES_KEYS.iter().any(|part| key.contains(part)));
     Ok(key.map(ToString::to_string).or(variable.map(|name| format!("env.{name}"))))
 }

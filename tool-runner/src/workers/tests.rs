@@ -88,6 +88,18 @@ fn a_setting_that_changes_billing_is_named_and_others_pass() {
         (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
         (Program::Claude, r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#, Ok(Some("env.ANTHROPIC_BASE_URL"))),
         (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
+        (Program::Claude, r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
+        (
+            Program::Claude,
+            r#"{"env": {"CLAUDE_CODE_API_BASE_URL": "x"}}"#,
+            Ok(Some("env.CLAUDE_CODE_API_BASE_URL")),
+        ),
+        (
+            Program::Claude,
+            r#"{"env": {"ANTHROPIC_MODEL_API_KEY": "x"}}"#,
+            Ok(Some("env.ANTHROPIC_MODEL_API_KEY")),
+        ),
+        (Program::Claude, r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#, Ok(None)),
         (Program::Claude, "[]", Ok(None)),
         (Program::Claude, "{", Err("JSON")),
         (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),

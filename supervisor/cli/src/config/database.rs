@@ -1,10 +1,14 @@
 //! `database.url`.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
 use habitat_protocol::boot::Database;
 use habitat_protocol::yaml::Node;
 use nix::unistd::{User, geteuid};
 
-use super::network::{read_certificates, system_roots};
+use super::network::{pem_path, read_certificates, system_roots};
 use super::substitution::{Environment, expand};
 
 /// Stands for every variable, to see what the file itself holds.
@@ -33,13 +37,28 @@ pub fn read(node: &Node, environment: Environment<'_>) -> Result<(Database, Vec<
         let named = named.transpose().map_err(|problem| format!("sslrootcert: {problem}"))?;
         Ok(named.unwrap_or_default() + &system_roots())
     };
+    let file = |parameter: &str, path: &str| read_file(&pem_path(path, environment)?, parameter == "sslkey");
     let account = User::from_uid(geteuid()).ok().flatten().map(|user| user.name);
     let database = expand(written, environment)
-        .and_then(|url| habitat_warden::parse_database_url(url.trim(), account, roots))
+        .and_then(|url| habitat_warden::parse_database_url(url.trim(), account, roots, file))
         .map_err(|problem| node.error(problem))?;
-    let is_exposed = database.roots.is_none() && !database.address.is_local();
+    let is_exposed = database.tls.is_none() && !database.address.is_local();
     let warnings = [has_password(written).then_some(WRITTEN_PASSWORD), is_exposed.then_some(NO_TLS)];
     Ok((database, warnings.into_iter().flatten().collect()))
+}
+
+fn read_file(path: &Path, is_key: bool) -> Result<Vec<u8>, String> {
+    let unreadable = |error| format!("cannot read this file: {error}");
+    let metadata = fs::metadata(path).map_err(unreadable)?;
+    // As with libpq, a key of root's may be readable by its group.
+    let forbidden = if metadata.uid() == 0 { 0o037 } else { 0o077 };
+    if !metadata.is_file() {
+        return Err("expected a regular file".to_owned());
+    }
+    if is_key && metadata.mode() & forbidden != 0 {
+        return Err("the key is open to other users; run chmod 600 on it".to_owned());
+    }
+    fs::read(path).map_err(unreadable)
 }
 
 fn has_password(written: &str) -> bool {

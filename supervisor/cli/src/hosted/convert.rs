@@ -3,13 +3,14 @@
 use anyhow::{Context, bail, ensure};
 use habitat_importers::suggested_hosts;
 use habitat_protocol::api::Item;
-use habitat_protocol::env_name::{check_env_name, suggests_a_secret};
+use habitat_protocol::env_name::{check_env_name, is_auth_scheme, suggests_a_secret};
 use habitat_protocol::network::Endpoint;
 use habitat_protocol::secret::Secret;
 use serde_json::{Map, Value, json};
 
 /// They say how the client shows a server or asks about it.
 const CLIENTS_OWN: [&str; 6] = ["alwaysAllow", "autoApprove", "description", "name", "timeout", "trust"];
+const AUTHORIZATION: &str = "authorization";
 /// A shorter value would not be masked, and is more likely a switch.
 const SHORTEST_KEY: usize = 6;
 const SHORTEST_NAMELESS_KEY: usize = 24;
@@ -101,15 +102,18 @@ impl Converted {
     fn headers(&mut self, all: &Value, url: &str) -> anyhow::Result<Value> {
         let mut headers = Map::new();
         for (name, value) in all.as_object().context("its `headers` is not an object")? {
-            let (value, known) = (text("headers", value)?, self.keys.len());
+            // HTTP drops the space around a value.
+            let (value, known) = (text("headers", value)?.trim().to_owned(), self.keys.len());
             headers.insert(name.clone(), self.value(name, &value)?.into());
             // The broker looks inside a Basic login, where this placeholder would not be.
             if let Some(key) =
                 self.keys.get_mut(known).filter(|_| !value.to_lowercase().starts_with("basic "))
             {
                 key.hosts = suggested_hosts(&Item { url: Some(url.to_owned()), ..Item::default() });
-                key.header =
-                    Some(name.to_lowercase()).filter(|name| name != "authorization" && !key.hosts.is_empty());
+                // Unless its item names the header, a placeholder is swapped only after these two schemes.
+                let has_known_form = name.eq_ignore_ascii_case(AUTHORIZATION)
+                    && ["bearer ", "token "].iter().any(|scheme| value.to_lowercase().starts_with(scheme));
+                key.header = Some(name.to_lowercase()).filter(|_| !has_known_form && !key.hosts.is_empty());
             }
         }
         Ok(headers.into())
@@ -133,11 +137,18 @@ impl Converted {
     }
 
     fn value(&mut self, name: &str, text: &str) -> anyhow::Result<String> {
-        let is_scheme = |word: &str| ["basic", "bearer", "token"].contains(&word.to_lowercase().as_str());
+        let is_authorization = name.eq_ignore_ascii_case(AUTHORIZATION);
+        let is_scheme = |word: &str| {
+            is_authorization && is_auth_scheme(word)
+                || ["basic", "bearer", "token"].contains(&word.to_lowercase().as_str())
+        };
         let start =
             text.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(0, |(word, _)| word.len() + 1);
         let (scheme, value) = text.split_at(start);
-        if value.contains("${") || !is_key(name, value) {
+        let value = if start > 0 { value.trim_start() } else { value };
+        // Base64 can start like a path.
+        let is_secret = is_authorization && value.len() >= SHORTEST_KEY || is_key(name, value);
+        if value.contains("${") || !is_secret {
             return expand(text);
         }
         let label = format!("{name:.100}");

@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::convert::{Converted, Key, convert, slot};
+use super::copy;
 use crate::session::Session;
 use crate::surroundings::Surroundings;
 use crate::{mcp_install, print};
@@ -63,7 +64,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
     let servers = read(&file).with_context(|| format!("nothing was imported from {}", file.display()))?;
     let session = Session::open(here, here.context()).await?;
     let mut taken = Vec::from_iter(session.ask(ListServers {}).await?.items.into_iter().map(|one| one.name));
-    let mut outcomes = Vec::new();
+    let (mut outcomes, mut hosted) = (Vec::new(), Map::new());
     for (server, settings) in servers.into_iter().filter(|(name, settings)| !is_habitat(name, settings)) {
         let name = String::from_iter(
             server.chars().map(|c| if is_name_letter(c) { c } else { '-' }).take(NAME_BYTES),
@@ -77,11 +78,10 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
             Err(error) => (Vec::new(), Some(format!("{error:#}"))),
         };
         taken.extend(left.is_none().then(|| name.clone()));
+        hosted.extend(left.is_none().then(|| (server.clone(), settings)));
         outcomes.push(Outcome { server, name, keys, left });
     }
     if json { print::json(&outcomes) } else { report(&outcomes, dry_run) }?;
-    let hosted =
-        Vec::from_iter(outcomes.iter().filter(|one| one.left.is_none()).map(|one| one.server.as_str()));
     if hosted.is_empty() {
         ensure!(outcomes.is_empty(), "no server was taken over");
         print::notice("the file has no other server than Habitat");
@@ -89,9 +89,15 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
         if keep {
             print::notice(format_args!("{} still has these servers, and their keys", file.display()));
         } else {
-            mcp_install::replace_servers(&file, &hosted, workspace.as_deref(), here).context(
-                "the servers are hosted, but the file still has them and their keys; remove them there",
-            )?;
+            let unchanged =
+                "the servers are hosted, but the file still has them and their keys; remove them there";
+            let copy =
+                copy::save(&here.home, &hosted).context("cannot keep a copy of them").context(unchanged)?;
+            print::notice(format_args!(
+                "a copy of their entries, with their keys, is in {}; delete it once they work",
+                copy.display()
+            ));
+            mcp_install::replace_servers(&file, &hosted, workspace.as_deref(), here).context(unchanged)?;
             print::notice(format_args!(
                 "{} now has Habitat in their place; restart its client",
                 file.display()

@@ -1,6 +1,7 @@
 //! The `anima mcp` commands for the servers that Habitat hosts.
 
 mod convert;
+mod copy;
 mod import;
 
 use anyhow::bail;

@@ -94,7 +94,7 @@ pub fn run(arguments: &Arguments, here: &Surroundings) -> anyhow::Result<()> {
 /// Puts Habitat in the place of these servers of an `mcpServers` file. An entry that it has there already stays.
 pub fn replace_servers(
     file: &Path,
-    names: &[&str],
+    replaced: &json::Object,
     workspace: Option<&Path>,
     here: &Surroundings,
 ) -> anyhow::Result<()> {
@@ -106,7 +106,10 @@ pub fn replace_servers(
     let setup = Setup::new(&program, args, here)?;
     let edit = json::edit(file.to_owned(), |settings| {
         let servers = json::object(settings, "mcpServers")?;
-        servers.retain(|name, _| !names.contains(&name.as_str()));
+        for (name, entry) in replaced {
+            let is_unchanged = servers.shift_remove(name).is_none_or(|now| now == *entry);
+            anyhow::ensure!(is_unchanged, "the entry {name:.100?} was changed meanwhile");
+        }
         if servers.contains_key(SERVER) { Ok(()) } else { json::register(settings, &setup).map(drop) }
     });
     edit?.apply().map(drop)

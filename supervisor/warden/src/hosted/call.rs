@@ -25,6 +25,8 @@ impl Warden {
         caller: &mut Caller,
     ) -> Result<ToolResult, Fault> {
         let (Calling { who, profile, conversation, .. }, servers) = (*calling, self.servers().await?);
+        let tool = self.full_name(&servers, &tool).await?;
+        asked.tool.clone_from(&tool);
         let server = server_of(&servers, &tool)
             .filter(|server| server.is_enabled())
             .ok_or_else(|| unknown_tool(&tool))?;
@@ -38,13 +40,11 @@ impl Warden {
             return Err(may_not_use(&tool));
         }
         let name = resident_name(&server.name);
-        let started = async {
-            match self.plan_with_consent(calling, asked, server, &tool, caller).await? {
-                Ok(launch) => self.make_ready(calling, server, launch, caller).await.map(Ok),
-                Err(pending) => Ok(Err(pending)),
-            }
+        let start = async || match self.plan_with_consent(calling, asked, server, &tool, caller).await? {
+            Ok(launch) => self.make_ready(calling, server, launch, caller).await.map(Ok),
+            Err(pending) => Ok(Err(pending)),
         };
-        let Ready { resident, tools, verdict } = match started.await {
+        let Ready { resident, tools, verdict } = match self.again_if_stateless(server, start).await {
             Ok(Ok(Ok(ready))) => ready,
             Ok(Ok(Err(Unanswered { status, text }))) => {
                 let call_id = self.record_unrun(who, profile, asked, status, &text).await?;

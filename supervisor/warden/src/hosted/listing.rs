@@ -1,7 +1,7 @@
 //! The hosted tools in a caller's list. They come from the store, so a server is started only to learn them.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use habitat_protocol::api::{Fault, ToolInfo};
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout_at};
 
+use super::names::as_listed;
 use super::{Server, resident_name, server_of};
 use crate::calls::Calling;
 use crate::connections::Caller;
@@ -22,9 +23,13 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// Between two attempts at a server that fails.
 const PAUSE: Duration = Duration::from_secs(30);
 
-/// The latest for each server.
 #[derive(Default)]
-pub struct Discoveries(RefCell<HashMap<String, Rc<Discovery>>>);
+pub struct Discoveries {
+    /// By server.
+    latest: RefCell<HashMap<String, Rc<Discovery>>>,
+    /// The servers that have ended at `initialize`.
+    stateless: RefCell<HashSet<String>>,
+}
 
 struct Discovery {
     started: Instant,
@@ -33,7 +38,16 @@ struct Discovery {
 
 impl Discoveries {
     pub(super) fn forget(&self, server: &str) {
-        self.0.borrow_mut().remove(server);
+        self.latest.borrow_mut().remove(server);
+        self.stateless.borrow_mut().remove(server);
+    }
+
+    pub(super) fn note_stateless(&self, server: &str) {
+        self.stateless.borrow_mut().insert(server.to_owned());
+    }
+
+    pub(super) fn is_stateless(&self, server: &str) -> bool {
+        self.stateless.borrow().contains(server)
     }
 }
 
@@ -77,7 +91,15 @@ impl Warden {
                 }));
             }
         }
-        Ok(tools)
+        let mut listed = Vec::new();
+        for tool in tools {
+            let (full_name, tool) = (tool.name.clone(), as_listed(tool));
+            // A name that two tools would have is listed for the one that it calls.
+            if self.full_name(&servers, &tool.name).await? == full_name {
+                listed.push(tool);
+            }
+        }
+        Ok(listed)
     }
 
     /// `None` if it is not worth waiting for: a server that has failed must not slow down every list.
@@ -89,7 +111,7 @@ impl Warden {
         server: &Server,
     ) -> Option<Rc<Discovery>> {
         let has_failed = self.residents.trouble(&resident_name(&server.name)).is_some();
-        let mut all = self.discoveries.0.borrow_mut();
+        let mut all = self.discoveries.latest.borrow_mut();
         let is_recent =
             |last: &&Rc<Discovery>| !last.ended.initialized() || has_failed && last.started.elapsed() < PAUSE;
         let discovery = all.get(&server.name).filter(is_recent).cloned().unwrap_or_else(|| {

@@ -2,6 +2,7 @@
 
 mod call;
 mod listing;
+mod names;
 mod plan;
 mod state;
 
@@ -10,7 +11,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_protocol::api::{Code, Fault, Json, Section, ToolInfo};
-use habitat_protocol::call::{Digest, McpRequest};
+use habitat_protocol::call::{Digest, Driver, McpRequest};
 use habitat_protocol::tools::{HOSTED_PREFIX, is_short_name};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -121,6 +122,9 @@ impl Warden {
         let mut tools = match listed {
             Ok(tools) => tools,
             Err(unanswered) => {
+                if unanswered.text.contains(Driver::ENDED_AT_INITIALIZE) {
+                    self.discoveries.note_stateless(&server.name);
+                }
                 if !caller.has_gone() && !conversation.is_closed() {
                     self.residents.note_trouble(name, &unanswered.text);
                 }
@@ -137,9 +141,16 @@ impl Warden {
         Ok(Ok(Ready { resident, tools, verdict }))
     }
 
+    /// Runs `start` once more if its server turns out to need another handshake.
+    async fn again_if_stateless<T>(&self, server: &Server, mut start: impl AsyncFnMut() -> T) -> T {
+        let was_known = self.discoveries.is_stateless(&server.name);
+        let first = start().await;
+        if was_known || !self.discoveries.is_stateless(&server.name) { first } else { start().await }
+    }
+
     /// For a caller that only wants to know its tools. Whatever keeps it from that is noted for the owner.
     async fn discover(self: &Rc<Self>, calling: &Calling<'_>, server: &Server, caller: &mut Caller) {
-        let attempt = async {
+        let attempt = async || {
             let launch = self.plan_server(calling, server).await?;
             if !launch.secrets.unapproved.is_empty() {
                 return Err(Code::Conflict.because(format!(
@@ -149,7 +160,8 @@ impl Warden {
             }
             self.make_ready(calling, server, launch, caller).await
         };
-        if let Some(fault) = attempt.await.err().filter(|_| !calling.conversation.is_closed()) {
+        let outcome = self.again_if_stateless(server, attempt).await;
+        if let Some(fault) = outcome.err().filter(|_| !calling.conversation.is_closed()) {
             self.residents.note_trouble(&resident_name(&server.name), &fault.message);
         }
     }

@@ -55,7 +55,8 @@ impl Warden {
                     .map(|(name, text)| (Target::Variable(format!("{HEADER}{name}")), text.as_str())),
             );
         } else {
-            jail.driver = Some(Driver::Mcp);
+            let is_stateless = self.discoveries.is_stateless(&server.name);
+            jail.driver = Some(if is_stateless { Driver::StatelessMcp } else { Driver::Mcp });
             texts = program.texts();
             choices.push(program.argv());
         }

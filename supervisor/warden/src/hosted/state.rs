@@ -6,6 +6,7 @@ use habitat_protocol::api::{Code, CreateConversation, Fault, HostedServer, Serve
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::names::as_listed;
 use super::{Server, resident_name};
 use crate::approvals::{Heard, forget_tools};
 use crate::calls::Calling;
@@ -102,7 +103,10 @@ impl Warden {
             name: server.name.clone(),
             transport: if server.url.is_some() { "http" } else { "stdio" }.to_owned(),
             status,
-            tools: self.approved_tools(&server.name).await?.map(|approved| approved.tools),
+            tools: self
+                .approved_tools(&server.name)
+                .await?
+                .map(|approved| approved.tools.into_iter().map(as_listed).collect()),
             processes,
             error,
             approval_id,

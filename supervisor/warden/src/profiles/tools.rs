@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use habitat_protocol::tools::{HOSTED_PREFIX, TOOLS};
+use habitat_protocol::tools::{HOSTED_PREFIX, TOOLS, listed_name, name_start};
 use habitat_protocol::yaml::{Node, shown};
 
 /// The names of a hosted MCP server's tools are not known ahead.
@@ -17,7 +17,10 @@ pub struct ToolRules {
 
 impl ToolRules {
     pub fn allows(&self, tool: &str) -> bool {
-        let is_in = |patterns: &[String]| patterns.iter().any(|pattern| covers(pattern, tool));
+        // A star is not matched against a shortened name, where it could fit the digest by chance.
+        let listed = listed_name(tool);
+        let is_in =
+            |patterns: &[String]| patterns.iter().any(|pattern| covers(pattern, tool) || *pattern == listed);
         self.allowed.as_deref().is_none_or(is_in) && !is_in(&self.denied)
     }
 
@@ -27,7 +30,7 @@ impl ToolRules {
         };
         let covers_some = |pattern: &String| {
             covers_all(pattern)
-                || pattern.starts_with(prefix)
+                || pattern.starts_with(name_start(prefix))
                 || pattern.split_once('*').is_some_and(|(head, _)| prefix.starts_with(head))
         };
         self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(covers_some))

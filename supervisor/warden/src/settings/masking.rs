@@ -1,5 +1,7 @@
 //! What a read shows of a setting: its references, and no literal that may be a secret.
 
+use habitat_protocol::env_name::is_auth_scheme;
+
 use super::references::{self, Piece};
 use super::shape::Place;
 
@@ -35,10 +37,11 @@ pub fn masked(place: Place, text: &str) -> String {
 
 /// Masks all but the references, and the short signs and schemes that join them.
 fn literals(outline: &str) -> String {
-    let shown = outline.split(REFERENCE).map(|text| {
+    let shown = outline.split(REFERENCE).enumerate().map(|(index, text)| {
         let word = text.trim_matches(|letter: char| !letter.is_alphanumeric()).to_lowercase();
-        let joins = outline.contains(REFERENCE) && text.len() <= 8 && SCHEMES.contains(&word.as_str());
-        if joins || text.is_empty() { text } else { MASK }
+        let joins = text.len() <= 8 && SCHEMES.contains(&word.as_str())
+            || index == 0 && text.strip_suffix(' ').is_some_and(is_auth_scheme);
+        if joins && outline.contains(REFERENCE) || text.is_empty() { text } else { MASK }
     });
     Vec::from_iter(shown).join("\0")
 }
@@ -74,6 +77,8 @@ mod tests {
             (Place::Secret, "Bearer vault('12')", "Bearer vault('12')"),
             (Place::Secret, "env(\"A\"):env(\"B\")", "env(\"A\"):env(\"B\")"),
             (Place::Secret, "sk-123:env(\"B\")", "***env(\"B\")"),
+            (Place::Secret, "Api-Key vault('12')", "Api-Key vault('12')"),
+            (Place::Secret, "sk-123 env(\"B\")", "***env(\"B\")"),
             (Place::Open, "sk-123", "sk-123"),
             (Place::Address, "https://me:pw-env(\"A\")@a.test/", "https://***env(\"A\")@a.test/"),
             (Place::Address, "https://me:p?w@a.test/v1?sk-123", "https://***@a.test/v1?***"),

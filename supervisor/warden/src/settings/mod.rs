@@ -2,11 +2,12 @@
 
 mod masking;
 mod program;
+mod recipient;
 mod references;
 mod resolve;
 mod shape;
 
-use habitat_protocol::api::{Code, Fault, Item, Json, Reference, Section, StoredSection};
+use habitat_protocol::api::{Code, Delivery, Fault, Item, Json, Reference, Section, StoredSection};
 use habitat_protocol::env_name::suggests_a_secret;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -68,24 +69,32 @@ impl Warden {
     ) -> Result<StoredSection, Fault> {
         // It keeps two writes apart, and keeps the items that are checked here from going meanwhile.
         let keys = self.lock_vault().await?;
-        let (old, mut new) = match write {
+        let (old, mut new, given) = match write {
             // A damaged section can be replaced.
-            Write::Replace(Json(new)) => (self.stored_section(section).await?.unwrap_or_default(), new),
+            Write::Replace(Json(new)) => {
+                (self.stored_section(section).await?.unwrap_or_default(), new.clone(), new)
+            }
             Write::Patch(Json(patch)) => {
                 let old = self.section(section).await?;
-                (old.clone(), merge(old, patch))
+                (old.clone(), merge(old, patch.clone()), patch)
             }
         };
         let invalid = |problem| Code::InvalidRequest.because(problem);
         if new.to_string().len() > SECTION_BYTES {
             return Err(invalid(format!("a section may have {SECTION_BYTES} bytes")));
         }
-        let mut warnings = Vec::new();
+        let (mut warnings, mut kept) = (Vec::new(), Vec::new());
         for Text { pointer, place, text } in shape::texts(section, &mut new).map_err(invalid)? {
             let (path, stored) =
                 (shape::path(section, &pointer), old.pointer(&pointer).and_then(Value::as_str));
             match stored.filter(|stored| stored == text || masked(place, stored) == *text || text == MASK) {
-                Some(stored) => stored.clone_into(text),
+                Some(stored) => {
+                    let is_entered = stored == text && given.pointer(&pointer).is_some();
+                    if !is_entered && self.gives_a_secret(&pointer, place, stored).await {
+                        kept.push(pointer.clone());
+                    }
+                    stored.clone_into(text);
+                }
                 None if place != Place::Open && text.contains(MASK) => {
                     return Err(invalid(format!(
                         "{path}: {MASK} keeps a stored value only as a read gave it; give the value"
@@ -103,6 +112,7 @@ impl Warden {
                 warnings.push(format!("{path} holds a literal; if it is a secret, put it in the vault and write vault(\"ITEM\", \"password\")"));
             }
         }
+        refuse_moved_secrets(section, &old, &new, &kept).map_err(invalid)?;
         let servers = (section == Section::McpServers).then(|| ServerChanges::between(&old, &new));
         let (row, value) = (
             values![section.to_string(), self.audit.key.seal_json(&place(section), &new)],
@@ -124,6 +134,29 @@ impl Warden {
             self.apply_server_changes(servers).await?;
         }
         Ok(StoredSection { section, value, warnings })
+    }
+
+    /// A brokered item gives only a placeholder, which is swapped for the item's own hosts alone.
+    async fn gives_a_secret(&self, pointer: &str, place: Place, text: &str) -> bool {
+        let has_literal = match place {
+            Place::Open if !pointer.contains("/args/") => return false,
+            Place::Open => may_be_a_secret(pointer, place, text),
+            Place::Address | Place::Secret => masked(place, text) != text,
+        };
+        for piece in references::parse(text).unwrap_or_default() {
+            let is_safe = match piece {
+                Piece::Text(_) => true,
+                Piece::Env(_) => false,
+                Piece::Vault { item, .. } => self
+                    .item_of_setting(item)
+                    .await
+                    .is_ok_and(|found| found.item.delivery == Delivery::Brokered),
+            };
+            if !is_safe {
+                return true;
+            }
+        }
+        has_literal
     }
 
     async fn check_references(&self, text: &str) -> Result<(), Fault> {
@@ -172,6 +205,24 @@ impl Warden {
         let Some(mut row) = row else { return Ok(Some(json!({}))) };
         Ok(row.take::<Vec<u8>>().and_then(|sealed| self.audit.key.open_json(&place(section), &sealed)).ok())
     }
+}
+
+/// `kept` has the pointers of the secrets that the write takes over from `old`.
+fn refuse_moved_secrets(section: Section, old: &Value, new: &Value, kept: &[String]) -> Result<(), String> {
+    let entry_of = |pointer| recipient::entry_of(section, pointer);
+    for entry in kept.iter().map(|pointer| entry_of(pointer)) {
+        let changed = old.pointer(entry).zip(new.pointer(entry));
+        if let Some(key) = changed.and_then(|(old, new)| recipient::changed_key(old, new)) {
+            let secrets = kept.iter().filter(|pointer| entry_of(pointer) == entry);
+            return Err(format!(
+                "nothing was changed: a stored secret stays with the host or program that it was entered for, and \
+                 {}.{key} would name another; in the same change, enter again or remove {}",
+                shape::path(section, entry),
+                Vec::from_iter(secrets.map(|pointer| shape::path(section, pointer))).join(", ")
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn may_be_a_secret(pointer: &str, place: Place, text: &str) -> bool {

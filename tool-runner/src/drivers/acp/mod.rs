@@ -89,6 +89,10 @@ impl Host {
                 "MaxTurnsExceeded: the agent has stopped at its own limit; send it a message to go on"
                     .to_owned(),
             )),
+            acp::StopReason::MaxTokens => Err(Caused::error(
+                WorkerFailure::CutOff,
+                "the agent has stopped early, for \"max_tokens\"; send it a message to go on".to_owned(),
+            )),
             reason => bail!("the agent has stopped early, for {}", json!(reason)),
         }
     }

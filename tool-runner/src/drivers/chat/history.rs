@@ -5,6 +5,7 @@ use std::io;
 use habitat_protocol::api::Json;
 use serde_json::{Value, json};
 
+use super::reply::Reply;
 use crate::workers::News;
 
 const CUT_OFF: &str = "the conversation was stopped before this call returned; it may or may not have run";
@@ -25,17 +26,23 @@ impl History {
         history.add(json!({ "role": "user", "content": prompt })).map(|()| history)
     }
 
-    pub fn add_reply(&mut self, text: &str, reasoning: String, calls: Vec<Value>) -> io::Result<()> {
-        let (mut message, goes_on) = (json!({ "role": "assistant", "content": text }), !calls.is_empty());
-        if goes_on {
+    /// Reasoning goes back in the form in which it came: some servers refuse a later request without it, and others
+    /// any field that they do not know.
+    pub fn add_reply(&mut self, reply: &Reply, calls: Vec<Value>) -> io::Result<()> {
+        let mut message = json!({ "role": "assistant", "content": reply.text });
+        if !reply.thinking.is_empty() {
+            let part = |text: &str| json!({ "type": "text", "text": text });
+            let thinking = json!({ "type": "thinking", "thinking": [part(&reply.thinking)] });
+            let words = (!reply.text.is_empty()).then(|| part(&reply.text));
+            message["content"] = [thinking].into_iter().chain(words).collect();
+        }
+        if let Some(reasoning) = &reply.reasoning {
+            message["reasoning_content"] = reasoning.as_str().into();
+        }
+        if !calls.is_empty() {
             message["tool_calls"] = calls.into();
         }
-        self.add(message)?;
-        // Some servers want it back for as long as the calls go on.
-        if let Some(last) = self.messages.last_mut().filter(|_| goes_on && !reasoning.is_empty()) {
-            last["reasoning_content"] = reasoning.into();
-        }
-        Ok(())
+        self.add(message)
     }
 
     pub fn add_result(&mut self, id: &str, text: &str) -> io::Result<()> {

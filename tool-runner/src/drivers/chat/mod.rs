@@ -34,11 +34,22 @@ pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Resu
             request["tools"] = tools.into_iter().map(offer).collect();
         }
         await_rate_limit(needs).await?;
-        let Reply { text, reasoning, calls, .. } = model.ask(&request).await?;
-        let calls = Vec::from_iter(calls.into_iter().map(Call::of));
-        history.add_reply(&text, reasoning, calls.iter().map(Call::recorded).collect())?;
+        let mut reply = model.ask(&request).await?;
+        let calls = Vec::from_iter(reply.calls.drain(..).map(Call::of));
+        calls.iter().for_each(|call| call.mask_plaintext_in(&mut reply));
+        if let Some(cause) = reply.cut_off_by() {
+            // A call's arguments may be cut short too, so none is made.
+            if !reply.text.is_empty() {
+                history.add_reply(&reply, Vec::new())?;
+            }
+            let unmade = if calls.is_empty() { "" } else { ", and its tool calls were not made" };
+            let problem =
+                format!("the model's reply was cut off by {cause}{unmade}; send a message to go on");
+            return Err(Caused::error(WorkerFailure::CutOff, problem));
+        }
+        history.add_reply(&reply, calls.iter().map(Call::recorded).collect())?;
         if calls.is_empty() {
-            return Ok(text);
+            return Ok(reply.text);
         }
         for call in calls {
             let id = call.requested.id.clone();
@@ -108,6 +119,17 @@ impl Call {
             Err(_) => {}
         }
         Self { requested, checked, shown }
+    }
+
+    /// The reasoning is recorded before the vault has the value, so no mask knows it yet.
+    fn mask_plaintext_in(&self, reply: &mut Reply) {
+        let fields = self.checked.clone().ok().and_then(|mut call| call.take_plaintext()).unwrap_or_default();
+        let values = fields.values().filter_map(|value| str::from_utf8(value.expose()).ok());
+        for value in values.filter(|value| !value.is_empty()) {
+            for reasoning in reply.reasoning.iter_mut().chain([&mut reply.thinking]) {
+                *reasoning = reasoning.replace(value, "***");
+            }
+        }
     }
 
     /// Its arguments stay an object until they are sent, so that masks find what a second quoting would hide.

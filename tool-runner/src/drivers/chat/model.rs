@@ -73,9 +73,6 @@ impl Model {
             let Err(Failure { error, is_transient, retry_after }) =
                 self.try_once(body.clone(), &mut reply).await
             else {
-                if let Some(finish @ ("length" | "content_filter")) = reply.finish.as_deref() {
-                    News::Notice(format!("the model's server has cut the reply short: {finish}")).tell()?;
-                }
                 return Ok(reply);
             };
             let pause = retry_after.unwrap_or(FIRST_PAUSE * 2u32.pow(retries));
@@ -111,7 +108,7 @@ impl Model {
         if !chunk["error"].is_null() {
             bail!("the model's server has failed: {:.1000}", self.without_key(&complaint(chunk)));
         }
-        Ok(News::Piece(reply.add(chunk)?.to_owned()).tell()?)
+        Ok(News::Piece(reply.add(chunk)?).tell()?)
     }
 
     /// No mask knows a key that the setting spells out.

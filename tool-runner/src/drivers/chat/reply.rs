@@ -11,7 +11,10 @@ const MOST_CALLS: usize = 128;
 #[derive(Default)]
 pub struct Reply {
     pub text: String,
-    pub reasoning: String,
+    /// Set if the server has sent `reasoning_content`, even an empty one, since it may insist on the field.
+    pub reasoning: Option<String>,
+    /// The reasoning of a server that sends it among the parts of `content`.
+    pub thinking: String,
     pub calls: Vec<RequestedCall>,
     /// Set once the server has said why the reply ends.
     pub finish: Option<String>,
@@ -30,17 +33,31 @@ pub struct RequestedCall {
 
 impl Reply {
     /// Takes a chunk, or a whole reply from a server that does not stream. Gives the new words.
-    pub fn add<'a>(&mut self, chunk: &'a Value) -> anyhow::Result<&'a str> {
+    pub fn add(&mut self, chunk: &Value) -> anyhow::Result<String> {
         let choice = &chunk["choices"][0];
-        let part = choice.get("delta").unwrap_or(&choice["message"]);
-        let words = part["content"].as_str().or(part["refusal"].as_str()).unwrap_or_default();
-        self.text += words;
-        self.reasoning += text(&part["reasoning_content"]);
+        let part = choice.get("delta").filter(|delta| !delta.is_null()).unwrap_or(&choice["message"]);
+        let words = words_in(&part["content"]) + text(&part["refusal"]);
+        self.text += &words;
+        if let Some(reasoning) = part["reasoning_content"].as_str() {
+            self.reasoning.get_or_insert_default().push_str(reasoning);
+        }
+        self.thinking
+            .extend(part["content"].as_array().into_iter().flatten().map(|one| words_in(&one["thinking"])));
         part["tool_calls"].as_array().into_iter().flatten().try_for_each(|call| self.add_to_call(call))?;
         if let Some(finish) = choice["finish_reason"].as_str().filter(|finish| !finish.is_empty()) {
             self.finish = Some(finish.to_owned());
         }
         Ok(words)
+    }
+
+    /// What has ended the reply before the model had finished, if anything has.
+    pub fn cut_off_by(&self) -> Option<&'static str> {
+        match self.finish.as_deref()?.to_ascii_lowercase().as_str() {
+            "length" | "max_tokens" | "model_length" => Some("the length limit"),
+            "content_filter" => Some("the server's content filter"),
+            "abort" | "error" | "insufficient_system_resource" => Some("a failure of the server"),
+            _ => None,
+        }
     }
 
     /// Some servers give every call the same index or none, and some give no id.
@@ -68,6 +85,18 @@ impl Reply {
         requested.extra = call.get("extra_content").cloned().or(requested.extra.take());
         Ok(())
     }
+}
+
+/// Content is a text, or a list of typed parts.
+fn words_in(content: &Value) -> String {
+    let Value::Array(parts) = content else { return text(content).to_owned() };
+    let words = parts.iter().map(|part| match part["type"].as_str() {
+        Some("text" | "output_text") => text(&part["text"]),
+        Some("refusal") => text(&part["refusal"]),
+        Some(_) => "",
+        None => text(part.get("text").unwrap_or(part)),
+    });
+    words.collect()
 }
 
 fn text(value: &Value) -> &str {

@@ -1,8 +1,11 @@
 //! The client of a hosted MCP server. It offers the server nothing: no roots, no sampling and no questions to the user.
 
+mod handshake;
 mod terms;
 
 use std::collections::HashMap;
+use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -10,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use habitat_protocol::VERSION;
 use habitat_protocol::api::Json;
-use habitat_protocol::call::{Answer, HEADER, McpRequest, URL};
+use habitat_protocol::call::{Answer, Driver, HEADER, McpRequest, URL};
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::limits::HOSTED_TOOLS_BYTES;
 use habitat_protocol::secret::Secret;
@@ -18,13 +21,13 @@ use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
-    PingRequest, ProtocolVersion, ServerResult,
+    ListToolsRequest, PingRequest, ProtocolVersion, ServerResult,
 };
-use rmcp::service::{ClientInitializeError, NotificationContext, PeerRequestOptions};
+use rmcp::service::{NotificationContext, PeerRequestOptions};
 use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport, UnixSocketHttpClient};
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use rmcp::{ClientCacheConfig, ClientHandler, Peer, RoleClient, ServiceError};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, Notify};
@@ -36,10 +39,14 @@ use self::terms::Offer;
 use super::{link, tunnel};
 
 const MOST_PAGES: usize = 100;
+/// How often a server may ask for one call to be sent again, and the pause before each.
+const MOST_ROUNDS: usize = 100;
+const ROUND_PAUSE: Duration = Duration::from_millis(100);
 /// A server that answers no ping for this long after a cancelled call is stuck.
 const PING: Duration = Duration::from_secs(3);
 const REFUSED: &str = "the server refuses the credentials; give a token in `headers`, since signing in with OAuth is not supported";
 
+#[derive(Clone)]
 struct Client {
     has_new_tools: Arc<AtomicBool>,
 }
@@ -57,6 +64,8 @@ impl ClientHandler for Client {
 
 struct Server {
     peer: Peer<RoleClient>,
+    /// It speaks MCP 2026-07-28, which has no ping and announces nothing unasked.
+    is_stateless: bool,
     has_new_tools: Arc<AtomicBool>,
     tools: Mutex<Option<Vec<Offer>>>,
     is_stuck: Notify,
@@ -64,7 +73,7 @@ struct Server {
 
 pub fn remote(
     variables: &[(String, Secret)],
-) -> anyhow::Result<StreamableHttpClientTransport<UnixSocketHttpClient>> {
+) -> anyhow::Result<impl Fn() -> io::Result<StreamableHttpClientTransport<UnixSocketHttpClient>>> {
     let url =
         variables.iter().find(|(name, _)| name == URL).and_then(|(_, url)| Uri::try_from(url.expose()).ok());
     let url = url.context("`url` is no address; percent-encode any space in it")?;
@@ -79,46 +88,55 @@ pub fn remote(
     }
     let path = format!("{}{}", url.path(), url.query().map(|query| format!("?{query}")).unwrap_or_default());
     let settings = StreamableHttpClientTransportConfig::with_uri(path).custom_headers(headers);
-    Ok(StreamableHttpClientTransport::with_client(
-        UnixSocketHttpClient::new(tunnel::SOCKET, &url.to_string()),
-        settings,
-    ))
+    Ok(move || {
+        let client = UnixSocketHttpClient::new(tunnel::SOCKET, &url.to_string());
+        Ok(StreamableHttpClientTransport::with_client(client, settings.clone()))
+    })
 }
 
 /// A line that never ends would otherwise be skipped for as long as the call may take.
-pub async fn serve_pipes(link: &AsyncChannel, from: pipe::Receiver, to: pipe::Sender) -> anyhow::Result<()> {
-    let (mut line, flood) = (0, CancellationToken::new());
+pub async fn serve_pipes(
+    driver: Driver,
+    link: &AsyncChannel,
+    from: pipe::Receiver,
+    to: pipe::Sender,
+) -> anyhow::Result<()> {
+    let flood = CancellationToken::new();
     let alarm = flood.clone();
-    let from = InspectReader::new(from, move |bytes: &[u8]| {
-        line = memchr::memrchr(b'\n', bytes).map_or(line + bytes.len(), |end| bytes.len() - end);
-        if line > DEFAULT_MAX_LINE_LENGTH {
-            alarm.cancel();
-        }
-    });
-    let served = flood.run_until_cancelled(serve(link, (from, to))).await;
+    // A failed handshake closes its transport, so each gets descriptors of its own.
+    let connect = move || {
+        let (mut line, alarm) = (0, alarm.clone());
+        let from = pipe::Receiver::from_owned_fd(from.as_fd().try_clone_to_owned()?)?;
+        let from = InspectReader::new(from, move |bytes: &[u8]| {
+            line = memchr::memrchr(b'\n', bytes).map_or(line + bytes.len(), |end| bytes.len() - end);
+            if line > DEFAULT_MAX_LINE_LENGTH {
+                alarm.cancel();
+            }
+        });
+        Ok((from, pipe::Sender::from_owned_fd(to.as_fd().try_clone_to_owned()?)?))
+    };
+    let served = flood.run_until_cancelled(serve(driver, link, connect)).await;
     served.with_context(|| {
         format!("the server's message is over the limit of {} MiB", DEFAULT_MAX_LINE_LENGTH >> 20)
     })?
 }
 
-pub async fn serve<E, A>(
+pub async fn serve<T, E, A>(
+    driver: Driver,
     link: &AsyncChannel,
-    transport: impl IntoTransport<RoleClient, E, A>,
+    connect: impl Fn() -> io::Result<T>,
 ) -> anyhow::Result<()>
 where
+    T: IntoTransport<RoleClient, E, A>,
     E: std::error::Error + Send + Sync + 'static,
 {
     let has_new_tools = Arc::<AtomicBool>::default();
-    let service = match (Client { has_new_tools: has_new_tools.clone() }).serve(transport).await {
-        Ok(service) => service,
-        Err(error) if error.is_authorization_required() => bail!(REFUSED),
-        Err(ClientInitializeError::TransportError { error, .. }) => {
-            bail!("the MCP handshake failed: {}", error.error)
-        }
-        Err(error) => bail!("the MCP handshake failed: {error}"),
-    };
+    let service = handshake::open(driver, Client { has_new_tools: has_new_tools.clone() }, connect).await?;
+    // A cached list would hide a changed tool.
+    service.peer().set_response_cache_config(ClientCacheConfig::disabled()).await;
     let server = Server {
         peer: service.peer().clone(),
+        is_stateless: service.peer().peer_info().is_some_and(|info| !info.protocol_version.has_initialize()),
         has_new_tools,
         tools: Mutex::default(),
         is_stuck: Notify::new(),
@@ -174,7 +192,7 @@ impl Server {
 
     async fn list(&self) -> anyhow::Result<Answer> {
         let mut tools = self.tools.lock().await;
-        if self.has_new_tools.swap(false, Ordering::Relaxed) || tools.is_none() {
+        if self.has_new_tools.swap(false, Ordering::Relaxed) || self.is_stateless || tools.is_none() {
             *tools = None;
             *tools = Some(terms::offers(self.peer.list_all_tools_with_max_pages(MOST_PAGES).await?.items));
         }
@@ -197,26 +215,40 @@ impl Server {
         let call =
             CallToolRequestParams::new(offer.context("the server has this tool no more")?.own_name.clone());
         drop(tools);
-        let call = ClientRequest::CallToolRequest(CallToolRequest::new(
-            call.with_arguments(serde_json::from_value(arguments.0)?),
-        ));
-        let mut sent = self.peer.send_cancellable_request(call, PeerRequestOptions::no_options()).await?;
-        match cancelled.run_until_cancelled(&mut sent.rx).await {
-            Some(answer) => match answer.unwrap_or(Err(ServiceError::TransportClosed))? {
-                ServerResult::CallToolResult(result) => Ok(terms::answer(&result)),
-                _ => bail!("the server's answer is no result of a tool"),
-            },
-            None => {
+        let mut call = call.with_arguments(serde_json::from_value(arguments.0)?);
+        for _ in 0..MOST_ROUNDS {
+            let request = ClientRequest::CallToolRequest(CallToolRequest::new(call.clone()));
+            let mut sent =
+                self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            let Some(answer) = cancelled.run_until_cancelled(&mut sent.rx).await else {
                 let _seen_by_the_ping = timeout(PING, sent.cancel(None)).await;
-                self.check_on_it().await
+                return self.check_on_it().await;
+            };
+            match answer.unwrap_or(Err(ServiceError::TransportClosed))? {
+                ServerResult::CallToolResult(result) => return Ok(terms::answer(&result)),
+                ServerResult::InputRequiredResult(unfinished) => {
+                    ensure!(
+                        unfinished.input_requests.is_none_or(|requests| requests.is_empty()),
+                        "the server asks for roots, sampling or an answer from the user, which are not supported"
+                    );
+                    call.request_state = unfinished.request_state;
+                }
+                _ => bail!("the server's answer is no result of a tool"),
             }
+            let paused = cancelled.run_until_cancelled(tokio::time::sleep(ROUND_PAUSE)).await;
+            paused.context("the call was cancelled")?;
         }
+        bail!("the server has put the call off {MOST_ROUNDS} times")
     }
 
     /// A client gives up sooner than the call's time limit, so a stuck server would otherwise stay.
     async fn check_on_it(&self) -> anyhow::Result<Answer> {
-        let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-        if timeout(PING, ping).await.is_err() {
+        let ping = if self.is_stateless {
+            ClientRequest::ListToolsRequest(ListToolsRequest::default())
+        } else {
+            ClientRequest::PingRequest(PingRequest::default())
+        };
+        if timeout(PING, self.peer.send_request(ping)).await.is_err() {
             self.is_stuck.notify_one();
         }
         bail!("the call was cancelled")

@@ -1,8 +1,10 @@
 //! A server's tools and results in Habitat's terms.
 
+use std::collections::HashMap;
+
 use habitat_protocol::api::{Json, ToolInfo};
 use habitat_protocol::call::Answer;
-use habitat_protocol::tools::{NAME_BYTES, is_name_letter};
+use habitat_protocol::tools::{NAME_BYTES, is_name_letter, name_with_digest};
 use rmcp::model::{CallToolResult, Tool};
 use serde_json::{Value, json};
 
@@ -14,17 +16,22 @@ pub struct Offer {
 }
 
 pub fn offers(tools: Vec<Tool>) -> Vec<Offer> {
-    let (mut offers, mut names) = (Vec::new(), std::collections::HashSet::new());
+    let (mut offers, mut names) = (Vec::new(), HashMap::new());
     for tool in tools {
         let letters = tool.name.chars().map(|letter| if is_name_letter(letter) { letter } else { '_' });
-        let name = String::from_iter(letters.take(NAME_BYTES));
+        let mut name = String::from_iter(letters.take(NAME_BYTES));
+        // Such as `a.b` after `a_b`, or two that differ only past the limit.
+        if names.get(&name).is_some_and(|own_name| *own_name != tool.name) {
+            name = name_with_digest(&name, &tool.name);
+        }
         let mut schema = (*tool.input_schema).clone();
         schema.entry("type").or_insert("object".into());
         let schema = Value::Object(schema);
-        if name.is_empty() || !is_usable(&schema) || !names.insert(name.clone()) {
+        if name.is_empty() || !is_usable(&schema) || names.contains_key(&name) {
             say(format_args!("the tool {name:?} is left out: its name is taken, or its schema is malformed"));
             continue;
         }
+        names.insert(name.clone(), tool.name.clone());
         let hints = tool.annotations.unwrap_or_default();
         let read_only = hints.read_only_hint.unwrap_or(false);
         let info = ToolInfo {

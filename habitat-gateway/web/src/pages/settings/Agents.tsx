@@ -8,7 +8,7 @@ import { useLoad } from "../../ui/load";
 import { Await, announce, Badge, Card, Warnings } from "../../ui/parts";
 import { words } from "../../ui/text";
 import { Entries } from "./Entries";
-import { mergePatch, patchSection, REFERENCE_HINT, useSections } from "./sections";
+import { mergePatch, patchSection, REFERENCE_HINT, useSections, withEntered } from "./sections";
 
 /** An agent has no process but its jobs', so its state is theirs. */
 interface Uses {
@@ -86,7 +86,7 @@ function ModelForm({ model, onSaved }: { model: Model; onSaved(): void }) {
     isCode: true,
   });
   const save = async () => {
-    setWarnings(await patchSection("llm", mergePatch(model, shown)));
+    setWarnings(await patchSection("llm", mergePatch(withEntered(model, Object.keys(typed)), shown)));
     setTyped({});
     onSaved();
     announce("Saved the model");

@@ -9,7 +9,7 @@ import type { Loaded } from "../../ui/load";
 import { Await, announce, Card, Empty, Warnings } from "../../ui/parts";
 import { commandLine } from "../../ui/text";
 import { EntryForm } from "./EntryForm";
-import { mergePatch, patchSection } from "./sections";
+import { patchSection } from "./sections";
 
 /** How an entry is doing. */
 export interface State {
@@ -35,11 +35,11 @@ export function Entries({ sections, section, title, noun, purpose, stateOf }: Pr
     setWarnings(await patchSection(section, { [name]: patch }));
     sections.reload();
   };
-  const save = async (name: string, entry: Entry) => {
+  const save = async (name: string, patch: object) => {
     if (!editing?.name && Object.hasOwn(sections.value?.[section] ?? {}, name)) {
       throw new Error(`there is already one named \`${name}\`; edit that, or choose another name`);
     }
-    await write(name, mergePatch(editing?.entry ?? {}, entry));
+    await write(name, patch);
     announce(`Saved “${name}”`);
     setEditing(undefined);
   };

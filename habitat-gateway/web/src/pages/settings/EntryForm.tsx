@@ -3,8 +3,8 @@ import type { Entry } from "../../api/types";
 import { api } from "../../session";
 import { Button, Check, Dialog, Field, Form, Segments, Select } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
-import { objectOf, Pairs, Texts } from "./lists";
-import { REFERENCE_HINT } from "./sections";
+import { objectOf, type Pair, Pairs, Texts } from "./lists";
+import { mergePatch, REFERENCE_HINT, withEntered } from "./sections";
 
 const TRANSPORTS = [
   ["program", "A program"],
@@ -17,7 +17,7 @@ interface Props {
   /** Empty for a new one. */
   name: string;
   entry: Entry;
-  onSave(name: string, entry: Entry): Promise<void>;
+  onSave(name: string, patch: object): Promise<void>;
   onClose(): void;
 }
 
@@ -26,8 +26,8 @@ export function EntryForm({ title, isServer, name: oldName, entry, onSave, onClo
   const [name, setName] = useState(oldName);
   const [draft, setDraft] = useState(entry);
   const [isRemote, setRemote] = useState(entry.url !== undefined);
-  const [variables, setVariables] = useState(Object.entries(entry.env ?? {}));
-  const [headers, setHeaders] = useState(Object.entries(entry.headers ?? {}));
+  const [variables, setVariables, oldEnv] = usePairs(entry.env);
+  const [headers, setHeaders, oldHeaders] = usePairs(entry.headers);
   const [timeout, setTimeoutText] = useState(String(entry.timeout ?? ""));
   const set = (change: Entry) => setDraft({ ...draft, ...change });
   const text = (key: "command" | "cwd" | "url") => ({
@@ -42,7 +42,8 @@ export function EntryForm({ title, isServer, name: oldName, entry, onSave, onClo
     const own = isRemote
       ? { url, headers: objectOf(headers) }
       : { command, args, env: objectOf(variables), cwd: isApart ? undefined : cwd, workspace };
-    return onSave(name, { ...common, ...own, timeout: Number(timeout) || undefined });
+    const before = { ...entry, env: oldEnv, headers: oldHeaders };
+    return onSave(name, mergePatch(before, { ...common, ...own, timeout: Number(timeout) || undefined }));
   };
   return (
     <Dialog title={title} onClose={onClose} isLarge>
@@ -92,6 +93,20 @@ export function EntryForm({ title, isServer, name: oldName, entry, onSave, onClo
     </Dialog>
   );
 }
+
+/** Gives the pairs, their setter, and what to compare them with so that a value which was typed again is written. */
+function usePairs(stored: Record<string, string> | undefined) {
+  const [pairs, setPairs] = useState(Object.entries(stored ?? {}));
+  const [entered, setEntered] = useState<string[]>([]);
+  const set = (changed: Pair[]) => {
+    const typed = changed.filter(([name, value]) => stored?.[name] === value && !pairs.some(isPair(name, value)));
+    setEntered([...entered, ...typed.map(([name]) => name)]);
+    setPairs(changed);
+  };
+  return [pairs, set, stored && withEntered(stored, entered)] as const;
+}
+
+const isPair = (name: string, value: string) => (pair: Pair) => pair[0] === name && pair[1] === value;
 
 function ProfileChoice({ value, onChange }: { value: string; onChange(name: string): void }) {
   const profiles = useLoad("", () => api.get("profiles/list")).value?.items ?? [];

@@ -5,7 +5,8 @@ import { kinds } from "../../events";
 import { api } from "../../session";
 import { useLoad } from "../../ui/load";
 
-export const REFERENCE_HINT = 'For a secret, write `vault("TITLE")`. A value that reads `***` stays as it is.';
+export const REFERENCE_HINT =
+  'For a secret, write `vault("TITLE")`. A value that reads `***` stays as it is. For another host or program, enter it again.';
 
 export const useSections = () => useLoad("", () => api.get("config/get"), { on: kinds(/^config\./) });
 
@@ -25,4 +26,12 @@ export function mergePatch(before: object, after: object): JsonObject {
   const change = (one: unknown, other: unknown) =>
     isObject(one) && isObject(other) ? mergePatch(one, other) : (other ?? null);
   return Object.fromEntries(changed.map((key) => [key, change(old.get(key), now.get(key))]));
+}
+
+/**
+ * `before`, changed so that a patch from it holds these keys even if their values are the same. The service gives a
+ * secret to another host only if the same write has it.
+ */
+export function withEntered(before: object | undefined, keys: Iterable<string>): object {
+  return { ...before, ...Object.fromEntries([...keys].map((key) => [key, null])) };
 }

@@ -4,11 +4,13 @@
 mod columns;
 mod failure;
 mod loader;
+mod parameters;
 mod pulse;
 mod reader;
 mod server;
 mod session;
 mod sharing;
+mod tls;
 pub mod url;
 
 use std::sync::Arc;

@@ -1,79 +1,166 @@
 //! `database.url`. No error quotes it, since any part of a malformed one may be the password.
 
-use habitat_protocol::boot::{Database, ServerAddress};
+use std::net::IpAddr;
+
+use habitat_protocol::boot::{Database, DatabaseTls, ServerAddress};
 use habitat_protocol::secret::Secret;
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, Host};
 
+use super::parameters::{Parameters, is_parameter};
+
 const FORM: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, or postgres:///DATABASE?host=/FOLDER for a \
-                    socket; in a password, write @ as %40 and % as %25";
-const PASSED_ON: [&str; 7] = ["host", "port", "user", "password", "dbname", "options", "channel_binding"];
+                    socket; in a password or a parameter, write @ as %40 and % as %25";
 const DEFAULT_LEASE: std::time::Duration = std::time::Duration::from_secs(30);
 const DEFAULT_PORT: u16 = 5432;
+/// Requests wait while a login does.
+const LONGEST_CONNECT_TIMEOUT: u32 = 60;
 
-/// `account` is the user if the URL names none. `roots` gives what to trust, from the value of `sslrootcert`.
+/// `account` is the user if the URL names none. `roots` gives what to trust, from the value of `sslrootcert`. `file`
+/// gives the content of the file that another parameter names, from that parameter's name and value.
 pub fn parse(
     url: &str,
     account: Option<String>,
     roots: impl FnOnce(Option<&str>) -> Result<String, String>,
+    file: impl Fn(&str, &str) -> Result<Vec<u8>, String>,
 ) -> Result<Database, String> {
     let (login, rest) = url.split_at(url.find('@').map_or(0, |at| at + 1));
     let is_url = url.starts_with("postgres://") || url.starts_with("postgresql://");
-    if !is_url || rest.contains('@') || login.contains("password=") {
+    // What follows an @ in a parameter would be taken for the host.
+    let mut names =
+        login.split(['?', '&']).skip(1).filter_map(|parameter| Some(parameter.split_once('=')?.0));
+    if !is_url || rest.contains('@') || login.contains("password=") || names.any(is_parameter) {
         return Err(FORM.to_owned());
     }
-    // The library knows neither `sslrootcert` nor the modes that verify.
     let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (mut mode, mut root_file, mut passed_on) = (None, None, Vec::new());
-    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-        match parameter.split_once('=') {
-            Some(("sslmode", value)) => mode = Some(value),
-            Some(("sslrootcert", value)) => root_file = Some(percent_decode_str(value).decode_utf8_lossy()),
-            Some((key, _)) if PASSED_ON.contains(&key) => passed_on.push(parameter),
-            _ => return Err(format!("its parameters can be sslmode, sslrootcert, {}", PASSED_ON.join(", "))),
-        }
-    }
-    let config: Config = format!("{login}{place}?{}", passed_on.join("&")).parse().map_err(|_| FORM)?;
-    let address = address(&config)?;
+    let parameters = Parameters::read(query)?;
+    let config: Config =
+        format!("{login}{place}?{}", parameters.passed_on.join("&")).parse().map_err(|_| FORM)?;
+    let (address, host) = addresses(&config, parameters.get("hostaddr"))?;
     let requires_channel_binding = config.get_channel_binding() == ChannelBinding::Require;
-    let asks_for_tls = root_file.is_some() || requires_channel_binding;
-    let has_tls = match mode {
-        Some("disable") if asks_for_tls => {
-            return Err("sslmode=disable contradicts its other parameters".into());
-        }
-        Some("disable") => false,
-        None | Some("allow" | "prefer") => asks_for_tls || !address.is_local(),
-        Some("require" | "verify-ca" | "verify-full") => true,
-        Some(_) => return Err("expected sslmode=verify-full, or sslmode=disable for no TLS".to_owned()),
+    check_required_login(parameters.get("require_auth"), requires_channel_binding)?;
+    let tls = if has_tls(&parameters, &address, requires_channel_binding)? {
+        Some(tls(&parameters, host, roots(parameters.get("sslrootcert"))?, file)?)
+    } else {
+        None
     };
-    if has_tls && matches!(address, ServerAddress::Socket(_)) {
-        return Err("PostgreSQL has no TLS on a socket; remove the parameters that ask for it".to_owned());
-    }
     let user =
         config.get_user().filter(|user| !user.is_empty()).map(str::to_owned).or(account).ok_or(FORM)?;
+    let application_name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
+    let timeout = parameters.get("connect_timeout").map(|seconds| seconds.trim().parse::<i32>()).transpose();
+    let timeout = timeout.map_err(|_| "connect_timeout must be a whole number of seconds")?;
     Ok(Database {
         address,
         name: config.get_dbname().unwrap_or(&user).to_owned(),
         user,
         password: config.get_password().map(Secret::new),
         options: config.get_options().map(str::to_owned),
-        roots: has_tls.then(|| roots(root_file.as_deref())).transpose()?,
+        tls,
         requires_channel_binding,
+        application_name: application_name.map(|name| name.replace(char::is_control, "?")),
+        // For libpq, zero or less is no limit, and the least is two.
+        connect_timeout: timeout.map(|seconds| match seconds {
+            ..=0 => LONGEST_CONNECT_TIMEOUT,
+            _ => seconds.unsigned_abs().clamp(2, LONGEST_CONNECT_TIMEOUT),
+        }),
         lease: DEFAULT_LEASE,
     })
 }
 
-fn address(config: &Config) -> Result<ServerAddress, &'static str> {
+/// The client library does not say how it has logged in. With channel binding it can only be by SCRAM.
+fn check_required_login(methods: Option<&str>, requires_channel_binding: bool) -> Result<(), &'static str> {
+    let allows_scram = |methods: &str| {
+        let names = |name| methods.split(',').any(|method| method == name);
+        names("scram-sha-256")
+            || methods.split(',').all(|one| one.starts_with('!')) && !names("!scram-sha-256")
+    };
+    if methods.is_some_and(|methods| !(requires_channel_binding && allows_scram(methods))) {
+        return Err(
+            "Habitat can enforce require_auth only for scram-sha-256, and with channel_binding=require",
+        );
+    }
+    Ok(())
+}
+
+fn has_tls(
+    parameters: &Parameters<'_>,
+    address: &ServerAddress,
+    requires_channel_binding: bool,
+) -> Result<bool, &'static str> {
+    let (has, is) =
+        (|name| parameters.get(name).is_some(), |name, value| parameters.get(name) == Some(value));
+    let is_socket = matches!(address, ServerAddress::Socket(_));
+    let needs_tls = requires_channel_binding
+        || ["ssl", "sslcert", "sslcrl", "sslkey", "sslrootcert"].into_iter().any(has)
+        || is("requiressl", "1")
+        || is("sslnegotiation", "direct");
+    let has_tls = match parameters.get("sslmode") {
+        Some("disable") if needs_tls => return Err("sslmode=disable contradicts its other parameters"),
+        Some("disable") => false,
+        None | Some("allow" | "prefer") => {
+            needs_tls || !address.is_local() || has("ssl_min_protocol_version") && !is_socket
+        }
+        Some(_) => true,
+    };
+    if has_tls && is_socket {
+        return Err("PostgreSQL has no TLS on a socket; remove the parameters that ask for it");
+    }
+    Ok(has_tls)
+}
+
+fn tls(
+    parameters: &Parameters<'_>,
+    host: String,
+    roots: String,
+    file: impl Fn(&str, &str) -> Result<Vec<u8>, String>,
+) -> Result<DatabaseTls, String> {
+    let is = |name, value| parameters.get(name) == Some(value);
+    let read = |name| {
+        let content = parameters.get(name).map(|path| file(name, path)).transpose();
+        content.map_err(|problem| format!("{name}: {problem}"))
+    };
+    let identity = match is("sslcertmode", "disable") {
+        true => None,
+        false => match (read("sslcert")?, read("sslkey")?.map(Secret::new)) {
+            (None, None) => None,
+            (certificates, key) => {
+                Some(certificates.zip(key).ok_or("give both sslcert and sslkey, or neither")?)
+            }
+        },
+    };
+    let tls = DatabaseTls {
+        host,
+        roots,
+        revocations: read("sslcrl")?,
+        identity,
+        allows_1_2: !is("ssl_min_protocol_version", "TLSv1.3"),
+        allows_1_3: !is("ssl_max_protocol_version", "TLSv1.2"),
+        sends_server_name: !is("sslsni", "0"),
+        is_direct: is("sslnegotiation", "direct"),
+    };
+    // So that a bad file is an error of the settings, and not of the running service.
+    super::tls::client(&tls).map(|_| tls)
+}
+
+/// Where to connect, and the name for the certificate. They differ if there is a `hostaddr`.
+fn addresses(config: &Config, hostaddr: Option<&str>) -> Result<(ServerAddress, String), &'static str> {
     let port = config.get_ports().last().copied().unwrap_or(DEFAULT_PORT);
+    let hostaddr = hostaddr.map(|address| address.parse::<IpAddr>().map(|address| address.to_string()));
+    let hostaddr = hostaddr.transpose().map_err(|_| "hostaddr must be one numeric address")?;
+    let tcp = |name: &str, host: Option<String>| {
+        (ServerAddress::Tcp { host: host.unwrap_or_else(|| name.to_owned()), port }, name.to_owned())
+    };
     let is_plain =
         |host: &str| host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte));
-    match config.get_hosts() {
-        [Host::Tcp(host)] if !host.is_empty() && is_plain(host) => {
-            Ok(ServerAddress::Tcp { host: host.to_ascii_lowercase(), port })
+    match (config.get_hosts(), hostaddr) {
+        ([Host::Tcp(host)], hostaddr) if !host.is_empty() && is_plain(host) => {
+            Ok(tcp(&host.to_ascii_lowercase(), hostaddr))
         }
-        [Host::Unix(folder)] => Ok(ServerAddress::Socket(folder.join(format!(".s.PGSQL.{port}")))),
-        [_, _, ..] => Err("it names several hosts; name one"),
+        ([], Some(hostaddr)) => Ok(tcp(&hostaddr, None)),
+        ([Host::Unix(folder)], None) => {
+            Ok((ServerAddress::Socket(folder.join(format!(".s.PGSQL.{port}"))), String::new()))
+        }
+        ([_, _, ..], _) => Err("it names several hosts; name one"),
         _ => Err(FORM),
     }
 }
@@ -83,7 +170,7 @@ mod tests {
     use super::*;
 
     fn read(url: &str) -> Result<Database, String> {
-        parse(url, Some("me".into()), |file| Ok(file.unwrap_or("system").to_owned()))
+        parse(url, Some("me".into()), |file| Ok(file.unwrap_or("system").to_owned()), |_, _| Ok(Vec::new()))
     }
 
     #[test]
@@ -99,8 +186,16 @@ mod tests {
             ("127.0.0.1/h?sslmode=require", Some("system")),
             ("127.0.0.1/h?channel_binding=require", Some("system")),
             ("127.0.0.1/h?sslrootcert=/a%20b.pem", Some("/a b.pem")),
+            ("localhost/h?hostaddr=10.0.0.1", Some("system")),
+            ("db.test/h?hostaddr=127.0.0.1", None),
+            ("localhost/h?ssl=true", Some("system")),
+            ("localhost/h?requiressl=1", Some("system")),
+            ("localhost/h?sslnegotiation=direct", Some("system")),
+            ("localhost/h?ssl_min_protocol_version=TLSv1.2", Some("system")),
+            ("localhost/h?sslmode=require&sslmode=&sslrootcert=", None),
         ] {
-            assert_eq!(read(&format!("postgres://{rest}")).unwrap().roots.as_deref(), roots, "{rest}");
+            let tls = read(&format!("postgres://{rest}")).unwrap().tls;
+            assert_eq!(tls.as_ref().map(|tls| tls.roots.as_str()), roots, "{rest}");
         }
     }
 
@@ -128,7 +223,13 @@ mod tests {
             "postgres://a/h?password=p&hunter2",
             "postgres://u:hunter2@/h",
             "postgres://a,b/h",
-            "postgres://localhost/h?hostaddr=10.0.0.1",
+            "postgres://localhost/h?hostaddr=hunter2",
+            "postgres://a/h?user=me@hunter2",
+            "postgres://a/h?password=p&hunter2=x",
+            "postgres://a/h?sslpassword=hunter2",
+            "postgres://a/h?sslmode=disable&requiressl=1",
+            "postgres://a/h?channel_binding=require&require_auth=!scram-sha-256",
+            "postgres://a/h?ssl_min_protocol_version=TLSv1.3&ssl_max_protocol_version=TLSv1.2",
             "postgres://a/h?sslmode=hunter2",
             "postgres://a/h?sslmode=disable&sslrootcert=/a",
             "postgres:///h?host=/run&sslmode=require",
