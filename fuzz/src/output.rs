@@ -45,7 +45,7 @@ pub fn worker_events(input: &[u8]) {
         let mut listener = Listener::new(Worker { program, is_attended: false, max_turns: Some(3) });
         let (mut open, mut said) = (BTreeSet::new(), Vec::new());
         for line in input.split(|byte| *byte == b'\n') {
-            let told = listener.hear(line, |value| MASKS.with(|masks| masks.mask_json(value)));
+            let told = listener.hear(line, |value| _ = MASKS.with(|masks| masks.mask_json(value)));
             for told in told.unwrap_or_default() {
                 match told {
                     // The log masks these as a stream.

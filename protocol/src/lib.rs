@@ -6,6 +6,7 @@ pub mod api;
 pub mod boot;
 pub mod call;
 pub mod channel;
+pub mod classify;
 pub mod client;
 pub mod conditions;
 pub mod confine;

@@ -17,7 +17,7 @@ use crate::vault::{Bound, Head, SealedFields, Sealing, Source, Unlocked, Wrapped
 
 /// Changes with any change to a message. `Hello`, `Welcome` and `Failed` stay first and as they are, so that
 /// two releases can tell each other that they differ.
-pub const PROTOCOL_VERSION: u32 = 2;
+pub const PROTOCOL_VERSION: u32 = 3;
 
 /// A message, and the number that ties an answer to its question. It is 0 where there is no question.
 #[derive(Serialize, Deserialize)]
@@ -169,7 +169,7 @@ pub enum Message {
     /// Comes with the jail's user and network namespaces; from the jail, also with its terminal.
     Prepared(Prepared),
     Go(Go),
-    /// `Go`, and the variables that hold secrets.
+    /// `Go`, and the variables that hold secrets. A file tool gets the masked values that it must not overwrite.
     Launch {
         go: Go,
         secrets: Vec<(String, Secret)>,
@@ -178,6 +178,8 @@ pub enum Message {
         stream: Stream,
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
+        /// How many places of the call's output have been masked so far.
+        masked: u64,
     },
     Traffic(Box<Traffic>),
     Worker(Box<WorkerEvent>),

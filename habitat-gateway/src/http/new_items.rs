@@ -3,9 +3,10 @@
 use std::os::fd::AsFd;
 
 use habitat_protocol::api::*;
+use habitat_protocol::classify::is_plain_setting;
 use habitat_protocol::vault::Parcel;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::exchange::Exchange;
 use super::vault::{CreatePlain, CreateSealed, no_parcel};
@@ -21,20 +22,36 @@ pub struct Import {
     user: Vec<CreateSealed>,
     /// Of the master key.
     salt: Option<Bytes>,
+    /// The Agent items are the variables of a `.env` file. Those that clearly hold settings are marked plain.
+    #[serde(default)]
+    detect_plain: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Imported {
+    /// The new items' ids, those of the Agent items first.
+    items: Vec<i64>,
+    /// The titles of those that are plain, and so not masked.
+    plain: Vec<String>,
 }
 
 pub async fn import(
     mut exchange: Exchange,
-    Import { agent, user, salt }: Import,
-) -> Result<List<i64>, Fault> {
+    Import { agent, user, salt, detect_plain }: Import,
+) -> Result<Imported, Fault> {
     exchange.vet().await?;
-    let (mut items, mut plain) = (Vec::new(), Vec::new());
+    let (mut items, mut values, mut in_own_workspace) = (Vec::new(), Vec::new(), Vec::new());
     for body in agent {
         let (details, mut fields) = body.check()?;
         fields.retain(|_, value| !value.expose().is_empty());
         let item = Item { fields: fields.keys().cloned().collect(), ..Item::default() };
-        items.push((details.applied_to(&item), None));
-        plain.push(fields);
+        in_own_workspace.extend((!details.says_where()).then_some(items.len()));
+        let mut item = details.applied_to(&item);
+        item.plain |= detect_plain
+            && item.hosts.is_empty()
+            && fields.values().all(|value| is_plain_setting(&item.title, value.expose()));
+        items.push((item, None));
+        values.push(fields);
     }
     for body in user {
         let AddItem { details, sealed } = body.check()?;
@@ -42,8 +59,10 @@ pub async fn import(
         let fields = names.flatten().unwrap_or_else(|| vec!["password".to_owned()]);
         items.push((details.applied_to(&Item { fields, ..Item::default() }), envelope));
     }
-    let parcel = Parcel::of_items(&plain).map_err(no_parcel)?;
-    Ok(List { items: exchange.ask(ImportItems(StageItems { items, salt }), &[parcel.as_fd()]).await? })
+    let plain = items.iter().filter(|(item, _)| item.plain).map(|(item, _)| item.title.clone()).collect();
+    let parcel = Parcel::of_items(&values).map_err(no_parcel)?;
+    let import = ImportItems { all: StageItems { items, salt }, in_own_workspace };
+    Ok(Imported { items: exchange.ask(import, &[parcel.as_fd()]).await?, plain })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! The vault's routes, where JSON differs from what the warden is asked: plaintext goes in a parcel, past it.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 
 use habitat_protocol::api::*;
 use habitat_protocol::item::{Fields, ItemChanges, ItemType, Secrets, check_changed_fields};
@@ -33,6 +34,11 @@ macro_rules! item_bodies {
             /// If absent, an item is brokered when it gets its first host, and injected when it loses its last.
             delivery: Option<Delivery>,
             header: Option<String>,
+            /// Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
+            /// token's own.
+            workspaces: Option<Vec<PathBuf>>,
+            /// Agents in every workspace may.
+            everywhere: Option<bool>,
             /// If given, it must be the route's own.
             #[serde(alias = "subject_kind")]
             library: Option<Library>,
@@ -55,6 +61,8 @@ macro_rules! item_bodies {
                     plain: self.plain,
                     delivery: self.delivery,
                     header: self.header.take(),
+                    workspaces: self.workspaces.take(),
+                    everywhere: self.everywhere,
                 })
             }
         }

@@ -13,13 +13,14 @@ pub fn tool(info: ToolInfo) -> Tool {
 /// The structured result goes in `_meta`. Given `structuredContent`, Claude Code and Codex show their model
 /// that in place of the text.
 pub fn result(ToolResult { call_id, is_error, text, result }: ToolResult) -> CallToolResult {
+    let note = ToolResult::masking_note(&result).map(ContentBlock::text);
     let mut result = result.0;
     let image = result.as_object_mut().and_then(|result| result.shift_remove("image")).and_then(image);
     let attachments = result.as_object_mut().and_then(|result| result.shift_remove("attachments"));
     let attachments: Vec<_> =
         attachments.and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
     let text = (!text.is_empty() || attachments.is_empty()).then(|| ContentBlock::text(text));
-    let content = text.into_iter().chain(image).chain(attachments).collect();
+    let content = text.into_iter().chain(image).chain(attachments).chain(note).collect();
     let mut answer = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
     let meta = [("habitat/call_id".to_owned(), call_id.into()), ("habitat/result".to_owned(), result)];
     answer.meta = Some(MetaObject(meta.into_iter().collect()));

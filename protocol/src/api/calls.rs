@@ -47,6 +47,19 @@ pub struct ToolResult {
     pub result: Json,
 }
 
+impl ToolResult {
+    /// For a model that is shown only `text`, and would take the stars for the real content.
+    pub fn masking_note(result: &Json) -> Option<String> {
+        masking_notice(result.0["masked"].as_u64()?).map(|notice| format!("--- {notice} ---"))
+    }
+}
+
+/// `None` if nothing was masked.
+pub fn masking_notice(places: u64) -> Option<String> {
+    let noun = if places == 1 { "place" } else { "places" };
+    (places > 0).then(|| format!("masked: a secret was replaced with *** in {places} {noun} of the output"))
+}
+
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreateConversation {

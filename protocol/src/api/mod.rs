@@ -20,7 +20,7 @@ mod settings;
 mod tokens;
 mod vault;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -163,6 +163,21 @@ pub struct Context {
     /// `PATH`, the locale, and the variables that locate toolchains.
     pub env: Vec<(String, String)>,
     pub umask: u32,
+}
+
+impl Context {
+    /// What a vault item that is added here belongs to: the workspace or, for a linked worktree, the main one. A bare
+    /// repository stands for the main worktree that it lacks.
+    pub fn project(&self) -> Option<PathBuf> {
+        let is_submodule = |repository: &&Path| {
+            repository.iter().any(|folder| folder == "modules") && !repository.ends_with(".git")
+        };
+        match self.repository.as_deref().filter(|repository| !is_submodule(repository)) {
+            Some(repository) if repository.ends_with(".git") => repository.parent().map(Path::to_owned),
+            Some(bare) => Some(bare.to_owned()),
+            None => self.workspace.clone(),
+        }
+    }
 }
 
 /// One page of a list. The next starts `after` the id of the last item.

@@ -132,7 +132,11 @@ pub struct CommitItems {}
 
 /// A whole import in one request, all of it or none. Its reply is the ids.
 #[derive(Serialize, Deserialize)]
-pub struct ImportItems(pub StageItems);
+pub struct ImportItems {
+    pub all: StageItems,
+    /// The places among them of those that are to belong to the caller's workspace.
+    pub in_own_workspace: Vec<usize>,
+}
 
 /// Its reply is how many keys were wrapped anew.
 #[derive(Serialize, Deserialize)]

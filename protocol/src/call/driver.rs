@@ -54,6 +54,8 @@ pub struct Answer {
     pub result: Json,
     /// The runner's word, whatever the driver sends.
     pub denials: Vec<Denial>,
+    /// How many places the runner has masked.
+    pub masked: u64,
 }
 
 impl Answer {

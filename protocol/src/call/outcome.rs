@@ -18,11 +18,21 @@ pub struct Outcome {
     /// Bytes that the caller got or sent, past what the audit keeps.
     pub unrecorded: u64,
     pub worker: Option<WorkerEnd>,
+    pub masked: MaskedOutput,
+}
+
+/// What masking has done to a call's output.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct MaskedOutput {
+    pub places: u64,
+    /// Some were in a stream that is not text, which the stars have probably ruined.
+    pub in_binary: bool,
 }
 
 impl Outcome {
     pub fn of(end: End) -> Self {
-        Self { end, stop: None, jail: None, denials: Vec::new(), swept: None, unrecorded: 0, worker: None }
+        let (denials, masked) = Default::default();
+        Self { end, stop: None, jail: None, denials, swept: None, unrecorded: 0, worker: None, masked }
     }
 }
 

@@ -31,13 +31,24 @@ pub struct Plan {
 pub struct SecretRole {
     /// Absent for a value that is only masked, and for an ssh key.
     pub env_name: Option<String>,
-    pub masked: bool,
+    pub masked: Masked,
     /// Set for a value that must stay out of the jail.
     pub brokered: Option<Brokering>,
 }
 
 impl SecretRole {
-    pub const ONLY_MASKED: Self = Self { env_name: None, masked: true, brokered: None };
+    pub fn only(masked: Masked) -> Self {
+        Self { env_name: None, masked, brokered: None }
+    }
+}
+
+/// Why a value is masked, which decides where it is.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Masked {
+    No,
+    AsOwn,
+    /// Another call in the workspace had it.
+    AsEarlier,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

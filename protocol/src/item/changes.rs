@@ -1,5 +1,7 @@
 //! What the owner sets on a new item, or changes on an old one.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Delivery, Item, ItemType};
@@ -20,12 +22,37 @@ pub struct ItemChanges {
     /// If absent, an item is brokered when it gets its first host, and injected when it loses its last.
     pub delivery: Option<Delivery>,
     pub header: Option<String>,
+    /// Giving these ends `everywhere`, unless that is given too.
+    pub workspaces: Option<Vec<PathBuf>>,
+    pub everywhere: Option<bool>,
 }
 
 impl ItemChanges {
+    pub fn says_where(&self) -> bool {
+        self.workspaces.is_some() || self.everywhere == Some(true)
+    }
+
+    /// For a new item: it belongs to `project` unless something else is said.
+    pub fn added_in(self, project: Option<PathBuf>) -> Self {
+        if self.says_where() { self } else { Self { workspaces: Some(Vec::from_iter(project)), ..self } }
+    }
+
     pub fn applied_to(self, old: &Item) -> Item {
-        let Self { item_type, title, url, uris, username, tags, env_name, plain, hosts, delivery, header } =
-            self;
+        let Self {
+            item_type,
+            title,
+            url,
+            uris,
+            username,
+            tags,
+            env_name,
+            plain,
+            hosts,
+            delivery,
+            header,
+            workspaces,
+            everywhere,
+        } = self;
         let old = old.clone();
         let text = |new: Option<String>, old| new.or(old).filter(|text| !text.is_empty());
         let had_hosts = !old.hosts.is_empty();
@@ -36,7 +63,12 @@ impl ItemChanges {
             same => same,
         });
         let old_header = old.header.filter(|_| delivery == Delivery::Brokered);
+        let everywhere = everywhere.unwrap_or(old.everywhere && workspaces.is_none());
+        let workspaces = workspaces.unwrap_or(old.workspaces).into_iter().filter(|_| !everywhere);
         let mut new = Item {
+            // Without a final slash, as a caller's workspace is spelled.
+            workspaces: workspaces.map(|folder| folder.components().collect()).collect(),
+            everywhere,
             has_agents_title: old.has_agents_title && title.is_none(),
             has_agents_tags: old.has_agents_tags && tags.is_none(),
             item_type: item_type.unwrap_or(old.item_type),

@@ -4,12 +4,17 @@ mod changes;
 mod fields;
 mod rules;
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::ItemChanges;
 pub use self::fields::{Field, Fields, Secrets, TOTP, check_changed_fields, check_field, check_fields};
-pub use self::rules::{ADDRESS_BYTES, LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS, check_label, check_title};
+pub use self::rules::{
+    ADDRESS_BYTES, LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS, MOST_WORKSPACES, check_label, check_title,
+    is_workspace_path,
+};
 use crate::api::Time;
 use crate::network::Endpoint;
 
@@ -50,6 +55,10 @@ pub struct Item {
     pub has_agents_title: bool,
     /// An agent chose the tags, so `tag:T` does not match them.
     pub has_agents_tags: bool,
+    /// Where agents may use an Agent item unasked, linked worktrees included.
+    pub workspaces: Vec<PathBuf>,
+    /// They may in every workspace.
+    pub everywhere: bool,
 }
 
 #[derive(
@@ -144,6 +153,11 @@ impl Item {
         }
         self.hosts.sort();
         self.hosts.dedup();
+        self.workspaces.sort();
+        self.workspaces.dedup();
+        if self.library == Library::User {
+            (self.workspaces, self.everywhere) = (Vec::new(), false);
+        }
     }
 
     /// What a call that names no variable gets: its own, or its title in upper case with `_` for what a name cannot hold.
@@ -163,8 +177,10 @@ impl Item {
         macro_rules! compare {
             ($($member:ident),*) => { [$((stringify!($member), self.$member != other.$member)),*] };
         }
-        let members =
-            compare![item_type, title, url, uris, username, tags, env_name, plain, hosts, delivery, header];
+        let members = compare![
+            item_type, title, url, uris, username, tags, env_name, plain, hosts, delivery, header,
+            workspaces, everywhere
+        ];
         members.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.to_owned()).collect()
     }
 }

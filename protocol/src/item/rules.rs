@@ -1,5 +1,7 @@
 //! What an item's metadata may be. Each error names the cause and the fix.
 
+use std::path::{Component, Path};
+
 use super::{Delivery, Item};
 use crate::api::Reference;
 use crate::env_name::check_env_name;
@@ -8,6 +10,8 @@ use crate::limits::{FIELDS_PER_ITEM, HOSTS_PER_ITEM};
 pub const LABEL_CHARS: usize = 200;
 pub const MOST_TAGS: usize = 64;
 pub const MOST_ADDRESSES: usize = 64;
+pub const MOST_WORKSPACES: usize = 1024;
+const PATH_BYTES: usize = 4096;
 /// Also of a user name.
 pub const ADDRESS_BYTES: usize = 2048;
 /// They say where a request goes or how it is framed.
@@ -33,6 +37,12 @@ pub fn check_title(title: &str) -> Result<(), String> {
     Ok(())
 }
 
+pub fn is_workspace_path(path: &Path) -> bool {
+    path.is_absolute()
+        && path.components().all(|part| part != Component::ParentDir)
+        && path.to_str().is_some_and(|text| text.len() < PATH_BYTES && !text.contains('\0'))
+}
+
 impl Item {
     pub fn check(&self) -> Result<(), String> {
         check_title(&self.title)?;
@@ -44,6 +54,10 @@ impl Item {
             format!("an item may have {MOST_TAGS} tags")
         } else if self.uris.len() > MOST_ADDRESSES {
             format!("an item may have {MOST_ADDRESSES} further addresses")
+        } else if self.workspaces.len() > MOST_WORKSPACES {
+            format!("an item may have {MOST_WORKSPACES} workspaces; let it be used everywhere instead")
+        } else if !self.workspaces.iter().all(|folder| is_workspace_path(folder)) {
+            "a workspace must be a folder's whole path, from / and without `..`".to_owned()
         } else if self.fields.len() > FIELDS_PER_ITEM {
             format!("an item may have {FIELDS_PER_ITEM} fields")
         } else if texts.any(|text| text.len() > ADDRESS_BYTES || text.contains('\0')) {

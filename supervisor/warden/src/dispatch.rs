@@ -152,7 +152,7 @@ impl Warden {
                 Reply::AnswerOpenings(self.answer_openings(who, wait, caller).await?)
             }
             Request::LockPages(_) => Reply::LockPages(self.lock_pages(who).await?),
-            Request::ImportItems(all) => Reply::ImportItems(self.import_items(who, all.0, parcel()?).await?),
+            Request::ImportItems(all) => Reply::ImportItems(self.import_items(who, all, parcel()?).await?),
             Request::ListRunningCalls(_) => {
                 Reply::ListRunningCalls(List { items: self.list_running_calls(who).await? })
             }

@@ -1,7 +1,7 @@
 //! `anima why`. It asks what a call would ask, so the answer cannot drift from what calls get.
 
 use habitat_protocol::api::{
-    Code, Explain, ExplainHost, Explanation, Fault, Grant, HostExplanation, OpeningItem, RuleExplanation,
+    Code, Explain, ExplainHost, Explanation, Fault, HostExplanation, OpeningItem, RuleExplanation,
 };
 use habitat_protocol::call::{End, JailKind, Task};
 use habitat_protocol::network::{Endpoint, HostRule, Network};
@@ -51,13 +51,13 @@ impl Warden {
         profile: &Profile,
         host: &Endpoint,
     ) -> Result<Vec<OpeningItem>, Fault> {
-        let grants = self.grants(owner.workspace()?).await?;
+        let location = self.location(&owner.context).await?;
         let mut items = self.items_with_hosts().await?;
         items.retain(|item| item.hosts.iter().any(|own| own.covers(host)));
         let usable = items.into_iter().filter_map(|item| {
-            let needs_approval = match profile.secret_rule(&item) {
+            let needs_approval = match location.rule(profile, &item) {
                 SecretRule::Deny => return None,
-                SecretRule::Ask | SecretRule::Unlisted => !grants.contains(&Grant::Item(item.id)),
+                SecretRule::Ask | SecretRule::Unlisted => !location.has_granted(&item),
                 SecretRule::Allow => false,
             };
             Some(OpeningItem { id: item.id, title: item.title, needs_approval })

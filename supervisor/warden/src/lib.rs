@@ -106,6 +106,7 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
             anyhow::Ok(spawn_local(connections::accept(warden.clone(), listener, role)))
         };
         listen(runners, Role::Runner)?;
+        warden.store.read_only_if_damaged(warden.give_older_items_workspaces().await)?;
         warden.store.read_only_if_damaged(warden.sweep_after_crash().await)?;
         warden.store.read_only_if_damaged(warden.recover_jobs().await)?;
         if reserve::fill(&warden.boot.home).is_err() {

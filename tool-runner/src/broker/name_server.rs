@@ -57,7 +57,7 @@ impl Broker {
         let query = Query::read(query)?;
         let spelled = query.name();
         // A secret that was taken for a host's name would no longer be masked in lower case.
-        let masked = self.ledger.masks.mask_text(&spelled);
+        let masked = self.ledger.masks.for_names().mask_text(&spelled);
         let found = match canonical_name(&spelled) {
             _ if masked != spelled => {
                 Err(Some(Refusal::new("this name holds a secret", "check how the command makes its address")))

@@ -1,5 +1,8 @@
 //! Replaces secrets with `***`, in the spellings that programs print them in.
 
+mod anywhere;
+mod choice;
+mod context;
 mod patterns;
 mod spellings;
 #[cfg(test)]
@@ -7,92 +10,138 @@ mod tests;
 
 use std::sync::Arc;
 
+use habitat_protocol::classify::SHORTEST_MASKED as SHORTEST;
 use habitat_protocol::limits::SECRET_BYTES;
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use self::patterns::{Patterns, Progress};
+use self::anywhere::PatternMasker;
+use self::choice::Chosen;
+pub use self::choice::Source;
+use self::context::{CommonValues, ContextMasker};
+use self::patterns::Patterns;
 
-const MASK: &[u8] = b"***";
-/// Shorter text turns up by chance, and masking it would both ruin output and give the value away.
-const SHORTEST: usize = 6;
+pub const MASK: &[u8] = b"***";
 const IDLE_BYTES: usize = 3;
-/// Mostly enough to tell whether held bytes start a secret.
-const BRIDGE_BYTES: usize = 16;
 
 /// The spellings of a call's secrets. Clones share them.
-#[derive(Clone)]
-pub struct Masks(Option<Arc<Patterns>>);
+#[derive(Clone, Default)]
+pub struct Masks {
+    anywhere: Option<Arc<Patterns>>,
+    in_context: Option<Arc<CommonValues>>,
+}
 
 impl Masks {
-    /// Values that are too short to mask are left out.
+    /// Masks each value wherever it stands. Those that are too short for that are left out.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> anyhow::Result<Self> {
-        let mut all = Vec::new();
-        for value in values {
+        Self::of(values.into_iter().map(|value| (Source::Sent, value)))
+    }
+
+    pub fn of<'a>(values: impl IntoIterator<Item = (Source<'a>, &'a [u8])>) -> anyhow::Result<Self> {
+        let mut chosen = Chosen::default();
+        for (source, value) in values {
             anyhow::ensure!(
                 value.len() <= SECRET_BYTES,
                 "a secret is over the limit of {SECRET_BYTES} bytes"
             );
-            all.extend(spellings::of(value));
+            chosen.add(source, value);
         }
-        Ok(Self((!all.is_empty()).then(|| Arc::new(Patterns::new(all)))))
+        let Chosen { anywhere, in_context, variables } = chosen;
+        Ok(Self {
+            anywhere: (!anywhere.is_empty()).then(|| Arc::new(Patterns::new(anywhere))),
+            in_context: (!in_context.is_empty()).then(|| Arc::new(CommonValues::new(in_context, variables))),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.anywhere.is_none() && self.in_context.is_none()
     }
 
-    pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+    /// For names, such as a host's or a JSON key, where a common word that stands alone is no sign of a secret.
+    pub fn for_names(&self) -> Self {
+        Self { anywhere: self.anywhere.clone(), in_context: None }
+    }
+
+    /// Also gives the number of places that were masked.
+    pub fn mask_and_count(&self, bytes: &[u8]) -> (Vec<u8>, u64) {
         let (mut masker, mut masked) = (self.stream(), Vec::with_capacity(bytes.len()));
         masker.push(bytes, &mut masked);
         masker.finish(&mut masked);
-        masked
+        (masked, masker.places())
+    }
+
+    pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        self.mask_and_count(bytes).0
     }
 
     pub fn mask_text(&self, text: &str) -> String {
-        // A value that is not text can match half a character.
-        String::from_utf8(self.mask_bytes(text.as_bytes()))
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        let mut text = text.to_owned();
+        self.mask_string(&mut text);
+        text
     }
 
-    /// Masks every string and key.
-    pub fn mask_json(&self, value: &mut Value) {
+    /// Gives the number of places.
+    pub fn mask_string(&self, text: &mut String) -> u64 {
+        let (masked, places) = self.mask_and_count(text.as_bytes());
+        if places > 0 {
+            // A value that is not text can match half a character.
+            *text = String::from_utf8_lossy(&masked).into_owned();
+        }
+        places
+    }
+
+    /// Masks every string, number and key, and gives the number of places. A masked number becomes a string.
+    pub fn mask_json(&self, value: &mut Value) -> u64 {
         match value {
-            _ if self.is_empty() => {}
-            Value::String(text) => *text = self.mask_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            _ if self.is_empty() => 0,
+            Value::String(text) => self.mask_string(text),
+            Value::Number(number) => {
+                let mut text = number.to_string();
+                let places = self.mask_string(&mut text);
+                if places > 0 {
+                    *value = text.into();
+                }
+                places
+            }
+            Value::Array(items) => items.iter_mut().map(|item| self.mask_json(item)).sum(),
             Value::Object(fields) => {
-                for (place, (key, mut field)) in std::mem::take(fields).into_iter().enumerate() {
-                    self.mask_json(&mut field);
-                    let mut key = self.mask_text(&key);
+                let (mut places, for_names) = (0, self.for_names());
+                for (index, (mut key, mut field)) in std::mem::take(fields).into_iter().enumerate() {
+                    places += self.mask_json(&mut field) + for_names.mask_string(&mut key);
                     // Two keys may mask alike, and neither field may drop out of the audit.
                     while fields.contains_key(&key) {
-                        key = format!("{key}#{place}");
+                        key = format!("{key}#{index}");
                     }
                     fields.insert(key, field);
                 }
+                places
             }
-            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+            Value::Null | Value::Bool(_) => 0,
         }
     }
 
     pub fn stream(&self) -> Masker {
-        Masker { masks: self.clone(), held: Zeroizing::default(), scan: Scan::default() }
+        Masker {
+            masks: self.clone(),
+            anywhere: PatternMasker::new(self.anywhere.clone()),
+            in_context: self.in_context.clone().map(ContextMasker::new),
+        }
     }
 }
 
 /// Masks one stream, however it is split. It holds back only what may be the start of a secret.
 pub struct Masker {
     masks: Masks,
-    /// The end of the stream so far, from the first byte at which a secret may yet turn out to start.
-    held: Zeroizing<Vec<u8>>,
-    scan: Scan,
+    anywhere: PatternMasker,
+    /// It reads what `anywhere` has let through.
+    in_context: Option<ContextMasker>,
 }
 
 impl Masker {
-    /// Puts a star for each byte of a secret, for a stream whose length is already told.
+    /// Puts a star for each byte of a secret, for a stream whose length is already told. It is for masks that
+    /// [`Masks::new`] has made.
     pub fn keeping_length(mut self) -> Self {
-        self.scan.keeps_length = true;
+        self.anywhere.keep_length();
         self
     }
 
@@ -100,99 +149,47 @@ impl Masker {
         &self.masks
     }
 
+    /// How many places have been masked.
+    pub fn places(&self) -> u64 {
+        self.anywhere.places() + self.in_context.as_ref().map_or(0, |masker| masker.places)
+    }
+
     /// Appends to `masked` all that is safe to show so far.
     pub fn push(&mut self, bytes: &[u8], masked: &mut Vec<u8>) {
-        let Some(patterns) = &self.masks.0 else { return masked.extend_from_slice(bytes) };
-        let mut taken = 0;
-        // Until what was held is settled. The rest is then scanned where it lies.
-        while self.held.len() > taken {
-            let more = &bytes[taken..bytes.len().min(2 * taken + BRIDGE_BYTES)];
-            if more.is_empty() {
-                return;
-            }
-            taken += more.len();
-            self.held.extend_from_slice(more);
-            let settled = self.scan.advance(patterns, &self.held, More::Possible, masked);
-            self.held.drain(..settled);
-        }
-        let rest = &bytes[taken - self.held.len()..];
-        let settled = self.scan.advance(patterns, rest, More::Possible, masked);
-        self.held.clear();
-        self.held.extend_from_slice(&rest[settled..]);
+        self.pass(More::Possible, masked, |anywhere, passed| anywhere.push(bytes, passed));
     }
 
     pub fn is_holding(&self) -> bool {
-        self.held.len() > self.scan.written
+        self.anywhere.is_holding() || self.in_context.as_ref().is_some_and(ContextMasker::is_holding)
     }
 
-    /// For a terminal that has gone quiet: shows what is held if it is at most three bytes, so that typing
-    /// echoes. The rest of a secret that starts with them is still masked.
+    /// For a terminal that has gone quiet: shows what is held if it is at most three bytes, so that typing echoes.
     pub fn flush_idle(&mut self, masked: &mut Vec<u8>) {
-        // Bytes already shown count too, or a slow writer could pass a secret three bytes at a time.
-        if self.held.len() <= IDLE_BYTES {
-            self.scan.show(&self.held, masked);
-        }
+        self.pass(More::Possible, masked, PatternMasker::flush_idle);
+        self.in_context.iter_mut().for_each(|masker| masker.flush_idle(masked));
     }
 
     /// The stream has ended.
     pub fn finish(&mut self, masked: &mut Vec<u8>) {
-        if let Some(patterns) = &self.masks.0 {
-            self.scan.advance(patterns, &self.held, More::None, masked);
-            self.held.clear();
-        }
+        self.pass(More::None, masked, PatternMasker::finish);
+    }
+
+    fn pass(
+        &mut self,
+        more: More,
+        masked: &mut Vec<u8>,
+        step: impl FnOnce(&mut PatternMasker, &mut Vec<u8>),
+    ) {
+        let Some(in_context) = &mut self.in_context else { return step(&mut self.anywhere, masked) };
+        let mut passed = Zeroizing::new(Vec::new());
+        step(&mut self.anywhere, &mut passed);
+        in_context.push(&passed, more, masked);
     }
 }
 
+/// Whether a stream may go on.
 #[derive(Clone, Copy, PartialEq)]
 enum More {
     Possible,
     None,
-}
-
-/// How far masking has got. Counts are from the first byte that is not settled.
-#[derive(Default)]
-struct Scan {
-    /// Bytes that were shown or masked.
-    written: usize,
-    /// Bytes that the last mask stands for. A secret that starts among them joins that mask.
-    covered: usize,
-    /// Where the count starts in the whole stream.
-    origin: u64,
-    progress: Progress,
-    keeps_length: bool,
-}
-
-impl Scan {
-    /// Masks each secret that starts in `text`, up to a start that only more text can decide. Returns its place.
-    fn advance(&mut self, patterns: &Patterns, text: &[u8], more: More, masked: &mut Vec<u8>) -> usize {
-        let mut start = patterns.next_candidate(text, 0);
-        while start < text.len() {
-            let found = patterns.at_start_of(&text[start..], self.origin + start as u64, &mut self.progress);
-            if found.longest > 0 {
-                if start >= self.covered {
-                    self.show(&text[..start], masked);
-                    masked.extend_from_slice(if self.keeps_length { b"" } else { MASK });
-                }
-                self.covered = self.covered.max(start + found.longest);
-                if self.keeps_length {
-                    masked.resize(masked.len() + self.covered.saturating_sub(self.written), b'*');
-                }
-                self.written = self.written.max(self.covered);
-            }
-            if found.unfinished && more == More::Possible {
-                break;
-            }
-            start = patterns.next_candidate(text, start + 1);
-        }
-        self.show(&text[..start], masked);
-        self.written -= start;
-        self.covered = self.covered.saturating_sub(start);
-        self.origin += start as u64;
-        start
-    }
-
-    fn show(&mut self, text: &[u8], masked: &mut Vec<u8>) {
-        masked.extend_from_slice(text.get(self.written..).unwrap_or_default());
-        self.written = self.written.max(text.len());
-    }
 }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use serde_json::Number;
 use zeroize::Zeroizing;
 
 use super::SHORTEST;
@@ -12,6 +13,8 @@ pub type Spelling = Zeroizing<Vec<u8>>;
 const SHORTEST_LINE: usize = 16;
 /// How much of a Base64 ending is matched. It overlaps the body, and so shares its mask.
 const BASE64_ENDING: usize = 16;
+/// Any number of this many digits fits in 64 bits.
+const EXACT_DIGITS: usize = 19;
 
 struct UrlStyle {
     unescaped: &'static [u8],
@@ -60,13 +63,37 @@ pub fn of(value: &[u8]) -> Vec<Spelling> {
     }
     all.add_base64(value);
     all.add_hex(value);
-    URL_STYLES.iter().for_each(|style| all.add(url_escaped(value, style)));
-    if let Ok(text) = str::from_utf8(value) {
-        JSON_STYLES.iter().for_each(|also| all.add(json_escaped(text, *also)));
+    escaped(value).for_each(|spelling| all.add(spelling));
+    // A reader of JSON rounds a long number, and most of its digits would still show.
+    if value.len() > EXACT_DIGITS && value.iter().all(u8::is_ascii_digit) {
+        serde_json::from_slice(value)
+            .into_iter()
+            .for_each(|number: Number| all.add(number.to_string().into()));
     }
-    let lines = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-    all.0.extend(lines.filter(|line| is_telling(line)).map(|line| Zeroizing::new(line.to_vec())));
     all.0
+}
+
+/// As it is and escaped, however short it is.
+pub fn as_text(value: &[u8]) -> Vec<Spelling> {
+    let value = value.trim_ascii();
+    let mut all = Vec::from_iter(escaped(value).chain([value.to_vec()]).map(Zeroizing::new));
+    all.sort_unstable_by(|a, b| a.as_slice().cmp(b));
+    all.dedup();
+    all.retain(|spelling| !spelling.is_empty());
+    all
+}
+
+/// The lines of a value of several that a program may print alone.
+pub fn of_lines(value: &[u8]) -> impl Iterator<Item = Spelling> {
+    let lines = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+    let whole = value.trim_ascii().len();
+    lines.filter(move |line| line.len() < whole && is_telling(line)).map(|line| Zeroizing::new(line.to_vec()))
+}
+
+fn escaped(value: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let in_json =
+        JSON_STYLES.iter().filter_map(|also| Some(json_escaped(str::from_utf8(value).ok()?, *also)));
+    URL_STYLES.iter().map(|style| url_escaped(value, style)).chain(in_json)
 }
 
 struct Spellings(Vec<Spelling>);

@@ -213,3 +213,88 @@ fn a_value_of_any_length_is_found_at_any_offset_and_split() {
         }
     }
 }
+
+fn own(value: &str) -> Masks {
+    Masks::of([(Source::Own(Some("DB")), value.as_bytes())]).unwrap()
+}
+
+fn earlier(value: &str) -> Masks {
+    Masks::of([(Source::Earlier, value.as_bytes())]).unwrap()
+}
+
+#[test]
+fn a_common_value_is_masked_only_where_its_place_shows_it_to_be_the_secret() {
+    for value in ["postgres", "4821", "e"] {
+        for secret in [
+            "{}",
+            "{}\n",
+            "a\r\n  \"{}\" \r\nb",
+            "mysql://root:{}@db/",
+            "password={}",
+            "?pin={}&a",
+            "DB={}\n",
+            "{\"apiKey\": \"{}\", \"b\": 1}",
+            "PGPASSWORD='{}' psql",
+            "--token {} -v",
+            "<secret>{}</secret>",
+            "with PASSWORD '{}';",
+        ] {
+            assert_every_split(&own(value), secret.replace("{}", value), secret.replace("{}", "***"));
+        }
+        for ordinary in [
+            "{}://{}/{}",
+            "a {}\n",
+            "{} b\n",
+            "image: {}:16",
+            "DB_USER={}\n",
+            "password={}2",
+            "password_length={}",
+            "the key {} of",
+            "a:{}",
+            "x{}\n",
+        ] {
+            let text = ordinary.replace("{}", value);
+            assert_every_split(&own(value), &text, &text);
+        }
+    }
+}
+
+#[test]
+fn an_idle_terminal_echoes_the_start_of_a_common_value_but_never_all_of_it() {
+    for (value, typed, shown) in
+        [("4821", "4821\n", "482***\n"), ("4821", "4829", "4829"), ("48", "48\n", "4***\n")]
+    {
+        let (mut masker, mut masked) = (own(value).stream(), Vec::new());
+        for key in typed.bytes() {
+            masker.push(&[key], &mut masked);
+            masker.flush_idle(&mut masked);
+        }
+        assert_eq!(String::from_utf8(masked).unwrap(), shown);
+    }
+}
+
+#[test]
+fn a_later_call_masks_only_what_is_rare() {
+    for value in ["postgres", "4821", "shop_dev", "postgres://shop:postgres@localhost/shop"] {
+        assert!(earlier(value).is_empty(), "{value}");
+    }
+    assert_eq!(own("shop_dev").mask_text("in shop_dev now"), "in *** now");
+    let url = earlier("postgres://shop:x9%2FLm2ZpR7w@localhost/shop");
+    assert_eq!(url.mask_text("a x9/Lm2ZpR7w b x9%2FLm2ZpR7w on localhost"), "a *** b *** on localhost");
+    let file = earlier("{\n\"type\": \"service_account\",\n\"id\": \"9f8e7d6c5b4a3210\"\n}");
+    assert_eq!(
+        file.mask_text("\"type\": \"service_account\", \"id\": \"9f8e7d6c5b4a3210\""),
+        "\"type\": \"service_account\", ***"
+    );
+}
+
+#[test]
+fn a_secret_in_a_json_number_is_masked_and_counted() {
+    let long = "839201746501928374650192";
+    let masks =
+        Masks::of(["4821", "739201846502", long, "id"].map(|value| (Source::Own(None), value.as_bytes())));
+    let text = format!(r#"{{"pin": 4821, "id": [-1739201846502, {long}], "count": 48210}}"#);
+    let mut value: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(masks.unwrap().mask_json(&mut value), 3);
+    assert_eq!(value, json!({"pin": "***", "id": ["-1***", "***"], "count": 48210}));
+}

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use habitat_protocol::call::{
-    End, Feed, FileTool, Filling, Go, JailKind, JailPlan, Outcome, Plan, Prepared, SecretRole, Stop, Stream,
-    Task, Terminal, Wire,
+    End, Feed, FileTool, Filling, Go, JailKind, JailPlan, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
+    Stream, Task, Terminal, Wire,
 };
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::message::Message;
@@ -69,14 +69,16 @@ impl Runner<'_> {
         if fields.len() != secrets.len() {
             return Err(io::Error::other("the parcel does not match the plan"));
         }
-        let masked = secrets.iter().zip(&fields).filter(|(role, _)| role.masked);
-        let mut masked: Vec<_> = masked.map(|(_, field)| field.value.clone()).collect();
+        let masked = secrets.iter().zip(&fields).filter(|(role, _)| role.masked != Masked::No);
+        let mut masked: Vec<_> = masked.map(|(role, field)| (role.clone(), field.value.clone())).collect();
         let named = Vec::from_iter(Filling::variables(&fillings).map(|(_, is_masked)| is_masked));
         let from_service = if named.is_empty() { Vec::new() } else { self.parcel.take(Wait::Yes)? };
-        masked.extend(from_service.iter().zip(named).filter(|(_, is)| *is).map(|(it, _)| it.value.clone()));
+        let own = from_service.iter().zip(named).filter(|(_, is_masked)| *is_masked);
+        masked.extend(own.map(|(field, _)| (SecretRole::only(Masked::AsOwn), field.value.clone())));
         let mut mask_input = || {
-            let masks = Masks::new(masked.iter().map(Secret::expose)).map_err(io::Error::other)?;
-            input.iter_mut().for_each(|input| masks.mask_json(&mut input.0));
+            let masks = Masks::of(masked.iter().map(|(role, value)| (role.into(), value.expose())));
+            let masks = masks.map_err(io::Error::other)?;
+            input.iter_mut().for_each(|input| _ = masks.mask_json(&mut input.0));
             io::Result::Ok((masks, input.take()))
         };
         if let Task::MaskInput = task {
@@ -159,7 +161,8 @@ impl Runner<'_> {
         outcome.worker =
             listener.map(|listener| listener.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
         outcome.denials.extend(report::denials(&outcome, &argv, writes, &output, &rules));
-        self.finish(Outcome { unrecorded: output.unrecorded(), ..outcome }, &masks).await
+        self.finish(Outcome { unrecorded: output.unrecorded(), masked: output.masked(), ..outcome }, &masks)
+            .await
     }
 
     /// Has the jail finished, and meanwhile confines this process to the call.

@@ -9,7 +9,7 @@ use habitat_protocol::vault::Parcel;
 use habitat_protocol::wire::Wait;
 
 use super::pipe::Pipe;
-use crate::mask::{Masker, Masks};
+use crate::mask::{Masker, Masks, Source};
 
 pub struct Masking<'a> {
     parcel: &'a Parcel,
@@ -34,8 +34,14 @@ impl<'a> Masking<'a> {
         self.layers.borrow().iter().fold(text.to_owned(), |text, masks| masks.mask_text(&text))
     }
 
-    pub fn mask_json(&self, value: &mut serde_json::Value) {
-        self.layers.borrow().iter().for_each(|masks| masks.mask_json(value));
+    /// Gives the number of places.
+    pub fn mask_string(&self, text: &mut String) -> u64 {
+        self.layers.borrow().iter().map(|masks| masks.mask_string(text)).sum()
+    }
+
+    /// Gives the number of places.
+    pub fn mask_json(&self, value: &mut serde_json::Value) -> u64 {
+        self.layers.borrow().iter().map(|masks| masks.mask_json(value)).sum()
     }
 
     pub fn take_tagged(&self, tag: &str) -> io::Result<Secret> {
@@ -69,14 +75,16 @@ impl<'a> Masking<'a> {
         while !self.is_final.get() {
             match self.parcel.take(Wait::No) {
                 Ok(fields) => {
-                    let masks = Masks::new(fields.iter().map(|field| field.value.expose()))
+                    let source = match fields.as_slice() {
+                        [field, tag] if tag.value.expose().is_empty() => {
+                            self.tagged.borrow_mut().insert(tag.name.clone(), field.value.clone());
+                            Source::Sent
+                        }
+                        _ => Source::Earlier,
+                    };
+                    let masks = Masks::of(fields.iter().map(|field| (source, field.value.expose())))
                         .map_err(io::Error::other)?;
-                    self.layers.borrow_mut().push(masks);
-                    if let [field, tag] = fields.as_slice()
-                        && tag.value.expose().is_empty()
-                    {
-                        self.tagged.borrow_mut().insert(tag.name.clone(), field.value.clone());
-                    }
+                    self.layers.borrow_mut().extend((!masks.is_empty()).then_some(masks));
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.is_final.set(true),
@@ -98,6 +106,10 @@ impl MaskedStream<'_> {
         self.maskers.extend(self.masking.layers.borrow()[self.maskers.len()..].iter().map(Masks::stream));
         self.pass(bytes, masked, |_, _| {});
         Ok(())
+    }
+
+    pub fn places(&self) -> u64 {
+        self.maskers.iter().map(Masker::places).sum()
     }
 
     pub fn is_holding(&self) -> bool {

@@ -9,6 +9,7 @@ mod pipe;
 mod relay;
 mod report;
 mod steering;
+mod text_check;
 mod transcript;
 
 use std::cell::Cell;

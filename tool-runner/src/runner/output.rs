@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Deref;
 use std::time::Duration;
 
-use habitat_protocol::call::Stream;
+use habitat_protocol::call::{MaskedOutput, Stream};
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::limits::OUTPUT_KEPT_BYTES;
 use habitat_protocol::message::Message;
@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use super::masking::Masking;
 use super::pipe::{Chunk, Pipe};
+use super::text_check::TextCheck;
 
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// For a flood to a caller that streams it. The kernel counts pipes against the whole account, so others stay small.
@@ -42,6 +43,7 @@ pub struct Output<'a> {
     is_recorded: bool,
     recorded: [Cell<usize>; 2],
     unrecorded: Cell<u64>,
+    masked: Cell<MaskedOutput>,
     tails: RefCell<[Vec<u8>; 2]>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Output<'a> {
             is_recorded,
             recorded: Default::default(),
             unrecorded: Cell::new(0),
+            masked: Cell::default(),
             tails: RefCell::default(),
         }
     }
@@ -74,7 +77,9 @@ impl<'a> Output<'a> {
         let (mut masker, mut buffer, mut masked) =
             (self.masks.stream(), Chunk::with_room(CHUNK_BYTES), Vec::new());
         let (mut after_the_end, mut may_flush, mut is_widened) = (0, false, false);
+        let mut check = TextCheck::default();
         loop {
+            let places_before = masker.places();
             let length = tokio::select! {
                 biased;
                 () = self.read(&source, &mut buffer, &mut after_the_end) => Some(buffer.len()),
@@ -85,6 +90,10 @@ impl<'a> Output<'a> {
                 Some(0) => masker.finish(&mut masked),
                 Some(_) => masker.push(&buffer, &mut masked)?,
             }
+            if caller.is_some() {
+                check.push(&masked);
+            }
+            self.note_masked(masker.places() - places_before, masker.places() > 0 && !check.is_text());
             if let Some(caller) = caller.filter(|_| !is_widened && buffer.len() >= CHUNK_BYTES) {
                 [&*source, caller].iter().for_each(|pipe| pipe.widen(FLOOD_BYTES));
                 buffer = Chunk::with_room(FLOOD_BYTES);
@@ -133,13 +142,25 @@ impl<'a> Output<'a> {
             self.keep_tail(stream, masked);
         }
         for bytes in masked[..self.count(stream, masked.len())].chunks(CHUNK_BYTES) {
-            self.warden.send(Message::Output { stream, bytes: bytes.to_vec() }, &[]).await?;
+            let output = Message::Output { stream, bytes: bytes.to_vec(), masked: self.masked().places };
+            self.warden.send(output, &[]).await?;
         }
         Ok(())
     }
 
     pub async fn until(&self, reached: impl FnMut(&Progress) -> bool) {
         let _the_sender_outlives_this = self.progress.subscribe().wait_for(reached).await.is_ok();
+    }
+
+    pub fn note_masked(&self, places: u64, in_binary: bool) {
+        self.masked.update(|so_far| MaskedOutput {
+            places: so_far.places + places,
+            in_binary: so_far.in_binary || in_binary,
+        });
+    }
+
+    pub fn masked(&self) -> MaskedOutput {
+        self.masked.get()
     }
 
     pub fn unrecorded(&self) -> u64 {

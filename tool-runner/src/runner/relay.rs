@@ -107,8 +107,8 @@ impl Relay<'_> {
     async fn answer(&self, number: u64, mut answer: Answer) -> io::Result<()> {
         let masks = self.output.masks;
         masks.catch_up()?;
-        answer.text = masks.mask_text(&answer.text);
-        masks.mask_json(&mut answer.result.0);
+        // The structured result mostly repeats the text.
+        answer.masked = masks.mask_string(&mut answer.text).max(masks.mask_json(&mut answer.result.0));
         report::mask_denials(&mut answer.denials, masks);
         self.output.warden.send(Message::Answered(number, Box::new(answer)), &[]).await
     }

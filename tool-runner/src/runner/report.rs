@@ -114,7 +114,7 @@ pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
     let mask = |text: &mut String| *text = masks.mask_text(text);
     match &mut outcome.end {
         End::NoProgram(text) | End::NotExecutable(text) | End::Failed(text) => mask(text),
-        End::File(file) => masks.mask_json(&mut file.result.0),
+        End::File(file) => _ = masks.mask_json(&mut file.result.0),
         _ => {}
     }
     mask_denials(&mut outcome.denials, masks);

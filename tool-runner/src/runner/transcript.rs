@@ -32,6 +32,7 @@ pub async fn keep<'a>(source: Pipe, output: &'a Output<'a>, listener: &'a mut Li
             transcript.take(&line.unwrap_or_default()).await?;
             let mut rest = Vec::new();
             transcript.log.finish(&mut rest);
+            output.note_masked(transcript.log.places(), false);
             return output.record(Stream::Stdout, &rest).await;
         }
         for part in buffer.split_inclusive(|byte| *byte == b'\n') {
@@ -50,7 +51,8 @@ impl Transcript<'_> {
     async fn take(&mut self, line: &[u8]) -> io::Result<()> {
         let output = self.output;
         output.masks.catch_up()?;
-        let Some(told) = self.listener.hear(line, |value| output.masks.mask_json(value)) else {
+        let mask = |value: &mut _| output.note_masked(output.masks.mask_json(value), false);
+        let Some(told) = self.listener.hear(line, mask) else {
             return self.write(line).await;
         };
         for told in told {

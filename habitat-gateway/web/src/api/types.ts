@@ -248,7 +248,13 @@ export interface Details extends Binding {
   plain: boolean;
 }
 
-export interface Item extends Details {
+/** Where agents may use an Agent item unasked. */
+export interface Placement {
+  workspaces: string[];
+  everywhere: boolean;
+}
+
+export interface Item extends Details, Placement {
   id: number;
   version: number;
   library: Library;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
+use habitat_protocol::classify::is_plain_setting;
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::item::{Item, Library};
 
@@ -52,12 +53,16 @@ pub fn read(text: &str, path: &Path) -> Result<Import> {
             skip: (last_lines[name] != line).then_some("a later line sets it again"),
             ..Draft::default()
         };
+        let plain = is_plain_setting(name, value.text.as_bytes());
         draft.set(PASSWORD, value.text);
         let env_name = check_env_name(name).map(|()| name.to_owned());
         if let Err(cause) = &env_name {
             draft.remark(format!("a call must name a variable for it ({cause})"));
         }
-        import.add_to(Item { library: Library::Agent, env_name: env_name.ok(), ..Item::default() }, draft);
+        import.add_to(
+            Item { library: Library::Agent, env_name: env_name.ok(), plain, ..Item::default() },
+            draft,
+        );
     }
     Ok(import)
 }

@@ -13,7 +13,8 @@ use crate::print;
 use crate::session::Session;
 use crate::vault::add::how_it_is_used;
 use crate::vault::details::{Details, Draft};
-use crate::vault::value::is_too_short_to_mask;
+use crate::vault::value::least_rarity;
+use crate::vault::workspaces;
 
 #[derive(Default, PartialEq, clap::Args)]
 pub struct Supply {
@@ -57,11 +58,12 @@ pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: 
     }
     let is_owners_title = title.is_some();
     let Draft { details, fields } = details.draft(title.unwrap_or(proposed_title))?;
-    let (is_short, parcel) = (is_too_short_to_mask(&fields), Parcel::of_items(&[fields])?);
+    let (rarity, parcel) = (least_rarity(&fields), Parcel::of_items(&[fields])?);
     let supply = SupplySecret { id: approval.id, item: details, is_owners_title };
     let SuppliedSecret { item, obstacle } = session.ask_with(supply, &[parcel.as_fd()]).await?;
     if json { print::json(&item) } else { print::line(item.id) }?;
-    print::notice(how_it_is_used(&item, is_short));
+    print::notice(how_it_is_used(&item, rarity));
+    workspaces::explain(&item, "it").inspect(|text| print::notice(text));
     if item.has_agents_title {
         print::notice(format_args!(
             "the agent chose its title, so a profile's `allow` and `attach` match only its id, {}",

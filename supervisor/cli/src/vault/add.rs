@@ -3,16 +3,20 @@
 use std::os::fd::AsFd;
 
 use habitat_protocol::api::{AddItem, Delivery, Item, Library, Reference, ShowItem};
+use habitat_protocol::classify::Rarity;
 use habitat_protocol::env_name::check_env_name;
+use habitat_protocol::item::ItemChanges;
 use habitat_protocol::vault::Parcel;
 
 use super::details::{Details, Draft};
 use super::master::Master;
 use super::show;
-use super::value::is_too_short_to_mask;
+use super::value::least_rarity;
+use super::workspaces::{self, Workspaces};
 use crate::choice::one_of;
 use crate::print;
 use crate::session::Session;
+use crate::surroundings::Surroundings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,21 +26,25 @@ pub struct Arguments {
     library: Library,
     #[command(flatten)]
     details: Details,
+    #[command(flatten)]
+    workspaces: Workspaces,
 }
 
 pub async fn run(
+    here: &Surroundings,
     session: &Session,
     master: &mut Master<'_>,
     arguments: Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let Arguments { title, library, details } = arguments;
+    let Arguments { title, library, details, workspaces } = arguments;
+    let ItemChanges { workspaces, everywhere, .. } = workspaces.of_a_new_item(here, library)?;
     if library == Library::User {
         master.require().await?;
     }
-    let has_namesake = session.ask(ShowItem { item: Reference(title.clone()) }).await.is_ok();
+    let namesake = session.ask(ShowItem { item: Reference(title.clone()) }).await.ok();
     let Draft { details, fields } = details.draft(title)?;
-    let is_short = is_too_short_to_mask(&fields);
+    let (details, rarity) = (ItemChanges { workspaces, everywhere, ..details }, least_rarity(&fields));
     let item = match library {
         Library::Agent => {
             session
@@ -49,7 +57,8 @@ pub async fn run(
         }
     };
     if json { print::json(&item) } else { print::line(item.id) }?;
-    print::notice(how_it_is_used(&item, is_short));
+    print::notice(how_it_is_used(&item, rarity));
+    workspaces::explain(&item, "it").inspect(|text| print::notice(text));
     if item.delivery != Delivery::SshAgent && check_env_name(&item.variable()).is_err() {
         print::notice(format_args!(
             "no call may set {}, so give it a variable with `anima vault edit {} --env NAME`",
@@ -57,15 +66,19 @@ pub async fn run(
             item.id
         ));
     }
-    if has_namesake {
-        print::notice(
+    match namesake.map(|other| other.library == item.library && other.workspaces != item.workspaces) {
+        Some(true) => {
+            print::notice("another workspace's item has this title too; a call gets its own workspace's")
+        }
+        Some(false) => print::notice(
             "another item has this title, so name either by its id, or remove one with `anima vault rm`",
-        );
+        ),
+        None => {}
     }
     Ok(())
 }
 
-pub fn how_it_is_used(item: &Item, is_short: bool) -> String {
+pub fn how_it_is_used(item: &Item, rarity: Rarity) -> String {
     let hosts = show::hosts(item).join(", ");
     let how = match item.delivery {
         Delivery::Brokered => {
@@ -74,8 +87,13 @@ pub fn how_it_is_used(item: &Item, is_short: bool) -> String {
             );
         }
         Delivery::SshAgent => "brokered: a command that uses it gets an ssh agent that signs, never the key",
-        _ if item.plain || is_short => {
-            "injected, and not masked: it is marked plain, or shorter than six characters"
+        _ if item.plain => "injected, and not masked: it is marked plain",
+        _ if rarity == Rarity::Common => {
+            "injected: it is short or a common word, so it is masked only in a call that has it: alone on a line, in a URL \
+             or after a name such as password="
+        }
+        _ if rarity == Rarity::Uncommon => {
+            "injected: it could occur in ordinary text, so it is masked only in a call that has it"
         }
         _ => "injected: a command that uses it gets the real value, and its output is masked",
     };

@@ -103,7 +103,6 @@ impl Details {
         let urls = given(url);
         Ok(ItemChanges {
             item_type,
-            title: None,
             url: urls.as_ref().map(|urls| urls.first().cloned().unwrap_or_default()),
             uris: urls.map(|urls| urls.into_iter().skip(1).collect()),
             username,
@@ -113,6 +112,7 @@ impl Details {
             hosts: hosts.transpose().map_err(|problem: String| anyhow!("--host: {problem}"))?,
             delivery: inject.then_some(Delivery::Injected).or(is_ssh_key.then_some(Delivery::SshAgent)),
             header,
+            ..ItemChanges::default()
         })
     }
 }

@@ -12,14 +12,16 @@ use habitat_vault_keeper::envelope;
 use super::add::how_it_is_used;
 use super::details::Details;
 use super::master::Master;
-use super::value::{is_too_short_to_mask, read_field};
+use super::value::{least_rarity, read_field};
+use super::workspaces::{self, Workspaces};
 use super::{Named, reading, show};
 use crate::print;
 use crate::session::Session;
+use crate::surroundings::Surroundings;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "--tag, --host and --url replace the item's list. An empty value, as in --tag '', removes."
+    after_help = "--tag, --host, --url and --workspace replace the item's list. An empty value, as in --tag '', removes."
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -38,18 +40,25 @@ pub struct Arguments {
     masked: bool,
     #[command(flatten)]
     details: Details,
+    #[command(flatten)]
+    workspaces: Workspaces,
 }
 
 pub async fn run(
+    here: &Surroundings,
     session: &Session,
     master: &mut Master<'_>,
     arguments: Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let Arguments { item, title, remove_field, broker, masked, details } = arguments;
+    let Arguments { item, title, remove_field, broker, masked, details, workspaces } = arguments;
     let old = session.ask(ShowItem { item: item.into() }).await?;
-    let is_bare =
-        details == Details::default() && title.is_none() && remove_field.is_empty() && !broker && !masked;
+    let is_bare = details == Details::default()
+        && title.is_none()
+        && remove_field.is_empty()
+        && !broker
+        && !masked
+        && !workspaces.is_given();
     let has_password = old.fields.is_empty() || old.fields.iter().any(|field| field == "password");
     ensure!(
         !is_bare || has_password,
@@ -60,6 +69,7 @@ pub async fn run(
     let mut changes = ItemChanges { title, ..details.changes(&old)? };
     changes.delivery = changes.delivery.or(broker.then_some(Delivery::Brokered));
     changes.plain = changes.plain.or(masked.then_some(false));
+    workspaces.apply(here, old.library, &mut changes)?;
     let new = changes.clone().applied_to(&old);
 
     let reseals = field.is_some() || !remove_field.is_empty() || Binding::from(&new) != Binding::from(&old);
@@ -77,7 +87,7 @@ pub async fn run(
         );
         values.insert(field, Secret::default());
     }
-    let (is_short, keeps_values) = (is_too_short_to_mask(&values), values.is_empty());
+    let (rarity, keeps_values) = (least_rarity(&values), values.is_empty());
     let mut edit = EditItem { item: name, library: None, version: Some(old.version), changes, sealed: None };
     let item = match before {
         None if old.library == Library::Agent => {
@@ -99,6 +109,7 @@ pub async fn run(
     if item.version == old.version {
         return show::outcome("nothing differs in", &item, json);
     }
-    print::notice(how_it_is_used(&item, is_short));
+    print::notice(how_it_is_used(&item, rarity));
+    workspaces::explain(&item, "it").filter(|_| workspaces.is_given()).inspect(|text| print::notice(text));
     show::outcome(if keeps_values { "kept the values of" } else { "changed" }, &item, json)
 }

@@ -14,6 +14,7 @@ mod show;
 mod ssh_key;
 pub mod unlock;
 pub mod value;
+pub mod workspaces;
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -22,6 +23,7 @@ use anyhow::{Context, ensure};
 use habitat_protocol::api::{
     Item, Library, ListSettingsNaming, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem,
 };
+use habitat_protocol::classify::Rarity;
 use habitat_protocol::secret::Secret;
 use habitat_vault_keeper::envelope;
 
@@ -123,22 +125,22 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
     let session = &Session::open(here, here.context()).await?;
     let master = &mut Master::new(session, &here.home);
     match command {
-        Command::Add(arguments) => add::run(session, master, *arguments, json).await,
+        Command::Add(arguments) => add::run(here, session, master, *arguments, json).await,
         Command::List(filter) => show::list(session, filter, None, json).await,
         Command::Search { words, filter } => show::list(session, filter, Some(words.join(" ")), json).await,
         Command::Show(item) => show::item(session.ask(ShowItem { item: item.into() }).await?, json),
         Command::Get { item, field } => print_value(&get(session, master, item.into(), field).await?, json),
-        Command::Edit(arguments) => edit::run(session, master, *arguments, json).await,
+        Command::Edit(arguments) => edit::run(here, session, master, *arguments, json).await,
         Command::Rm { item, yes } => {
             show::outcome("removed", &remove(session, item.into(), yes).await?, json)
         }
         Command::History(item) => show::history(session, item.into(), json).await,
         Command::Restore { item, revision } => {
             let item = session.ask(RestoreRevision { id: item.into(), revision_index: revision }).await?;
-            print::notice(add::how_it_is_used(&item, false));
+            print::notice(add::how_it_is_used(&item, Rarity::Rare));
             show::outcome("restored", &item, json)
         }
-        Command::Import(arguments) => import::run(session, &here.home, master, arguments, json).await,
+        Command::Import(arguments) => import::run(here, session, master, arguments, json).await,
         Command::Export(arguments) => export::run(session, master, arguments).await,
         Command::Status => unlock::status(session, json).await,
         Command::Unlock => unlock::unlock(session, &here.home, password::Passwords::from_stdin()?).await,

@@ -3,7 +3,7 @@
 use habitat_protocol::api::{Delivery, Item, ListItems, ListRevisions, Reference};
 use habitat_protocol::limits::PAGE_ITEMS;
 
-use super::Filter;
+use super::{Filter, workspaces};
 use crate::print::{self, or_blank};
 use crate::session::Session;
 
@@ -18,17 +18,23 @@ pub async fn list(
     let items = session
         .all(|last: Option<&Item>| ListItems { after: last.map(|last| last.id), ..first.clone() })
         .await?;
-    print::list(&items, json, ["ID", "LIBRARY", "TITLE", "USERNAME", "FIELDS", "TAGS", "HOSTS"], |item| {
-        [
-            item.id.to_string(),
-            item.library.to_string(),
-            item.title.clone(),
-            or_blank(item.username.as_ref()),
-            item.fields.join(","),
-            item.tags.join(","),
-            hosts(item).join(","),
-        ]
-    })
+    print::list(
+        &items,
+        json,
+        ["ID", "LIBRARY", "TITLE", "USERNAME", "FIELDS", "TAGS", "HOSTS", "WORKSPACES"],
+        |item| {
+            [
+                item.id.to_string(),
+                item.library.to_string(),
+                item.title.clone(),
+                or_blank(item.username.as_ref()),
+                item.fields.join(","),
+                item.tags.join(","),
+                hosts(item).join(","),
+                workspaces::describe(item),
+            ]
+        },
+    )
 }
 
 pub async fn history(session: &Session, id: Reference, json: bool) -> anyhow::Result<()> {
@@ -53,7 +59,7 @@ pub fn item(item: Item, json: bool) -> anyhow::Result<()> {
         Delivery::Brokered => "brokered",
         Delivery::SshAgent => "brokered, as an ssh agent",
     };
-    let hosts = hosts(&item).join(", ");
+    let (hosts, workspaces) = (hosts(&item).join(", "), workspaces::describe(&item));
     let note = |is_so: bool, text: &str| if is_so { text.to_owned() } else { String::new() };
     print::fields([
         ("id", item.id.to_string()),
@@ -64,6 +70,7 @@ pub fn item(item: Item, json: bool) -> anyhow::Result<()> {
         ("type", item.item_type.to_string()),
         ("use", how.to_owned()),
         ("hosts", hosts),
+        ("workspaces", workspaces),
         ("header", or_blank(item.header)),
         ("fields", item.fields.join(", ")),
         ("variable", or_blank(item.env_name)),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use habitat_protocol::api::{Delivery, Item};
+use habitat_protocol::classify::Rarity;
 use habitat_protocol::item::{Fields, ItemType, TOTP, check_field};
 use habitat_protocol::limits::SECRET_BYTES;
 use habitat_protocol::secret::Secret;
@@ -13,8 +14,6 @@ use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 use super::ssh_key;
 use crate::print;
 
-/// Masking anything shorter would ruin ordinary output.
-const SHORTEST_MASKED: usize = 6;
 /// A paste's next line comes within this.
 const PASTE: Duration = Duration::from_millis(50);
 
@@ -60,12 +59,10 @@ fn read_one_line(prompt: String) -> anyhow::Result<Secret> {
     Ok(value)
 }
 
-pub fn is_too_short_to_mask(fields: &Fields) -> bool {
-    let lengths = fields
-        .iter()
-        .filter(|(name, _)| *name != TOTP)
-        .map(|(_, value)| String::from_utf8_lossy(value.expose()).chars().count());
-    lengths.into_iter().any(|length| (1..SHORTEST_MASKED).contains(&length))
+/// That of the value that is masked in the fewest places.
+pub fn least_rarity(fields: &Fields) -> Rarity {
+    let values = fields.iter().filter(|(name, value)| *name != TOTP && !value.expose().is_empty());
+    values.map(|(_, value)| Rarity::of(value.expose())).min().unwrap_or(Rarity::Rare)
 }
 
 /// Less one final line end.

@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use habitat_protocol::api::{
-    Code, Delivery, Fault, Grant, Item, Reference, SuppliedSecret, SupplySecret, Time,
+    Code, Context, Delivery, Fault, Item, Reference, SuppliedSecret, SupplySecret, Time,
 };
 use habitat_protocol::call::JailKind;
 use serde_json::json;
@@ -28,7 +28,9 @@ impl Warden {
         };
         let ticket = book.get(&id).filter(is_open).cloned().ok_or_else(|| nothing_waits(id))?;
         let keys = self.lock_vault().await?;
-        let item = Item { has_agents_title: !is_owners_title, ..item.applied_to(&Item::default()) };
+        let Asker { workspace, profile, .. } = ticket.question.asker.clone();
+        let item = item.added_in(Some(workspace.clone())).applied_to(&Item::default());
+        let item = Item { has_agents_title: !is_owners_title, ..item };
         if !self.items_named(&Reference(item.title.clone())).await?.is_empty() {
             return Err(Code::Conflict.because(format!(
                 "a vault item is already titled {:?}; give another with --title",
@@ -46,11 +48,11 @@ impl Warden {
         let item = self
             .store_new(&keys, new, owner.origin(), Some(entry), |batch| self.write_ticket(&ticket, batch))
             .await?;
-        let asker = ticket.question.asker.clone();
         book.insert(id, ticket);
         self.approvals.announce();
         drop((book, keys));
-        Ok(SuppliedSecret { obstacle: self.obstacle(&asker, &item).await, item })
+        let context = Context { workspace: Some(workspace), ..Context::default() };
+        Ok(SuppliedSecret { obstacle: self.obstacle(&context, &profile, &item).await, item })
     }
 
     /// Lets the request be made anew, once the item that answered it has been removed.
@@ -63,14 +65,13 @@ impl Warden {
         self.strike(&mut book, id, entry, |_| {}).await
     }
 
-    /// What keeps `asker` from simply using `item`, in words that both it and the owner may read.
-    pub async fn obstacle(&self, asker: &Asker, item: &Item) -> Option<String> {
+    /// What keeps an agent from simply using `item`, in words that both it and the owner may read.
+    pub async fn obstacle(&self, context: &Context, profile: &str, item: &Item) -> Option<String> {
         let Ok(profiles) = self.profiles().await else {
             return Some("no call runs while profiles.yaml is broken; see `anima doctor`".to_owned());
         };
-        let is_granted =
-            self.grants(&asker.workspace).await.is_ok_and(|all| all.contains(&Grant::Item(item.id)));
-        match profiles.get(&asker.profile).map_or(SecretRule::Deny, |profile| profile.secret_rule(item)) {
+        let location = self.location(context).await.ok()?;
+        match profiles.get(profile).map_or(SecretRule::Deny, |profile| location.rule(profile, item)) {
             SecretRule::Deny => Some(format!(
                 "the caller's profile does not allow it; the owner can add {} to `secrets.allow` in profiles.yaml, \
                  and must not have it in `secrets.deny`",
@@ -79,7 +80,7 @@ impl Warden {
             _ if item.delivery != Delivery::Injected && self.boot.jail != Some(JailKind::Full) => {
                 Some("it is brokered, which needs the full jail; see `anima doctor`".to_owned())
             }
-            SecretRule::Ask | SecretRule::Unlisted if !is_granted => {
+            SecretRule::Ask | SecretRule::Unlisted if !location.has_granted(item) => {
                 Some("each call that uses it needs the owner's approval".to_owned())
             }
             _ => None,

@@ -20,8 +20,8 @@ pub const ANSWER_LIFE: Duration = Duration::from_secs(15 * 60);
 
 const TRUSTS_THE_WORKSPACE: &str = "Approving also trusts this workspace and its private home: the command runs \
                                     what it finds there, and the caller can change that.";
-const GOES_IN_THE_VAULT: &str = "The caller learns only the item's id. Every caller whose profile allows the \
-                                 item can use it; without hosts, their commands get the value itself.";
+const GOES_IN_THE_VAULT: &str = "The caller learns only the item's id. Every caller in this workspace whose profile \
+                                 allows the item can use it; without hosts, their commands get the value itself.";
 const ITS_OWN_WORDS: &str =
     "The agent wrote this, and may do something else. A yes opens nothing that its jail keeps closed.";
 const MODELS_OBEY: &str =

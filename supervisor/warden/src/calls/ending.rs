@@ -3,8 +3,10 @@
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_protocol::api::{Json, ToolResult};
-use habitat_protocol::call::{Denial, DenialKind, End, HeldBack, JailKind, Outcome, Stop, WorkerEnd};
+use habitat_protocol::api::{Json, ToolResult, masking_notice};
+use habitat_protocol::call::{
+    Denial, DenialKind, End, HeldBack, JailKind, MaskedOutput, Outcome, Stop, WorkerEnd,
+};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -19,6 +21,7 @@ pub struct Ending {
     pub denials: Vec<Denial>,
     pub held_back: Vec<HeldBack>,
     pub warnings: Vec<String>,
+    pub masked: MaskedOutput,
     worker: WorkerEnd,
     is_interrupted: bool,
     duration_ms: u64,
@@ -27,7 +30,9 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(process: &Process, outcome: Outcome, is_interrupted: bool) -> Self {
-        let Outcome { end, stop, jail, mut denials, unrecorded, worker, .. } = outcome;
+        let Outcome { end, stop, jail, mut denials, unrecorded, worker, mut masked, .. } = outcome;
+        // A call that was cut off has only the count that came with its output.
+        masked.places = masked.places.max(process.masked.get());
         denials.extend(stop.and_then(|stop| breach(stop, process)));
         let duration_ms = process.started.elapsed().as_millis() as u64;
         Self {
@@ -37,6 +42,7 @@ impl Ending {
             denials,
             held_back: Vec::new(),
             warnings: Vec::new(),
+            masked,
             worker: worker.unwrap_or_default(),
             is_interrupted,
             duration_ms,
@@ -82,6 +88,14 @@ impl Ending {
             (_, Some(Stop::Shutdown)) => Some("the command was stopped with the service".to_owned()),
             _ => None,
         }
+    }
+
+    /// For a caller that has taken the streams themselves.
+    pub fn masking_notice(&self) -> Option<String> {
+        let damage =
+            "; that output is not text, so it is now damaged: have the command write it to a file itself";
+        masking_notice(self.masked.places)
+            .map(|notice| notice + if self.masked.in_binary { damage } else { "" })
     }
 
     pub fn entry(&self, call_id: i64) -> Entry {
@@ -148,6 +162,7 @@ impl Ending {
         summary["status"] = self.status().into();
         summary["timed_out"] = (self.stop == Some(Stop::Time)).into();
         summary["duration_ms"] = self.duration_ms.into();
+        summary["masked"] = self.masked.places.into();
         summary["jail"] = json!(self.jail);
         summary["denials"] = json!(self.denials);
         summary["held_back"] = json!(self.held_back);
@@ -186,6 +201,7 @@ pub fn still_running(process: &Process, jail: Option<JailKind>) -> ToolResult {
         "stderr": returned.stderr,
         "truncated": returned.is_truncated,
         "timed_out": false,
+        "masked": process.masked.get(),
         "duration_ms": process.started.elapsed().as_millis() as u64,
         "jail": jail,
         "denials": denials,

@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_protocol::api::{Code, Fault, Json};
-use habitat_protocol::call::{End, Feed, Filling, Go, JailPlan, Outcome, Plan, Prepared, Snapshot, Task};
+use habitat_protocol::call::{
+    End, Feed, Filling, Go, JailPlan, Masked, Outcome, Plan, Prepared, Snapshot, Task,
+};
 use habitat_protocol::message::Message;
 use habitat_protocol::network::Proxies;
 use habitat_protocol::vault::Wanted;
@@ -85,7 +87,8 @@ impl Warden {
         if let Some(question) = &question {
             self.open_allowed_ports(question, &mut jail.network).await?;
         }
-        let has_masks = secrets.roles.iter().any(|role| role.masked) || !secrets.fillings.is_empty();
+        let has_masks =
+            secrets.roles.iter().any(|role| role.masked != Masked::No) || !secrets.fillings.is_empty();
         let input = has_masks.then(|| asked.input.clone());
         let masked = std::mem::take(&mut secrets.masked);
         let proxies = if jail.network.leads_out() { self.boot.proxies.clone() } else { Proxies::default() };

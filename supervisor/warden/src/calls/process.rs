@@ -62,6 +62,8 @@ pub struct Process {
     pub started: Instant,
     /// How much has been written to its stdin.
     pub written: Cell<usize>,
+    /// How many places of its output have been masked so far.
+    pub(super) masked: Cell<u64>,
     /// The hosts that the owner has not answered about, each with its approval.
     pub(super) pending_hosts: RefCell<BTreeMap<Endpoint, i64>>,
     pub(super) queries: Queries,
@@ -146,6 +148,7 @@ impl Warden {
             facts,
             started: Instant::now(),
             written: Cell::new(0),
+            masked: Cell::new(0),
             pending_hosts: RefCell::default(),
             queries: Queries::default(),
             listener: Rc::downgrade(&listener),
@@ -200,7 +203,8 @@ impl Warden {
             let is_due = received.is_none();
             match received {
                 Some(Ok((Message::Finished(outcome), _))) => return Some(*outcome),
-                Some(Ok((Message::Output { stream, bytes }, _))) => {
+                Some(Ok((Message::Output { stream, bytes, masked }, _))) => {
+                    process.masked.set(masked);
                     process.transcript.borrow_mut().push(stream, bytes, false);
                 }
                 Some(Ok((Message::Traffic(traffic), _))) => {

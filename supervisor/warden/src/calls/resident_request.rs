@@ -145,6 +145,7 @@ impl Warden {
         result["status"] = status.into();
         result["timed_out"] = (status == "timed_out").into();
         result["duration_ms"] = duration_ms.into();
+        result["masked"] = answer.masked.into();
         result["jail"] = json!(self.boot.jail);
         result["denials"] = json!(denials);
         result["held_back"] = json!(held_back);

@@ -109,6 +109,7 @@ impl Warden {
         };
         let status = match (&ending.end, ending.stop) {
             (_, Some(Stop::Time)) => TIMED_OUT,
+            _ if ending.masked.in_binary => REFUSED_OR_FAILED,
             (End::Signaled(signal), None | Some(Stop::Caller)) => 128 + *signal as u8,
             (_, None | Some(Stop::Caller)) => ending.exit_code().map_or(REFUSED_OR_FAILED, |code| code as u8),
             _ => REFUSED_OR_FAILED,
@@ -119,7 +120,10 @@ impl Warden {
         Ok(RunOutcome {
             call_id: process.id,
             status,
-            notices: ending.notice().into_iter().chain(warnings).chain(hint).collect(),
+            notices: (ending.notice().into_iter().chain(ending.masking_notice()))
+                .chain(warnings)
+                .chain(hint)
+                .collect(),
             jail: ending.jail,
             denials: ending.denials.clone(),
             held_back: ending.held_back.clone(),

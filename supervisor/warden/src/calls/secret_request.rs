@@ -50,11 +50,14 @@ impl Warden {
             ..self.question(asked, calling.who.workspace()?)
         };
         // A namesake that the profile denies stays unknown to the caller. The owner is told of it.
-        for Sealed { item, .. } in self.items_named(&Reference(title.clone())).await? {
+        let location = self.location(&calling.who.context).await?;
+        let mut namesakes = self.items_named_near(&Reference(title.clone()), Some(&location)).await?;
+        namesakes.sort_by_key(|sealed| location.distance(&sealed.item));
+        for Sealed { item, .. } in namesakes {
             let is_anothers = item.made_by.as_ref().is_some_and(|maker| *maker != calling.who.name);
-            if !is_anothers && self.rule_for(calling.profile, &item).await?.is_listed() {
+            if !is_anothers && self.profiles_rule(calling.profile, &item).await?.is_listed() {
                 let news = "is in the vault; to ask for another value, choose another title";
-                return self.tell_of(calling, asked, &question, &item, news).await;
+                return self.tell_of(calling, asked, &item, news).await;
             }
         }
         loop {
@@ -62,7 +65,7 @@ impl Warden {
                 Heard::Supplied(id) => match self.items_named(&Reference(id.to_string())).await?.pop() {
                     Some(sealed) => {
                         let news = "has been added by the owner";
-                        return self.tell_of(calling, asked, &question, &sealed.item, news).await;
+                        return self.tell_of(calling, asked, &sealed.item, news).await;
                     }
                     None => self.forget_supply(&question, id).await?,
                 },
@@ -86,11 +89,11 @@ impl Warden {
         &self,
         calling: &Calling<'_>,
         asked: &mut Asked,
-        question: &Question,
         item: &Item,
         news: &str,
     ) -> Result<ToolResult, Fault> {
-        let (id, obstacle) = (item.id, self.obstacle(&question.asker, item).await);
+        let (id, obstacle) =
+            (item.id, self.obstacle(&calling.who.context, &calling.profile.name, item).await);
         let advice = match &obstacle {
             Some(obstacle) => format!("But {obstacle}"),
             None => format!("Use it with secrets=[{{\"id\": {id}, \"env_name\": \"NAME\"}}]"),

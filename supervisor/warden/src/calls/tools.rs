@@ -39,7 +39,7 @@ impl Warden {
             .iter()
             .filter(|tool| profile.allows_tool(tool.name) && visit.0.allows_tool(&profiles, tool.name));
         let (mut items, secrets): (Vec<_>, _) =
-            (usable.map(|tool| tool.info()).collect(), self.describe_secrets(profile).await?);
+            (usable.map(|tool| tool.info()).collect(), self.describe_secrets(who, profile).await?);
         for tool in &mut items {
             if let Some(description) = tool.input_schema.0.pointer_mut("/properties/secrets/description") {
                 *description = format!("{} {secrets}", description.as_str().unwrap_or_default()).into();

@@ -101,12 +101,14 @@ impl Warden {
         };
         Ok(match wish {
             VaultWish::List(list) => {
-                json!({ "items": Vec::from_iter(self.items_shown(calling.profile, &list, |_| true).await?.iter().map(metadata)) })
+                let location = self.location(&calling.who.context).await?;
+                let items = self.items_shown(&location, calling.profile, &list, |_| true).await?;
+                json!({ "items": Vec::from_iter(items.iter().map(metadata)) })
             }
             VaultWish::Show(name) => metadata(&self.known_item(calling, &name).await?.item),
             VaultWish::Create(changes) => {
-                let (keys, item) =
-                    (self.lock_vault().await?, by_the_agent(changes.applied_to(&Item::default())));
+                let item = changes.added_in(calling.who.context.project()).applied_to(&Item::default());
+                let (keys, item) = (self.lock_vault().await?, by_the_agent(item));
                 self.refuse_a_namesake(&item).await?;
                 if self.count_items_made_by(&calling.who.name).await? >= ITEMS_PER_TOKEN {
                     return Err(Code::Conflict.because(format!(
@@ -136,10 +138,11 @@ impl Warden {
 
     /// An item that the profile does not show is as absent as one that is not there, unless this caller made it.
     async fn known_item(&self, calling: &Calling<'_>, name: &Reference) -> Result<Sealed, Fault> {
-        let mut found = Vec::new();
-        for sealed in self.items_named(name).await? {
+        let (mut found, location) = (Vec::new(), self.location(&calling.who.context).await?);
+        for sealed in self.items_named_near(name, Some(&location)).await? {
             let is_own = sealed.item.made_by.as_ref() == Some(&calling.who.name);
-            let is_known = is_own || self.rule_for(calling.profile, &sealed.item).await?.is_listed();
+            let is_known =
+                is_own || self.rule_for(&location, calling.profile, &sealed.item).await?.is_listed();
             found.extend(is_known.then_some(sealed));
         }
         only_one(name, found, |sealed| sealed.item.id)?.ok_or_else(|| {

@@ -141,7 +141,7 @@ pub struct Profile {
 pub enum SecretRule {
     Allow,
     Ask,
-    /// The owner is asked, and an agent learns nothing of it before: a User item that no rule names.
+    /// The owner is asked, and an agent learns nothing of it before: a User item, or another workspace's, that no rule names.
     Unlisted,
     Deny,
 }
@@ -188,6 +188,10 @@ impl Profile {
 
     pub fn secret_rule(&self, item: &Item) -> SecretRule {
         self.secrets.judge(item, &self.attach)
+    }
+
+    pub fn names_secret(&self, item: &Item) -> bool {
+        self.secrets.gives_by_name(item, &self.attach)
     }
 
     /// The selectors that give an item, or ask about it.

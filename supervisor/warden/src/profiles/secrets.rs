@@ -9,13 +9,18 @@ const TAG: &str = "tag:";
 
 #[derive(Clone)]
 pub struct SecretRules {
-    /// Without it, the Agent library is allowed, and the owner is asked about the User library.
+    /// Without it, a workspace's Agent items are allowed, and the owner is asked about all others.
     pub allow: Option<Vec<String>>,
     pub ask: Vec<String>,
     pub deny: Vec<String>,
 }
 
 impl SecretRules {
+    /// Whether the owner has given it by name, and so in every workspace.
+    pub fn gives_by_name(&self, item: &Item, attach: &[String]) -> bool {
+        self.allow.iter().flatten().chain(attach).any(|selector| names(selector, item))
+    }
+
     pub fn judge(&self, item: &Item, attach: &[String]) -> SecretRule {
         let is_named_in = |selectors: &[String]| selectors.iter().any(|selector| names(selector, item));
         if self.deny.iter().any(|selector| may_mean(selector, item)) {

@@ -2,6 +2,7 @@
 
 use habitat_protocol::api::{Delivery, Fault, Item, ListItems};
 
+use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};
 use crate::warden::Warden;
 
@@ -9,10 +10,11 @@ const MOST_DESCRIBED: usize = 50;
 
 impl Warden {
     /// The titles and fields that a profile may use, for a model to read. What tools have written is left out.
-    pub async fn describe_secrets(&self, profile: &Profile) -> Result<String, Fault> {
+    pub async fn describe_secrets(&self, who: &Principal, profile: &Profile) -> Result<String, Fault> {
         let first = ListItems { limit: Some(MOST_DESCRIBED as u32 + 1), ..ListItems::default() };
-        let items = self.items_shown(profile, &first, |item| item.made_by.is_none()).await?;
-        let usable = items.iter().map(|item| match profile.secret_rule(item) {
+        let location = self.location(&who.context).await?;
+        let items = self.items_shown(&location, profile, &first, |item| item.made_by.is_none()).await?;
+        let usable = items.iter().map(|item| match location.rule(profile, item) {
             SecretRule::Allow => describe(item, ""),
             _ => describe(item, "; the owner is asked first"),
         });

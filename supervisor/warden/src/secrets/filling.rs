@@ -44,7 +44,8 @@ impl Warden {
         field: &str,
     ) -> Result<Part, Fault> {
         let sealed = self.item_of_setting(name).await?;
-        let (item, rule) = (&sealed.item, self.rule_for(profile, &sealed.item).await?);
+        // The owner has named it in the setting, so its workspaces do not count.
+        let (item, rule) = (&sealed.item, self.profiles_rule(profile, &sealed.item).await?);
         match &item.username {
             _ if rule == SecretRule::Deny => Err(blocked(&format!(
                 "its settings name the vault item {}, which the profile {:?} does not give",

@@ -8,7 +8,7 @@ mod usable;
 use std::collections::BTreeSet;
 
 use habitat_protocol::api::{AskedItem, Code, Delivery, Fault, Reference};
-use habitat_protocol::call::{Brokering, Filling, SecretRole, Target};
+use habitat_protocol::call::{Brokering, Filling, Masked, SecretRole, Target};
 use habitat_protocol::env_name::check_env_name;
 use habitat_protocol::item::{Library, TOTP};
 use habitat_protocol::limits::SECRETS_PER_CALL;
@@ -109,7 +109,7 @@ impl Secrets {
                 self.masked.extend(injection);
                 self.roles.push(SecretRole {
                     env_name: (!is_ssh_key).then_some(name),
-                    masked: !item.plain,
+                    masked: if item.plain { Masked::No } else { Masked::AsOwn },
                     brokered,
                 });
             }
@@ -182,7 +182,7 @@ impl Warden {
             if secrets.masked.insert(earlier.clone()) {
                 let (wanted, is_a_tools) = self.want(&earlier).await?;
                 tools_masks += usize::from(is_a_tools);
-                secrets.roles.extend(wanted.iter().map(|_| SecretRole::ONLY_MASKED));
+                secrets.roles.extend(wanted.iter().map(|_| SecretRole::only(Masked::AsEarlier)));
                 secrets.wanted.extend(wanted);
             }
         }
@@ -204,12 +204,19 @@ impl Warden {
     ) -> Result<Secrets, Fault> {
         let mut secrets = self.secrets(who, profile, None).await?;
         for (one, is_attached) in with_attached(&asked[..asked.len().min(SECRETS_PER_CALL)], profile) {
-            for (sealed, _) in self.usable_items(who, profile, &one, is_attached).await.unwrap_or_default() {
+            for (sealed, rule) in self.usable_items(who, profile, &one, is_attached).await.unwrap_or_default()
+            {
+                // A caller that reads its own record could otherwise try every PIN at once.
+                let masked = if who.is_owner() || rule == SecretRule::Allow {
+                    Masked::AsOwn
+                } else {
+                    Masked::AsEarlier
+                };
                 // A User item is opened only for a call that may have it.
                 let is_masked = !sealed.item.plain && sealed.item.library == Library::Agent;
                 for field in sealed.item.fields.iter().filter(|field| is_masked && *field != TOTP) {
                     secrets.wanted.push(sealed.want(field)?);
-                    secrets.roles.push(SecretRole::ONLY_MASKED);
+                    secrets.roles.push(SecretRole::only(masked));
                 }
             }
         }

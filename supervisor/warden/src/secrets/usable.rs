@@ -1,11 +1,11 @@
 //! Which items a name means for a caller.
 
-use habitat_protocol::api::{Code, Fault, Reference};
+use habitat_protocol::api::{Code, Fault, Item, Library, Reference};
 use habitat_protocol::tools::SecretUse;
 
 use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};
-use crate::vault::{Sealed, only_one};
+use crate::vault::{Location, Sealed, only_one};
 use crate::warden::Warden;
 
 impl Warden {
@@ -19,20 +19,26 @@ impl Warden {
     ) -> Result<Vec<(Sealed, SecretRule)>, Fault> {
         let (name, mut found, mut exists, mut agents) = (&asked.id, Vec::new(), false, None);
         let (is_tag, is_owners_word) = (name.0.starts_with("tag:"), who.is_owner() && !is_attached);
-        for sealed in self.items_named(name).await? {
+        let location = self.location(&who.context).await?;
+        for sealed in self.items_named_near(name, Some(&location)).await? {
             let item = &sealed.item;
             if asked.subject_kind.is_some_and(|library| library != item.library) {
                 continue;
             }
-            let (rule, is_agents_title) =
-                (self.rule_for(profile, item).await?, item.has_agents_title && item.title == name.0);
+            let (rule, is_agents_title) = (
+                self.rule_for(&location, profile, item).await?,
+                item.has_agents_title && item.title == name.0,
+            );
             (exists, agents) = (true, agents.or(is_agents_title.then_some(item.id)));
             // A title that a tool has chosen must not bring its value into others' calls.
             let is_planted = is_agents_title
                 && (is_attached || item.made_by.as_ref().is_some_and(|maker| *maker != who.name));
-            let is_hidden = !rule.is_listed() && !is_owners_word && (is_tag || is_attached);
+            let is_hidden = !rule.is_listed()
+                && !is_owners_word
+                && (is_attached || is_tag && item.library == Library::User);
             found.extend((rule != SecretRule::Deny && !is_planted && !is_hidden).then_some((sealed, rule)));
         }
+        keep_the_nearest(&mut found, &location);
         // A namesake that the owner imports must not break an agent's calls.
         if !is_owners_word && found.iter().any(|(_, rule)| rule.is_listed()) {
             found.retain(|(_, rule)| rule.is_listed());
@@ -55,6 +61,17 @@ impl Warden {
             only_one(name, found, |(sealed, _)| sealed.item.id).map(Vec::from_iter)
         }
     }
+}
+
+/// Of Agent items that share a title, keeps those that are nearest to the caller's workspace.
+fn keep_the_nearest(found: &mut Vec<(Sealed, SecretRule)>, location: &Location) {
+    let distance =
+        |item: &Item| (item.library == Library::Agent).then(|| (item.title.clone(), location.distance(item)));
+    let all = Vec::from_iter(found.iter().filter_map(|(sealed, _)| distance(&sealed.item)));
+    found.retain(|(sealed, _)| {
+        distance(&sealed.item)
+            .is_none_or(|(title, own)| all.iter().all(|other| other.0 != title || other.1 >= own))
+    });
 }
 
 pub(super) fn none_for_this_caller(name: &Reference) -> Fault {

@@ -6,10 +6,10 @@ use habitat_protocol::api::{Code, Fault, Item, Library, ListItems, Reference};
 use habitat_protocol::item::{MOST_TAGS, does_not_open};
 use habitat_protocol::limits::SECRETS_PER_CALL;
 
-use super::invalid;
 use super::rows::{COLUMNS, Sealed, Table, read_unchecked};
+use super::{Location, invalid};
 use crate::profiles::{Profile, SecretRule};
-use crate::store::{Value, page_size};
+use crate::store::{Value, json, page_size};
 use crate::warden::Warden;
 
 const MOST_WORDS: usize = 16;
@@ -38,10 +38,19 @@ impl Conditions {
         }
         let mut all = list.library.into_iter().fold(Self::default(), Self::in_library);
         all = list.tags.iter().fold(all, |all, tag| all.and(HAS_ANYONES_TAG, tag.as_str()));
-        Ok(query.to_lowercase().split_whitespace().fold(all, |all, word| {
-            let literal = word.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-            all.and("words LIKE ? ESCAPE '!'", format!("%{literal}%"))
-        }))
+        Ok(query
+            .to_lowercase()
+            .split_whitespace()
+            .fold(all, |all, word| all.and("words LIKE ? ESCAPE '!'", holding(word))))
+    }
+
+    /// Together these find the Agent items that do not belong elsewhere, and perhaps a few more.
+    fn each_near(self, location: &Location) -> Vec<Self> {
+        let agents = self.in_library(Library::Agent);
+        // An item that may be used everywhere has no workspaces either.
+        let parts = location.folders.iter().map(json).chain([r#""workspaces":[]"#.to_owned()]);
+        let by_details = parts.map(|part| agents.clone().and("details LIKE ? ESCAPE '!'", holding(&part)));
+        by_details.chain(location.granted.iter().map(|id| agents.clone().and("id = ?", *id))).collect()
     }
 
     fn and(mut self, condition: &'static str, value: impl Into<Value>) -> Self {
@@ -81,6 +90,11 @@ impl Conditions {
     }
 }
 
+/// The pattern of any text with `part` in it.
+fn holding(part: &str) -> String {
+    format!("%{}%", part.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}
+
 impl Warden {
     pub async fn list_items(&self, list: &ListItems) -> Result<Vec<Item>, Fault> {
         self.page(Conditions::of(list)?, list.after.unwrap_or(0), page_size(list.limit)?).await
@@ -89,13 +103,14 @@ impl Warden {
     /// Like [`Self::list_items`], of those that an agent with this profile may know of and that are `wanted`.
     pub async fn items_shown(
         &self,
+        location: &Location,
         profile: &Profile,
         list: &ListItems,
         wanted: fn(&Item) -> bool,
     ) -> Result<Vec<Item>, Fault> {
         let (all, limit) = (Conditions::of(list)?, page_size(list.limit)?);
         let named = profile.secrets_named().map(|name| all.clone().and_named(&Reference(name.clone())));
-        let agents = profile.has_agent_library().then(|| all.clone().in_library(Library::Agent));
+        let agents = if profile.has_agent_library() { all.clone().each_near(location) } else { Vec::new() };
         let mut shown = BTreeMap::new();
         for source in named.chain(agents) {
             let (mut after, mut found) = (list.after.unwrap_or(0), 0);
@@ -104,7 +119,7 @@ impl Warden {
                 let is_last = (page.len() as i64) < limit;
                 after = page.last().map_or(after, |item| item.id);
                 for item in page.into_iter().filter(wanted) {
-                    if self.rule_for(profile, &item).await?.is_listed() {
+                    if self.rule_for(location, profile, &item).await?.is_listed() {
                         shown.insert(item.id, item);
                         found += 1;
                     }
@@ -117,8 +132,21 @@ impl Warden {
         Ok(shown.into_values().take(limit as usize).collect())
     }
 
+    /// Whether an agent that works there with this profile may use it.
+    pub async fn rule_for(
+        &self,
+        location: &Location,
+        profile: &Profile,
+        item: &Item,
+    ) -> Result<SecretRule, Fault> {
+        match item.library {
+            Library::Agent => Ok(location.rule(profile, item)),
+            Library::User => self.profiles_rule(profile, item).await,
+        }
+    }
+
     /// A rule's title means the Agent item if there is one, so that an import gives away no password by its title.
-    pub async fn rule_for(&self, profile: &Profile, item: &Item) -> Result<SecretRule, Fault> {
+    pub async fn profiles_rule(&self, profile: &Profile, item: &Item) -> Result<SecretRule, Fault> {
         let rule = profile.secret_rule(item);
         if item.library == Library::User && rule == SecretRule::Allow {
             let namesakes =
@@ -154,13 +182,27 @@ impl Warden {
 
     /// The items that an id, a title or `tag:T` names, up to one past the most that a call may have of each library.
     pub async fn items_named(&self, name: &Reference) -> Result<Vec<Sealed>, Fault> {
+        self.items_named_near(name, None).await
+    }
+
+    /// The same, and however many other workspaces have such items, those of `location` are among them.
+    pub async fn items_named_near(
+        &self,
+        name: &Reference,
+        location: Option<&Location>,
+    ) -> Result<Vec<Sealed>, Fault> {
         let (named, most) = (Conditions::default().and_named(name), SECRETS_PER_CALL as i64 + 1);
         let mut found = self.checked(named.clone(), most).await?;
         if found.len() as i64 == most {
             found.clear();
-            for library in [Library::Agent, Library::User] {
-                found.extend(self.checked(named.clone().in_library(library), most).await?);
+            let near = location.into_iter().flat_map(|location| named.clone().each_near(location));
+            for source in
+                [Library::Agent, Library::User].map(|it| named.clone().in_library(it)).into_iter().chain(near)
+            {
+                found.extend(self.checked(source, most).await?);
             }
+            found.sort_by_key(|sealed| sealed.item.id);
+            found.dedup_by_key(|sealed| sealed.item.id);
         }
         // The columns that found them are not signed.
         let is_named = |item: &Item| match name.0.strip_prefix("tag:") {

@@ -102,6 +102,9 @@ impl Warden {
             }
         };
         let entry = Entry::new("item.restored", owner.origin()).facts(json!({ "revision_index": index }));
-        self.store_version(&keys, old, Item { made_by: None, ..earlier.item }, fields, entry).await
+        // Getting a value back must not give it to a workspace that has lost it since.
+        let (workspaces, everywhere) = (old.item.workspaces.clone(), old.item.everywhere);
+        let new = Item { made_by: None, workspaces, everywhere, ..earlier.item };
+        self.store_version(&keys, old, new, fields, entry).await
     }
 }

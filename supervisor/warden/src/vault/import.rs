@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 
-use habitat_protocol::api::{Bytes, Code, DONE, Done, Fault, Item, Library, StageItems, Time};
+use habitat_protocol::api::{Bytes, Code, DONE, Done, Fault, ImportItems, Item, Library, StageItems, Time};
 use habitat_protocol::vault::{Envelope, Sealing};
 use serde_json::json;
 
@@ -58,9 +58,15 @@ impl Warden {
     pub async fn import_items(
         &self,
         owner: &Principal,
-        StageItems { items, salt }: StageItems,
+        ImportItems { all: StageItems { mut items, salt }, in_own_workspace }: ImportItems,
         parcel: OwnedFd,
     ) -> Result<Vec<i64>, Fault> {
+        for index in in_own_workspace {
+            items
+                .get_mut(index)
+                .into_iter()
+                .for_each(|(item, _)| item.workspaces.extend(owner.context.project()));
+        }
         if items.is_empty() {
             return Ok(Vec::new());
         }
@@ -89,6 +95,7 @@ impl Warden {
                 made_by: None,
                 ..std::mem::take(item)
             };
+            item.tidy();
             item.check().map_err(invalid)?;
             envelope.as_ref().map(check_envelope).transpose()?;
         }

@@ -5,10 +5,12 @@ mod history;
 mod holder;
 mod import;
 mod master;
+mod migration;
 mod pages;
 mod reveal;
 mod rotation;
 mod rows;
+mod workspaces;
 mod writes;
 
 use std::os::fd::BorrowedFd;
@@ -19,6 +21,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 pub use self::find::only_one;
 pub use self::rows::Sealed;
+pub use self::workspaces::Location;
 use crate::store::{Batch, Stamp};
 use crate::warden::Warden;
 

@@ -29,7 +29,8 @@ impl Warden {
         parcel: Option<OwnedFd>,
     ) -> Result<Item, Fault> {
         let keys = self.lock_vault().await?;
-        let new = self.seal_new(&keys, add.details.applied_to(&Item::default()), add.sealed, parcel).await?;
+        let item = add.details.added_in(owner.context.project()).applied_to(&Item::default());
+        let new = self.seal_new(&keys, item, add.sealed, parcel).await?;
         self.store_new(&keys, new, owner.origin(), None, |_| {}).await
     }
 

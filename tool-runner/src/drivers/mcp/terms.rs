@@ -70,6 +70,6 @@ pub fn answer(result: &CallToolResult) -> Answer {
         is_error: result.is_error.unwrap_or(false),
         text: texts.join("\n"),
         result: Json(json!({ "structured_content": result.structured_content, "attachments": attachments })),
-        denials: Vec::new(),
+        ..Answer::default()
     }
 }

@@ -12,6 +12,7 @@ import { count, size } from "../../ui/text";
 import { bodyOf } from "../../vault/items";
 import { LIBRARIES } from "./ItemForm";
 import { Locked } from "./Master";
+import { usePlacement } from "./PlacementFields";
 import { masterKey, unlocked } from "./unlocked";
 
 /** An import is one request. */
@@ -56,6 +57,7 @@ function Preview({ read, existing, onImported }: Props & { read: Export }) {
   const [library, setLibrary] = useState(read.library);
   const [takesRepeats, setTakesRepeats] = useState(false);
   const isLocked = useStore(unlocked) === null && library === "user";
+  const where = usePlacement();
   const { sound, repeats } = useMemo(() => {
     const known = new Set(
       existing?.filter((item) => item.library === library).map((item) => likeness(item, item.fields)),
@@ -68,15 +70,17 @@ function Preview({ read, existing, onImported }: Props & { read: Export }) {
   }, [read, existing, library]);
   const wanted = sound.filter((entry) => takesRepeats || !repeats.has(entry));
   const submit = async () => {
-    const bodies = [];
+    const [bodies, placement] = [[] as object[], library === "agent" && where.placement()];
     for (const { details, fields } of wanted) {
-      if (bodies.push(bodyOf(library, details, fields, masterKey)) % SEALED_AT_ONCE === 0) await sleep(0);
+      if (bodies.push(bodyOf(library, { ...details, ...placement }, fields, masterKey)) % SEALED_AT_ONCE === 0) await sleep(0);
     }
-    const { items } = await api.post("vault/import", {
+    const { items, plain } = await api.post("vault/import", {
       [library]: bodies,
       salt: library === "user" ? masterKey().salt : undefined,
+      detect_plain: read.source === ".env",
     });
-    announce(`Imported ${count(items.length, "item")}. The file holds them in the clear, so delete it.`);
+    const settings = plain.length > 0 ? ` These are plain settings, which are not masked: ${plain.join(", ")}.` : "";
+    announce(`Imported ${count(items.length, "item")}.${settings} The file holds them in the clear, so delete it.`);
     onImported();
     go("vault");
   };
@@ -89,7 +93,10 @@ function Preview({ read, existing, onImported }: Props & { read: Export }) {
       <Remarks title="Adjusted" entries={wanted} remarks={({ remarks }) => remarks} />
       <Segments label="Put them in" value={library} options={LIBRARIES} onChange={setLibrary} />
       {library === "agent" && (
-        <small>Agents may use these unless their profile says otherwise, and get the values themselves.</small>
+        <>
+          {where.fields}
+          <small>A command that uses one of these gets the value itself.</small>
+        </>
       )}
       {repeats.size > 0 && (
         <Check

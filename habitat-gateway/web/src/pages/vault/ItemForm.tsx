@@ -14,6 +14,7 @@ import { addItem, changeItem, openItem } from "../../vault/items";
 import { DELIVERIES } from "../names";
 import { type Edited, FieldsEditor } from "./FieldsEditor";
 import { Locked } from "./Master";
+import { usePlacement } from "./PlacementFields";
 import { masterKey, unlocked } from "./unlocked";
 
 export const LIBRARIES = [
@@ -21,7 +22,7 @@ export const LIBRARIES = [
   ["user", "User library"],
 ] as const;
 const ABOUT: Record<Library, string> = {
-  agent: "Always open. Agents may use it unless their profile says otherwise.",
+  agent: "Always open. Agents in its workspaces may use it unless their profile says otherwise.",
   user: "Under your master password. Agents may use it while it is unlocked, if their profile names it or you approve.",
 };
 const TYPES: Record<ItemType, [string, string[]]> = {
@@ -48,7 +49,7 @@ export function NewItem({ library: first, back, onAdded }: { library: Library; b
         <Segments label="Put it in" value={library} options={LIBRARIES} onChange={setLibrary} />
         <small>{ABOUT[library]}</small>
       </div>
-      {isLocked ? <Locked /> : <ItemForm old={new Map()} onSave={add} onCancel={() => go("vault")} />}
+      {isLocked ? <Locked /> : <ItemForm library={library} old={new Map()} onSave={add} onCancel={() => go("vault")} />}
     </Pane>
   );
 }
@@ -63,6 +64,7 @@ export function EditItem({ item, onDone }: { item: Item; onDone(): void }) {
     <Await loaded={opened}>
       {(old) => (
         <ItemForm
+          library={item.library}
           item={old.item}
           old={new Map(old.item.fields.map((name) => [name, old.fields.get(name) ?? null]))}
           onCancel={onDone}
@@ -78,6 +80,7 @@ export function EditItem({ item, onDone }: { item: Item; onDone(): void }) {
 }
 
 interface Props {
+  library: Library;
   item?: Item;
   old: Edited;
   /** With only the values that differ from `old`. */
@@ -97,7 +100,7 @@ function textsOf(item: Item | undefined) {
   };
 }
 
-function ItemForm({ item, old, onSave, onCancel }: Props) {
+function ItemForm({ library, item, old, onSave, onCancel }: Props) {
   const [texts, setTexts] = useState(textsOf(item));
   const [type, setType] = useState(item?.item_type ?? "login");
   const [chosen, setChosen] = useState(
@@ -105,6 +108,7 @@ function ItemForm({ item, old, onSave, onCancel }: Props) {
   );
   const [plain, setPlain] = useState(item?.plain ?? false);
   const [values, setValues] = useState(old);
+  const where = usePlacement(item);
   const delivery = chosen ?? (texts.hosts.trim() ? "brokered" : "injected");
   const bind = (name: keyof typeof texts) => ({
     value: texts[name],
@@ -125,6 +129,7 @@ function ItemForm({ item, old, onSave, onCancel }: Props) {
       hosts: canonicalHosts(listed(texts.hosts), delivery === "ssh_agent" ? SSH_PORT : undefined),
       delivery,
       header: (delivery === "brokered" && texts.header.trim().toLowerCase()) || null,
+      ...(library === "agent" && where.placement()),
     };
     const changes: Fields = new Map();
     for (const [name, value] of values) {
@@ -159,6 +164,7 @@ function ItemForm({ item, old, onSave, onCancel }: Props) {
         <Field label="Variable" placeholder="From the title" {...bind("variable")} />
         {delivery === "brokered" && <Field label="Header" placeholder="Authorization" {...bind("header")} />}
       </div>
+      {library === "agent" && where.fields}
       {delivery === "injected" && (
         <Check label="Not secret: do not mask it in output" isOn={plain} onChange={setPlain} />
       )}

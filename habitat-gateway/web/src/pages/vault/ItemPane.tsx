@@ -11,6 +11,7 @@ import { DELIVERIES, useCallerNames, withCommands } from "../names";
 import { RecordList } from "../RecordRow";
 import { EditItem } from "./ItemForm";
 import { Locked } from "./Master";
+import { describePlacement } from "./PlacementFields";
 import { unlocked } from "./unlocked";
 import { Values } from "./Values";
 

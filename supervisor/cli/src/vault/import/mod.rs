@@ -13,14 +13,15 @@ use std::path::PathBuf;
 use anyhow::Context;
 use habitat_importers::{Entry, Format, Import};
 use habitat_protocol::api::{CommitItems, Library, StageItems};
-use habitat_protocol::home::Home;
 use habitat_protocol::vault::Parcel;
 
 use self::progress::Progress;
 use self::report::Report;
 use super::master::Master;
+use super::workspaces::Workspaces;
 use crate::choice::one_of;
 use crate::session::Session;
+use crate::surroundings::Surroundings;
 
 const PART_ITEMS: usize = 1000;
 /// A part ends with the item that brings it past this. Sealed, it may be six times as much.
@@ -42,28 +43,38 @@ pub struct Arguments {
     /// What the file is, if that cannot be told from it
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
+    #[command(flatten)]
+    workspaces: Workspaces,
 }
 
 pub async fn run(
+    here: &Surroundings,
     session: &Session,
-    home: &Home,
     master: &mut Master<'_>,
     arguments: Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let Arguments { path, library, dry_run, hosts, format } = arguments;
+    let Arguments { path, library, dry_run, hosts, format, workspaces } = arguments;
     let mut reading = Progress::new("reading");
     let read = habitat_importers::read(&path, format, &mut |done, total| reading.show(done, total));
     drop(reading);
     let Import { source, mut entries, mut skipped, mut adjusted } = read.context("nothing was imported")?;
+    entries.iter_mut().for_each(|entry| entry.item.library = library.unwrap_or(entry.item.library));
+    let has_agents = entries.is_empty() || entries.iter().any(|entry| entry.item.library == Library::Agent);
+    let placement =
+        workspaces.of_a_new_item(here, if has_agents { Library::Agent } else { Library::User })?;
     for Entry { item, .. } in &mut entries {
-        item.library = library.unwrap_or(item.library);
+        // Habitat's own export says where each item belongs.
+        if workspaces.is_given() || item.workspaces.is_empty() && !item.everywhere {
+            *item = placement.clone().applied_to(item);
+        }
+        item.tidy();
     }
     if !dry_run && entries.iter().any(|entry| entry.item.library == Library::User) {
         master.require().await.context("nothing was imported")?;
     }
     // Two imports of one file at once would each find it new.
-    let turn = File::create(home.run().join("import.lock"))?;
+    let turn = File::create(here.home.run().join("import.lock"))?;
     turn.lock()?;
     let namesakes =
         repeats::remove(session, master, &mut entries, &mut skipped).await.context("nothing was imported")?;

@@ -12,7 +12,7 @@ use crate::session::Session;
 use crate::vault::master::Master;
 use crate::vault::reading;
 
-/// Moves them to `skipped`. Gives how many of the rest have the title of an item in their library.
+/// Moves them to `skipped`. Gives how many of the rest have the title of an item in their library and workspaces.
 pub async fn remove(
     session: &Session,
     master: &mut Master<'_>,
@@ -20,6 +20,7 @@ pub async fn remove(
     skipped: &mut Vec<Remark>,
 ) -> anyhow::Result<usize> {
     let (mut known, mut taken) = (HashMap::<_, BTreeSet<i64>>::new(), HashSet::new());
+    let mut workspaces = HashMap::new();
     for library in [Library::Agent, Library::User] {
         let own = entries.iter().filter(|entry| entry.item.library == library);
         let titles = Vec::from_iter(BTreeSet::from_iter(own.map(|entry| entry.item.title.clone())));
@@ -29,7 +30,10 @@ pub async fn remove(
                 let page = RevealItems { library, titles: part.to_vec(), revisions, after: (0, 0) };
                 let note = |item: Item, fields| {
                     known.entry(fingerprint(&item, &fields)).or_default().insert(item.id);
-                    taken.extend((!revisions).then_some((library, item.title)));
+                    if !revisions {
+                        workspaces.insert(item.id, item.workspaces.clone());
+                        taken.insert((library, item.title, item.workspaces));
+                    }
                     Ok(())
                 };
                 reading::every(session, master, page, note).await?;
@@ -39,14 +43,19 @@ pub async fn remove(
     }
     // Each item stands for one entry, so that twins in a file are twins in the vault.
     entries.retain(|Entry { item, fields, place }| {
-        let Some(id) = known.get_mut(&fingerprint(item, fields)).and_then(BTreeSet::pop_first) else {
-            return true;
+        // Another project may have the same setting, and this one's agents would not get that item.
+        let serves_here = |id: &i64| {
+            let theirs: &[_] = workspaces.get(id).map_or(&[], Vec::as_slice);
+            theirs.is_empty() || item.workspaces.iter().all(|folder| theirs.contains(folder))
         };
+        let alike = known.get_mut(&fingerprint(item, fields));
+        let Some(id) = alike.and_then(|ids| ids.extract_if(.., serves_here).next()) else { return true };
         let reason = format!("it is in the vault already, as item {id}");
         skipped.push(Remark { place: place.clone(), title: Some(item.title.clone()), reason });
         false
     });
-    Ok(entries.iter().filter(|entry| taken.contains(&(entry.item.library, entry.item.title.clone()))).count())
+    let is_taken = |item: &Item| taken.contains(&(item.library, item.title.clone(), item.workspaces.clone()));
+    Ok(entries.iter().filter(|entry| is_taken(&entry.item)).count())
 }
 
 /// Of what an export says of an item. Where its value may go is the owner's later choice, and no part of it.

@@ -1,11 +1,14 @@
 //! What an import has done, or would do.
 
+use std::collections::BTreeSet;
+
 use habitat_importers::{Entry, Remark, suggested_hosts};
 use habitat_protocol::api::Library;
 use habitat_protocol::network::Endpoint;
 use serde::Serialize;
 
 use crate::print::{self, or_blank};
+use crate::vault::workspaces;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -16,6 +19,9 @@ pub struct Report {
     adjusted: Vec<Remark>,
     #[serde(skip)]
     namesakes: usize,
+    /// Where agents may use the Agent items, if that is the same for all.
+    #[serde(skip)]
+    placement: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -24,6 +30,8 @@ struct Added {
     id: Option<i64>,
     library: Library,
     title: String,
+    /// It holds a setting and no secret, and is not masked.
+    plain: bool,
     hosts: Vec<Endpoint>,
     /// Not set on the item.
     offered_hosts: Vec<Endpoint>,
@@ -43,10 +51,14 @@ impl Report {
             id: ids.get(index).copied(),
             library: item.library,
             title: item.title.clone(),
+            plain: item.plain,
             hosts: item.hosts.clone(),
             offered_hosts: if item.hosts.is_empty() { suggested_hosts(item) } else { Vec::new() },
         });
-        Self { source, dry_run, added: added.collect(), skipped, adjusted, namesakes }
+        let placements =
+            BTreeSet::from_iter(entries.iter().filter_map(|entry| workspaces::explain(&entry.item, "these")));
+        let placement = placements.first().filter(|_| placements.len() == 1).cloned();
+        Self { source, dry_run, added: added.collect(), skipped, adjusted, namesakes, placement }
     }
 
     pub fn print(&self, json: bool) -> anyhow::Result<()> {
@@ -54,11 +66,24 @@ impl Report {
             return print::json(self);
         }
         if !self.added.is_empty() {
-            print::list(&self.added, false, ["ID", "LIBRARY", "TITLE", "HOSTS", "OFFERED"], |added| {
-                let [hosts, offered] = [&added.hosts, &added.offered_hosts]
-                    .map(|hosts| Vec::from_iter(hosts.iter().map(ToString::to_string)).join(","));
-                [or_blank(added.id), added.library.to_string(), added.title.clone(), hosts, offered]
-            })?;
+            print::list(
+                &self.added,
+                false,
+                ["ID", "LIBRARY", "TITLE", "KIND", "HOSTS", "OFFERED"],
+                |added| {
+                    let [hosts, offered] = [&added.hosts, &added.offered_hosts]
+                        .map(|hosts| Vec::from_iter(hosts.iter().map(ToString::to_string)).join(","));
+                    let kind = if added.plain { "plain setting" } else { "secret" };
+                    [
+                        or_blank(added.id),
+                        added.library.to_string(),
+                        added.title.clone(),
+                        kind.to_owned(),
+                        hosts,
+                        offered,
+                    ]
+                },
+            )?;
         }
         for (what, remarks) in [("skipped", &self.skipped), ("adjusted", &self.adjusted)] {
             for Remark { place, title, reason } in remarks {
@@ -69,6 +94,12 @@ impl Report {
         let (added, skipped) = (self.added.len(), self.skipped.len());
         let verb = if self.dry_run { "would add" } else { "added" };
         print::line(format_args!("{}: {verb} {added}, skipped {skipped}", self.source))?;
+        if self.added.iter().any(|added| added.plain) {
+            print::notice(
+                "a plain setting is not masked; `anima vault edit ID --masked` or `--plain` corrects a kind",
+            );
+        }
+        self.placement.iter().for_each(print::notice);
         if self.namesakes > 0 {
             print::notice(format_args!(
                 "{} differ from an older item with the same title; name those by id, or remove the older",

@@ -1,0 +1,12 @@
+//! Judges a value by its looks: how likely it is to occur by chance, which passwords it holds, and whether it is a
+//! plain setting. Masking and importing share these rules.
+
+mod embedded;
+mod names;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+pub use self::embedded::embedded_secrets;
+pub use self::names::{is_plain_setting, names_a_secret};
+pub use self::shape::{Rarity, SHORTEST_MASKED};

@@ -1,0 +1,76 @@
+//! The options that say where agents may use an Agent item unasked.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use habitat_protocol::api::{Item, Library};
+use habitat_protocol::item::ItemChanges;
+
+use crate::surroundings::Surroundings;
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+pub struct Workspaces {
+    /// A workspace whose agents may use it unasked [default for a new item: the one in which it is added]
+    #[arg(long, value_name = "DIR")]
+    workspace: Vec<String>,
+    /// Let agents in every workspace use it unasked
+    #[arg(long, conflicts_with = "workspace")]
+    everywhere: bool,
+}
+
+impl Workspaces {
+    pub fn is_given(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// Changes nothing unless an option was given.
+    pub fn apply(
+        &self,
+        here: &Surroundings,
+        library: Library,
+        changes: &mut ItemChanges,
+    ) -> anyhow::Result<()> {
+        if self.is_given() {
+            ensure!(
+                library == Library::Agent,
+                "--workspace and --everywhere are for Agent items; an agent gets a User item if its profile names it or you approve"
+            );
+            let named = self.workspace.iter().filter(|folder| !folder.is_empty());
+            let contexts = named.map(|folder| here.workspace_context(Some(Path::new(folder))));
+            let contexts = contexts.collect::<anyhow::Result<Vec<_>>>()?;
+            changes.workspaces = Some(contexts.iter().filter_map(|context| context.project()).collect());
+            changes.everywhere = Some(self.everywhere);
+        }
+        Ok(())
+    }
+
+    /// Without an option, a new Agent item belongs to the workspace around the current folder, if there is one.
+    pub fn of_a_new_item(&self, here: &Surroundings, library: Library) -> anyhow::Result<ItemChanges> {
+        let own = here.workspace_context(None).ok().and_then(|context| context.project());
+        let own = Vec::from_iter(own.filter(|_| library == Library::Agent));
+        let mut changes = ItemChanges { workspaces: Some(own), ..ItemChanges::default() };
+        self.apply(here, library, &mut changes).map(|()| changes)
+    }
+}
+
+/// Where agents may use it unasked, in a few words. Empty for a User item.
+pub fn describe(item: &Item) -> String {
+    match item.workspaces.as_slice() {
+        _ if item.library == Library::User => String::new(),
+        _ if item.everywhere => "everywhere".to_owned(),
+        [] => "none".to_owned(),
+        folders => Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy())).join(", "),
+    }
+}
+
+/// `subject` is what the sentence calls it, or all that were added with it.
+pub fn explain(item: &Item, subject: &str) -> Option<String> {
+    Some(match item.workspaces.is_empty() {
+        _ if item.library == Library::User => return None,
+        _ if item.everywhere => format!("agents may use {subject} unasked in every workspace"),
+        true => format!(
+            "you are asked in each workspace before an agent uses {subject}; `anima vault edit ID --workspace DIR` names one"
+        ),
+        false => format!("agents may use {subject} unasked in {}; elsewhere you are asked", describe(item)),
+    })
+}

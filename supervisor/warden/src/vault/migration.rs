@@ -1,0 +1,73 @@
+//! The part of the step to format 4 that needs the data key: each older Agent item gets the workspaces in which the
+//! audit shows it added or used.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use habitat_protocol::api::Fault;
+use habitat_protocol::item::{MOST_WORKSPACES, is_workspace_path};
+use serde_json::{Value, json};
+
+use super::rows::{self, COLUMNS, Sealed, Table};
+use crate::audit::{Entry, Origin};
+use crate::store::{Batch, again_if_raced, values};
+use crate::warden::Warden;
+
+/// A counter that saves later starts the search. Whether an item is an older one is told by its signed details, so
+/// that resetting this gives no item a workspace.
+const IS_DONE: &str = "items_have_workspaces";
+const ENTRIES_AT_ONCE: i64 = 10_000;
+const USES: &str = "SELECT DISTINCT workspace, facts FROM audit WHERE id > $1 AND id <= $2 AND workspace IS NOT NULL \
+    AND kind IN ('call', 'item.added', 'approval.allowed') AND facts NOT LIKE '%\"items\":[]%'";
+
+impl Warden {
+    pub async fn give_older_items_workspaces(&self) -> Result<(), Fault> {
+        again_if_raced(async || {
+            if self.store.counter(IS_DONE).await? == 1 {
+                return Ok(());
+            }
+            let (keys, mut batch) = (self.lock_vault().await?, Batch::default());
+            batch.set_counter(IS_DONE, 1);
+            let statement =
+                format!("SELECT {COLUMNS} FROM items WHERE library = 'agent' AND details NOT LIKE '%\"workspaces\":[%'");
+            let mut rows = self.store.query(&statement, values![]).await?;
+            // One that does not open stays as it is, and says so when it is used.
+            let older = Vec::from_iter(rows.iter_mut().filter_map(|row| Sealed::read(row, Table::Items, &self.audit.key).ok()));
+            if older.is_empty() {
+                return self.store.commit(batch).await;
+            }
+            let (mut used, count) = (self.workspaces_of_uses().await?, older.len());
+            keys.guard(&mut batch);
+            for mut sealed in older {
+                let workspaces = used.remove(&sealed.item.id).unwrap_or_default();
+                sealed.item.workspaces = workspaces.into_iter().take(MOST_WORKSPACES).collect();
+                rows::delete(sealed.item.id, &mut batch);
+                sealed.insert(&self.audit.key, &mut batch);
+            }
+            let entry = Entry::new("items.migrated", Origin::service()).facts(json!({ "count": count }));
+            self.audit.record(entry, |rows| *rows = batch).await
+        })
+        .await
+    }
+
+    async fn workspaces_of_uses(&self) -> Result<BTreeMap<i64, BTreeSet<PathBuf>>, Fault> {
+        let mut used = BTreeMap::<_, BTreeSet<_>>::new();
+        for done in (0..self.audit.newest().await?).step_by(ENTRIES_AT_ONCE as usize) {
+            // A damaged stretch must not keep the service from starting. Its items are then asked about.
+            let rows = match self.store.query(USES, values![done, done + ENTRIES_AT_ONCE]).await {
+                Err(fault) if crate::store::is_passing(&fault) => return Err(fault),
+                rows => rows.unwrap_or_default(),
+            };
+            for mut row in rows {
+                let (Ok(workspace), Ok(facts)) = (row.take::<PathBuf>(), row.take_json::<Value>()) else {
+                    continue;
+                };
+                let items = facts["items"].as_array().into_iter().flatten().chain([&facts["item"]]);
+                for id in items.filter_map(Value::as_i64).filter(|_| is_workspace_path(&workspace)) {
+                    used.entry(id).or_default().insert(workspace.clone());
+                }
+            }
+        }
+        Ok(used)
+    }
+}
