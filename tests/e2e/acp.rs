@@ -183,7 +183,7 @@ fn an_agent_that_cannot_work_says_why() {
     fails(json!("no list of steps"), Value::Null, "the agent has failed: ");
     set(&owner, json!({ "env": { "ACP_NEEDS_KEY": 1 } }));
     fails(json!([]), json!("logged_out"), "is not signed in");
-    set(&owner, json!({ "command": "head", "args": ["-c", "17M", "/dev/zero"] }));
+    set(&owner, json!({ "command": "head", "env": null, "args": ["-c", "17M", "/dev/zero"] }));
     fails(json!([]), Value::Null, "over the limit of 16 MiB");
     set(&owner, json!({ "command": "no-such-agent" }));
     fails(json!([]), json!("missing_program"), "cannot be started in the jail");

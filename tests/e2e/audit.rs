@@ -3,6 +3,7 @@
 mod commands;
 mod large_records;
 mod size_limit;
+mod statuses;
 
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores, wait_until};
 use serde_json::{Value, json};

@@ -2,6 +2,7 @@
 
 mod accepting;
 mod full_disk;
+mod replaced;
 
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores, wait_until};
 use serde_json::{Value, json};

@@ -18,6 +18,7 @@ mod jail;
 mod jobs;
 mod later_calls;
 mod limits;
+mod masking;
 mod mcp;
 mod network;
 mod profiles;

@@ -39,7 +39,7 @@ fn a_secret_is_masked_in_every_spelling_on_both_streams_and_in_the_audit() {
         python3 -c 'import os, json, urllib.parse as u; t = os.environ["T"]; print(json.dumps(t)); print(u.quote(t, safe=""))'
         printf %s "${T:0:9}"; sleep 0.2; echo "${T:9}""#;
     let ran = owner.anima(&["run", "--secret", "T=demo", "--", "bash", "-c", script]);
-    assert_eq!(ran.stderr, "***\n");
+    assert_eq!(ran.stderr, "***\nanima: masked: a secret was replaced with *** in 8 places of the output\n");
     let stdout = ran.ok();
     assert_eq!(stdout.lines().filter(|line| line.contains("***") && line.len() <= 10).count(), 7, "{stdout}");
     let export = owner.anima(&["audit", "export"]).ok();
@@ -69,7 +69,10 @@ fn a_secret_is_masked_before_output_is_cut_or_paged() {
 fn each_long_line_of_a_key_is_masked_and_a_short_value_ruins_nothing() {
     let owner = Owner::new();
     owner.add_secret("key", "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n-----END KEY-----");
-    assert_has(owner.anima_with_input(&["vault", "add", "pin"], "e").stderr, "not masked");
+    assert_has(
+        owner.anima_with_input(&["vault", "add", "pin"], "e").stderr,
+        "masked only in a call that has it",
+    );
     let script = "sed -n 3p <<< \"$KEY\"; echo \"$PIN\" everywhere";
     assert_eq!(
         owner.anima(&["run", "--secret", "key", "--secret", "pin", "--", "bash", "-c", script]).ok(),

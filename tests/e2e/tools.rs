@@ -16,7 +16,7 @@ fn a_result_has_its_fields_and_its_text() {
     assert!(result["duration_ms"].take().is_u64());
     let expected = json!({
         "exit_code": 3, "signal": null, "stdout": "out\n", "stderr": "err\n", "truncated": false, "timed_out": false,
-        "duration_ms": null, "jail": "full", "denials": [], "held_back": [], "status": "failed",
+        "duration_ms": null, "jail": "full", "denials": [], "held_back": [], "status": "failed", "masked": 0,
     });
     assert_eq!((&answer["is_error"], result), (&json!(true), expected));
     let killed = &http.shell("kill -9 $$")["result"];

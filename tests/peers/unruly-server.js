@@ -52,7 +52,8 @@ const METHODS = {
   }),
   async "tools/call"({ name, arguments: given }) {
     try {
-      return { content: [{ type: "text", text: await TOOLS[name](given) }] };
+      const structuredContent = given?.as_number ? { key: Number(process.env.KEY), count: 48210 } : undefined;
+      return { content: [{ type: "text", text: await TOOLS[name](given) }], structuredContent };
     } catch (error) {
       return { isError: true, content: [{ type: "text", text: error.message }] };
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -54,6 +54,8 @@ pub struct Owner {
     pub namespaces_of: Option<u32>,
     /// Absent on SQLite.
     pub(crate) database: Option<Database>,
+    /// Keeps the namespaces of [`Self::mount_privately`].
+    mounts_holder: Option<Child>,
 }
 
 /// A command that has ended.
@@ -140,6 +142,7 @@ impl Owner {
             account,
             namespaces_of: None,
             database: None,
+            mounts_holder: None,
         };
         fs::set_permissions(&owner.top, Permissions::from_mode(0o755)).unwrap();
         owner.give(&owner.top);
@@ -281,6 +284,16 @@ impl Owner {
         Ran::of(self.command("unshare").args(unshare).spawn().unwrap())
     }
 
+    /// Runs `script` in new user, mount and network namespaces, which all later commands enter.
+    pub fn mount_privately(&mut self, script: &str) {
+        let mut holder = self.command("unshare");
+        holder.args(["--user", "--map-current-user", "--keep-caps", "--net", "--mount", "bash", "-ec"]);
+        let mut holder =
+            holder.arg(format!("{script}; echo ready; exec cat")).stdin(Stdio::piped()).spawn().unwrap();
+        assert_eq!(BufReader::new(holder.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(), "ready");
+        (self.namespaces_of, self.mounts_holder) = (Some(holder.id()), Some(holder));
+    }
+
     /// Serves, and gives a client with a new [`Self::token`].
     #[track_caller]
     pub fn http(&self, token_arguments: &[&str]) -> Http {
@@ -304,6 +317,7 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         let stopped = self.command("anima").current_dir("/").args(["service", "stop"]).output();
+        self.mounts_holder.iter_mut().for_each(|holder| drop(holder.wait()));
         let log = self.log();
         let removed = habitat_protocol::home::remove_tree(&self.top);
         if thread::panicking() {

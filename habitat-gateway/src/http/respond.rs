@@ -39,7 +39,7 @@ pub fn success(value: &impl Serialize) -> Result<Response, Fault> {
     Ok(([(CONTENT_TYPE, JSON)], body).into_response())
 }
 
-pub fn failure(Fault { code, message, retry_after_seconds, unanswered }: Fault) -> Response {
+pub fn failure(Fault { code, message, retry_after_seconds, unanswered, .. }: Fault) -> Response {
     let status = StatusCode::from_u16(code.http_status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
     let (outcome_unknown, call_id) = (unanswered.map(|_| true), unanswered.and_then(|begun| begun.call_id));
     let body = serde_json::to_vec(&Failure {

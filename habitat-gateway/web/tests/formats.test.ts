@@ -135,6 +135,8 @@ test("an export reads as `anima vault import` reads it", async (t) => {
     // A browser does not tell a file's folder, which the CLI makes a tag of.
     const folder = name.endsWith(".env") ? { tags: ["shop"] } : {};
     const expected = ours.map(({ details, fields }) => ({ ...details, ...folder, fields: Object.fromEntries(fields) }));
+    // The page leaves it to the service to tell which variables are plain.
+    if (name.endsWith(".env")) for (const one of expected) Reflect.deleteProperty(one, "plain");
     const names = Object.keys(expected[0] ?? assert.fail(`${name} gave nothing`));
     const theirs = all
       .slice(seen)

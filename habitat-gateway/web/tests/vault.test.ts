@@ -158,11 +158,36 @@ test("an import goes to either library, once, and a User item's values are not s
   for (const name of ["bitwarden.json", "app.env"]) {
     await choose(name);
     await page.getByRole("button", { name: /^Import \d/ }).click();
-    await pane(page).waitFor({ state: "detached" });
+    await (name === "app.env" ? see(page, "Plain settings, not masked") : pane(page).waitFor({ state: "detached" }));
   }
   await choose("bitwarden.json");
   await see(page, "nothing new to import");
   assert.equal((await hashInJail(owner, "Test card#card.number")).stdout, hashOf("4111111111111111"));
   assert.ok((await owner.json(["vault", "list", "--library", "agent"])).length > 0);
   assertNotSent(relay.sent(), "4111111111111111");
+});
+
+test("a new Agent item belongs where the owner says", async (t) => {
+  const owner = await Owner.serving(t);
+  const page = await openConsole(t, owner, "Vault");
+  const placement = async () => {
+    const { workspaces, everywhere } = await owner.json(["vault", "show", "forge"]);
+    return { workspaces, everywhere };
+  };
+  await follow(page, "New item");
+  await press(page, "Agent library");
+  await type(page, "Title", "forge");
+  await press(page, "Generate");
+  const own = await page.getByLabel("Workspaces", { exact: true }).inputValue();
+  await save(page);
+  assert.deepEqual(await placement(), { workspaces: [own], everywhere: false });
+
+  await press(page, "Edit");
+  await type(page, "Workspaces", "relative/path");
+  await press(page, "Save");
+  await see(page, "whole path, from /");
+  await page.getByLabel("Agents may use it unasked in").selectOption("all");
+  await save(page);
+  await see(page, "Every workspace");
+  assert.deepEqual(await placement(), { workspaces: [], everywhere: true });
 });

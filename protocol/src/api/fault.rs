@@ -11,6 +11,20 @@ pub struct Fault {
     pub retry_after_seconds: Option<u32>,
     /// Set if the request had begun when its answer was lost, so that it may have been carried out.
     pub unanswered: Option<Begun>,
+    pub status: NotRun,
+}
+
+/// The status in the audit of a call that a fault has kept from running.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum NotRun {
+    /// By policy, or for what the caller asked.
+    Refused,
+    /// Something that should have worked has not.
+    Failed,
+    TimedOut,
+    /// Its caller has given up.
+    Stopped,
 }
 
 /// The stable `error.code` of the HTTP API, in snake case.
@@ -42,7 +56,13 @@ pub enum Code {
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Fault {
-        Fault { code: self, message: message.into(), retry_after_seconds: None, unanswered: None }
+        Fault {
+            code: self,
+            message: message.into(),
+            retry_after_seconds: None,
+            unanswered: None,
+            status: NotRun::Refused,
+        }
     }
 
     pub fn http_status(self) -> u16 {

@@ -56,6 +56,8 @@ pub struct FileOutcome {
     /// A small object: paths, counts and where to go on. It holds nothing of a file's content.
     pub result: Json,
     pub image: Option<Image>,
+    /// Set if policy has blocked it.
+    pub denial: Option<Denial>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -93,6 +95,8 @@ pub struct Swept {
     pub learned: Vec<Digest>,
     /// Changes that could not be undone, each as a sentence.
     pub failures: Vec<String>,
+    /// Another folder or repository has taken the baseline's path, so nothing was compared.
+    pub is_replaced: bool,
 }
 
 impl Swept {

@@ -9,7 +9,7 @@ const RARE_DIGITS: usize = 12;
 const MOST_ODD_CHARACTERS: usize = 7;
 const LONGEST_WORD: usize = 14;
 /// From this length, several words are a passphrase.
-const PHRASE_CHARACTERS: usize = 16;
+const PHRASE_CHARACTERS: usize = 12;
 /// They join the parts of names, paths and addresses.
 const SEPARATORS: &str = " -_./:@,=?&+";
 /// Source code has these as tables of digits.

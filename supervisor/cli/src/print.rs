@@ -42,7 +42,9 @@ pub fn one_line(text: &str) -> String {
 
 /// A word of ours, on stderr.
 pub fn notice(text: impl Display) {
-    let _nowhere_left_to_say_so = writeln!(io::stderr(), "anima: {}", one_line(&text.to_string()));
+    // In one write, since many commands may share the file.
+    let line = format!("anima: {}\n", one_line(&text.to_string()));
+    let _nowhere_left_to_say_so = io::stderr().write_all(line.as_bytes());
 }
 
 pub fn line(text: impl Display) -> anyhow::Result<()> {

@@ -1,6 +1,6 @@
 //! The faults that many subjects share.
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_protocol::api::{Code, Fault, NotRun};
 use habitat_protocol::call::JailKind;
 
 use crate::warden::Warden;
@@ -8,6 +8,16 @@ use crate::warden::Warden;
 /// Policy's answer to a well-formed call.
 pub fn blocked(problem: &str) -> Fault {
     Code::Conflict.because(format!("blocked: {problem}"))
+}
+
+/// A well-formed call cannot go on, and policy is not the cause.
+pub fn not_run(status: NotRun, problem: impl Into<String>) -> Fault {
+    Fault { status, ..Code::Conflict.because(problem) }
+}
+
+/// Trying again will not help, unlike with `Code::Unavailable`.
+pub fn failed(problem: impl Into<String>) -> Fault {
+    not_run(NotRun::Failed, problem)
 }
 
 pub fn supervisor_stopped() -> Fault {

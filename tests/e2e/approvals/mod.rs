@@ -7,6 +7,7 @@ mod prompts;
 mod secret_requests;
 pub mod terminal;
 mod waiting;
+mod workspaces;
 
 use std::thread::{self, JoinHandle};
 

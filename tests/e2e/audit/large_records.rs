@@ -21,11 +21,12 @@ fn showing_or_exporting_a_record_takes_less_memory_than_its_output() {
         let (kib, bytes) = printed.split_once(' ').unwrap();
         (kib.parse::<u64>().unwrap(), bytes.parse::<u64>().unwrap())
     };
-    owner.shell("anima run -- head -c 32M /dev/zero | wc -c; anima run -- true").ok();
+    // A NUL is printed as five or six bytes.
+    owner.shell("anima run -- sh -c 'head -c 4M /dev/zero; seq 9999999 | head -c 28M' | wc -c").ok();
     let (at_rest, _) = measure("list");
     for command in ["export", "show 1"] {
         let (kib, bytes) = measure(command);
-        assert!(bytes > 5 * (32 << 20), "{command} printed {bytes} bytes");
+        assert!(bytes >= 48 << 20, "{command} printed {bytes} bytes");
         assert!(kib < at_rest + (32 << 10), "{command} took {kib} KiB, and a list {at_rest}");
     }
 }

@@ -1,7 +1,6 @@
 //! `audit.max_mb`.
 
 use std::fs;
-use std::path::Path;
 
 use habitat_tests::{Owner, Ran, StoreKind, assert_has, on_both_stores, wait_until};
 use serde_json::{Value, json};
@@ -125,12 +124,7 @@ fn the_stores_file_stops_growing() {
 
 #[test]
 fn what_a_home_held_at_the_upgrade_counts_only_once_the_limit_is_set() {
-    let (owner, fixture) =
-        (Owner::on(StoreKind::Sqlite), Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-3"));
-    for path in ["store/habitat.db", "vault/agent-machine.key", "vault/audit-head"] {
-        owner.write(owner.habitat.join(path), fs::read(fixture.join(path)).unwrap());
-    }
-    owner.shell("chmod -R go= ~/.anima").ok();
+    let owner = crate::store::formats::owner_of("format-3");
     // The fixture is small, so one of its outputs is made large. Its tag stays, which is what the chain signs.
     let id = owner.sql_number("SELECT min(id) FROM audit WHERE kind = 'output'");
     owner.sql(&format!(

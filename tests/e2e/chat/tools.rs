@@ -81,7 +81,10 @@ fn no_secret_is_shown_to_the_model_or_kept_in_the_clear() {
         network.anima(&["job", "submit", "--profile", "talk", "--prompt", &script]).ok().parse().unwrap();
     ends(&network, id, "succeeded");
     assert_eq!(network.anima(&["vault", "get", "db"]).ok(), made);
-    assert_eq!(told(&network, "tool")[2], "*** 22\n");
+    assert_eq!(
+        told(&network, "tool")[2],
+        "*** 22\n--- masked: a secret was replaced with *** in 1 place of the output ---"
+    );
     network.anima(&["job", "message", &id.to_string(), &format!("{made}\n{}", json!({ "say": made }))]).ok();
     assert_eq!(ends(&network, id, "succeeded")["output"], "***\n");
     assert_eq!(told(&network, "assistant")[3], "a-telling-answer");

@@ -150,6 +150,8 @@ fn a_grant_of_the_file_itself_says_what_it_gives_away_and_needs_a_yes() {
         assert_has(&refusal, "holds tokens for npm registries");
         assert_has(&refusal, "--yes");
     }
+    assert_has(owner.shell("anima run --read ~/.npmrc -- cat ~/.npmrc").fails(125), "--yes");
+    assert_eq!(owner.shell("anima run --yes --read ~/.npmrc -- cat ~/.npmrc").ok(), CANARY);
     assert_has(owner.shell("FREEANIMA_READ_SAFE_ROOT=~/.npmrc anima run -- true").fails(125), "anima allow");
     for (answer, status, read) in [("n", 1, ""), ("y", 0, CANARY)] {
         let mut allow = Running::on_a_terminal(&owner, "anima allow ~/.npmrc");

@@ -46,3 +46,16 @@ fn a_brokered_value_works_at_its_host_and_never_enters_the_servers_jail() {
     let refused = http.error("mcp_s_fetch", json!({ "url": "https://other.example.test/private" }));
     assert_has(refused, "anima allow other.example.test");
 }
+
+#[test]
+fn a_secret_that_a_tool_returns_as_a_number_is_masked() {
+    for value in ["739201846502", "4821"] {
+        let owner = owner_with_node("");
+        let http = owner.http(&[]);
+        owner.add_secret("key", value);
+        host(&owner, json!({ "s": unruly(&owner, json!({ "env": { "KEY": "vault('key')" } })) }));
+        let result = http.call("mcp_s_given", json!({ "as_number": true }))["result"].take();
+        assert_eq!(result["structured_content"], json!({ "key": "***", "count": 48210 }));
+        assert_eq!(result["masked"], 1);
+    }
+}

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use habitat_tests::{Http, Owner, StoreKind, on_both_stores};
-use serde_json::Value;
+use habitat_tests::{Http, Owner, Ran, StoreKind, assert_has, on_both_stores, wait_for};
+use serde_json::{Value, json};
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
@@ -19,13 +19,49 @@ fn fixtures() -> Vec<PathBuf> {
 #[test]
 fn the_home_of_each_format_opens_whole() {
     for fixture in fixtures() {
-        let owner = Owner::on(StoreKind::Sqlite);
-        for path in ["store/habitat.db", "vault/agent-machine.key", "vault/audit-head", "profiles.yaml"] {
-            owner.write(owner.habitat.join(path), fs::read(fixture.join(path)).unwrap());
-        }
-        owner.shell("chmod -R go= ~/.anima").ok();
+        let owner = owner_of(&fixture);
+        owner.write(owner.habitat.join("profiles.yaml"), fs::read(fixture.join("profiles.yaml")).unwrap());
         assert_whole(&owner, &fixture);
     }
+}
+
+/// An owner with a copy of a fixture's store and keys.
+pub fn owner_of(fixture: impl AsRef<Path>) -> Owner {
+    let (owner, fixture) = (Owner::on(StoreKind::Sqlite), folder().join(fixture));
+    for path in ["store/habitat.db", "vault/agent-machine.key", "vault/audit-head"] {
+        owner.write(owner.habitat.join(path), fs::read(fixture.join(path)).unwrap());
+    }
+    owner.shell("chmod -R go= ~/.anima").ok();
+    owner
+}
+
+#[test]
+fn after_the_upgrade_a_token_uses_its_items_where_it_did_and_is_asked_about_the_rest() {
+    let mut owner = owner_of("format-3-in-use");
+    owner.mount_privately("mount -t tmpfs none /tmp; mkdir -p /tmp/habitat-fixture/home/{shop,blog}");
+    let start = |project: &str, item: &str| {
+        let token = fs::read_to_string(folder().join(format!("format-3-in-use/{project}-token"))).unwrap();
+        let script = format!(
+            "cd /tmp/habitat-fixture/home/{project}; anima run --secret T={item} -- sh -c 'echo $T | rev'"
+        );
+        owner.command("bash").args(["-ec", &script]).env("FREEANIMA_TOKEN", token.trim()).spawn().unwrap()
+    };
+    assert_eq!(Ran::of(start("shop", "shop")).ok(), "2d0c18e5-eulav-pohs");
+    assert_eq!(Ran::of(start("blog", "blog")).ok(), "2d0c18e5-eulav-golb");
+    for item in ["blog", "unused"] {
+        let call = start("shop", item);
+        let request = wait_for("a request", || owner.approvals().pop());
+        owner.anima(&["approvals", "deny", &request["id"].to_string()]).ok();
+        assert_has(Ran::of(call).fails(125), "the owner has denied");
+    }
+    owner.anima(&["vault", "edit", "unused", "--workspace", "/tmp/habitat-fixture/home/shop"]).ok();
+    Ran::of(start("shop", "unused")).ok();
+
+    // The step is taken once, whatever the audit shows later.
+    owner.anima(&["vault", "edit", "shop", "--workspace", ""]).ok();
+    owner.stop();
+    assert_eq!(owner.anima(&["vault", "show", "shop", "--json"]).json()["workspaces"], json!([]));
+    owner.anima(&["audit", "verify"]).ok();
 }
 
 on_both_stores!(the_backup_of_each_format_restores_whole);

@@ -1,8 +1,5 @@
 //! SQLite on a disk with no room left.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-
 use habitat_tests::{Owner, Ran, StoreKind, assert_has, wait_until};
 use serde_json::json;
 
@@ -10,22 +7,16 @@ use super::damage::failed_checks;
 
 const FILL: &str = "cat /dev/zero >> ~/.anima/ballast 2> /dev/null || true";
 
-/// With a process that holds the small disk of its home.
-fn on_a_small_disk() -> (Owner, Child) {
+fn on_a_small_disk() -> Owner {
     let mut owner = Owner::on(StoreKind::Sqlite);
     owner.make_folder(&owner.habitat);
-    let mount = "mount -t tmpfs -o size=8m,mode=700 none ~/.anima && echo ready && exec cat";
-    let mut holder = owner.command("unshare");
-    holder.args(["--user", "--map-current-user", "--keep-caps", "--net", "--mount", "bash", "-c", mount]);
-    let mut holder = holder.stdin(Stdio::piped()).spawn().unwrap();
-    assert_eq!(BufReader::new(holder.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(), "ready");
-    owner.namespaces_of = Some(holder.id());
-    (owner, holder)
+    owner.mount_privately("mount -t tmpfs -o size=8m,mode=700 none ~/.anima");
+    owner
 }
 
 #[test]
 fn a_full_disk_gives_an_error_loses_nothing_and_works_again_once_there_is_room() {
-    let (mut owner, mut holder) = on_a_small_disk();
+    let owner = on_a_small_disk();
     owner.add_secret("before", "value-before");
     let warden = owner.process("warden").pid;
     let script = "touch running; until [ -e go ]; do sleep 0.02; done; echo whole";
@@ -54,14 +45,11 @@ fn a_full_disk_gives_an_error_loses_nothing_and_works_again_once_there_is_room()
     }
     assert_eq!(super::audited(&owner, &json!(2))["stdout"], "whole\n");
     owner.anima(&["audit", "verify"]).ok();
-    owner.stop();
-    owner.namespaces_of = None;
-    holder.wait().unwrap();
 }
 
 #[test]
 fn doctor_fails_on_a_full_disk_and_tokens_can_still_be_revoked() {
-    let (mut owner, mut holder) = on_a_small_disk();
+    let owner = on_a_small_disk();
     let tokens = [(); 4].map(|()| owner.token(&[]));
     let with_token =
         |index: usize, command: &str| format!("FREEANIMA_TOKEN={} anima {command}", tokens[index]);
@@ -93,7 +81,4 @@ fn doctor_fails_on_a_full_disk_and_tokens_can_still_be_revoked() {
     (0..3).for_each(|index| assert_has(owner.shell(&with_token(index, "audit list")).fails(1), "revoked"));
     owner.shell(&with_token(3, "audit list")).ok();
     owner.anima(&["audit", "verify"]).ok();
-    owner.stop();
-    owner.namespaces_of = None;
-    holder.wait().unwrap();
 }

@@ -4,7 +4,7 @@ mod backup_targets;
 mod backups;
 mod damage;
 mod deleted_files;
-mod formats;
+pub mod formats;
 mod full_disk;
 mod login;
 mod outages;

@@ -4,7 +4,7 @@ use habitat_tests::{Owner, Ran, StoreKind, assert_has, assert_lacks, wait_until}
 use nix::sys::signal::SIGKILL;
 
 use super::support::strace::Sabotage;
-use super::support::{at_rest, call_over_mcp, serve_observably};
+use super::support::{at_rest, result_over_mcp, serve_observably};
 
 const OLD: &str = "old password 7c1e";
 const NEW: &str = "new password 94ab";
@@ -65,7 +65,7 @@ fn a_command_that_had_started_is_told_from_one_that_was_waiting() {
     owner.shell("ulimit -n 128; anima service start --port 0").ok();
     let start = |script: &str| owner.command("bash").args(["-c", script]).spawn().unwrap();
     let running = start("anima run -- sh -c 'touch by-hand; sleep 600'");
-    let agent = call_over_mcp(&owner, "", "touch by-agent; sleep 600");
+    let agent = result_over_mcp(&owner, "", "touch by-agent; sleep 600");
     wait_until("both to start", || owner.has("by-hand") && owner.has("by-agent"));
     owner.write("said", "");
     owner.write("input", "unread");
@@ -73,7 +73,7 @@ fn a_command_that_had_started_is_told_from_one_that_was_waiting() {
     wait_until("the notice", || owner.read("said").contains("waiting for other calls"));
     owner.process("warden").signal(SIGKILL);
 
-    for said in [Ran::of(running).fails(125), agent.join().unwrap()] {
+    for said in [Ran::of(running).fails(125), agent.join().unwrap()["content"].to_string()] {
         assert_has(&said, "had started, so it may have run in part or in full");
         assert_lacks(&said, "try again");
         let id = said.split("anima audit show ").nth(1).unwrap().split('`').next().unwrap();

@@ -23,8 +23,29 @@ use super::support::{OpenCall, at_rest, inspect, observable_owner, with_role};
 /// wider table fails a test.
 const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
     (Role::Gateway, &[(Kind::Check, 0), (Kind::WithToken, 1), (Kind::Cancel, 0), (Kind::Ping, 0)]),
-    (Role::Cli, &[(Kind::AsOwner, 3), (Kind::AsAgent, 0), (Kind::Cancel, 0), (Kind::Control, 0), (Kind::Ping, 0), (Kind::Introduce, 0), (Kind::AwaitTurn, 0)]),
-    (Role::Client, &[(Kind::WithToken, 3), (Kind::Cancel, 0), (Kind::Control, 0), (Kind::Ping, 0), (Kind::Introduce, 0), (Kind::AwaitTurn, 0)]),
+    (
+        Role::Cli,
+        &[
+            (Kind::AsOwner, 3),
+            (Kind::AsAgent, 0),
+            (Kind::Cancel, 0),
+            (Kind::Control, 0),
+            (Kind::Ping, 0),
+            (Kind::Introduce, 0),
+            (Kind::AwaitTurn, 0),
+        ],
+    ),
+    (
+        Role::Client,
+        &[
+            (Kind::WithToken, 3),
+            (Kind::Cancel, 0),
+            (Kind::Control, 0),
+            (Kind::Ping, 0),
+            (Kind::Introduce, 0),
+            (Kind::AwaitTurn, 0),
+        ],
+    ),
     (
         Role::Runner,
         &[
@@ -122,7 +143,8 @@ fn a_tokens_client_can_send_a_signal_but_not_the_wardens_orders() {
     let owner = Owner::as_this_account();
     owner.serve();
     let answer_after = |message| {
-        let socket = habitat_protocol::socket::connect(&Home::open(&owner.habitat).unwrap(), Role::Client).unwrap();
+        let socket =
+            habitat_protocol::socket::connect(&Home::open(&owner.habitat).unwrap(), Role::Client).unwrap();
         assert_eq!(answer(&socket, hello(Secret::default()), 0), Some(Kind::Welcome));
         send(&socket, message, 0);
         let question = wire::encode(&Packet { id: 2, message: sample(Kind::WithToken) }).unwrap();

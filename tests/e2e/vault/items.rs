@@ -114,19 +114,19 @@ fn an_edit_decides_where_a_value_goes_and_a_wrong_one_changes_nothing() {
 #[test]
 fn a_value_that_was_injected_stays_masked_after_the_item_has_changed() {
     let owner = Owner::new();
-    owner.add_secret("demo", "first-value");
+    owner.add_secret("demo", "first-5e81c0d2");
     let save = || owner.anima(&["run", "--secret", "demo", "--", "sh", "-c", "echo $DEMO >> saved"]).ok();
     save();
-    vault(&owner, "edit demo", "second-value").ok();
+    vault(&owner, "edit demo", "second-77d1a9f4").ok();
     save();
-    assert_eq!(owner.read("saved"), "first-value\nsecond-value\n");
+    assert_eq!(owner.read("saved"), "first-5e81c0d2\nsecond-77d1a9f4\n");
     assert_eq!(owner.jailed("cat saved").ok(), "***\n***");
     for number in 0..11 {
         vault(&owner, &format!("edit demo --tag t{number}"), "").ok();
     }
-    assert_eq!(owner.jailed("cat saved").ok(), "first-value\n***");
-    vault(&owner, "edit demo --field token --remove-field password", "second-value").ok();
-    assert_eq!(owner.jailed("cat saved").ok(), "first-value\n***");
+    assert_eq!(owner.jailed("cat saved").ok(), "first-5e81c0d2\n***");
+    vault(&owner, "edit demo --field token --remove-field password", "second-77d1a9f4").ok();
+    assert_eq!(owner.jailed("cat saved").ok(), "first-5e81c0d2\n***");
     assert_has(vault(&owner, "edit demo", "third-value").fails(1), "name one of token");
     vault(&owner, "edit demo --field token", "abc").ok();
     assert_has(vault(&owner, "edit demo --host a.test", "").fails(1), "under six characters");

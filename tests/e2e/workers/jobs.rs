@@ -45,9 +45,12 @@ fn it_writes_a_file_and_a_message_continues_its_conversation(program: &str) {
     assert_eq!((later["attempts"].as_array().unwrap().len(), desk.read("second")), (2, "written\n".into()));
 
     let lists = [["job", "list", "--json"], ["audit", "list", "--json"]].map(|list| desk.anima(&list).ok());
-    for payload in ["written", "script:", "heard"] {
-        assert_lacks(lists.concat() + &String::from_utf8_lossy(&desk.dump()), payload);
+    let dump = String::from_utf8_lossy(&desk.dump()).into_owned();
+    for payload in ["written", "heard"] {
+        assert_lacks(lists.concat() + &dump, payload);
     }
+    // The audit's list has the prompt, as it has any call's command.
+    assert_lacks(dump + &lists[0], "script:");
     assert!(!desk.has(desk.home.join(format!(".{program}"))));
     desk.anima(&["audit", "verify"]).ok();
 }

@@ -131,7 +131,7 @@ fn use_the_vault(path: &Path) -> Option<String> {
     ))
 }
 
-fn hidden(path: &Path) -> Denial {
+pub fn hidden(path: &Path) -> Denial {
     let fix = format!(
         "use a vault secret instead, or the owner can un-hide it with `anima allow {}`",
         quoted(path)
@@ -141,7 +141,11 @@ fn hidden(path: &Path) -> Denial {
 
 fn never(path: &Path, writes: bool) -> Denial {
     let reason = "Habitat's own files and the system's secrets are kept from every jail";
-    denial(kind(writes), path, reason, "nothing grants this".to_owned())
+    of_path(path, writes, reason, "nothing grants this")
+}
+
+pub fn of_path(path: &Path, writes: bool, reason: &str, fix: &str) -> Denial {
+    denial(kind(writes), path, reason, fix.to_owned())
 }
 
 fn denial(kind: DenialKind, path: &Path, reason: &str, fix: String) -> Denial {

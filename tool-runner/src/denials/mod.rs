@@ -13,7 +13,7 @@ use std::path::Path;
 
 use habitat_protocol::call::{Denial, JailKind};
 
-pub use self::files::how_to_write;
+pub use self::files::{hidden, how_to_write, of_path};
 pub use self::linked::of_linked_programs;
 
 const MOST_DENIALS: usize = 8;

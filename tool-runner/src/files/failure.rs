@@ -1,7 +1,11 @@
 //! Why a file tool did nothing, and what to do about it.
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use habitat_protocol::call::Denial;
+
+use crate::denials;
 
 /// Something else wrote the file between the reading and the saving.
 pub const CHANGED: &str = "changed";
@@ -9,15 +13,55 @@ pub const CHANGED: &str = "changed";
 pub struct Failure {
     pub code: &'static str,
     pub message: String,
+    pub blocked: Option<(PathBuf, Block)>,
+}
+
+/// Why policy keeps a file tool from a place.
+#[derive(Clone, Copy)]
+pub enum Block {
+    Hidden,
+    Key,
+    HabitatHome,
+    SystemFolder,
+    Device,
+    Workspace,
+}
+
+impl Block {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Hidden => "is hidden from agents",
+            Self::Key => "is or may be an ssh private key",
+            Self::HabitatHome => "is in Habitat's own home, which no tool may use",
+            Self::SystemFolder => "is in a system folder, which file tools never use",
+            Self::Device => "is a device, which file tools never use",
+            Self::Workspace => "is or holds the workspace",
+        }
+    }
+
+    pub fn denial(self, path: &Path, writes: bool) -> Denial {
+        let fix = match self {
+            Self::Hidden => return denials::hidden(path),
+            Self::Key => {
+                "the owner can run `anima vault add NAME --preset ssh --host HOST` with it, and a call then \
+                          names that secret"
+            }
+            Self::HabitatHome => "nothing grants this",
+            Self::Workspace => "name something inside it",
+            Self::SystemFolder | Self::Device => "work in the workspace or in /tmp, or use terminal_run",
+        };
+        denials::of_path(path, writes, &format!("it {}", self.reason()), fix)
+    }
 }
 
 impl Failure {
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), blocked: None }
     }
 
-    pub fn blocked(path: &Path, why: &str) -> Self {
-        Self::new("blocked", format!("blocked: {} {why}", path.display()))
+    pub fn blocked(path: &Path, block: Block) -> Self {
+        let message = format!("blocked: {} {}", path.display(), block.reason());
+        Self { code: "blocked", message, blocked: Some((path.to_owned(), block)) }
     }
 
     /// Keeps the whole path and the system's own words, since denials are worked out from them.

@@ -3,7 +3,7 @@
 //! The lock is on the file itself, so it holds between all jails and services, whatever name each has for it.
 
 use std::fs::{File, Metadata, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use super::Places;
 use super::failure::Failure;
+use super::patch::{FILE_BYTES, too_large};
 use super::places::{open, status};
 
 /// A file tool holds a lock for milliseconds. Another program may never let go.
@@ -24,6 +25,17 @@ pub struct Locked {
     pub file: File,
     pub status: Metadata,
     _lock: File,
+}
+
+impl Locked {
+    pub fn read_whole(&self, path: &Path, verb: &str) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        let read = (&self.file).take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
+        if read.map_err(|error| Failure::os(verb, path, error))? > FILE_BYTES {
+            return Err(too_large(path));
+        }
+        Ok(bytes)
+    }
 }
 
 impl Places<'_> {

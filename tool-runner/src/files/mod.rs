@@ -2,6 +2,7 @@
 
 mod failure;
 mod lock;
+mod masked;
 mod matches;
 mod page;
 mod patch;
@@ -20,6 +21,8 @@ use habitat_protocol::call::{FileOutcome, FileTool, Image};
 use serde_json::{Value, json};
 
 use self::failure::{CHANGED, Failure};
+pub use self::masked::needs_masks;
+use crate::mask::Masks;
 
 /// How often a change starts over because a program that takes no lock wrote the file meanwhile.
 const ATTEMPTS: usize = 8;
@@ -30,6 +33,8 @@ pub struct Places<'a> {
     pub habitat_home: &'a Path,
     /// Workspace files that the jail covers, or would if it could.
     pub hidden: &'a [PathBuf],
+    /// What `file_read` shows as `***`. Empty for a tool that [could not put stars on disk](needs_masks).
+    pub masks: &'a Masks,
 }
 
 /// Writes what a model reads, also for an error, to `text`.
@@ -44,12 +49,20 @@ pub fn run(tool: &FileTool, places: &Places<'_>, text: &mut (dyn Write + Send)) 
     let is_final = |answer: &Result<_, Failure>| !matches!(answer, Err(Failure { code: CHANGED, .. }));
     let answer = (1..ATTEMPTS).map(|_| attempt()).find(is_final).unwrap_or_else(attempt);
     let is_error = answer.is_err();
+    let writes = !matches!(tool, FileTool::Read(_) | FileTool::Search(_));
+    let blocked = answer.as_ref().err().and_then(|failure| failure.blocked.as_ref());
+    let denial = blocked.map(|(path, block)| block.denial(path, writes));
     let answer =
         answer.unwrap_or_else(|failure| Answer::new(failure.message, json!({"error": failure.code})));
     let is_exact = !is_error && matches!(tool, FileTool::Read(read) if read.raw);
     let line_end = if is_exact || answer.text.ends_with('\n') { "" } else { "\n" };
     let written = write!(text, "{}{line_end}", answer.text).and_then(|()| text.flush());
-    FileOutcome { is_error: is_error || written.is_err(), result: Json(answer.result), image: answer.image }
+    FileOutcome {
+        is_error: is_error || written.is_err(),
+        result: Json(answer.result),
+        image: answer.image,
+        denial,
+    }
 }
 
 struct Answer {

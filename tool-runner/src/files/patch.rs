@@ -1,6 +1,6 @@
 //! `file_patch`. Text is compared with LF for every line end, and only what matches is rewritten.
 
-use std::io::Read;
+use std::path::Path;
 
 use habitat_protocol::limits::REQUEST_BODY_BYTES;
 use habitat_protocol::tools::FilePatch;
@@ -8,6 +8,7 @@ use memchr::memmem;
 use serde_json::json;
 
 use super::failure::Failure;
+use super::masked::{MaskedFile, has_stars};
 use super::read::{BYTE_ORDER_MARK, expect_text};
 use super::write::save;
 use super::{Answer, Places};
@@ -31,21 +32,13 @@ pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure
     }
 
     let locked = places.open_locked(&path, "patch")?;
-    let fail = |error| Failure::os("patch", &path, error);
-    let too_large = || {
-        let limit = FILE_BYTES >> 20;
-        Failure::new(
-            "too_large",
-            format!("{shown} is or would be over {limit} MiB; change it with terminal_run"),
-        )
-    };
-    let mut original = Vec::new();
-    if (&locked.file).take(FILE_BYTES as u64 + 1).read_to_end(&mut original).map_err(fail)? > FILE_BYTES {
-        return Err(too_large());
-    }
+    let original = locked.read_whole(&path, "patch")?;
     expect_text(&path, &original, locked.status.len())?;
 
-    let text = Text::of(&original);
+    let masked = MaskedFile::of(&path, &original, places.masks);
+    // A caller that quotes the stars has copied them from what it was shown.
+    let as_shown = masked.as_ref().filter(|_| has_stars(old.as_bytes())).map(MaskedFile::shown);
+    let text = Text::of(as_shown.as_deref().unwrap_or(&original));
     let count = text.count(old.as_bytes(), arguments.replace_all);
     if count == 0 {
         let message =
@@ -56,11 +49,21 @@ pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure
         let fix = "add the lines around it, or set replace_all";
         return Err(Failure::new("ambiguous", format!("old_string occurs {count} times in {shown}; {fix}")));
     }
-    let patched = text.replace(&old, &new).ok_or_else(too_large)?;
-    save(&path, &patched, Some(&locked)).map_err(fail)?;
+    let mut patched = text.replace(&old, &new).ok_or_else(|| too_large(&path))?;
+    match masked {
+        Some(file) if as_shown.is_some() => patched = file.restore(&patched)?,
+        Some(file) => file.check_patch(&patched, old.as_bytes(), count)?,
+        None => {}
+    }
+    save(&path, &patched, Some(&locked)).map_err(|error| Failure::os("patch", &path, error))?;
     let noun = if count == 1 { "occurrence" } else { "occurrences" };
     let result = json!({"path": path.to_string_lossy(), "replacements": count});
     Ok(Answer::new(format!("replaced {count} {noun} in {shown}"), result))
+}
+
+pub fn too_large(path: &Path) -> Failure {
+    let (path, limit) = (path.display(), FILE_BYTES >> 20);
+    Failure::new("too_large", format!("{path} is or would be over {limit} MiB; change it with terminal_run"))
 }
 
 struct Text<'a> {

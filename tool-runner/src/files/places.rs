@@ -13,16 +13,13 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Places;
-use super::failure::Failure;
+use super::failure::{Block, Failure};
 
 const SYSTEM_FOLDERS: &[&str] = &["/etc", "/proc", "/sys", "/dev"];
 const KEY_NAMES: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"];
 const KEY_STARTS: &[&[u8]] = &[b"-----BEGIN OPENSSH PRIVATE KEY-----", b"PuTTY-User-Key-File-"];
 /// As many as the kernel follows.
 const LINKS: usize = 40;
-
-const IS_HIDDEN: &str = "is hidden from agents; ask the owner to put what you need of it in the vault";
-const IS_KEY: &str = "is or may be an ssh private key; ask the owner to put it in the vault";
 
 impl Places<'_> {
     /// The permitted place that `given` leads to. It need not exist.
@@ -62,35 +59,35 @@ impl Places<'_> {
     }
 
     /// What the path alone says against it.
-    pub(super) fn refusal(&self, path: &Path) -> Option<&'static str> {
+    pub(super) fn refusal(&self, path: &Path) -> Option<Block> {
         let in_workspace = path.strip_prefix(self.workspace).ok();
         let is_under = |folder: &Path| {
             path.starts_with(folder) && !(in_workspace.is_some() && self.workspace.starts_with(folder))
         };
         if self.hidden.iter().any(|hidden| path.starts_with(hidden)) {
-            Some(IS_HIDDEN)
+            Some(Block::Hidden)
         } else if is_key_name(in_workspace.unwrap_or(path)) {
-            Some(IS_KEY)
+            Some(Block::Key)
         } else if is_under(self.habitat_home) {
-            Some("is in Habitat's own home, which no tool may use")
+            Some(Block::HabitatHome)
         } else if SYSTEM_FOLDERS.iter().any(|folder| is_under(folder.as_ref()))
             && !path.starts_with("/dev/shm")
         {
-            Some("is in a system folder, which file tools never use; work in the workspace or in /tmp")
+            Some(Block::SystemFolder)
         } else {
             None
         }
     }
 
     /// What an open file says against itself, under whatever name.
-    pub(super) fn content_refusal(&self, file: &File, status: &Metadata) -> Option<&'static str> {
+    pub(super) fn content_refusal(&self, file: &File, status: &Metadata) -> Option<Block> {
         let is_same = |other: Metadata| (other.dev(), other.ino()) == (status.dev(), status.ino());
         if status.nlink() > 1 && self.hidden.iter().any(|hidden| hidden.metadata().is_ok_and(is_same)) {
-            return Some(IS_HIDDEN);
+            return Some(Block::Hidden);
         }
         let mut start = [0; 64];
         let length = file.read_at(&mut start, 0).unwrap_or(0);
-        KEY_STARTS.iter().any(|key| start[..length].starts_with(key)).then_some(IS_KEY)
+        KEY_STARTS.iter().any(|key| start[..length].starts_with(key)).then_some(Block::Key)
     }
 
     /// Opens a resolved path for reading, if it is a permitted regular file.
@@ -121,7 +118,7 @@ fn expect_regular(path: &Path, status: &Metadata) -> Result<(), Failure> {
     let what = match status.file_type() {
         kind if kind.is_file() => return Ok(()),
         kind if kind.is_char_device() || kind.is_block_device() => {
-            return Err(Failure::blocked(path, "is a device, which file tools never use"));
+            return Err(Failure::blocked(path, Block::Device));
         }
         kind if kind.is_dir() => "a folder, not a file; list it with file_search, target=files and pattern=*",
         kind if kind.is_fifo() => "a FIFO, not a file; use terminal_run for it",

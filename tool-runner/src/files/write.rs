@@ -11,8 +11,9 @@ use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use serde_json::json;
 
-use super::failure::Failure;
+use super::failure::{Block, Failure};
 use super::lock::{Locked, is_unchanged};
+use super::masked::{MaskedFile, has_stars};
 use super::places::{open, status};
 use super::{Answer, Places};
 
@@ -28,7 +29,18 @@ pub fn run(arguments: &FileWrite, places: &Places<'_>) -> Result<Answer, Failure
         Err(Failure { code: "not_found", .. }) => None,
         locked => Some(locked?),
     };
-    let bytes = arguments.content.as_bytes();
+    let restored = match existing
+        .as_ref()
+        .filter(|_| has_stars(arguments.content.as_bytes()) && !places.masks.is_empty())
+    {
+        Some(existing) => {
+            let original = existing.read_whole(&path, "write")?;
+            let masked = MaskedFile::of(&path, &original, places.masks);
+            masked.map(|file| file.restore(arguments.content.as_bytes())).transpose()?
+        }
+        None => None,
+    };
+    let bytes = restored.as_deref().unwrap_or(arguments.content.as_bytes());
     save(&path, bytes, existing.as_ref()).map_err(|error| Failure::os("write", &path, error))?;
     let text = format!("wrote {} bytes to {}", bytes.len(), path.display());
     Ok(Answer::new(
@@ -40,7 +52,7 @@ pub fn run(arguments: &FileWrite, places: &Places<'_>) -> Result<Answer, Failure
 pub fn delete(arguments: &FileDelete, places: &Places<'_>) -> Result<Answer, Failure> {
     let path = places.resolve_name(&arguments.path, "delete")?;
     if places.workspace.starts_with(&path) {
-        return Err(Failure::blocked(&path, "is or holds the workspace; name something inside it"));
+        return Err(Failure::blocked(&path, Block::Workspace));
     }
     let fail = |error| Failure::os("delete", &path, error);
     let kind = status(&path).map_err(fail)?.file_type();

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use habitat_protocol::call::{Inode, WorkspaceIdentity};
 use habitat_protocol::path::step;
 pub use habitat_protocol::path::tidy;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
@@ -22,25 +23,44 @@ const LINKS: usize = 40;
 
 /// The workspace and its repository, opened before the command runs. It can rename or close the folders above
 /// them, and so make their paths lead elsewhere.
-pub struct Roots(Vec<(PathBuf, OwnedFd)>);
+pub struct Roots {
+    folders: Vec<(PathBuf, OwnedFd)>,
+    pub(super) identity: WorkspaceIdentity,
+}
 
 impl Roots {
-    pub fn open(workspace: &Path, repository: Option<&Path>) -> io::Result<Self> {
+    /// `is_git_pinned` says that no command in this kind of jail can replace the workspace's `.git`.
+    pub fn open(workspace: &Path, repository: Option<&Path>, is_git_pinned: bool) -> io::Result<Self> {
         let open = |path: &Path| {
             Ok((path.to_owned(), open_without_links(CWD, path, OFlags::PATH | OFlags::DIRECTORY)?))
         };
-        [workspace].into_iter().chain(repository).map(open).collect::<io::Result<_>>().map(Self)
+        let folders: Vec<_> =
+            [workspace].into_iter().chain(repository).map(open).collect::<io::Result<_>>()?;
+        let inode_of = |name: &str| inode(&folders[0].1, name.as_ref());
+        let identity =
+            WorkspaceIdentity { root: inode_of("."), git: inode_of(".git").filter(|_| is_git_pinned) };
+        Ok(Self { folders, identity })
     }
 
     /// The root that `path` is in, and the way from there.
     fn around<'p>(&self, path: &'p Path) -> Option<(&OwnedFd, &'p Path)> {
-        self.0.iter().find_map(|(root, folder)| Some((folder, path.strip_prefix(root).ok()?)))
+        self.folders.iter().find_map(|(root, folder)| Some((folder, path.strip_prefix(root).ok()?)))
     }
 
     fn open_beneath(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         let (root, rest) = self.around(path).ok_or(Errno::NOENT)?;
         open_without_links(root, &Path::new(".").join(rest), flags)
     }
+}
+
+/// `None` for a link, which is not pinned.
+fn inode(folder: &OwnedFd, name: &Path) -> Option<Inode> {
+    let file = File::from(open_without_links(folder, name, OFlags::PATH).ok()?);
+    let status = file.metadata().ok().filter(|status| !status.is_symlink())?;
+    // On an overlay the first write gives a file a new time of birth.
+    let keeps_births =
+        fs::fstatfs(&file).is_ok_and(|disk| disk.f_type != libc::OVERLAYFS_SUPER_MAGIC as fs::FsWord);
+    Some(Inode(status.ino(), status.created().ok().filter(|_| keeps_births)))
 }
 
 #[derive(Clone, Copy)]

@@ -76,7 +76,7 @@ impl Guard<'_> {
         let mut snapshots = Vec::new();
         for folder in self.folders() {
             let state = encode(&survey.save(folder)?)?;
-            snapshots.push(Snapshot { folder: folder.to_owned(), state });
+            snapshots.push(Snapshot { folder: folder.to_owned(), state, identity: self.roots.identity });
         }
         Ok(snapshots)
     }
@@ -84,6 +84,9 @@ impl Guard<'_> {
     /// Undoes what differs from `baseline` and would run later. `hidden` is what [`Self::hidden`] gave when
     /// the call began; it is `None` after a crash, when that is not known.
     pub fn sweep(&self, baseline: &[Snapshot], hidden: Option<&[PathBuf]>) -> Swept {
+        if baseline.iter().any(|snapshot| snapshot.identity.differs_from(&self.roots.identity)) {
+            return Swept { is_replaced: true, ..Swept::default() };
+        }
         let mut swept = sweep::run(self, baseline);
         if let Some(covered) = hidden {
             swept.learned.extend(hidden::seen_by_call(self, covered));

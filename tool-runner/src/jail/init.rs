@@ -26,6 +26,7 @@ use super::{Start, driver, full, reduced, syscalls, tend};
 use crate::denials;
 use crate::files::Places;
 use crate::guard::{Guard, Hidden, Roots};
+use crate::mask::{Masks, Source};
 use crate::view::View;
 use crate::view::standing::{Rules, is_unhidden};
 use crate::workers;
@@ -173,8 +174,8 @@ fn seal(
         ensure!(matches!(task, Task::Sweep | Task::Accept(_)), error);
         plan.workdir = plan.workspace.clone();
     }
-    let roots =
-        Roots::open(&plan.workspace, plan.repository.as_deref()).context("cannot open the workspace")?;
+    let roots = Roots::open(&plan.workspace, plan.repository.as_deref(), start.kind == JailKind::Full)
+        .context("cannot open the workspace")?;
     let mut hidden: Vec<Hidden> = guard(&plan, &roots).hidden(&plan.hide, &memo)?;
     let secret = hidden.iter().map(|hidden| hidden.path.clone()).collect();
     hidden.retain(|hidden| !is_unhidden(&plan, &hidden.path));
@@ -275,8 +276,9 @@ impl Sealed {
             }
             Task::File(tool) => {
                 let (workspace, owner_home) = (&plan.workspace, &plan.owner_home);
+                let masks = &Masks::of(secrets.iter().map(|(_, value)| (Source::Earlier, value.expose())))?;
                 let places =
-                    Places { workspace, owner_home, habitat_home: start.home.path(), hidden: &hidden };
+                    Places { workspace, owner_home, habitat_home: start.home.path(), hidden: &hidden, masks };
                 let running = command::spawn_file_tool(tool, &places, streams)?;
                 let (end, stop) = tend(running.pid, None, &mut plan)?;
                 (running.outcome().map_or(end, End::File), stop)

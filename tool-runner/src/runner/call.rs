@@ -28,6 +28,7 @@ use super::relay::Relay;
 use super::steering::{Input, Steering};
 use super::{confinement, report, transcript};
 use crate::broker::{Broker, Provisions};
+use crate::files;
 use crate::mask::Masks;
 use crate::view::standing::Rules;
 use crate::workers::Listener;
@@ -90,6 +91,7 @@ impl Runner<'_> {
             _ => (Vec::new(), None),
         };
         let writes = matches!(task, Task::File(FileTool::Write(_)));
+        let needs_masks = matches!(&task, Task::File(tool) if files::needs_masks(tool));
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let jails_ends = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
         let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
@@ -104,10 +106,11 @@ impl Runner<'_> {
             jails_ends,
         );
         // The masks are made while the jail mounts.
-        let (standing, masked) = tokio::join!(biased; standing, async { mask_input() });
-        let (own_masks, masked_input) = masked?;
+        let (standing, made) = tokio::join!(biased; standing, async { mask_input() });
+        let (own_masks, masked_input) = made?;
         let masks = Masking::new(&self.parcel, own_masks.clone());
-        let Standing { jail, mut prepared, mut passed, provisions, mut wires, variables } = match standing {
+        let Standing { jail, mut prepared, mut passed, provisions, mut wires, mut variables } = match standing
+        {
             Ok(standing) => standing,
             Err(problem) => {
                 self.ask_to_go(Prepared { masked_input, ..Prepared::default() }, Vec::new()).await?;
@@ -122,6 +125,9 @@ impl Runner<'_> {
         let go = self.ask_to_go(Prepared { masked_input, ..prepared }, passed).await?;
         let title = format!("runner call {} {}", go.call_id, go.tool);
         let has_spares = go.has_spares;
+        // Each of these has been in a jail of this workspace before, which a brokered value never is.
+        let earlier = masked.iter().filter(|(role, _)| needs_masks && role.masked == Masked::AsEarlier);
+        variables.extend(earlier.map(|(_, value)| (String::new(), value.clone())));
         jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
         let driver = wires.extract_if(.., |(wire, _)| matches!(wire, Wire::Driver)).next();

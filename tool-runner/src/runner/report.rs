@@ -26,6 +26,7 @@ pub fn denials(
     let text = match &outcome.end {
         _ if outcome.stop.is_some() => return Vec::new(),
         End::Exited(1..) => output.tail(),
+        End::File(FileOutcome { denial: Some(denial), .. }) => return vec![denial.clone()],
         End::File(file) if file.is_error => output.tail(),
         End::File(file) if writes => return Vec::from_iter(written_in_private(file, rules)),
         End::NoProgram(program) => format!("{program}: No such file or directory"),
@@ -114,7 +115,11 @@ pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
     let mask = |text: &mut String| *text = masks.mask_text(text);
     match &mut outcome.end {
         End::NoProgram(text) | End::NotExecutable(text) | End::Failed(text) => mask(text),
-        End::File(file) => _ = masks.mask_json(&mut file.result.0),
+        End::File(file) => {
+            masks.mask_json(&mut file.result.0);
+            // It is among the outcome's own by now.
+            file.denial = None;
+        }
         _ => {}
     }
     mask_denials(&mut outcome.denials, masks);

@@ -343,7 +343,7 @@ export interface Writes {
   "vault/create": Item;
   "vault/createPlain": Item;
   "vault/patchPlain": Item;
-  "vault/import": List<number>;
+  "vault/import": List<number> & { plain: string[] };
   "vault/history/restore": Item;
   "vault/crypto/get": MasterState;
   "vault/crypto/init": unknown;

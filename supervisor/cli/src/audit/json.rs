@@ -4,11 +4,8 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::pages::Pages;
+use super::pages::{Pages, pieces};
 use crate::print;
-
-/// Text is escaped in pieces of this size, since that can make it six times as long.
-const PIECE_BYTES: usize = 64 << 10;
 
 pub struct Writer<W> {
     pub out: W,
@@ -63,21 +60,11 @@ impl<W: Write> Writer<W> {
     }
 
     fn inside_a_string(&mut self, text: &str) -> anyhow::Result<()> {
-        pieces(text).try_for_each(|piece| {
-            let quoted = serde_json::to_string(piece)?;
-            self.escaped(&quoted[1..quoted.len() - 1])
-        })
+        let quoted = serde_json::to_string(text)?;
+        self.escaped(&quoted[1..quoted.len() - 1])
     }
 
     fn escaped(&mut self, json: &str) -> anyhow::Result<()> {
         Ok(self.out.write_all(print::safe_json(json).as_bytes())?)
     }
-}
-
-fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let piece;
-        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-        (!piece.is_empty()).then_some(piece)
-    })
 }

@@ -10,6 +10,9 @@ use habitat_protocol::network::Traffic;
 
 use crate::session::Session;
 
+/// Text is escaped in pieces of this size, since that can make it six times as long.
+const PIECE_BYTES: usize = 64 << 10;
+
 /// What asks for a page: the `next_after` of the one before, or nothing for the first.
 type Cursor = Option<i64>;
 
@@ -68,7 +71,7 @@ impl<'a> Pages<'a> {
         mut take: impl FnMut(&str) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         for cursor in self.streams[stream as usize].clone() {
-            take(text_of(&*self.read(cursor).await?, stream))?;
+            pieces(text_of(&*self.read(cursor).await?, stream)).try_for_each(&mut take)?;
         }
         Ok(())
     }
@@ -109,4 +112,12 @@ fn text_of(page: &AuditDetail, stream: Stream) -> &str {
 
 fn tool_call_of(page: &AuditDetail, number: u32) -> Option<WorkerToolCall> {
     page.tool_calls.iter().find(|call| call.number == number).cloned()
+}
+
+pub fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let piece;
+        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+        (!piece.is_empty()).then_some(piece)
+    })
 }

@@ -82,7 +82,7 @@ pub fn git(here: &Surroundings) -> Check {
 fn is_tracked(file: &Path) -> bool {
     file.ancestors().filter(|tree| tree.join(".git").exists()).any(|tree| {
         let repository = repository::of(tree);
-        Roots::open(tree, repository.as_deref()).is_ok_and(|roots| {
+        Roots::open(tree, repository.as_deref(), false).is_ok_and(|roots| {
             let repository = repository.as_deref();
             Guard { workspace: tree, workdir: tree, repository, roots: &roots, known: &[] }.may_track(file)
         })

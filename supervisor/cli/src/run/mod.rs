@@ -23,6 +23,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use self::streams::Streams;
+use crate::allow::confirm_grant;
 use crate::approvals::tell_of_own_requests;
 use crate::print;
 use crate::session::{Purpose, Session};
@@ -32,8 +33,9 @@ use crate::surroundings::{Surroundings, current_folder, real};
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits as the command did; 124 if it timed out, 125 if it was refused or stopped, \
-                        126 if it cannot be run and 127 if it was not found.")]
+#[command(after_help = "Exits as the command did; 124 if it timed out, 125 if it was refused or stopped or \
+                        if masking has altered output that is not text, 126 if it cannot be run and 127 if it was \
+                        not found.")]
 pub struct Arguments {
     /// A vault item for its environment: [ENV=]ITEM[#FIELD], or tag:T
     #[arg(long, value_parser = parse_secret)]
@@ -47,6 +49,9 @@ pub struct Arguments {
     /// One more path that it may write
     #[arg(long, value_name = "PATH")]
     write: Vec<PathBuf>,
+    /// Let --read or --write name a file that holds credentials, without being asked
+    #[arg(long)]
+    yes: bool,
     /// One more host that it may connect to, on port 443 unless one is given
     #[arg(long, value_name = "HOST[:PORT]", value_parser = |text: &str| Endpoint::to_allow(text, HTTPS_PORT))]
     allow_host: Vec<Endpoint>,
@@ -73,6 +78,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<Ex
         profile,
         read,
         write,
+        yes,
         allow_host,
         host_port,
         host_socket,
@@ -81,9 +87,12 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<Ex
         command,
     } = arguments;
     let all_real = |paths: Vec<PathBuf>, flag| {
-        paths.iter().map(|path| real(path).context(flag)).collect::<Result<_, _>>()
+        paths.iter().map(|path| real(path).context(flag)).collect::<Result<Vec<_>, _>>()
     };
     let (read, write, workdir) = (all_real(read, "--read")?, all_real(write, "--write")?, current_folder()?);
+    for path in read.iter().chain(&write) {
+        confirm_grant(here, path, yes).await?;
+    }
     let host_sockets = all_real(host_socket, "--host-socket")?;
     let run = Run {
         argv: command,

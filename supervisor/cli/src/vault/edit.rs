@@ -25,7 +25,7 @@ use crate::surroundings::Surroundings;
 )]
 pub struct Arguments {
     #[command(flatten)]
-    item: Named,
+    pub(super) item: Named,
     /// A new title
     #[arg(long)]
     title: Option<String>,

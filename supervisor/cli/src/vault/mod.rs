@@ -117,13 +117,29 @@ impl From<Named> for Reference {
     }
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
+impl Command {
+    fn item(&mut self) -> Option<&mut Named> {
+        match self {
+            Self::Show(item) | Self::History(item) => Some(item),
+            Self::Get { item, .. } | Self::Rm { item, .. } | Self::Restore { item, .. } => Some(item),
+            Self::Edit(arguments) => Some(&mut arguments.item),
+            _ => None,
+        }
+    }
+}
+
+pub async fn run(here: &Surroundings, mut command: Command, json: bool) -> anyhow::Result<()> {
     // It must work while the service does not.
     if let Command::Lock = command {
         return unlock::lock(here).await;
     }
     let session = &Session::open(here, here.context()).await?;
     let master = &mut Master::new(session, &here.home);
+    if let Some(Named { item }) = command.item()
+        && let Some(id) = workspaces::own_among_namesakes(here, session, item).await
+    {
+        *item = id.to_string();
+    }
     match command {
         Command::Add(arguments) => add::run(here, session, master, *arguments, json).await,
         Command::List(filter) => show::list(session, filter, None, json).await,

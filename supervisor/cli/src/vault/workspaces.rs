@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use habitat_protocol::api::{Item, Library};
+use habitat_protocol::api::{Code, Fault, Item, Library, ListItems, Reference, ShowItem};
 use habitat_protocol::item::ItemChanges;
 
+use crate::session::Session;
 use crate::surroundings::Surroundings;
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
@@ -50,6 +51,23 @@ impl Workspaces {
         let own = Vec::from_iter(own.filter(|_| library == Library::Agent));
         let mut changes = ItemChanges { workspaces: Some(own), ..ItemChanges::default() };
         self.apply(here, library, &mut changes).map(|()| changes)
+    }
+}
+
+/// If several Agent items have this title, the one that belongs to the workspace around the current folder.
+pub async fn own_among_namesakes(here: &Surroundings, session: &Session, title: &str) -> Option<i64> {
+    let refusal = session.ask(ShowItem { item: Reference(title.to_owned()) }).await.err()?;
+    refusal.downcast_ref::<Fault>().filter(|fault| fault.code == Code::Conflict)?;
+    let project = here.workspace_context(None).ok()?.project()?;
+    let first = ListItems { query: Some(title.to_owned()), ..ListItems::default() };
+    let page = |last: Option<&Item>| ListItems { after: last.map(|last| last.id), ..first.clone() };
+    let mut namesakes = session.all(page).await.ok()?;
+    namesakes.retain(|item| {
+        item.title == title && (item.library == Library::User || item.workspaces.contains(&project))
+    });
+    match namesakes.as_slice() {
+        [own] if own.library == Library::Agent => Some(own.id),
+        _ => None,
     }
 }
 

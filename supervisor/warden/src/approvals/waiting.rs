@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use habitat_protocol::api::{Allowance, Code, Fault, Time};
+use habitat_protocol::api::{Allowance, Code, Fault, NotRun, Time};
 use habitat_protocol::message::Message;
 use habitat_protocol::network::Endpoint;
 use serde_json::json;
@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::book::{Book, check_room, is_same_caller};
 use super::ticket::{Question, REQUEST_LIFE, State, Subject, Ticket};
 use crate::audit::Entry;
+use crate::faults::not_run;
 use crate::store::again_if_raced;
 use crate::warden::Warden;
 
@@ -91,7 +92,7 @@ impl Warden {
         let (question, approvals, mut gone) = (Rc::new(question), &self.approvals, pin!(gone));
         let may_wait = approvals.waiters.join(&question);
         let given_up =
-            || Code::Conflict.because("the call was given up while it waited for the owner's approval");
+            || not_run(NotRun::Stopped, "the call was given up while it waited for the owner's approval");
         loop {
             let mut book = tokio::select! {
                 biased;

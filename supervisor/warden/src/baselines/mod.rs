@@ -66,10 +66,11 @@ impl Hold {
         Self { warden: warden.clone(), site, since, heir_of: RefCell::default(), is_released: false }
     }
 
-    /// Adds the folders that the baseline does not have yet.
+    /// Adds the folders that the baseline does not have yet. It forgets those of an earlier workspace at this path.
     pub fn extend(&self, snapshots: Vec<Snapshot>) {
         self.with(|baseline| {
             for snapshot in snapshots {
+                baseline.snapshots.retain(|earlier| !earlier.identity.differs_from(&snapshot.identity));
                 if baseline.snapshots.iter().all(|earlier| earlier.folder != snapshot.folder) {
                     baseline.snapshots.push(snapshot);
                 }

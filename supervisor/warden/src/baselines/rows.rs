@@ -1,13 +1,11 @@
 //! Baselines in the store: for the next warden after a crash, and for other services that work in the same folder.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use habitat_protocol::api::Fault;
-use habitat_protocol::call::Snapshot;
+use habitat_protocol::call::{Inode, Snapshot, WorkspaceIdentity};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,6 +14,7 @@ use crate::audit::{Entry, Origin};
 use crate::store::{Batch, damaged, values};
 use crate::warden::Warden;
 
+const UNCHECKED: &str = "workspace.unchecked";
 const DELETE: &str = "DELETE FROM baselines WHERE workspace = $1 AND service = $2";
 
 #[derive(Serialize, Deserialize)]
@@ -23,22 +22,22 @@ struct Stored {
     site: Site,
     /// Each folder with its state in Base64.
     snapshots: Vec<(PathBuf, String)>,
-    identity: Option<Identity>,
-}
-
-/// A workspace's inode and birth, since the same path on another machine may be another folder.
-type Identity = (u64, Option<SystemTime>);
-
-fn identity(workspace: &Path) -> Option<Identity> {
-    workspace.metadata().ok().map(|folder| (folder.ino(), folder.created().ok()))
+    #[serde(rename = "identity")]
+    root: Option<Inode>,
+    git: Option<Inode>,
 }
 
 impl Stored {
+    fn identity(&self) -> WorkspaceIdentity {
+        WorkspaceIdentity { root: self.root, git: self.git }
+    }
+
     fn snapshots(&self) -> Result<Vec<Snapshot>, Fault> {
         let decode = |(folder, state): &(PathBuf, String)| {
             Ok(Snapshot {
                 folder: folder.clone(),
                 state: BASE64_STANDARD.decode(state).map_err(|_| damaged())?,
+                identity: self.identity(),
             })
         };
         self.snapshots.iter().map(decode).collect()
@@ -46,9 +45,9 @@ impl Stored {
 }
 
 impl Hold {
-    /// Call it before [`Self::extend`]. What a jail has seen may be the work of any call that another service has had
+    /// Call it before [`Self::extend`]. What a jail has `seen` may be the work of any call that another service has had
     /// open since this hold was taken, so that service's baseline comes first.
-    pub async fn adopt_from_peers(&self) -> Result<(), Fault> {
+    pub async fn adopt_from_peers(&self, seen: &[Snapshot]) -> Result<(), Fault> {
         let (warden, workspace) = (&self.warden, self.site.workspace.as_path());
         if !warden.store.is_shared() {
             return Ok(());
@@ -60,7 +59,8 @@ impl Hold {
             let (service, ended, sealed): (i64, Option<i64>, Vec<u8>) =
                 (row.take()?, row.take()?, row.take()?);
             let Ok(stored) = warden.open_baseline(workspace, &sealed) else { continue };
-            if stored.identity.is_some() && stored.identity == identity(workspace) {
+            let is_the_same = |own: &Snapshot| !own.identity.differs_from(&stored.identity());
+            if stored.root.is_some() && seen.first().is_some_and(is_the_same) {
                 self.extend(stored.snapshots()?);
                 if ended.is_none() && !warden.store.connected_services().await?.contains(&service) {
                     self.heir_of.borrow_mut().push(service);
@@ -72,9 +72,12 @@ impl Hold {
 
     pub fn store(&self, call_id: i64, batch: &mut Batch) {
         let (audit, workspace) = (&self.warden.audit, self.site.workspace.as_path());
+        let snapshots = self.snapshots();
+        let WorkspaceIdentity { root, git } =
+            snapshots.first().map(|first| first.identity).unwrap_or_default();
         let snapshots =
-            self.snapshots().into_iter().map(|one| (one.folder, BASE64_STANDARD.encode(one.state))).collect();
-        let stored = Stored { site: self.site.clone(), snapshots, identity: identity(workspace) };
+            snapshots.into_iter().map(|one| (one.folder, BASE64_STANDARD.encode(one.state))).collect();
+        let stored = Stored { site: self.site.clone(), snapshots, root, git };
         batch.add(
             "INSERT INTO baselines (workspace, service, call_id, sealed) VALUES ($1, $2, $3, $4) \
              ON CONFLICT (workspace, service) DO UPDATE SET call_id = $3, sealed = $4, ended = NULL",
@@ -118,7 +121,7 @@ impl Warden {
                     "{} is gone or its baseline is damaged, so it was not checked",
                     workspace.display()
                 );
-                let entry = Entry::new("workspace.unchecked", origin).facts(json!({ "call": call_id }));
+                let entry = Entry::new(UNCHECKED, origin).facts(json!({ "call": call_id }));
                 self.audit
                     .record(entry, |batch| batch.add(DELETE, values![workspace.as_path(), service]))
                     .await?;
@@ -129,9 +132,17 @@ impl Warden {
             let swept = hold.sweep().await;
             let kept = self.keep_aside(&hold.site, call_id, &swept).await?;
             let (held_back, failures) = (kept.held_back.len(), swept.failures.len());
-            tracing::warn!(call_id, held_back, failures, "checked {} after a crash", workspace.display());
-
-            let entry = Entry::new("workspace.checked", origin)
+            let kind = if swept.is_replaced {
+                tracing::warn!(
+                    "{} is another folder or repository now, so it was not checked",
+                    workspace.display()
+                );
+                UNCHECKED
+            } else {
+                tracing::warn!(call_id, held_back, failures, "checked {} after a crash", workspace.display());
+                "workspace.checked"
+            };
+            let entry = Entry::new(kind, origin)
                 .facts(json!({ "call": call_id, "held_back": held_back, "failures": failures }))
                 .payload(json!({ "held_back": kept.held_back, "failures": swept.failures }).to_string());
             let change = |batch: &mut Batch| {

@@ -27,10 +27,9 @@ impl Warden {
         };
         let mut typing = self.secret_to_type(who, profile, &secret).await?;
         let browser = self.browser(calling, asked).await?;
-        match browser.wait(browser.process.ask(request(&typing, None)), LIMIT, caller).await {
-            Ok(answer) if !answer.is_error => {}
-            Ok(refusal) => return Err(Code::Conflict.because(refusal.text)),
-            Err(unanswered) => return Err(Code::Conflict.because(unanswered.text)),
+        let trial = browser.wait(browser.process.ask(request(&typing, None)), LIMIT, caller).await?;
+        if trial.is_error {
+            return Err(Code::Conflict.because(trial.text));
         }
         if let Some(approved) = typing.secrets.unapproved.first().map(|item| item.id) {
             if let Some(pending) = self.consent_to_items(calling, asked, &typing.secrets, caller).await? {

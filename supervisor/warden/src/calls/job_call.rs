@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::job_work::{TOOL, Turn};
-use super::launch::is_refusal;
+use super::launch::is_final;
 use super::needs::Assignment;
 use super::{Asked, Process, worker_of};
 use crate::approvals::{Heard, Question, REQUEST_LIFE};
@@ -42,8 +42,8 @@ impl Warden {
         let (turn, mut asked) =
             (Turn { request: request.clone(), conversation: None }, asked(who, profile, request));
         if let Err(fault) = self.plan_turn(who, profile, &turn).await {
-            if is_refusal(&fault) {
-                self.record_refusal(who, profile, &mut asked, &fault.message).await?;
+            if is_final(&fault) {
+                self.record_fault(who, profile, &mut asked, &fault).await?;
             }
             return Err(fault);
         }

@@ -21,7 +21,7 @@ use crate::approvals::Question;
 use crate::audit::Entry;
 use crate::baselines::{Hold, Site};
 use crate::connections::Caller;
-use crate::faults::blocked;
+use crate::faults::{blocked, failed};
 use crate::injections;
 use crate::pool::Runner;
 use crate::principal::Principal;
@@ -118,7 +118,7 @@ impl Warden {
         }
 
         if let Some(hold) = &hold {
-            hold.adopt_from_peers().await?;
+            hold.adopt_from_peers(&prepared.snapshots).await?;
             hold.extend(prepared.snapshots);
         }
         let (mut entry, mut entries) = (asked.entry(&secrets.items), Vec::new());
@@ -163,15 +163,15 @@ impl Warden {
         Ok(process)
     }
 
-    /// Records a call that does not run, and gives its id.
-    pub(super) async fn record_refusal(
+    /// Records a call that `fault` keeps from running, and gives its id.
+    pub(super) async fn record_fault(
         &self,
         who: &Principal,
         profile: &Profile,
         asked: &mut Asked,
-        reason: &str,
+        fault: &Fault,
     ) -> Result<i64, Fault> {
-        self.record_unrun(who, profile, asked, "refused", reason).await
+        self.record_unrun(who, profile, asked, fault.status.into(), &fault.message).await
     }
 
     /// What cannot be masked is left out.
@@ -240,7 +240,7 @@ impl Warden {
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
         match timeout(PATIENCE, channel.receive()).await {
             Ok(Ok((Message::Finished(outcome), _))) => match outcome.end {
-                End::Failed(problem) => Err(Code::Conflict.because(problem)),
+                End::Failed(problem) => Err(failed(problem)),
                 _ => Ok(*outcome),
             },
             _ => Err(runner_lost()),
@@ -280,8 +280,8 @@ impl Warden {
     }
 }
 
-/// Whether a fault is policy's answer to a well-formed call, which is then a result and goes in the audit.
-pub fn is_refusal(fault: &Fault) -> bool {
+/// Whether a fault is the final answer to a well-formed call, which is then a result and goes in the audit.
+pub fn is_final(fault: &Fault) -> bool {
     matches!(fault.code, Code::Conflict | Code::NotFound)
 }
 

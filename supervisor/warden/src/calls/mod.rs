@@ -38,7 +38,7 @@ pub use self::consent::Calling;
 use self::jail_plan::{Audience, complete_env};
 pub use self::job_call::Beginning;
 pub use self::job_work::{Turn, check_prompt, worker_of};
-pub use self::launch::is_refusal;
+pub use self::launch::is_final;
 pub use self::process::Process;
 pub use self::resident_request::{Order, Unanswered};
 pub use self::residents::{Engagement, Resident, Residents};

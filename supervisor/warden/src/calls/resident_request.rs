@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{AskedItem, Code, Fault, Json, ToolResult};
+use habitat_protocol::api::{AskedItem, Fault, Json, NotRun, ToolResult};
 use habitat_protocol::call::{Answer, Query, Stream, Swept};
 use habitat_protocol::secret::random;
 use habitat_protocol::vault::Wanted;
@@ -18,6 +18,7 @@ use super::{Asked, Resident};
 use crate::audit::Entry;
 use crate::baselines::Hold;
 use crate::connections::Caller;
+use crate::faults::not_run;
 use crate::store::Batch;
 use crate::warden::Warden;
 
@@ -41,8 +42,14 @@ impl From<Json> for Order {
 
 /// Why there is no answer: a status for the audit, and the words for the caller.
 pub struct Unanswered {
-    pub status: &'static str,
+    pub status: NotRun,
     pub text: String,
+}
+
+impl From<Unanswered> for Fault {
+    fn from(Unanswered { status, text }: Unanswered) -> Self {
+        not_run(status, text)
+    }
 }
 
 impl Resident {
@@ -55,16 +62,16 @@ impl Resident {
     ) -> Result<T, Unanswered> {
         let (status, text) = match caller.unless_gone(timeout(limit, asking)).await {
             Some(Ok(Some(answer))) => return Ok(answer),
-            Some(Ok(None)) => ("failed", self.last_words().await.to_owned()),
+            Some(Ok(None)) => (NotRun::Failed, self.last_words().await.to_owned()),
             Some(Err(_)) => {
                 self.stop();
                 let (name, seconds) = (&self.name, limit.as_secs_f64());
                 let text = format!(
                     "{name} gave no answer in {seconds} s and was stopped; its next call starts it again"
                 );
-                ("timed_out", text)
+                (NotRun::TimedOut, text)
             }
-            None => ("stopped", "the call was given up by its caller".to_owned()),
+            None => (NotRun::Stopped, "the call was given up by its caller".to_owned()),
         };
         Err(Unanswered { status, text })
     }
@@ -91,8 +98,7 @@ impl Warden {
             None => Query::Request(request),
         };
         let hold = resident.site.clone().map(|site| Hold::new(self, site));
-        let masked = resident.wait(process.mask(asked.input.clone()), limit, caller).await;
-        asked.input = masked.map_err(|unanswered| Code::Conflict.because(unanswered.text))?;
+        asked.input = resident.wait(process.mask(asked.input.clone()), limit, caller).await?;
         let mut entry = asked.entry(&[&resident.items[..], &items].concat());
         entry.facts["process"] = process.id.into();
         let call_id = self.audit.append(vec![entry], |_, _| {}).await?;
@@ -100,7 +106,7 @@ impl Warden {
         self.residents.answering.borrow_mut().insert(call_id);
         let (status, answer) = match resident.wait(process.query(query), limit, caller).await {
             Ok(answer) => (if answer.is_error { "failed" } else { "succeeded" }, answer),
-            Err(Unanswered { status, text }) => (status, Answer::error(text)),
+            Err(Unanswered { status, text }) => (status.into(), Answer::error(text)),
         };
         if status == "timed_out" {
             self.residents.note_trouble(&resident.name, &answer.text);

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::command::check_size;
 use super::consent::Calling;
 use super::jail_plan::{Audience, complete_env};
-use super::launch::is_refusal;
+use super::launch::is_final;
 use super::{Asked, Launch};
 use crate::connections::Caller;
 use crate::faults::blocked;
@@ -92,8 +92,8 @@ impl Warden {
             self.launch(&mut asked, launch, &mut caller).await.map(Ok)
         };
         let launched = launched.await;
-        if let Some(fault) = launched.as_ref().err().filter(|fault| is_refusal(fault)) {
-            self.record_refusal(who, profile, &mut asked, &fault.message).await?;
+        if let Some(fault) = launched.as_ref().err().filter(|fault| is_final(fault)) {
+            self.record_fault(who, profile, &mut asked, fault).await?;
         }
         let process = launched?.map_err(|pending| Code::Conflict.because(pending))?;
         let steer = async {

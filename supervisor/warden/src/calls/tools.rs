@@ -15,7 +15,7 @@ use super::command::{Wish, Work, wants_a_shell, wish_of};
 use super::consent::Calling;
 use super::ending::{add_line, still_running};
 
-use super::launch::is_refusal;
+use super::launch::is_final;
 use super::{Asked, Launch, Process};
 use crate::audit::Origin;
 use crate::connections::Caller;
@@ -90,9 +90,9 @@ impl Warden {
             Wish::Jailed(work) => self.carry_out(calling, &mut asked, *work, patience, &mut caller).await,
         };
         match result {
-            Err(fault) if is_refusal(&fault) => {
-                let call_id = self.record_refusal(who, profile, &mut asked, &fault.message).await?;
-                let result = Json(json!({ "status": "refused", "error": fault.message }));
+            Err(fault) if is_final(&fault) => {
+                let call_id = self.record_fault(who, profile, &mut asked, &fault).await?;
+                let result = Json(json!({ "status": <&str>::from(fault.status), "error": fault.message }));
                 Ok(ToolResult { call_id, is_error: true, text: fault.message, result })
             }
             result => result,

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, Fault, Json, ToolResult};
+use habitat_protocol::api::{Code, Fault, Json, NotRun, ToolResult};
 use habitat_protocol::call::McpRequest;
 use habitat_protocol::limits::OUTPUT_RETURNED_CHARS;
 use habitat_protocol::tools::{HostedCall, unknown_tool};
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Ready, Server, resident_name, server_of};
 use crate::approvals::{Heard, how_to_go_on};
-use crate::calls::{Asked, Calling, Launch, Unanswered, is_refusal, may_not_use};
+use crate::calls::{Asked, Calling, Launch, Unanswered, is_final, may_not_use};
 use crate::connections::Caller;
 use crate::profiles::Profiles;
 use crate::warden::Warden;
@@ -47,17 +47,19 @@ impl Warden {
         let Ready { resident, tools, verdict } = match self.again_if_stateless(server, start).await {
             Ok(Ok(Ok(ready))) => ready,
             Ok(Ok(Err(Unanswered { status, text }))) => {
+                let status = status.into();
                 let call_id = self.record_unrun(who, profile, asked, status, &text).await?;
                 let result =
                     Json(json!({ "status": status, "timed_out": status == "timed_out", "error": text }));
                 return Ok(ToolResult { call_id, is_error: true, text, result });
             }
             Ok(Err(pending)) => return Ok(pending),
-            Err(fault) if is_refusal(&fault) => {
+            Err(fault) if is_final(&fault) => {
                 // One that runs may have what it would not be given now.
                 self.residents
                     .stop(|one| one.name == name && one.conversation_id == conversation.id && one.is_idle());
-                let message = format!("blocked: {name}: {}", fault.message.trim_start_matches("blocked: "));
+                let start = if fault.status == NotRun::Refused { "blocked: " } else { "" };
+                let message = format!("{start}{name}: {}", fault.message.trim_start_matches("blocked: "));
                 return Err(Fault { message, ..fault });
             }
             Err(fault) => return Err(fault),

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Json, Section, ToolInfo};
+use habitat_protocol::api::{Code, Fault, Json, NotRun, Section, ToolInfo};
 use habitat_protocol::call::{Digest, Driver, McpRequest};
 use habitat_protocol::tools::{HOSTED_PREFIX, is_short_name};
 use serde::{Deserialize, Serialize};
@@ -114,7 +114,7 @@ impl Warden {
                 _ => {
                     resident.stop();
                     Err(Unanswered {
-                        status: "failed",
+                        status: NotRun::Failed,
                         text: format!("{name} does not list its tools: {:.2000}", answer.text),
                     })
                 }

@@ -11,6 +11,7 @@ use super::rows::{self, Submitted};
 use super::states::{Step, advance};
 use crate::calls::{Beginning, Process};
 use crate::connections::Caller;
+use crate::faults::failed;
 use crate::principal::Principal;
 use crate::store::{damaged, is_passing, raced};
 use crate::warden::Warden;
@@ -63,7 +64,7 @@ impl Warden {
         let submitted = self.submitted(job.id).await;
         let launched = async {
             let submitted = match &submitted {
-                Err(fault) if !is_passing(fault) => return Err(Code::Conflict.because(fault.message.clone())),
+                Err(fault) if !is_passing(fault) => return Err(failed(&fault.message)),
                 submitted => submitted.as_ref().map_err(Fault::clone)?,
             };
             let who = self.principal_of(&job, submitted).await?;

@@ -39,7 +39,7 @@ pub struct Store {
 }
 
 enum Kind {
-    Sqlite(Sqlite),
+    Sqlite(Box<Sqlite>),
     Postgres(Box<Postgres>),
 }
 
@@ -68,7 +68,7 @@ impl Store {
     /// Starts a thread.
     pub fn sqlite(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(sqlite::FILE);
-        Ok(Self { kind: Kind::Sqlite(Sqlite::open(&path)?), place: path.display().to_string() })
+        Ok(Self { kind: Kind::Sqlite(Box::new(Sqlite::open(&path)?)), place: path.display().to_string() })
     }
 
     /// Connects when it is first used. `service` is a name that no other service has.

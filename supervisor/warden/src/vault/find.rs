@@ -8,6 +8,7 @@ use habitat_protocol::limits::SECRETS_PER_CALL;
 
 use super::rows::{COLUMNS, Sealed, Table, read_unchecked};
 use super::{Location, invalid};
+use crate::faults::failed;
 use crate::profiles::{Profile, SecretRule};
 use crate::store::{Value, json, page_size};
 use crate::warden::Warden;
@@ -210,7 +211,7 @@ impl Warden {
             None => name.as_id().is_some() || item.title == name.0,
         };
         match found.iter().find(|sealed| !is_named(&sealed.item)) {
-            Some(edited) => Err(Code::Conflict.because(does_not_open(edited.item.id))),
+            Some(edited) => Err(failed(does_not_open(edited.item.id))),
             None => Ok(found),
         }
     }

@@ -16,6 +16,7 @@ use super::pages::Pages;
 use super::wrong_answer;
 use crate::audit::Entry;
 use crate::connections::Caller;
+use crate::faults::failed;
 use crate::principal::Principal;
 use crate::warden::Warden;
 
@@ -184,11 +185,7 @@ impl Warden {
         let answer = timeout(PATIENCE, answer).await;
         holder.unanswered.borrow_mut().remove(&ticket);
         holder.unsent.borrow_mut().retain(|opening| opening.ticket != ticket);
-        answer
-            .ok()
-            .and_then(Result::ok)
-            .ok_or_else(locked)?
-            .map_err(|problem| Code::Conflict.because(problem))
+        answer.ok().and_then(Result::ok).ok_or_else(locked)?.map_err(failed)
     }
 }
 

@@ -22,6 +22,7 @@ use tokio::sync::{Mutex, MutexGuard};
 pub use self::find::only_one;
 pub use self::rows::Sealed;
 pub use self::workspaces::Location;
+use crate::faults::failed;
 use crate::store::{Batch, Stamp};
 use crate::warden::Warden;
 
@@ -85,7 +86,7 @@ impl Warden {
         parcel: Option<BorrowedFd<'_>>,
     ) -> Result<Message, Fault> {
         match self.keeper.ask(message, parcel.as_slice()).await {
-            Ok((Message::Failed(problem), _)) => Err(Code::Conflict.because(problem)),
+            Ok((Message::Failed(problem), _)) => Err(failed(problem)),
             Ok((answer, _)) => Ok(answer),
             Err(error) => Err(Code::Unavailable.because(format!("{error}; try again"))),
         }

@@ -7,6 +7,7 @@ use habitat_protocol::vault::{Bound, Envelope, Wanted};
 use subtle::ConstantTimeEq;
 
 use crate::data_key::DataKey;
+use crate::faults::failed;
 use crate::store::{Batch, Row, json, values};
 
 const TOOL_ITEM_BYTES: usize = 16 << 10;
@@ -51,7 +52,7 @@ impl Sealed {
             let item = serde_json::from_str(&details).ok().filter(|item: &Item| item.id == id)?;
             bool::from(is_signed).then_some(Self { item, envelope })
         };
-        read().ok_or_else(|| Code::Conflict.because(does_not_open(id)))
+        read().ok_or_else(|| failed(does_not_open(id)))
     }
 
     pub fn bound(&self) -> Bound {

@@ -31,9 +31,11 @@ impl Client {
     pub fn new(owner: &Owner, number: usize) -> Self {
         let workspace = owner.home.join(format!("src/{number}"));
         owner.write(workspace.join("own"), format!("client-{number}."));
+        let there = ["--workspace", workspace.to_str().unwrap()];
+        let add = ["vault", "add", &format!("key {number}"), there[0], there[1]];
         Self {
-            http: owner.http(&["--workspace", workspace.to_str().unwrap()]),
-            secret: owner.add_secret(&format!("key {number}"), &format!("secret-of-client-{number}")),
+            http: owner.http(&there),
+            secret: owner.anima_with_input(&add, format!("secret-of-client-{number}")).ok().parse().unwrap(),
             random: StdRng::seed_from_u64(number as u64),
             number,
             acknowledged: BTreeMap::new(),

@@ -61,10 +61,11 @@ pub fn call_running(owner: &Owner, program: &str) -> Vec<Process> {
     })
 }
 
-/// Has `anima mcp`, started after `prefix`, run a script. The thread gives the result's text.
-pub fn call_over_mcp(owner: &Owner, prefix: &str, script: &str) -> JoinHandle<String> {
+/// Has `anima mcp`, started after `prefix`, run a script. The thread gives the result.
+pub fn result_over_mcp(owner: &Owner, prefix: &str, script: &str) -> JoinHandle<Value> {
     let mut server = owner.command("bash");
-    let mut server = server.args(["-c", &format!("{prefix} anima mcp")]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut server =
+        server.args(["-c", &format!("{prefix} anima mcp")]).stdin(Stdio::piped()).spawn().unwrap();
     let client = json!({ "name": "test", "version": "0" });
     let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
     let call = json!({ "name": "terminal_run", "arguments": { "command": script, "shell": true } });
@@ -78,7 +79,7 @@ pub fn call_over_mcp(owner: &Owner, prefix: &str, script: &str) -> JoinHandle<St
     thread::spawn(move || {
         let answer = BufReader::new(server.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
         server.wait().unwrap();
-        serde_json::from_str::<Value>(&answer).unwrap()["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+        serde_json::from_str::<Value>(&answer).unwrap()["result"].take()
     })
 }
 

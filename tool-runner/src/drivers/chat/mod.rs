@@ -7,7 +7,7 @@ mod reply;
 use std::time::Duration;
 
 use anyhow::Context;
-use habitat_protocol::api::ToolInfo;
+use habitat_protocol::api::{ToolInfo, ToolResult};
 use habitat_protocol::call::{Answer, Brief, Need, WorkerFailure};
 use habitat_protocol::limits::CHAT_TURNS;
 use habitat_protocol::secret::Secret;
@@ -145,11 +145,13 @@ impl Call {
     async fn make(self, needs: &Needs) -> anyhow::Result<String> {
         let RequestedCall { id, name, .. } = self.requested;
         News::ToolBegun { id: id.clone(), name, input: self.shown }.tell()?;
-        let Answer { is_error, text, .. } = match self.checked {
+        let Answer { is_error, mut text, result, .. } = match self.checked {
             Ok(call) => needs.call(call).await?,
             Err(problem) => Answer::error(problem),
         };
         News::ToolEnded { id, has_failed: is_error, output: text.as_str().into() }.tell()?;
+        let gap = if text.ends_with('\n') { "" } else { "\n" };
+        text.extend(ToolResult::masking_note(&result).map(|note| format!("{gap}{note}")));
         Ok(text)
     }
 }

@@ -1,4 +1,5 @@
 mod editing;
+mod masked;
 mod reading;
 mod refusals;
 mod searching;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::Places;
+use crate::mask::{Masks, Source};
 
 struct Scene {
     _top: TempDir,
@@ -61,7 +63,9 @@ impl Scene {
         };
         let Self { workspace, home: owner_home, habitat_home, hidden, .. } = self;
         let mut text = Vec::new();
-        let outcome = super::run(&tool, &Places { workspace, owner_home, habitat_home, hidden }, &mut text);
+        let masks = &Masks::of(masked::SECRETS.map(|value| (Source::Earlier, value.as_bytes()))).unwrap();
+        let outcome =
+            super::run(&tool, &Places { workspace, owner_home, habitat_home, hidden, masks }, &mut text);
         (String::from_utf8(text).unwrap(), outcome)
     }
 

@@ -74,7 +74,13 @@ fn system_folders_are_refused_unless_the_workspace_is_there() {
         ("/etc/nixos", "/etc/nixos-old/flake.nix", true),
         ("/home/a/.ssh/notes", "/home/a/.ssh/notes/a", false),
     ] {
-        let places = Places { workspace: workspace.as_ref(), owner_home, habitat_home, hidden: &[] };
+        let places = Places {
+            workspace: workspace.as_ref(),
+            owner_home,
+            habitat_home,
+            hidden: &[],
+            masks: &Default::default(),
+        };
         assert_eq!(places.refusal(path.as_ref()).is_some(), is_refused, "{path}");
     }
 }

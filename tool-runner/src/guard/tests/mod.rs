@@ -42,7 +42,7 @@ impl Scene {
 
     fn guard(&self) -> Guard<'_> {
         let repository = self.repository.as_deref();
-        let roots = Box::leak(Box::new(Roots::open(&self.workspace, repository).unwrap()));
+        let roots = Box::leak(Box::new(Roots::open(&self.workspace, repository, false).unwrap()));
         Guard { workspace: &self.workspace, workdir: &self.workdir, repository, roots, known: &self.known }
     }
 

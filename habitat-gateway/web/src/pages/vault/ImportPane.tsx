@@ -7,7 +7,7 @@ import { api } from "../../session";
 import { sleep, useStore } from "../../store";
 import { useAction } from "../../ui/action";
 import { Check, Form, Problem, Segments } from "../../ui/forms";
-import { announce, Output, Pane, Section } from "../../ui/parts";
+import { announce, Facts, Output, Pane, Section } from "../../ui/parts";
 import { count, size } from "../../ui/text";
 import { bodyOf } from "../../vault/items";
 import { LIBRARIES } from "./ItemForm";
@@ -53,37 +53,66 @@ export function ImportPane({ back, ...props }: Props & { back: string }) {
 const likeness = ({ item_type, title, url, uris, username }: Details, names: string[]) =>
   JSON.stringify([item_type, title, url, uris, username, names.toSorted()]);
 
+interface KindsProps {
+  plain: string[];
+  secret: string[];
+}
+
+/** What the service has taken each variable of a `.env` file for. */
+function Kinds({ plain, secret }: KindsProps) {
+  return (
+    <>
+      <Facts
+        facts={[
+          ["Secrets, masked in output", secret.join(", ") || "None"],
+          ["Plain settings, not masked", plain.join(", ") || "None"],
+        ]}
+      />
+      <small>To correct one, edit its item.</small>
+    </>
+  );
+}
+
 function Preview({ read, existing, onImported }: Props & { read: Export }) {
   const [library, setLibrary] = useState(read.library);
   const [takesRepeats, setTakesRepeats] = useState(false);
   const isLocked = useStore(unlocked) === null && library === "user";
-  const where = usePlacement();
+  const [where, isEnv] = [usePlacement(), read.source === ".env"];
+  const [kinds, setKinds] = useState<KindsProps>();
   const { sound, repeats } = useMemo(() => {
+    // Agents here would not get another project's item.
+    const servesHere = ({ workspaces }: Item) =>
+      workspaces.length === 0 || where.workspaces.every((folder) => workspaces.includes(folder));
     const known = new Set(
-      existing?.filter((item) => item.library === library).map((item) => likeness(item, item.fields)),
+      existing
+        ?.filter((item) => item.library === library && servesHere(item))
+        .map((item) => likeness(item, item.fields)),
     );
     const sound = read.entries.filter(({ skip }) => !skip);
     return {
       sound,
       repeats: new Set(sound.filter(({ details, fields }) => known.has(likeness(details, [...fields.keys()])))),
     };
-  }, [read, existing, library]);
+  }, [read, existing, library, where.workspaces.join("\n")]);
   const wanted = sound.filter((entry) => takesRepeats || !repeats.has(entry));
   const submit = async () => {
     const [bodies, placement] = [[] as object[], library === "agent" && where.placement()];
     for (const { details, fields } of wanted) {
-      if (bodies.push(bodyOf(library, { ...details, ...placement }, fields, masterKey)) % SEALED_AT_ONCE === 0) await sleep(0);
+      if (bodies.push(bodyOf(library, { ...details, ...placement }, fields, masterKey)) % SEALED_AT_ONCE === 0)
+        await sleep(0);
     }
     const { items, plain } = await api.post("vault/import", {
       [library]: bodies,
       salt: library === "user" ? masterKey().salt : undefined,
-      detect_plain: read.source === ".env",
+      detect_plain: isEnv,
     });
-    const settings = plain.length > 0 ? ` These are plain settings, which are not masked: ${plain.join(", ")}.` : "";
-    announce(`Imported ${count(items.length, "item")}.${settings} The file holds them in the clear, so delete it.`);
+    announce(`Imported ${count(items.length, "item")}. The file holds them in the clear, so delete it.`);
     onImported();
-    go("vault");
+    if (!isEnv) return go("vault");
+    const titles = wanted.map(({ details }) => details.title);
+    setKinds({ plain, secret: titles.filter((title) => !plain.includes(title)) });
   };
+  if (kinds) return <Kinds {...kinds} />;
   return (
     <>
       <p role="status">

@@ -73,6 +73,7 @@ function About({ item }: { item: Item }) {
         ["Address", [item.url, ...item.uris].flatMap((url) => (url ? <p key={url}>{url}</p> : []))],
         ["In a call", `${DELIVERIES[item.delivery]}${item.plain ? ", and it is not masked" : ""}`],
         ["Hosts", chips(item.hosts)],
+        ["Used unasked in", item.library === "agent" ? describePlacement(item) : null],
         ["Header", item.header],
         ["Variable", item.env_name],
         ["Tags", chips(item.tags)],

@@ -21,8 +21,8 @@ export function usePlacement(old?: Placement) {
   const first = old?.workspaces ?? (own ? [own] : []);
   const choice = chosen ?? (old?.everywhere ? "all" : first.length > 0 ? "some" : "none");
   const folders = typed ?? (first.join("\n") || own || "");
+  const workspaces = choice === "some" ? folders.split("\n").flatMap((line) => line.trim() || []) : [];
   const placement = (): Placement => {
-    const workspaces = choice === "some" ? folders.split("\n").flatMap((line) => line.trim() || []) : [];
     if (choice === "some" && workspaces.length === 0) throw new Error("name a workspace, or choose to be asked");
     return { workspaces, everywhere: choice === "all" };
   };
@@ -40,7 +40,7 @@ export function usePlacement(old?: Placement) {
       )}
     </>
   );
-  return { placement, fields };
+  return { placement, fields, workspaces };
 }
 
 export const describePlacement = ({ workspaces, everywhere }: Placement) =>

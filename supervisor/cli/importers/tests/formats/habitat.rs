@@ -22,7 +22,7 @@ fn an_export_imports_back_whole() {
     let full = Item {
         id: 7,
         version: 3,
-        library: Library::User,
+        library: Library::Agent,
         item_type: ItemType::Custom,
         title: " Forge ".into(),
         url: Some("https://forge.test".into()),
@@ -40,6 +40,8 @@ fn an_export_imports_back_whole() {
         made_by: Some("a token".into()),
         has_agents_title: true,
         has_agents_tags: true,
+        workspaces: vec!["/src/shop".into()],
+        everywhere: false,
     };
     let bare = Item { title: "bare".into(), plain: true, ..Item::default() };
     let text = export(&[(&full, &fields), (&bare, &Fields::new())]);
