@@ -14,7 +14,7 @@ const SYSCALLS: &[Rule] = &[
     call_with(
         libc::SYS_socketpair,
         &[Argument::Is(0, libc::AF_UNIX as u64), Argument::Masked(1, 0xf, libc::SOCK_SEQPACKET as u64)],
-        "make a parcel, whose ends reach only each other",
+        "make a secret channel, whose ends reach only each other",
     ),
     call(libc::SYS_writev, "send a response's head and body together"),
     call_with(

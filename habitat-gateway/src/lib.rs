@@ -25,7 +25,7 @@ use self::tls::{Certificates, Renewal};
 
 /// Confines the process, reports `Ready` on `link`, and serves until the warden's connection ends.
 pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::Result<()> {
-    let GatewayBoot { home, token, mut http, doors, certificate } = boot;
+    let GatewayBoot { home, token, mut http, bound_addresses, certificate } = boot;
     let socket = socket::connect(&home, Role::Gateway).context("cannot connect to the warden")?;
     let supervisor = link.as_fd().try_clone_to_owned()?;
     if let Some(CertificateSource::Acme(acme)) = &certificate {
@@ -34,7 +34,8 @@ pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::
     boot::runtime()?.block_on(async {
         let warden = Client::new(socket, Role::Gateway, Role::Warden, Some(&token))?;
         let supervisor = Client::new(supervisor, Role::Gateway, Role::Supervisor, None)?;
-        let listeners = Listeners::new(&doors, sockets).context("cannot use the listening sockets")?;
+        let listeners =
+            Listeners::new(&bound_addresses, sockets).context("cannot use the listening sockets")?;
         confinement::apply()?;
         let certificates = Arc::new(Certificates::default());
         if let Some(source) = certificate {
@@ -49,7 +50,7 @@ pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::
             api: http::router(
                 warden.clone(),
                 http,
-                doors,
+                bound_addresses,
                 certificates.clone(),
                 listeners.share_of_a_token(),
             ),

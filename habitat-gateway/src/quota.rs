@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use habitat_api::secret::Secret;
 use habitat_protocol::mutex::lock;
-use habitat_protocol::secret::Secret;
 use sha2::{Digest, Sha256};
 
 pub type TokenHash = [u8; 32];

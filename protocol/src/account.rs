@@ -32,7 +32,7 @@ impl Accounts {
             Role::Certifier => Some(&self.certifier),
             Role::Warden => Some(&self.warden),
             Role::Keeper => Some(&self.keeper),
-            Role::Runner | Role::Jail | Role::Driver | Role::Surveyor | Role::Client => Some(&self.owner),
+            Role::Runner | Role::Jail | Role::Driver | Role::JailProbe | Role::Client => Some(&self.owner),
             Role::Supervisor | Role::Cli | Role::Holder | Role::Dialer | Role::Stranger => None,
         }
     }

@@ -14,16 +14,15 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use serde::{Deserialize, Serialize};
 
 use crate::account::{Account, Accounts};
-use crate::api::Time;
-use crate::call::JailKind;
 use crate::channel::Channel;
 use crate::home::Home;
-use crate::listen::{CertificateSource, CertifierBoot, Doors, Listen};
+use crate::listen::{BoundAddresses, CertificateSource, CertifierBoot, Listen};
 use crate::message::Message;
-use crate::network::Proxies;
 use crate::permit::Role;
-use crate::secret::Secret;
 use crate::sys;
+use habitat_api::network::Proxies;
+use habitat_api::secret::Secret;
+use habitat_api::{JailKind, Time};
 
 const ONLY_THE_SERVICE: &str = "only `anima service start` starts a role";
 
@@ -156,7 +155,7 @@ pub struct JailSettings {
 #[derive(Serialize, Deserialize)]
 pub enum Boot {
     Supervisor(Box<Settings>),
-    /// Comes with a listener for each of its doors.
+    /// Comes with a listener for each of its listeners.
     Gateway(GatewayBoot),
     /// Comes with the listeners for the gateway, the runners, the CLI and clients.
     Warden(Box<WardenBoot>),
@@ -169,7 +168,7 @@ pub enum Boot {
     Dialer(ServerAddress),
     /// Comes with its link to the gateway.
     Certifier(CertifierBoot),
-    Surveyor {
+    JailProbe {
         home: Home,
         require_full_jail: bool,
     },
@@ -191,7 +190,7 @@ pub struct GatewayBoot {
     pub home: Home,
     pub token: Secret,
     pub http: HttpSettings,
-    pub doors: Doors,
+    pub bound_addresses: BoundAddresses,
     /// Absent without TLS.
     pub certificate: Option<CertificateSource>,
 }
@@ -203,7 +202,7 @@ pub struct WardenBoot {
     pub database: Option<Database>,
     pub keep_payloads: Retention,
     pub supervisor_pid: u32,
-    pub doors: Doors,
+    pub bound_addresses: BoundAddresses,
     pub started_at: Time,
     pub jail: Option<JailKind>,
     pub has_cgroups: bool,

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::io::Interest;
 use tokio_seqpacket::UnixSeqpacket;
 
+use crate::codec::{self, Wait, invalid_data};
 use crate::message::{Message, PROTOCOL_VERSION, Packet};
 use crate::permit::{Role, permitted};
-use crate::secret::Secret;
-use crate::wire::{self, Wait, invalid_data};
+use habitat_api::secret::Secret;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -31,7 +31,7 @@ impl Channel {
     }
 
     pub fn send_packet(&self, packet: &Packet, descriptors: &[BorrowedFd<'_>], wait: Wait) -> io::Result<()> {
-        wire::send(&self.socket, &wire::encode(packet)?, descriptors, wait)
+        codec::send(&self.socket, &codec::encode(packet)?, descriptors, wait)
     }
 
     pub fn receive(&self) -> io::Result<(Message, Vec<OwnedFd>)> {
@@ -109,9 +109,9 @@ impl AsyncChannel {
     }
 
     pub async fn send_packet(&self, packet: Packet, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-        let encoded = wire::encode(&packet)?;
+        let encoded = codec::encode(&packet)?;
         drop(packet);
-        let send = || wire::send(&self.socket, &encoded, descriptors, Wait::No);
+        let send = || codec::send(&self.socket, &encoded, descriptors, Wait::No);
         // Tried at once: a new socket is writable before the runtime has heard so.
         match send() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -163,7 +163,7 @@ fn receive_permitted(
     to: Role,
     wait: Wait,
 ) -> io::Result<(Packet, Vec<OwnedFd>)> {
-    let (packet, descriptors): (Packet, _) = wire::receive(socket, wait)?;
+    let (packet, descriptors): (Packet, _) = codec::receive(socket, wait)?;
     let (kind, count) = (packet.message.kind(), descriptors.len());
     if !permitted(from, to, kind, count) {
         let (from, to) = (from.name(), to.name());

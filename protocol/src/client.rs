@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
-use crate::api::{Code, Context, Fault, Method, Reply, Request, Scope};
 use crate::channel::{AsyncChannel, Channel, log_end, welcomed};
 use crate::message::{Kind, Message, Packet};
 use crate::mutex::lock;
 use crate::permit::{Role, permitted};
-use crate::progress::Progress;
-use crate::secret::Secret;
+use habitat_api::progress::Progress;
+use habitat_api::secret::Secret;
+use habitat_api::{Code, Context, Fault, Method, Reply, Request, Scope};
 
 type Answer = (Message, Vec<OwnedFd>);
 

@@ -46,7 +46,7 @@ pub struct Acme {
 
 /// What a listening socket is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Door {
+pub enum ListenerKind {
     Plain,
     /// Plain HTTP on loopback, from a proxy or a tunnel. Its callers are taken to be elsewhere.
     Proxy,
@@ -56,31 +56,32 @@ pub enum Door {
 }
 
 impl Listen {
-    pub fn doors(&self) -> Vec<(Door, SocketAddr)> {
-        let mut doors = vec![(Door::Plain, self.plain)];
-        doors.extend(self.proxy.map(|address| (Door::Proxy, address)));
+    pub fn addresses(&self) -> Vec<(ListenerKind, SocketAddr)> {
+        let mut bound_addresses = vec![(ListenerKind::Plain, self.plain)];
+        bound_addresses.extend(self.proxy.map(|address| (ListenerKind::Proxy, address)));
         if let Some(Tls { address, source }) = &self.tls {
-            doors.push((Door::Tls, *address));
+            bound_addresses.push((ListenerKind::Tls, *address));
             if let CertificateSource::Acme(acme) = source {
-                doors.push((Door::Challenge, SocketAddr::new(address.ip(), acme.challenge_port)));
+                bound_addresses
+                    .push((ListenerKind::Challenge, SocketAddr::new(address.ip(), acme.challenge_port)));
             }
         }
-        doors
+        bound_addresses
     }
 }
 
-/// The doors as they were bound, so with no port 0.
+/// The bound addresses. A configured port 0 is replaced by the real port.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Doors(pub Vec<(Door, SocketAddr)>);
+pub struct BoundAddresses(pub Vec<(ListenerKind, SocketAddr)>);
 
-impl Doors {
+impl BoundAddresses {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn url(&self, wanted: Door) -> Option<String> {
-        let (_, address) = self.0.iter().find(|(door, _)| *door == wanted)?;
-        Some(format!("{}://{address}", if wanted == Door::Tls { "https" } else { "http" }))
+    pub fn url(&self, wanted: ListenerKind) -> Option<String> {
+        let (_, address) = self.0.iter().find(|(listener_kind, _)| *listener_kind == wanted)?;
+        Some(format!("{}://{address}", if wanted == ListenerKind::Tls { "https" } else { "http" }))
     }
 }
 

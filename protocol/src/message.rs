@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Bytes, Context, Fault, Reply, Request, Scope};
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
-    Answer, Control, Go, JailPlan, Need, Outcome, Outfit, Plan, Prepared, SocketOrder, Steer, Stream, Task,
-    Wire, WorkerEvent,
+    Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
+    Plan, Prepared, SocketOrder, Stream, Task, WorkerEvent,
 };
 use crate::conditions::Conditions;
-use crate::network::{Endpoint, Traffic};
 use crate::processes::Sighting;
-use crate::progress::Progress;
-use crate::secret::Secret;
-use crate::vault::{Bound, Head, SealedFields, Sealing, Source, Unlocked, WrappedKeys};
+use crate::vault::{SealedFields, Sealing, Source, Unlocked};
+use habitat_api::network::{Endpoint, Traffic};
+use habitat_api::progress::Progress;
+use habitat_api::secret::Secret;
+use habitat_api::{Bound, Bytes, Context, Fault, Head, Reply, Request, Scope, WrappedKeys};
 
 /// Changes with any change to a message. `Hello`, `Welcome` and `Failed` stay first and as they are, so that
 /// two releases can tell each other that they differ.
@@ -58,14 +58,14 @@ pub enum Message {
     Certify,
     /// Comes with the file or the socket, unless there is none.
     Opened,
-    /// Names variables of the service. With a parcel their values go in that, and `Values` is empty.
+    /// Names variables of the service. With a secret channel their values go in that, and `Values` is empty.
     ReadVariables(Vec<String>),
     Values(Vec<String>),
     /// A request waits for the owner. It has no text, so that no caller's words reach the desktop.
     Notify,
     ShowTree,
     Sightings(Vec<Sighting>),
-    Surveyed(JailSettings),
+    Probed(JailSettings),
 
     // From the certifier to the gateway, until `Done` or `Failed`.
     Certificate {
@@ -86,7 +86,7 @@ pub enum Message {
         bearer: Secret,
         scope: Option<Scope>,
     },
-    /// Comes with a parcel, if plaintext goes with the request or its reply.
+    /// Comes with a secret channel, if plaintext goes with the request or its reply.
     WithToken {
         bearer: Secret,
         request: Box<Request>,
@@ -104,8 +104,8 @@ pub enum Message {
     Answer(Result<Box<Reply>, Fault>),
     /// Nobody waits for this packet's answer any more.
     Cancel,
-    Steer(Steer),
-    Control(Control),
+    CallControl(CallControl),
+    ClientControl(ClientControl),
     /// Any number of these come before the answer, with its id.
     Progress(Progress),
     /// Asks a warden that has been quiet for `Done`.
@@ -130,14 +130,14 @@ pub enum Message {
         wrapped: Option<Vec<u8>>,
     },
     Unlocked(Unlocked),
-    /// Comes with a parcel of changes, unless there are none.
+    /// Comes with a secret channel of changes, unless there are none.
     Seal(Vec<Sealing>),
     Sealed(Vec<SealedFields>),
-    /// Comes with an empty parcel, for single values.
+    /// Comes with an empty secret channel, for single values.
     Deliver(Vec<Source>),
-    /// Comes with an empty parcel, for whole items.
+    /// Comes with an empty secret channel, for whole items.
     Reveal(Vec<Bound>),
-    /// Under the key in its parcel or, if it has none, under the next machine key. `Unlock` ends a rotation.
+    /// Under the key in its secret channel or, if it has none, under the next machine key. `Unlock` ends a rotation.
     Rewrap(WrappedKeys),
     Rewrapped(WrappedKeys),
     ShowPublicKey,
@@ -151,7 +151,7 @@ pub enum Message {
     Unwrapped(Vec<Option<Secret>>),
 
     // Between the warden, a runner and its jail.
-    /// Comes with the runner's empty parcel.
+    /// Comes with the runner's empty secret channel.
     Waiting {
         ticket: Option<u64>,
     },
@@ -161,10 +161,10 @@ pub enum Message {
     Build {
         jail: Box<JailPlan>,
         task: Box<Task>,
-        outfit: Outfit,
+        broker_setup: BrokerSetup,
     },
     /// Comes with one descriptor for each, before `Prepared`.
-    Wired(Vec<Wire>),
+    Descriptors(Vec<DescriptorKind>),
     OpenSocket(SocketOrder),
     /// Comes with the jail's user and network namespaces; from the jail, also with its terminal.
     Prepared(Prepared),
@@ -187,7 +187,7 @@ pub enum Message {
     MayConnect(Endpoint),
     Answered(u64, Box<Answer>),
     /// From the driver of a job's agent. `Query::Met` has the same number.
-    Need(u64, Box<Need>),
+    DriverRequest(u64, Box<DriverRequest>),
     Finished(Box<Outcome>),
 }
 

@@ -17,7 +17,7 @@ pub enum Role {
     /// Gets the gateway a certificate, and ends.
     Certifier,
     /// Finds out what jails the system service's owner can have, and ends.
-    Surveyor,
+    JailProbe,
     Cli,
     /// A command that acts with a token, and has no other authority.
     Client,
@@ -39,7 +39,7 @@ impl Role {
             Self::Driver => "driver",
             Self::Dialer => "dialer",
             Self::Certifier => "certifier",
-            Self::Surveyor => "surveyor",
+            Self::JailProbe => "jail-probe",
             Self::Cli => "cli",
             Self::Client => "client",
             Self::Holder => "key-holder",
@@ -72,8 +72,8 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (ReadVariables, 1), (Notify, 0), (ShowTree, 0)]),
         (Supervisor, Dialer,     &[(Boot, 0)]),
         (Dialer,     Warden,     &[(Opened, 1), (Failed, 0)]),
-        (Supervisor, Surveyor,   &[(Boot, 0)]),
-        (Surveyor,   Supervisor, &[(Surveyed, 0)]),
+        (Supervisor, JailProbe,   &[(Boot, 0)]),
+        (JailProbe,   Supervisor, &[(Probed, 0)]),
 
         (Supervisor, Certifier,  &[(Boot, 1), (Opened, 1), (Failed, 0)]),
         (Certifier,  Supervisor, &[(DialAcme, 0), (Failed, 0)]),
@@ -83,9 +83,9 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
 
         (Gateway,    Warden,     &[(Check, 0), (WithToken, 1), (Cancel, 0), (Ping, 0)]),
         (Warden,     Gateway,    &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0)]),
-        (Cli,        Warden,     &[(AsOwner, 3), (AsAgent, 0), (Cancel, 0), (Control, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
+        (Cli,        Warden,     &[(AsOwner, 3), (AsAgent, 0), (Cancel, 0), (ClientControl, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
         (Warden,     Cli,        &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0), (Shortfalls, 0), (Leaving, 0)]),
-        (Client,     Warden,     &[(WithToken, 3), (Cancel, 0), (Control, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
+        (Client,     Warden,     &[(WithToken, 3), (Cancel, 0), (ClientControl, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
         (Warden,     Client,     &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0), (Shortfalls, 0), (Leaving, 0)]),
 
         (Warden,     Keeper,     &[(Unlock, 0), (Seal, 1), (Deliver, 1), (Reveal, 1), (Rewrap, 1), (ShowPublicKey, 0), (Anchor, 0)]),
@@ -94,12 +94,12 @@ const PERMITS: &[(Role, Role, &[Permit])] = {
         (Cli,        Holder,     &[(Boot, 0), (Wrap, 0), (Unwrap, 0)]),
         (Holder,     Cli,        &[(Ready, 0), (Failed, 0), (Welcome, 0), (Wrapped, 0), (Unwrapped, 0)]),
 
-        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Answered, 0), (Need, 1), (Finished, 0)]),
-        (Warden,     Runner,     &[(Welcome, 0), (Failed, 0), (Call, 3), (Go, 0), (Steer, 0)]),
-        (Runner,     Jail,       &[(Build, 3), (Launch, 0), (Steer, 0), (OpenSocket, 0)]),
-        (Jail,       Runner,     &[(Ready, 0), (Failed, 0), (Wired, 240), (Opened, 1), (Prepared, 3), (Finished, 0)]),
-        (Runner,     Driver,     &[(Steer, 0)]),
-        (Driver,     Runner,     &[(Answered, 0), (Need, 1)]),
+        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Answered, 0), (DriverRequest, 1), (Finished, 0)]),
+        (Warden,     Runner,     &[(Welcome, 0), (Failed, 0), (Call, 3), (Go, 0), (CallControl, 0)]),
+        (Runner,     Jail,       &[(Build, 3), (Launch, 0), (CallControl, 0), (OpenSocket, 0)]),
+        (Jail,       Runner,     &[(Ready, 0), (Failed, 0), (Descriptors, 240), (Opened, 1), (Prepared, 3), (Finished, 0)]),
+        (Runner,     Driver,     &[(CallControl, 0)]),
+        (Driver,     Runner,     &[(Answered, 0), (DriverRequest, 1)]),
     ]
 };
 
@@ -125,7 +125,7 @@ mod tests {
     fn authority_has_one_source() {
         assert_eq!(senders(Kind::AsOwner), [Role::Cli]);
         assert_eq!(senders(Kind::AsAgent), [Role::Cli]);
-        assert_eq!(senders(Kind::Steer), [Role::Warden, Role::Runner]);
+        assert_eq!(senders(Kind::CallControl), [Role::Warden, Role::Runner]);
         for kind in [
             Kind::Unlock,
             Kind::Seal,

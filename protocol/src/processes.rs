@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use schemars::JsonSchema;
+use habitat_api::ProcessInfo;
 use serde::{Deserialize, Serialize};
 
 use crate::sys::TITLE_PREFIX;
@@ -20,22 +20,6 @@ pub struct Sighting {
     pub status: Vec<u8>,
     /// A command's is never read.
     pub cmdline: Option<Vec<u8>>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct ProcessInfo {
-    pub pid: u32,
-    pub parent: u32,
-    /// 0 for the supervisor.
-    pub depth: usize,
-    pub role: String,
-    /// A role's title, or a command's program without its arguments.
-    pub title: String,
-    pub call: Option<i64>,
-    /// Resident, so pages that the processes share count in each.
-    pub memory_bytes: u64,
-    /// Of `no-capabilities`, `no-new-privs`, `seccomp` and `namespaces`. The kernel does not show Landlock.
-    pub confinement: Vec<String>,
 }
 
 pub fn file(pid: u32, name: &str) -> Option<Vec<u8>> {

@@ -2,7 +2,7 @@
 
 use chacha20poly1305::{AeadInOut, KeyInit, Tag, XChaCha20Poly1305, XNonce};
 
-use crate::secret::{Secret, random};
+use habitat_api::secret::{Secret, random};
 
 const NONCE_BYTES: usize = 24;
 const TAG_BYTES: usize = 16;

@@ -1,4 +1,4 @@
-//! What the warden, the vault-keeper and the key-holder exchange, and the parcels that carry plaintext past the
+//! What the warden, the vault-keeper and the key-holder exchange, and the secret channels that carry plaintext past the
 //! warden.
 
 use std::io;
@@ -7,59 +7,12 @@ use std::os::fd::OwnedFd;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::api::Bytes;
-use crate::call::Digest;
-pub use crate::item::Field;
-use crate::item::{Delivery, Fields, Item, Library};
-use crate::network::Endpoint;
-use crate::secret::Secret;
+use crate::codec::{self, Wait};
 use crate::socket;
-use crate::wire::{self, Wait};
-
-/// An item's fields under a key of their own, and that key under its library's.
-#[derive(Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Envelope {
-    pub secrets_enc: Bytes,
-    pub dek_wrapped: Bytes,
-}
-
-/// What an envelope is bound to. It does not open with anything else.
-#[derive(Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Binding {
-    pub library: Library,
-    /// No part of a User item's envelope, which is sealed before the item has one.
-    pub item_id: i64,
-    #[schemars(with = "Vec<String>")]
-    pub hosts: Vec<Endpoint>,
-    pub delivery: Delivery,
-    pub header: Option<String>,
-}
-
-impl From<&Item> for Binding {
-    fn from(item: &Item) -> Self {
-        let Item { library, id, hosts, delivery, header, .. } = item;
-        Self {
-            library: *library,
-            item_id: *id,
-            hosts: hosts.clone(),
-            delivery: *delivery,
-            header: header.clone(),
-        }
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Bound {
-    pub binding: Binding,
-    pub envelope: Envelope,
-}
-
-/// One field of one item, to be opened.
-#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Wanted {
-    pub item: Bound,
-    pub field: String,
-}
+pub use habitat_api::item::Field;
+use habitat_api::item::Fields;
+use habitat_api::secret::Secret;
+use habitat_api::{Binding, Bound, Bytes, Envelope, Head, Wanted};
 
 /// Where the vault-keeper gets a value that it delivers.
 #[derive(Serialize, Deserialize)]
@@ -74,7 +27,7 @@ pub enum Source {
     Tag(String),
 }
 
-/// A version of an Agent item, to be made. Its changes are in the parcel.
+/// A version of an Agent item, to be made. Its changes are in the secret channel.
 #[derive(Serialize, Deserialize)]
 pub struct Sealing {
     pub binding: Binding,
@@ -92,20 +45,6 @@ pub struct SealedFields {
     pub changed: Vec<String>,
 }
 
-/// Keys under the machine key. One that does not open comes back as it is.
-#[derive(Default, Serialize, Deserialize)]
-pub struct WrappedKeys {
-    pub data_key: Option<Bytes>,
-    pub item_keys: Vec<Bytes>,
-}
-
-/// The newest audit entry that is known to be on disk.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Head {
-    pub id: i64,
-    pub mac: Digest,
-}
-
 /// The vault-keeper's answer when the warden starts.
 #[derive(Serialize, Deserialize)]
 pub struct Unlocked {
@@ -117,15 +56,15 @@ pub struct Unlocked {
 }
 
 /// A socket pair that carries plaintext. The warden passes an end along and never reads from it.
-pub struct Parcel(pub OwnedFd);
+pub struct SecretChannel(pub OwnedFd);
 
-impl Parcel {
+impl SecretChannel {
     /// This process's end, and the one to pass on.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         socket::pair().map(|(ours, theirs)| (Self(ours), theirs))
     }
 
-    /// The end to pass on of a parcel with these items' fields.
+    /// The end to pass on of a secret channel with these items' fields.
     pub fn of_items(items: &[Fields]) -> io::Result<OwnedFd> {
         let (ours, theirs) = Self::pair()?;
         ours.fill_with_items(items).map(|()| theirs)
@@ -148,10 +87,10 @@ impl Parcel {
     }
 
     fn send(&self, content: &impl Serialize) -> io::Result<()> {
-        wire::send(&self.0, &wire::encode(content)?, &[], Wait::No)
+        codec::send(&self.0, &codec::encode(content)?, &[], Wait::No)
     }
 
     fn receive<T: DeserializeOwned>(&self, wait: Wait) -> io::Result<T> {
-        wire::receive(&self.0, wait).map(|(content, _)| content)
+        codec::receive(&self.0, wait).map(|(content, _)| content)
     }
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use habitat_protocol::account::Account;
 
-use crate::estate;
+use crate::ownership;
 
 /// What a jail writes in its cgroup. The last is absent without swap.
 const JAILS_FILES: [&str; 4] = ["cgroup.procs", "memory.max", "pids.max", "memory.swap.max"];
@@ -66,7 +66,7 @@ fn lend(cgroup: &Path, files: &[&str], owner: Option<&Account>) -> io::Result<()
     let Some(owner) = owner else { return Ok(()) };
     fs::set_permissions(cgroup, Permissions::from_mode(0o755))?;
     let mut paths = files.iter().map(|name| cgroup.join(name)).filter(|path| path.exists());
-    paths.try_for_each(|path| estate::give(&path, owner))
+    paths.try_for_each(|path| ownership::give(&path, owner))
 }
 
 fn is_marked(cgroup: &Path) -> bool {

@@ -26,7 +26,7 @@ pub struct Child {
     pub is_dismissed: bool,
     pub cgroup: Option<PathBuf>,
     /// The role that a dialer or a certifier was started for.
-    pub errand_of: Option<Role>,
+    pub helper_of: Option<Role>,
 }
 
 impl Child {
@@ -66,7 +66,7 @@ impl Child {
             is_taken: false,
             is_dismissed: false,
             cgroup: None,
-            errand_of: None,
+            helper_of: None,
         })
     }
 

@@ -2,16 +2,16 @@
 //! one thread, holds no key, and parses nothing that comes from outside.
 
 mod backoff;
+mod bind;
 mod cgroup;
 mod child;
 mod descendants;
 mod desktop;
 pub mod dialer;
-mod doors;
-mod estate;
 mod lock;
 mod manager;
-mod premises;
+mod ownership;
+mod resources;
 mod strays;
 mod tree;
 mod variables;
@@ -37,20 +37,20 @@ pub fn run(
     nix::sys::prctl::set_child_subreaper(true)?;
     std::env::set_current_dir("/")?;
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
-    let premises = premises::Premises::take(&settings)?;
-    let jail = if settings.accounts.is_some() { survey_as_owner(&settings)? } else { survey() };
-    tree::Tree::new(settings, jail, premises)?.supervise(starter)
+    let resources = resources::Resources::take(&settings)?;
+    let jail = if settings.accounts.is_some() { probe_as_owner(&settings)? } else { survey() };
+    tree::Tree::new(settings, jail, resources)?.supervise(starter)
 }
 
 /// Root may make other jails than the owner may, and reads other files.
-fn survey_as_owner(settings: &Settings) -> anyhow::Result<JailSettings> {
+fn probe_as_owner(settings: &Settings) -> anyhow::Result<JailSettings> {
     let orders =
-        Boot::Surveyor { home: settings.home.clone(), require_full_jail: settings.require_full_jail };
-    let surveyor = child::Child::spawn(settings, Role::Surveyor, orders, &[])?;
-    let answer = surveyor.link.context("the link to the surveyor is gone")?.receive();
-    nix::sys::wait::waitpid(surveyor.pid, None)?;
+        Boot::JailProbe { home: settings.home.clone(), require_full_jail: settings.require_full_jail };
+    let probe = child::Child::spawn(settings, Role::JailProbe, orders, &[])?;
+    let answer = probe.link.context("the link to the jail probe is gone")?.receive();
+    nix::sys::wait::waitpid(probe.pid, None)?;
     match answer {
-        Ok((Message::Surveyed(jail), _)) => Ok(jail),
-        _ => bail!("the surveyor ended as it started"),
+        Ok((Message::Probed(jail), _)) => Ok(jail),
+        _ => bail!("the jail probe ended as it started"),
     }
 }

@@ -2,21 +2,30 @@
 
 use std::os::fd::OwnedFd;
 
+use habitat_api::secret::Secret;
 use habitat_protocol::message::Message;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Field, Parcel};
+use habitat_protocol::vault::{Field, SecretChannel};
 
-pub fn read(environment: &[(String, Secret)], names: Vec<String>, parcel: Option<&OwnedFd>) -> Message {
+pub fn read(
+    environment: &[(String, Secret)],
+    names: Vec<String>,
+    secret_channel: Option<&OwnedFd>,
+) -> Message {
     let find = |name: String| match environment.iter().find(|(own, _)| *own == name) {
         Some((_, value)) => Ok(Field { name, value: value.clone() }),
         None => Err(format!("{name} is not set for the service; set it, and run `anima service restart`")),
     };
-    let values = names.into_iter().map(find).collect::<Result<Vec<_>, _>>().and_then(|fields| match parcel {
-        Some(parcel) => {
-            let filled = parcel.try_clone().and_then(|parcel| Parcel(parcel).fill(&fields));
-            filled.map(|()| Vec::new()).map_err(|error| format!("the runner has gone: {error}"))
-        }
-        None => Ok(fields.iter().map(|field| String::from_utf8_lossy(field.value.expose()).into()).collect()),
-    });
+    let values =
+        names.into_iter().map(find).collect::<Result<Vec<_>, _>>().and_then(|fields| match secret_channel {
+            Some(secret_channel) => {
+                let filled = secret_channel
+                    .try_clone()
+                    .and_then(|secret_channel| SecretChannel(secret_channel).fill(&fields));
+                filled.map(|()| Vec::new()).map_err(|error| format!("the runner has gone: {error}"))
+            }
+            None => {
+                Ok(fields.iter().map(|field| String::from_utf8_lossy(field.value.expose()).into()).collect())
+            }
+        });
     values.map_or_else(Message::Failed, Message::Values)
 }

@@ -130,7 +130,7 @@ fn a_lease_is_its_tokens_and_ends_with_the_lock() {
 }
 
 #[test]
-fn no_listing_lets_a_callers_text_steer_the_terminal() {
+fn no_listing_lets_a_callers_text_control_the_terminal() {
     let owner = Owner::new();
     let (http, hostile) = (owner.http(&[]), "<b>\u{1b}]0;x\u{7}\u{9b}2J\u{202e}");
     let item = json!({ "title": "<b>\u{202e}", "username": hostile, "secrets": { "password": "a-value" } });

@@ -110,7 +110,7 @@ fn the_owners_edit_between_calls_passes() {
 }
 
 #[test]
-fn a_held_back_file_shows_no_secret_and_cannot_steer_the_terminal() {
+fn a_held_back_file_shows_no_secret_and_cannot_control_the_terminal() {
     let owner = repository(Owner::new());
     owner.add_secret("demo", "value-91c7e2d0");
     let script = r#"printf 'export T=%s\n\e[2J' "$DEMO" > .envrc; touch "$(printf '.git/hooks/\e[1m\xff')""#;

@@ -78,7 +78,7 @@ fn a_call_that_cannot_run_says_why() {
 }
 
 #[test]
-fn a_ruinous_command_is_blocked_for_every_caller_and_recorded() {
+fn a_destructive_command_is_blocked_for_every_caller_and_recorded() {
     // Aimed at the test's own throw-away home.
     let owner = Owner::new();
     let (http, command) = (owner.http(&[]), format!("rm -r {}", owner.home.display()));

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, ensure};
-use habitat_protocol::api::Bytes;
-use habitat_protocol::item::{Delivery, Fields, Library, TOTP, check_fields};
+use habitat_api::item::{Delivery, Fields, Library, TOTP, check_fields};
+use habitat_api::secret::Secret;
+use habitat_api::{Binding, Bound, Bytes};
 use habitat_protocol::seal::Key;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Binding, Bound};
 use zeroize::Zeroizing;
 
 use crate::totp;
@@ -61,7 +60,7 @@ pub fn open(Bound { binding, envelope }: &Bound, item_key: Option<Secret>) -> an
     let object: BTreeMap<String, String> = item_key
         .and_then(|item_key| Key::new(&item_key)?.open(&context(binding), &envelope.secrets_enc.0))
         .and_then(|plain| serde_json::from_slice(plain.expose()).ok())
-        .with_context(|| habitat_protocol::item::does_not_open(binding.item_id))?;
+        .with_context(|| habitat_api::item::does_not_open(binding.item_id))?;
     Ok(object.into_iter().map(|(name, value)| (name, Secret::new(value))).collect())
 }
 
@@ -92,7 +91,7 @@ fn context(Binding { library, item_id, hosts, delivery, header }: &Binding) -> V
 
 #[cfg(test)]
 mod tests {
-    use habitat_protocol::vault::Envelope;
+    use habitat_api::Envelope;
 
     use super::*;
 

@@ -2,8 +2,8 @@
 //! HPKE (RFC 9180) in base mode: the encapsulated key, then the ciphertext.
 
 use anyhow::Context;
-use habitat_protocol::api::Bytes;
-use habitat_protocol::secret::Secret;
+use habitat_api::Bytes;
+use habitat_api::secret::Secret;
 use hpke::aead::ChaCha20Poly1305;
 use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256 as X25519;

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::vault::Head;
+use habitat_api::Head;
 
 use crate::machine_key::MachineKey;
 

@@ -1,8 +1,8 @@
 //! Checks the machine key for `anima doctor`, and changes nothing.
 
 use anyhow::{bail, ensure};
+use habitat_api::Head;
 use habitat_protocol::home::Home;
-use habitat_protocol::vault::Head;
 
 use crate::head;
 use crate::keyring::{DATA_KEY, next_path};

@@ -4,14 +4,12 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::api::Bytes;
+use habitat_api::item::Fields;
+use habitat_api::{Bound, Bytes, Envelope, Wanted, WrappedKeys};
+use habitat_protocol::codec::Wait;
 use habitat_protocol::home::Home;
-use habitat_protocol::item::Fields;
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::{
-    Bound, Envelope, Field, Parcel, SealedFields, Sealing, Source, Wanted, WrappedKeys,
-};
-use habitat_protocol::wire::Wait;
+use habitat_protocol::vault::{Field, SealedFields, Sealing, SecretChannel, Source};
 
 use crate::envelope::{self, ITEM_KEY};
 use crate::handover::Inbox;
@@ -30,7 +28,7 @@ impl Keeper {
         Ok(Self { keys, inbox: Inbox::new() })
     }
 
-    pub fn answer(&mut self, message: Message, parcel: Option<OwnedFd>) -> anyhow::Result<Message> {
+    pub fn answer(&mut self, message: Message, secret_channel: Option<OwnedFd>) -> anyhow::Result<Message> {
         if let Message::Unlock { wrapped } = message {
             return self.keys.unlock(wrapped).map(Message::Unlocked);
         }
@@ -38,37 +36,42 @@ impl Keeper {
         let handed_over = |filled: std::io::Result<()>| {
             filled.map(|()| Message::Done).context("cannot hand over the secrets")
         };
-        match (message, parcel.map(Parcel)) {
-            (Message::Seal(items), parcel) => {
+        match (message, secret_channel.map(SecretChannel)) {
+            (Message::Seal(items), secret_channel) => {
                 self.keys.check_key_is_kept()?;
-                let changes = match parcel {
-                    Some(parcel) => parcel.take_items().context("no values came with the item")?,
+                let changes = match secret_channel {
+                    Some(secret_channel) => {
+                        secret_channel.take_items().context("no values came with the item")?
+                    }
                     None => vec![Fields::new(); items.len()],
                 };
-                ensure!(changes.len() == items.len(), "the parcel does not match the items");
+                ensure!(changes.len() == items.len(), "the secret channel does not match the items");
                 let sealed = items.iter().zip(changes).map(|(item, changes)| self.seal(item, changes));
                 sealed.collect::<Result<_, _>>().map(Message::Sealed)
             }
-            (Message::Deliver(sources), Some(parcel)) => {
+            (Message::Deliver(sources), Some(secret_channel)) => {
                 let fields: Result<Vec<_>, _> =
                     sources.into_iter().map(|source| self.field(source)).collect();
-                handed_over(parcel.fill(&fields?))
+                handed_over(secret_channel.fill(&fields?))
             }
-            (Message::Reveal(items), Some(parcel)) => {
+            (Message::Reveal(items), Some(secret_channel)) => {
                 let fields: Result<Vec<_>, _> = items.iter().map(|item| self.fields(item)).collect();
-                handed_over(parcel.fill_with_items(&fields?))
+                handed_over(secret_channel.fill_with_items(&fields?))
             }
             (Message::Rewrap(keys), None) => {
                 self.keys.begin_rotation()?;
                 Ok(self.rewrap(keys, self.keys.next()?))
             }
-            (Message::Rewrap(keys), Some(parcel)) => {
-                let key = parcel.take(Wait::No).ok().and_then(|mut fields| fields.pop());
-                Ok(self.rewrap(keys, &MachineKey::new(&key.context("no key came in the parcel")?.value)?))
+            (Message::Rewrap(keys), Some(secret_channel)) => {
+                let key = secret_channel.take(Wait::No).ok().and_then(|mut fields| fields.pop());
+                Ok(self.rewrap(
+                    keys,
+                    &MachineKey::new(&key.context("no key came in the secret channel")?.value)?,
+                ))
             }
             (Message::ShowPublicKey, _) => Ok(Message::PublicKey(self.inbox.public_key.clone())),
             (Message::Anchor(head), None) => self.keys.anchor(head).map(|()| Message::Done),
-            _ => bail!("the request lacks its parcel"),
+            _ => bail!("the request lacks its secret channel"),
         }
     }
 

@@ -7,10 +7,10 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::api::Bytes;
+use habitat_api::secret::Secret;
+use habitat_api::{Bytes, Head, WrappedKeys};
 use habitat_protocol::home::Home;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Head, Unlocked, WrappedKeys};
+use habitat_protocol::vault::Unlocked;
 
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 

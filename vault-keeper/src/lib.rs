@@ -1,5 +1,5 @@
 //! The vault-keeper: the one process that holds the machine key. It seals and opens for the warden, hands
-//! plaintext only to parcels, and remembers the audit's head. The public modules are what the owner's clients
+//! plaintext only to secret channels, and remembers the audit's head. The public modules are what the owner's clients
 //! need to do the same for the User library.
 
 pub mod envelope;
@@ -21,13 +21,13 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use anyhow::Context;
+use habitat_api::secret::Secret;
 use habitat_protocol::boot::{self, KeeperBoot};
 use habitat_protocol::channel::{AsyncChannel, Channel, log_end};
 use habitat_protocol::confine::syscalls::{Rule, SERVER, call};
 use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::message::{Message, Packet};
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
 

@@ -6,8 +6,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use habitat_api::secret::Secret;
 use habitat_protocol::seal::Key;
-use habitat_protocol::secret::Secret;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 const KEY_BYTES: usize = 32;

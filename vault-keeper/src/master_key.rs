@@ -2,9 +2,9 @@
 
 use anyhow::{Context, anyhow, ensure};
 use argon2::{Algorithm, Argon2, Block, Params, Version};
-use habitat_protocol::api::{Bytes, Kdf, MasterLock};
+use habitat_api::secret::{Secret, random};
+use habitat_api::{Bytes, Kdf, MasterLock};
 use habitat_protocol::seal::Key;
-use habitat_protocol::secret::{Secret, random};
 use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 

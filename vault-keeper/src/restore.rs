@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Head, WrappedKeys};
+use habitat_api::secret::Secret;
+use habitat_api::{Head, WrappedKeys};
 
 use crate::head::{self, HeadFile};
 use crate::keyring;

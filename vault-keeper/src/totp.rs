@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 use totp_rs::{Algorithm, Builder, Totp};
 use zeroize::Zeroizing;
 

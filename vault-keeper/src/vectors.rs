@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::MasterLock;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::Bound;
+use habitat_api::secret::Secret;
+use habitat_api::{Bound, MasterLock};
 use serde_json::{Value, from_value};
 
 use crate::master_key::MasterKey;

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use habitat_protocol::listen::Door;
+use habitat_protocol::listen::ListenerKind;
 use habitat_protocol::mutex::lock;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -28,7 +28,7 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// Each of its requests has it attached.
 pub struct Connection {
-    pub door: Door,
+    pub listener_kind: ListenerKind,
     /// The address of this machine that it was made to.
     pub dialled: IpAddr,
     pub peer: IpAddr,
@@ -38,14 +38,21 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(door: Door, dialled: IpAddr, peer: IpAddr) -> Self {
+    pub fn new(listener_kind: ListenerKind, dialled: IpAddr, peer: IpAddr) -> Self {
         let (dialled, peer) = (dialled.to_canonical(), peer.to_canonical());
-        Self { door, dialled, peer, since: Instant::now(), seat: Mutex::default(), hangup: Notify::new() }
+        Self {
+            listener_kind,
+            dialled,
+            peer,
+            since: Instant::now(),
+            seat: Mutex::default(),
+            hangup: Notify::new(),
+        }
     }
 
-    /// The other doors are there to be reached from elsewhere, also through what forwards a port.
+    /// The other listeners are there to be reached from elsewhere, also through what forwards a port.
     pub fn is_plain_loopback(&self) -> bool {
-        self.door == Door::Plain && self.dialled.is_loopback() && self.peer.is_loopback()
+        self.listener_kind == ListenerKind::Plain && self.dialled.is_loopback() && self.peer.is_loopback()
     }
 
     /// It has shown no valid token, and is not waiting to have one judged.
@@ -67,7 +74,7 @@ impl Connection {
     pub(super) async fn serve(self: Arc<Self>, stream: TcpStream, site: Arc<Site>) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let talk = async {
-            if self.door != Door::Tls {
+            if self.listener_kind != ListenerKind::Tls {
                 return self.converse(stream, &site).await;
             }
             let stream = timeout(HANDSHAKE_TIMEOUT, site.certificates.accept(stream)).await??;
@@ -85,7 +92,7 @@ impl Connection {
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
         site: &Site,
     ) -> io::Result<()> {
-        let router = if self.door == Door::Challenge { &site.challenges } else { &site.api };
+        let router = if self.listener_kind == ListenerKind::Challenge { &site.challenges } else { &site.api };
         let router = TowerToHyperService::new(router.clone());
         let service = service_fn(|mut request| {
             request.extensions_mut().insert(self.clone());

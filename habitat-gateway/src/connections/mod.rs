@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use axum::Router;
 use habitat_protocol::client::Client;
-use habitat_protocol::listen::{Door, Doors};
+use habitat_protocol::listen::{BoundAddresses, ListenerKind};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{Id, JoinSet};
@@ -39,19 +39,19 @@ pub struct Site {
 }
 
 pub struct Listeners {
-    sockets: Vec<(Door, TcpListener)>,
+    sockets: Vec<(ListenerKind, TcpListener)>,
     capacity: usize,
 }
 
 impl Listeners {
     /// Needs a running runtime, and a process that is not yet confined.
-    pub fn new(doors: &Doors, sockets: Vec<OwnedFd>) -> io::Result<Self> {
-        let adopt = |(&(door, _), socket)| {
+    pub fn new(bound_addresses: &BoundAddresses, sockets: Vec<OwnedFd>) -> io::Result<Self> {
+        let adopt = |(&(listener_kind, _), socket)| {
             let socket = std::net::TcpListener::from(socket);
             socket.set_nonblocking(true)?;
-            Ok((door, socket.try_into()?))
+            Ok((listener_kind, socket.try_into()?))
         };
-        let sockets = doors.0.iter().zip(sockets).map(adopt).collect::<io::Result<_>>()?;
+        let sockets = bound_addresses.0.iter().zip(sockets).map(adopt).collect::<io::Result<_>>()?;
         Ok(Self { sockets, capacity: make_room()? })
     }
 
@@ -74,10 +74,10 @@ impl Listeners {
                     open.remove(&ended.map_or_else(|error| error.id(), |(id, _)| id));
                 }
                 () = evict_a_stranger(&open), if is_full => {}
-                (door, accepted) = self.accept(), if !is_full => match accepted {
+                (listener_kind, accepted) = self.accept(), if !is_full => match accepted {
                     Ok((stream, peer)) => {
                         let Ok(dialled) = stream.local_addr() else { continue };
-                        let connection = Arc::new(Connection::new(door, dialled.ip(), peer.ip()));
+                        let connection = Arc::new(Connection::new(listener_kind, dialled.ip(), peer.ip()));
                         open.insert(tasks.spawn(connection.clone().serve(stream, site.clone())).id(), connection);
                     }
                     Err(error) => {
@@ -91,14 +91,14 @@ impl Listeners {
         let _cut_short = timeout(LAST_ANSWERS, tasks.join_all()).await;
     }
 
-    /// Takes the doors in turn, so that a crowd at one does not hold up the others.
-    async fn accept(&mut self) -> (Door, io::Result<(TcpStream, SocketAddr)>) {
+    /// Takes the listeners in turn, so that a crowd at one does not hold up the others.
+    async fn accept(&mut self) -> (ListenerKind, io::Result<(TcpStream, SocketAddr)>) {
         poll_fn(|context| {
             for _ in 0..self.sockets.len() {
                 self.sockets.rotate_left(1);
-                let (door, socket) = &self.sockets[0];
+                let (listener_kind, socket) = &self.sockets[0];
                 if let Poll::Ready(accepted) = socket.poll_accept(context) {
-                    return Poll::Ready((*door, accepted));
+                    return Poll::Ready((*listener_kind, accepted));
                 }
             }
             Poll::Pending
@@ -114,7 +114,7 @@ async fn evict_a_stranger(open: &HashMap<Id, Arc<Connection>>) {
     sleep(ACCEPT_PAUSE).await;
 }
 
-/// Returns how many connections fit. Each may need two more descriptors, for a parcel or a long message.
+/// Returns how many connections fit. Each may need two more descriptors, for a secret channel or a long message.
 fn make_room() -> io::Result<usize> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let descriptors = hard.min(3 * MOST_CONNECTIONS + SPARE_DESCRIPTORS);

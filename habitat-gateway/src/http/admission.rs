@@ -10,9 +10,9 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode, Version};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use habitat_protocol::boot::HttpSettings;
-use habitat_protocol::listen::{Door, Doors};
+use habitat_protocol::listen::{BoundAddresses, ListenerKind};
 
 use super::respond;
 use crate::connections::Connection;
@@ -22,11 +22,13 @@ const TOKEN_KEYS: &[&str] = &["token", "access_token", "auth_token", "api_key", 
 
 pub struct Admission {
     settings: HttpSettings,
-    doors: Doors,
+    bound_addresses: BoundAddresses,
 }
 
 pub async fn admit(State(admission): State<Arc<Admission>>, request: Request, next: Next) -> Response {
-    let verdict = admission.host(&request).and_then(|(host, door)| admission.origin(&request, &host, door));
+    let verdict = admission
+        .host(&request)
+        .and_then(|(host, listener_kind)| admission.origin(&request, &host, listener_kind));
     let mut response = match verdict {
         Err(fault) => respond::failure(fault),
         Ok(None) => proceed(request, next).await,
@@ -54,19 +56,19 @@ async fn proceed(request: Request, next: Next) -> Response {
 }
 
 impl Admission {
-    pub fn new(settings: HttpSettings, doors: Doors) -> Self {
-        Self { settings, doors }
+    pub fn new(settings: HttpSettings, bound_addresses: BoundAddresses) -> Self {
+        Self { settings, bound_addresses }
     }
 
     /// A page that has rebound its own name to this address still sends that name.
-    fn host(&self, request: &Request) -> Result<(Authority, Door), Fault> {
+    fn host(&self, request: &Request) -> Result<(Authority, ListenerKind), Fault> {
         let connection = request.extensions().get::<Arc<Connection>>();
         only(request.headers(), header::HOST)
             .and_then(authority)
             .filter(|host| request.uri().authority().is_none_or(|target| target == host))
             .zip(connection)
-            .filter(|(host, connection)| self.answers_to(host, connection.door, connection.dialled))
-            .map(|(host, connection)| (host, connection.door))
+            .filter(|(host, connection)| self.answers_to(host, connection.listener_kind, connection.dialled))
+            .map(|(host, connection)| (host, connection.listener_kind))
             .ok_or_else(|| {
                 Code::InvalidHost.because(
                     "the Host header does not name this service; add it to http.allowed_hosts in config.yaml",
@@ -74,43 +76,56 @@ impl Admission {
             })
     }
 
-    fn answers_to(&self, host: &Authority, door: Door, dialled: IpAddr) -> bool {
+    fn answers_to(&self, host: &Authority, listener_kind: ListenerKind, dialled: IpAddr) -> bool {
         let is_listed = |allowed: &String| {
             allowed.eq_ignore_ascii_case(host.host()) || allowed.eq_ignore_ascii_case(host.as_str())
         };
-        let is_bound = |address| self.doors.0.iter().any(|(_, bound)| bound.ip() == address);
+        let is_bound = |address| self.bound_addresses.0.iter().any(|(_, bound)| bound.ip() == address);
         let is_own = is_loopback(host)
             || address_of(host).is_some_and(|address| address == dialled || is_bound(address));
         // A proxy that puts our address in place of the client's Host would switch this check off.
-        (is_own && door != Door::Proxy) || self.settings.allowed_hosts.iter().any(is_listed)
+        (is_own && listener_kind != ListenerKind::Proxy) || self.settings.allowed_hosts.iter().any(is_listed)
     }
 
     /// The origin of a browser's request. Other clients send none.
-    fn origin(&self, request: &Request, host: &Authority, door: Door) -> Result<Option<HeaderValue>, Fault> {
+    fn origin(
+        &self,
+        request: &Request,
+        host: &Authority,
+        listener_kind: ListenerKind,
+    ) -> Result<Option<HeaderValue>, Fault> {
         let Some(origin) = request.headers().get(header::ORIGIN) else { return Ok(None) };
-        if only(request.headers(), header::ORIGIN).is_some_and(|origin| self.trusts(origin, host, door)) {
+        if only(request.headers(), header::ORIGIN)
+            .is_some_and(|origin| self.trusts(origin, host, listener_kind))
+        {
             return Ok(Some(origin.clone()));
         }
         Err(Code::InvalidOrigin
             .because("pages from this origin may not call; add it to http.cors_origins in config.yaml"))
     }
 
-    fn trusts(&self, origin: &str, host: &Authority, door: Door) -> bool {
-        let is_this_port =
-            |port| self.doors.0.iter().any(|(other, bound)| *other == door && bound.port() == port);
+    fn trusts(&self, origin: &str, host: &Authority, listener_kind: ListenerKind) -> bool {
+        let is_this_port = |port| {
+            self.bound_addresses
+                .0
+                .iter()
+                .any(|(other, bound)| *other == listener_kind && bound.port() == port)
+        };
         let is_own = |page: Authority| {
             page == *host
-                || (door != Door::Proxy && is_loopback(&page) && page.port_u16().is_some_and(is_this_port))
+                || (listener_kind != ListenerKind::Proxy
+                    && is_loopback(&page)
+                    && page.port_u16().is_some_and(is_this_port))
         };
         // Anyone on the way can write a page that came without TLS.
-        let unencrypted = origin.strip_prefix("http://").filter(|_| door != Door::Tls);
+        let unencrypted = origin.strip_prefix("http://").filter(|_| listener_kind != ListenerKind::Tls);
         let page = unencrypted.or_else(|| origin.strip_prefix("https://"));
         page.and_then(authority).is_some_and(is_own)
             || self.settings.cors_origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
     }
 }
 
-/// Whether the client is on this machine. A proxy that uses the plain door in place of its own may still show by the
+/// Whether the client is on this machine. A proxy that uses the plain listener in place of its own may still show by the
 /// name or the headers that it sends, or by the HTTP/1.0 that nginx speaks unless it is told otherwise.
 pub fn is_local(head: &Parts) -> bool {
     let is_relayed = |name: &HeaderName| {
@@ -181,16 +196,26 @@ mod tests {
             allowed_hosts: vec!["desk.example.test".into(), "proxy.example.test:8443".into()],
             cors_origins: vec!["https://app.example.test".into()],
         };
-        let doors =
-            [(Door::Plain, "0.0.0.0:2658"), (Door::Tls, "0.0.0.0:2659"), (Door::Proxy, "127.0.0.1:2660")];
-        Admission::new(settings, Doors(doors.map(|(door, address)| (door, address.parse().unwrap())).into()))
+        let bound_addresses = [
+            (ListenerKind::Plain, "0.0.0.0:2658"),
+            (ListenerKind::Tls, "0.0.0.0:2659"),
+            (ListenerKind::Proxy, "127.0.0.1:2660"),
+        ];
+        Admission::new(
+            settings,
+            BoundAddresses(
+                bound_addresses
+                    .map(|(listener_kind, address)| (listener_kind, address.parse().unwrap()))
+                    .into(),
+            ),
+        )
     }
 
     #[test]
     fn a_host_is_loopback_the_dialled_address_or_listed() {
         let answers = |host| {
             authority(host)
-                .is_some_and(|host| admission().answers_to(&host, Door::Plain, [192, 0, 2, 7].into()))
+                .is_some_and(|host| admission().answers_to(&host, ListenerKind::Plain, [192, 0, 2, 7].into()))
         };
         for (allowed, refused) in [
             ("LocalHost:9", "localhost.example.test"),
@@ -211,8 +236,9 @@ mod tests {
 
     #[test]
     fn an_origin_is_the_services_own_or_listed() {
-        let trusts =
-            |origin| admission().trusts(origin, &Authority::from_static("desk.example.test"), Door::Plain);
+        let trusts = |origin| {
+            admission().trusts(origin, &Authority::from_static("desk.example.test"), ListenerKind::Plain)
+        };
         for (allowed, refused) in [
             ("https://desk.example.test", "https://desk.example.test:3000"),
             ("http://localhost:2658", "http://localhost:3000"),
@@ -233,31 +259,31 @@ mod tests {
     }
 
     #[test]
-    fn the_other_doors_trust_fewer_origins() {
+    fn the_other_ports_trust_fewer_origins() {
         let host = Authority::from_static("desk.example.test");
-        for (door, allowed, refused) in [
-            (Door::Tls, "https://desk.example.test", "http://desk.example.test"),
-            (Door::Tls, "https://localhost:2659", "https://localhost:2658"),
-            (Door::Proxy, "https://desk.example.test", "http://localhost:2660"),
-            (Door::Proxy, "https://app.example.test", "http://localhost:2658"),
+        for (listener_kind, allowed, refused) in [
+            (ListenerKind::Tls, "https://desk.example.test", "http://desk.example.test"),
+            (ListenerKind::Tls, "https://localhost:2659", "https://localhost:2658"),
+            (ListenerKind::Proxy, "https://desk.example.test", "http://localhost:2660"),
+            (ListenerKind::Proxy, "https://app.example.test", "http://localhost:2658"),
         ] {
-            assert!(admission().trusts(allowed, &host, door), "{allowed}");
-            assert!(!admission().trusts(refused, &host, door), "{refused}");
+            assert!(admission().trusts(allowed, &host, listener_kind), "{allowed}");
+            assert!(!admission().trusts(refused, &host, listener_kind), "{refused}");
         }
     }
 
     #[test]
-    fn only_a_connection_within_loopback_to_the_plain_door_is_local() {
-        for (door, dialled, peer, expected) in [
-            (Door::Plain, "127.0.0.1", "127.0.0.1", true),
-            (Door::Plain, "::1", "::1", true),
-            (Door::Plain, "::ffff:127.0.0.1", "::ffff:127.0.0.1", true),
-            (Door::Plain, "192.0.2.1", "127.0.0.1", false),
-            (Door::Plain, "127.0.0.1", "192.0.2.1", false),
-            (Door::Proxy, "127.0.0.1", "127.0.0.1", false),
-            (Door::Tls, "127.0.0.1", "127.0.0.1", false),
+    fn only_a_connection_within_loopback_to_the_plain_port_is_local() {
+        for (listener_kind, dialled, peer, expected) in [
+            (ListenerKind::Plain, "127.0.0.1", "127.0.0.1", true),
+            (ListenerKind::Plain, "::1", "::1", true),
+            (ListenerKind::Plain, "::ffff:127.0.0.1", "::ffff:127.0.0.1", true),
+            (ListenerKind::Plain, "192.0.2.1", "127.0.0.1", false),
+            (ListenerKind::Plain, "127.0.0.1", "192.0.2.1", false),
+            (ListenerKind::Proxy, "127.0.0.1", "127.0.0.1", false),
+            (ListenerKind::Tls, "127.0.0.1", "127.0.0.1", false),
         ] {
-            let connection = Connection::new(door, dialled.parse().unwrap(), peer.parse().unwrap());
+            let connection = Connection::new(listener_kind, dialled.parse().unwrap(), peer.parse().unwrap());
             let request = Request::builder().header("host", "localhost").extension(Arc::new(connection));
             assert_eq!(is_local(&request.body(()).unwrap().into_parts().0), expected);
         }

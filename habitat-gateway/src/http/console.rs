@@ -1,7 +1,7 @@
 //! The console's sign-in.
 
-use habitat_protocol::api::{CreatedToken, Fault, SignIn};
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
+use habitat_api::{CreatedToken, Fault, SignIn};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -1,8 +1,8 @@
 //! Bodies and queries as typed values. Each error says where the input is wrong.
 
-use habitat_protocol::api::{Code, Fault, Json};
-use habitat_protocol::limits::JSON_DEPTH;
-use habitat_protocol::tools::from_json;
+use habitat_api::limits::JSON_DEPTH;
+use habitat_api::tools::from_json;
+use habitat_api::{Code, Fault, Json};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -29,7 +29,7 @@ pub fn body<'a, T: DeserializeOwned>(
 
 pub fn json(bytes: &[u8]) -> Result<Value, Fault> {
     let too_deep = || Code::InvalidJson.because(format!("the JSON is over the depth limit of {JSON_DEPTH}"));
-    match habitat_protocol::json::parse(bytes).map(Json) {
+    match habitat_api::json::parse(bytes).map(Json) {
         Ok(json) if json.is_too_deep() => Err(too_deep()),
         Ok(Json(value)) => Ok(value),
         // The parser has a higher limit of its own, which also bounds the recursion in `is_too_deep`.
@@ -46,7 +46,7 @@ pub fn query<T: DeserializeOwned>(query: &str) -> Result<T, Fault> {
 
 #[cfg(test)]
 mod tests {
-    use habitat_protocol::api::{ListAudit, RevokeToken};
+    use habitat_api::{ListAudit, RevokeToken};
 
     use super::*;
 

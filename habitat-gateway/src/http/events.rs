@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use axum::response::{IntoResponse, Response};
-use habitat_protocol::api::{Code, Events, Fault, ListEvents};
+use habitat_api::{Code, Events, Fault, ListEvents};
 use hyper::body::Frame;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -100,7 +100,7 @@ fn text_of(Events { items, cursor }: &Events) -> String {
     if items.is_empty() {
         return format!(": heartbeat\nid: {cursor}\n\n");
     }
-    let text = |event: &habitat_protocol::api::Event| {
+    let text = |event: &habitat_api::Event| {
         format!(
             "id: {}\nevent: {}\ndata: {}\n\n",
             event.id,

@@ -13,10 +13,10 @@ use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::header::{self, HeaderValue};
 use axum::http::request::Parts;
 use axum::response::Response;
-use habitat_protocol::api::{Code, Fault, Method, Scope};
+use habitat_api::limits::REQUEST_BODY_BYTES;
+use habitat_api::secret::Secret;
+use habitat_api::{Code, Fault, Method, Scope};
 use habitat_protocol::client::{Caller, Client};
-use habitat_protocol::limits::REQUEST_BODY_BYTES;
-use habitat_protocol::secret::Secret;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -117,18 +117,22 @@ impl Exchange {
         }
     }
 
-    pub async fn ask<M: Method>(&mut self, method: M, parcel: &[BorrowedFd<'_>]) -> Result<M::Reply, Fault> {
-        self.ask_as(self.bearer()?, method, parcel).await
+    pub async fn ask<M: Method>(
+        &mut self,
+        method: M,
+        secret_channel: &[BorrowedFd<'_>],
+    ) -> Result<M::Reply, Fault> {
+        self.ask_as(self.bearer()?, method, secret_channel).await
     }
 
     pub async fn ask_as<M: Method>(
         &mut self,
         bearer: Secret,
         method: M,
-        parcel: &[BorrowedFd<'_>],
+        secret_channel: &[BorrowedFd<'_>],
     ) -> Result<M::Reply, Fault> {
         let (caller, warden) = (Caller::Token(bearer.clone()), self.warden().await?.clone());
-        self.throttled(&bearer, warden.request(&caller, method, parcel)).await
+        self.throttled(&bearer, warden.request(&caller, method, secret_channel)).await
     }
 
     /// What the listener or the router has put with the request.

@@ -1,7 +1,7 @@
 //! The job routes, where JSON differs from what the warden is asked.
 
 use axum::http::HeaderName;
-use habitat_protocol::api::*;
+use habitat_api::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

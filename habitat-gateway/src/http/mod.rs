@@ -24,10 +24,10 @@ use axum::middleware::from_fn_with_state;
 use axum::response::Response;
 use axum::routing::any;
 use axum::{Extension, Router};
-use habitat_protocol::api::{Code, Fault, Scope};
+use habitat_api::{Code, Fault, Scope};
 use habitat_protocol::boot::HttpSettings;
 use habitat_protocol::client::Client;
-use habitat_protocol::listen::Doors;
+use habitat_protocol::listen::BoundAddresses;
 
 use self::admission::Admission;
 use self::exchange::{Exchange, Needs};
@@ -39,7 +39,7 @@ use crate::tls::Certificates;
 pub fn router(
     warden: Client,
     settings: HttpSettings,
-    doors: Doors,
+    bound_addresses: BoundAddresses,
     certificates: Arc<Certificates>,
     connections_per_token: usize,
 ) -> Router {
@@ -52,7 +52,7 @@ pub fn router(
         .route("/mcp", any(move |State(warden), request| mcp(sessions, warden, request)))
         .merge(crate::web::router())
         .fallback(unknown)
-        .layer(from_fn_with_state(Arc::new(Admission::new(settings, doors)), admission::admit))
+        .layer(from_fn_with_state(Arc::new(Admission::new(settings, bound_addresses)), admission::admit))
         .layer(Extension(certificates))
         .layer(Extension(Arc::new(Throttle::new(connections_per_token))))
         .with_state(warden)

@@ -2,14 +2,14 @@
 
 use std::os::fd::AsFd;
 
-use habitat_protocol::api::*;
-use habitat_protocol::classify::is_plain_setting;
-use habitat_protocol::vault::Parcel;
+use habitat_api::classify::is_plain_setting;
+use habitat_api::*;
+use habitat_protocol::vault::SecretChannel;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::exchange::Exchange;
-use super::vault::{CreatePlain, CreateSealed, no_parcel};
+use super::vault::{CreatePlain, CreateSealed, no_secret_channel};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,9 +60,9 @@ pub async fn import(
         items.push((details.applied_to(&Item { fields, ..Item::default() }), envelope));
     }
     let plain = items.iter().filter(|(item, _)| item.plain).map(|(item, _)| item.title.clone()).collect();
-    let parcel = Parcel::of_items(&values).map_err(no_parcel)?;
+    let secret_channel = SecretChannel::of_items(&values).map_err(no_secret_channel)?;
     let import = ImportItems { all: StageItems { items, salt }, in_own_workspace };
-    Ok(Imported { items: exchange.ask(import, &[parcel.as_fd()]).await?, plain })
+    Ok(Imported { items: exchange.ask(import, &[secret_channel.as_fd()]).await?, plain })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! The OpenAPI document, made from the route table and the types' own schemas.
 
+use habitat_api::{Fault, Json};
 use habitat_protocol::VERSION;
-use habitat_protocol::api::{Fault, Json};
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};

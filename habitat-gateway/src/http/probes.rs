@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, PROXY_AUTHORIZATION};
 use axum::response::{IntoResponse, Response};
+use habitat_api::{Code, Fault};
 use habitat_protocol::VERSION;
-use habitat_protocol::api::{Code, Fault};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use axum::body::to_bytes;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::Response;
-use habitat_protocol::api::Code;
+use habitat_api::Code;
+use habitat_api::secret::Secret;
 use habitat_protocol::client::Client;
-use habitat_protocol::secret::Secret;
 use http_body_util::BodyExt;
 use tokio::time::sleep;
 

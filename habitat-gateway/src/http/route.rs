@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use axum::response::Response;
-use habitat_protocol::api::{Fault, Method};
+use habitat_api::{Fault, Method};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -95,7 +95,7 @@ where
     }
 }
 
-/// A route with a parcel, a header or an answer of its own shape.
+/// A route with a secret channel, a header or an answer of its own shape.
 /// It has the token judged before it finds any fault of its own.
 pub fn handled<Input, Output, Answering>(
     verbs: &'static [&'static str],

@@ -1,6 +1,6 @@
 //! The route table. The router and the OpenAPI document are both made from it.
 
-use habitat_protocol::api::*;
+use habitat_api::*;
 use schemars::{JsonSchema, SchemaGenerator};
 
 use super::exchange::Needs;

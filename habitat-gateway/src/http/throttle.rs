@@ -9,9 +9,9 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::secret::Secret;
+use habitat_api::{Code, Fault};
 use habitat_protocol::mutex::lock;
-use habitat_protocol::secret::Secret;
 use tokio::time::sleep;
 
 use crate::connections::Connection;
@@ -66,7 +66,8 @@ impl Throttle {
         question: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
         let token = hash_of(bearer);
-        let index = self.hasher.hash_one((connection.door, network_of(connection.peer))) as usize % SOURCES;
+        let index =
+            self.hasher.hash_one((connection.listener_kind, network_of(connection.peer))) as usize % SOURCES;
         let source = &self.sources[index];
         if lock(&source.failures).is_over_limit(Instant::now()) && !lock(&self.known).contains(&token) {
             let _turn = source.queue.lock().await;
@@ -159,7 +160,7 @@ mod tests {
     use std::pin::pin;
     use std::task::{Context, Waker};
 
-    use habitat_protocol::listen::Door;
+    use habitat_protocol::listen::ListenerKind;
 
     use super::*;
 
@@ -183,7 +184,7 @@ mod tests {
     #[tokio::test]
     async fn past_the_limit_only_a_token_that_has_passed_skips_the_queue() {
         let throttle = Throttle::new(1);
-        let connection = Connection::new(Door::Tls, [192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+        let connection = Connection::new(ListenerKind::Tls, [192, 0, 2, 1].into(), [192, 0, 2, 2].into());
         let [known, new, wrong] = ["known", "new", "wrong"].map(Secret::new);
         let waits = |token| {
             let question = pin!(throttle.pass(&connection, token, async { Ok(()) }));

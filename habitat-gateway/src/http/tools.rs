@@ -1,9 +1,9 @@
-//! `tools/call`, whose arguments are checked here, and whose plaintext for the vault goes in a parcel.
+//! `tools/call`, whose arguments are checked here, and whose plaintext for the vault goes in a secret channel.
 
 use std::os::fd::AsFd;
 
-use habitat_protocol::api::{CallTool, Fault, Json, ToolResult};
-use habitat_protocol::tools::ToolCall;
+use habitat_api::tools::ToolCall;
+use habitat_api::{CallTool, Fault, Json, ToolResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -27,10 +27,10 @@ pub async fn call(mut exchange: Exchange, request: ToolRequest) -> Result<ToolRe
     let ToolRequest { name, arguments, conversation_id, profile } = request;
     let checked = ToolCall::parse(&name, arguments.0)
         .and_then(|mut call| Ok((call.take_plaintext().map(vault::pack).transpose()?, call)));
-    let (parcel, call) = match checked {
+    let (secret_channel, call) = match checked {
         Ok(checked) => checked,
         Err(fault) => return Err(exchange.refuse(fault).await),
     };
     let call = CallTool { call, conversation_id, profile, background_after_ms: None };
-    exchange.ask(call, parcel.as_ref().map(AsFd::as_fd).as_slice()).await
+    exchange.ask(call, secret_channel.as_ref().map(AsFd::as_fd).as_slice()).await
 }

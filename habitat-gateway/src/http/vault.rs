@@ -1,12 +1,13 @@
-//! The vault's routes, where JSON differs from what the warden is asked: plaintext goes in a parcel, past it.
+//! The vault's routes, where JSON differs from what the warden is asked: plaintext goes in a secret channel, past it.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
-use habitat_protocol::api::*;
-use habitat_protocol::item::{Fields, ItemChanges, ItemType, Secrets, check_changed_fields};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, SSH_PORT};
-use habitat_protocol::vault::{Envelope, Parcel};
+use habitat_api::Envelope;
+use habitat_api::item::{Fields, ItemChanges, ItemType, Secrets, check_changed_fields};
+use habitat_api::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+use habitat_api::*;
+use habitat_protocol::vault::SecretChannel;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -224,17 +225,18 @@ pub async fn get(mut exchange: Exchange, Get { id, include_secrets }: Get) -> Re
             "an Agent item's values are given only on the plain loopback port, and through no proxy; send include_secrets: false for the rest",
         ));
     }
-    let (parcel, other_end) = Parcel::pair().map_err(no_parcel)?;
+    let (secret_channel, other_end) = SecretChannel::pair().map_err(no_secret_channel)?;
     let reveal = RevealItem { item: Reference(item.id.to_string()), field: None };
     let Revealed { item, envelope } = exchange.ask(reveal, &[other_end.as_fd()]).await?;
-    let fields = envelope.is_none().then(|| parcel.take_items()).transpose().map_err(no_parcel)?;
+    let fields =
+        envelope.is_none().then(|| secret_channel.take_items()).transpose().map_err(no_secret_channel)?;
     Ok(WholeItem { item, secrets: fields.and_then(|mut all| all.pop()).map(Secrets), envelope })
 }
 
 /// The vault-keeper checks the values again, and more.
 pub fn pack(fields: Fields) -> Result<OwnedFd, Fault> {
     check_changed_fields(&fields).map_err(invalid)?;
-    Parcel::of_items(&[fields]).map_err(no_parcel)
+    SecretChannel::of_items(&[fields]).map_err(no_secret_channel)
 }
 
 fn titled(new: ItemChanges) -> Result<ItemChanges, Fault> {
@@ -253,6 +255,6 @@ fn invalid(problem: impl Into<String>) -> Fault {
     Code::InvalidRequest.because(problem)
 }
 
-pub fn no_parcel(error: std::io::Error) -> Fault {
+pub fn no_secret_channel(error: std::io::Error) -> Fault {
     Code::Unavailable.because(format!("the values cannot be passed on ({error}); try again"))
 }

@@ -1,6 +1,6 @@
 //! Habitat's tools and results in MCP's terms.
 
-use habitat_protocol::api::{Fault, ToolInfo, ToolResult};
+use habitat_api::{Fault, ToolInfo, ToolResult};
 use rmcp::model::{CallToolResult, ContentBlock, MetaObject, Tool, ToolAnnotations};
 use serde_json::{Map, Value};
 

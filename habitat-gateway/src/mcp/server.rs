@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use habitat_api::tools::{ToolCall, is_offered_over_mcp};
+use habitat_api::{CallTool, Code, Fault, ListTools, Method, ToolResult};
 use habitat_protocol::VERSION;
-use habitat_protocol::api::{CallTool, Code, Fault, ListTools, Method, ToolResult};
-use habitat_protocol::tools::{ToolCall, is_offered_over_mcp};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Extensions, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,

@@ -5,10 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use anyhow::bail;
-use habitat_protocol::api::{Code, CreateConversation, Fault, ListTools, Method};
+use habitat_api::json;
+use habitat_api::limits::REQUEST_BODY_BYTES;
+use habitat_api::{Code, CreateConversation, Fault, ListTools, Method};
 use habitat_protocol::client::{Caller, Client};
-use habitat_protocol::json;
-use habitat_protocol::limits::REQUEST_BODY_BYTES;
 use rmcp::ServiceExt;
 use rmcp::model::Extensions;
 use rmcp::service::ServerInitializeError;

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Denial;
-use crate::api::Json;
+use habitat_api::{Denial, Json};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Driver {
@@ -39,11 +38,11 @@ pub enum Query {
     /// For the runner, which answers with it masked.
     Mask(Json),
     Request(Json),
-    /// The runner adds, as `value`, the secret that has come in its parcel with this tag.
+    /// The runner adds, as `value`, the secret that has come in its secret channel with this tag.
     RequestWith(Json, String),
     /// Nobody waits for that request's answer any more.
     Cancel,
-    /// The answer to the driver's own `Message::Need` of this number.
+    /// The answer to the driver's own `Message::DriverRequest` of this number.
     Met(Box<Answer>),
 }
 

@@ -1,15 +1,16 @@
 //! What the warden, a runner and the jail's pid 1 say to each other about one call.
 
-mod course;
+mod broker;
+mod control;
 mod driver;
-mod filling;
-mod need;
+mod driver_request;
 mod outcome;
 mod plan;
 mod snapshot;
-mod wires;
+mod template;
 mod worker;
 
 pub use self::{
-    course::*, driver::*, filling::*, need::*, outcome::*, plan::*, snapshot::*, wires::*, worker::*,
+    broker::*, control::*, driver::*, driver_request::*, outcome::*, plan::*, snapshot::*, template::*,
+    worker::*,
 };

@@ -1,12 +1,11 @@
 //! How a call ended.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, JailKind, Stop, WorkerEnd};
-use crate::api::{Explanation, Json};
+use super::{Stop, WorkerEnd};
+use habitat_api::{Denial, Digest, Explanation, JailKind, Json};
 
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
@@ -67,26 +66,6 @@ pub struct Image {
     pub bytes: Vec<u8>,
 }
 
-/// Something that the jail withheld.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Denial {
-    pub kind: DenialKind,
-    pub target: String,
-    pub reason: String,
-    /// What the owner can do about it.
-    pub fix: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DenialKind {
-    Read,
-    Write,
-    Hidden,
-    Network,
-    Limit,
-}
-
 /// The result of comparing the files that run later with the baseline.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Swept {
@@ -122,30 +101,4 @@ pub struct Undone {
     pub restoration: Option<Vec<u8>>,
     /// What becomes known when the owner accepts it.
     pub digests: Vec<Digest>,
-}
-
-/// An undone change, as the caller is told of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HeldBack {
-    pub path: PathBuf,
-    pub reason: String,
-    pub approval_id: i64,
-}
-
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.kind == DenialKind::Limit { "limit" } else { "denied" };
-        write!(f, "{what}: {}: {}; fix: {}", self.target, self.reason, self.fix)
-    }
-}
-
-impl fmt::Display for HeldBack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, reason, approval_id } = self;
-        let path = path.display();
-        write!(
-            f,
-            "held back: {path} ({reason}); the owner can accept it with `anima approvals allow {approval_id}`"
-        )
-    }
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Driver, Filling, Worker};
-use crate::api::{Delivery, Json};
+use super::{Driver, Template, Worker};
 use crate::conditions::Conditions;
-use crate::network::{Endpoint, Network, Proxies};
-use crate::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
+use habitat_api::network::{Endpoint, Network, Proxies};
+use habitat_api::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
+use habitat_api::{Access, Delivery, Digest, Json, StreamSetup};
 
 /// One call, as the warden has decided it.
 #[derive(Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Plan {
     pub input: Option<Json>,
     /// One entry for each value that the vault-keeper sends, in its order.
     pub secrets: Vec<SecretRole>,
-    pub fillings: Vec<Filling>,
+    pub templates: Vec<Template>,
     pub feed: Feed,
     pub timeout_ms: Option<u64>,
     /// Empty unless the call may dial out.
@@ -65,7 +65,7 @@ pub struct Brokering {
 pub enum Feed {
     /// These bytes, then the end.
     Fixed(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// These bytes, then whatever is steered in.
+    /// These bytes, then whatever the caller writes later.
     Open(#[serde(with = "serde_bytes")] Vec<u8>),
     /// The caller's own streams, which come with the plan and also take the output.
     Caller,
@@ -110,14 +110,6 @@ pub struct PathGrant {
     pub rule: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Access {
-    Read,
-    Write,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub memory_mb: u64,
@@ -136,7 +128,7 @@ pub enum Task {
     /// Runs the first of these command lines whose program exists.
     Command {
         choices: Vec<Vec<OsString>>,
-        wiring: Wiring,
+        stream_setup: StreamSetup,
     },
     File(FileTool),
     /// Runs nothing, and only undoes what differs from the baseline. It follows a call that was cut off.
@@ -173,28 +165,4 @@ impl Task {
                     | Self::MaskInput
             )
     }
-}
-
-/// How the command's three streams are connected.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Wiring {
-    pub terminal: Option<Terminal>,
-    /// Stdin is `/dev/null`. An empty pipe would make tools such as `rg` read it instead of the folder.
-    pub no_input: bool,
-    /// Stderr goes where stdout goes, which keeps their order.
-    pub merged: bool,
-}
-
-/// The command's own terminal, and which of its streams are on it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Terminal {
-    pub size: WindowSize,
-    pub input: bool,
-    pub output: bool,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct WindowSize {
-    pub rows: u16,
-    pub columns: u16,
 }

@@ -10,9 +10,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use habitat_api::{AgentTools, Program, Run};
 use habitat_gateway::mcp::{Connect, serve_streams};
-use habitat_protocol::api::{AgentTools, Run};
-use habitat_protocol::call::Program;
 use habitat_protocol::client::Caller;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Context;
+use habitat_api::{GetStatus, MakeSignInCode, SIGN_IN_CODE_SECONDS};
 use habitat_gateway::web::EXTENSION;
-use habitat_protocol::api::{GetStatus, MakeSignInCode, SIGN_IN_CODE_SECONDS};
 
 use crate::session::Session;
 use crate::surroundings::Surroundings;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 
 use anyhow::ensure;
-use habitat_protocol::processes::{ProcessInfo, arrange, file};
+use habitat_api::ProcessInfo;
+use habitat_protocol::processes::{arrange, file};
 use habitat_supervisor::running_pid;
 
 use crate::print;

@@ -26,7 +26,7 @@ pub fn from_title() -> Option<Role> {
         Role::Runner,
         Role::Dialer,
         Role::Certifier,
-        Role::Surveyor,
+        Role::JailProbe,
         Role::Holder,
     ]
     .into_iter()
@@ -76,7 +76,7 @@ fn run(
             conditions::lift_for_a_service(settings.listen.is_none())
                 .context("cannot lift the inherited limits")?;
             let (home, require_full) = (settings.home.clone(), settings.require_full_jail);
-            habitat_supervisor::run(link, *settings, || habitat_tool_runner::survey(&home, require_full))
+            habitat_supervisor::run(link, *settings, || habitat_tool_runner::probe(&home, require_full))
         }
         (Boot::Gateway(boot), Some(link)) => habitat_gateway::run(link, boot, descriptors),
         (Boot::Warden(boot), Some(link)) => {
@@ -90,8 +90,8 @@ fn run(
             habitat_gateway::tls::certify(link, boot, descriptors.pop().context("the gateway is missing")?)
         }
         (Boot::Holder(boot), Some(link)) => crate::vault::holder::run(link, boot),
-        (Boot::Surveyor { home, require_full_jail }, Some(link)) => {
-            Ok(link.send(Message::Surveyed(habitat_tool_runner::survey(&home, require_full_jail)), &[])?)
+        (Boot::JailProbe { home, require_full_jail }, Some(link)) => {
+            Ok(link.send(Message::Probed(habitat_tool_runner::probe(&home, require_full_jail)), &[])?)
         }
         (Boot::As(..), _) => bail!("the orders name two accounts"),
         (_, None) => bail!("the link to the parent is gone"),

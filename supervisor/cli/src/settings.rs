@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{GetSettings, Json, PatchSection, ReplaceSection, Section};
-use habitat_protocol::yaml;
+use habitat_api::yaml;
+use habitat_api::{GetSettings, Json, PatchSection, ReplaceSection, Section};
 use serde_json::Value;
 
 use crate::choice::one_of;

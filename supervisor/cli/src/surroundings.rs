@@ -4,9 +4,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
-use habitat_protocol::api::Context;
+use habitat_api::Context;
+use habitat_api::secret::Secret;
 use habitat_protocol::home::{Home, check_workspace};
-use habitat_protocol::secret::Secret;
 use habitat_tool_runner::credential_files;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{User, geteuid};

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use habitat_protocol::api::{AGENT_SUBJECT, CreateToken, ListTokens, RevokeToken, Scope, Time, TokenInfo};
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::{AGENT_SUBJECT, CreateToken, ListTokens, RevokeToken, Scope, Time, TokenInfo};
 use habitat_protocol::home::Home;
-use habitat_protocol::limits::PAGE_ITEMS;
 use habitat_supervisor::running_pid;
 use habitat_warden::reserve;
 

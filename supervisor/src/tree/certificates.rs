@@ -46,7 +46,7 @@ impl Tree {
         });
         let (gateways, certifiers) = socket::pair()?;
         let certifier = Child::spawn(&self.settings, Role::Certifier, boot, &[certifiers.as_fd()])?;
-        self.send_on_errand(Role::Gateway, certifier);
+        self.start_helper(Role::Gateway, certifier);
         Ok(vec![gateways])
     }
 

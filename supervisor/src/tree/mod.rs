@@ -9,11 +9,10 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use habitat_protocol::api::Time;
+use habitat_api::{JailKind, Time};
 use habitat_protocol::boot::{JailSettings, Settings};
-use habitat_protocol::call::JailKind;
 use habitat_protocol::channel::Channel;
-use habitat_protocol::listen::Door;
+use habitat_protocol::listen::ListenerKind;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use nix::errno::Errno;
@@ -28,7 +27,7 @@ use crate::cgroup::Cgroups;
 use crate::child::Child;
 use crate::desktop::Desktop;
 use crate::manager::Reporter;
-use crate::premises::Premises;
+use crate::resources::Resources;
 use crate::strays;
 
 /// How many of each role wait for work.
@@ -50,7 +49,7 @@ enum Phase {
 pub struct Tree {
     settings: Settings,
     jail: JailSettings,
-    premises: Premises,
+    resources: Resources,
     started_at: Time,
     cgroups: Option<Cgroups>,
     desktop: Desktop,
@@ -64,7 +63,7 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(settings: Settings, jail: JailSettings, premises: Premises) -> anyhow::Result<Self> {
+    pub fn new(settings: Settings, jail: JailSettings, resources: Resources) -> anyhow::Result<Self> {
         let watched = SigSet::from_iter([SIGCHLD, SIGTERM, SIGINT, SIGHUP]);
         watched.thread_block()?;
         Ok(Self {
@@ -73,7 +72,7 @@ impl Tree {
             reloader: None,
             settings,
             jail,
-            premises,
+            resources,
             started_at: Time::now(),
             desktop: Desktop::default(),
             signals: SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?,
@@ -95,13 +94,13 @@ impl Tree {
             };
             let next_sign = self.manager.keep_alive(now);
             self.wait(patience.into_iter().chain(next_sign).min())?;
-            self.premises.check_home()?;
+            self.resources.check_home()?;
             self.hear_reloader();
             self.hear_children()?;
             self.take_signals()?;
             if self.phase == Phase::Starting && self.is_ready() {
                 self.phase = Phase::Serving;
-                match self.premises.doors.url(Door::Plain) {
+                match self.resources.bound_addresses.url(ListenerKind::Plain) {
                     Some(url) => tracing::info!("ready at {url}"),
                     None => tracing::info!("ready, with no TCP listener"),
                 }
@@ -148,8 +147,8 @@ impl Tree {
         let links = self.children.iter().filter_map(|child| child.link.as_ref().map(AsFd::as_fd));
         let mut watched: Vec<_> = links
             .chain(self.reloader.as_ref().map(AsFd::as_fd))
-            .chain(self.premises.removal_watch.as_ref().map(AsFd::as_fd))
-            .chain([self.signals.as_fd(), self.premises.own_listener.as_fd()])
+            .chain(self.resources.removal_watch.as_ref().map(AsFd::as_fd))
+            .chain([self.signals.as_fd(), self.resources.own_listener.as_fd()])
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
             .collect();
         let rounded_up = patience.map(|patience| PollTimeout::try_from(patience + Duration::from_millis(1)));
@@ -217,7 +216,7 @@ impl Tree {
                     self.phase = Phase::Leaving { until: now + FAREWELL };
                     // A runner that the warden never accepted would wait for it for ever.
                     let may_still_answer =
-                        |child: &&Child| child.role == Role::Gateway && !self.premises.http.is_empty();
+                        |child: &&Child| child.role == Role::Gateway && !self.resources.http.is_empty();
                     self.children
                         .iter()
                         .filter(|child| !may_still_answer(child))

@@ -4,9 +4,9 @@ use std::io::ErrorKind;
 
 use habitat_protocol::boot::{Boot, Settings};
 use habitat_protocol::channel::Channel;
+use habitat_protocol::codec::Wait;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
-use habitat_protocol::wire::Wait;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use super::Tree;
@@ -15,7 +15,7 @@ use crate::child::Child;
 impl Tree {
     /// Hears one command at a time, and never waits for it.
     pub(super) fn hear_reloader(&mut self) {
-        if let Ok((socket, _)) = self.premises.own_listener.accept()
+        if let Ok((socket, _)) = self.resources.own_listener.accept()
             && getsockopt(&socket, PeerCredentials)
                 .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
         {

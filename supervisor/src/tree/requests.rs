@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use anyhow::bail;
 use habitat_protocol::channel::log_end;
+use habitat_protocol::codec::Wait;
 use habitat_protocol::message::{Message, Packet, SettingsFile};
 use habitat_protocol::permit::Role;
-use habitat_protocol::wire::Wait;
 use nix::sys::signal::SIGKILL;
 
 use super::{Phase, Tree};

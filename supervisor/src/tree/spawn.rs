@@ -15,7 +15,7 @@ use crate::child::Child;
 
 impl Tree {
     pub(super) fn spawn(&mut self, role: Role) -> io::Result<()> {
-        let (home, premises) = (self.settings.home.clone(), &self.premises);
+        let (home, resources) = (self.settings.home.clone(), &self.resources);
         // Opened for the vault-keeper, and not read.
         let credential = self.settings.manager.machine_key.as_ref().filter(|_| role == Role::Keeper);
         let credential = credential.map(File::open).transpose()?;
@@ -23,10 +23,10 @@ impl Tree {
             Role::Keeper => (
                 Boot::Keeper(KeeperBoot {
                     home,
-                    warden_token: premises.tokens.warden.clone(),
+                    warden_token: resources.tokens.warden.clone(),
                     warden_uid: uid_of(self.settings.accounts.as_ref(), Role::Warden),
                 }),
-                [premises.keeper_listener.as_fd()]
+                [resources.keeper_listener.as_fd()]
                     .into_iter()
                     .chain(credential.as_ref().map(AsFd::as_fd))
                     .collect(),
@@ -34,28 +34,28 @@ impl Tree {
             Role::Warden => (
                 Boot::Warden(Box::new(WardenBoot {
                     home,
-                    tokens: premises.tokens.clone(),
+                    tokens: resources.tokens.clone(),
                     database: self.settings.database.clone(),
                     keep_payloads: self.settings.keep_payloads,
                     supervisor_pid: std::process::id(),
-                    doors: premises.doors.clone(),
+                    bound_addresses: resources.bound_addresses.clone(),
                     started_at: self.started_at,
                     jail: self.jail.kind.clone().ok(),
                     has_cgroups: self.cgroups.is_some(),
                     accounts: self.settings.accounts.clone(),
                     proxies: self.settings.proxies.clone(),
                 })),
-                premises.warden_listeners.iter().map(AsFd::as_fd).collect(),
+                resources.warden_listeners.iter().map(AsFd::as_fd).collect(),
             ),
             Role::Gateway => (
                 Boot::Gateway(GatewayBoot {
                     home,
-                    token: premises.tokens.gateway.clone(),
+                    token: resources.tokens.gateway.clone(),
                     http: self.settings.http.clone(),
-                    doors: premises.doors.clone(),
+                    bound_addresses: resources.bound_addresses.clone(),
                     certificate: self.tls().map(|tls| tls.source.clone()),
                 }),
-                premises.http.iter().map(AsFd::as_fd).collect(),
+                resources.http.iter().map(AsFd::as_fd).collect(),
             ),
             _ => return self.spawn_runner(None, &[]),
         };
@@ -73,15 +73,15 @@ impl Tree {
     pub(super) fn spawn_dialer(&mut self, asker: Role, address: ServerAddress) -> io::Result<Vec<OwnedFd>> {
         let mut dialer = Child::spawn_as(&self.settings, asker, Role::Dialer, Boot::Dialer(address), &[])?;
         let link = dialer.link.take().map(OwnedFd::from);
-        self.send_on_errand(asker, dialer);
+        self.start_helper(asker, dialer);
         Ok(link.into_iter().collect())
     }
 
-    /// A role has one errand at a time: it has given up on any earlier one.
-    pub(super) fn send_on_errand(&mut self, asker: Role, child: Child) {
-        let errand_of = Some(asker);
-        self.children.iter_mut().filter(|child| child.errand_of == errand_of).for_each(Child::dismiss);
-        self.children.push(Child { errand_of, ..child });
+    /// A role has one helper at a time: it has given up on any earlier one.
+    pub(super) fn start_helper(&mut self, asker: Role, child: Child) {
+        let helper_of = Some(asker);
+        self.children.iter_mut().filter(|child| child.helper_of == helper_of).for_each(Child::dismiss);
+        self.children.push(Child { helper_of, ..child });
     }
 
     pub(super) fn spawn_runner(&mut self, ticket: Option<u64>, namespaces: &[OwnedFd]) -> io::Result<()> {
@@ -104,7 +104,7 @@ impl Tree {
             ..Child::spawn(&self.settings, Role::Runner, boot, &descriptors)?
         };
         if let Some(link) = &runner.link {
-            let _reaped_if_dead = link.send(Message::RunnerToken(self.premises.tokens.runner.clone()), &[]);
+            let _reaped_if_dead = link.send(Message::RunnerToken(self.resources.tokens.runner.clone()), &[]);
         }
         self.children.push(runner);
         Ok(())

@@ -1,9 +1,9 @@
 //! Gives the owner's command a snapshot of the store, with each key that is wrapped under the machine key wrapped
-//! under the backup's instead. That key only passes by, in a parcel.
+//! under the backup's instead. That key only passes by, in a secret channel.
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use habitat_protocol::api::{BackupBegun, Code, Fault, Page};
+use habitat_api::{BackupBegun, Code, Fault, Page};
 use tokio::sync::Mutex;
 
 use crate::audit::Entry;
@@ -53,13 +53,17 @@ impl Warden {
     }
 
     /// A failure ends the backup, so that none goes on without a page.
-    pub async fn continue_backup(&self, connection: u64, parcel: OwnedFd) -> Result<Option<Page>, Fault> {
+    pub async fn continue_backup(
+        &self,
+        connection: u64,
+        secret_channel: OwnedFd,
+    ) -> Result<Option<Page>, Fault> {
         let mut current = self.backup.0.lock().await;
         let taken = current.take_if(|(taker, _)| *taker == connection);
         let (_, mut snapshot) = taken.ok_or_else(|| Code::Conflict.because("no backup has begun"))?;
         let Some(mut page) = snapshot.next_page().await? else { return Ok(None) };
         if let Some(keys) = page.wrapped_keys() {
-            let keys = self.rewrap(keys, Some(parcel.as_fd())).await?;
+            let keys = self.rewrap(keys, Some(secret_channel.as_fd())).await?;
             page.replace_keys(keys).map_err(|problem| Code::Unavailable.because(problem))?;
         }
         *current = Some((connection, snapshot));

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use habitat_protocol::api::{
-    Code, Context, CreateToken, CreatedToken, Fault, List, OWNER_SUBJECT, SIGN_IN_CODE_SECONDS, Time,
+use habitat_api::secret::{Secret, random};
+use habitat_api::{
+    Code, Context, CreateToken, CreatedToken, Fault, List, OWNER_SUBJECT, ProcessInfo, SIGN_IN_CODE_SECONDS,
+    Time,
 };
 use habitat_protocol::message::Message;
-use habitat_protocol::processes::{ProcessInfo, arrange};
-use habitat_protocol::secret::{Secret, random};
+use habitat_protocol::processes::arrange;
 
 use crate::faults::supervisor_stopped;
 use crate::principal::Principal;

@@ -6,12 +6,10 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{
-    self, CapabilityMask, CloseConversation, Code, CreateConversation, DONE, Done, Fault,
-};
-use habitat_protocol::call::{JailPlan, Steer, Stop, Task};
-use habitat_protocol::limits::CONVERSATIONS_PER_CALLER;
-use habitat_protocol::tools::is_offered_to_workers;
+use habitat_api::limits::CONVERSATIONS_PER_CALLER;
+use habitat_api::tools::is_offered_to_workers;
+use habitat_api::{CapabilityMask, CloseConversation, Code, CreateConversation, DONE, Done, Fault};
+use habitat_protocol::call::{CallControl, JailPlan, Stop, Task};
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
@@ -94,7 +92,7 @@ impl Conversation {
         }
         processes.push(process.clone());
         if self.is_closed() {
-            process.steer(Steer::Stop(Stop::Caller));
+            process.control(CallControl::Stop(Stop::Caller));
         }
     }
 
@@ -124,7 +122,7 @@ impl Warden {
         self: &Rc<Self>,
         who: &Principal,
         create: CreateConversation,
-    ) -> Result<api::Conversation, Fault> {
+    ) -> Result<habitat_api::Conversation, Fault> {
         let mut presets = create.capability_mask.unwrap_or_default().presets;
         presets.sort();
         presets.dedup();
@@ -138,7 +136,7 @@ impl Warden {
             return Err(Code::Conflict.because(problem));
         }
         let profile = profiles.as_ref().ok().and_then(|profiles| who.profile(profiles, None).ok());
-        Ok(api::Conversation {
+        Ok(habitat_api::Conversation {
             conversation_id: self.open_conversation(new_id(), who, profile, presets, false).id.clone(),
         })
     }
@@ -251,7 +249,7 @@ impl Warden {
             presets,
             is_closed: Cell::new(false),
             idle_after: Cell::new(
-                profile.map_or(habitat_protocol::limits::CONVERSATION_IDLE, |profile| profile.idle),
+                profile.map_or(habitat_api::limits::CONVERSATION_IDLE, |profile| profile.idle),
             ),
             visits: watch::Sender::new(0),
             processes: RefCell::default(),
@@ -277,13 +275,13 @@ impl Warden {
         let _work = self.activity.work();
         let processes: Vec<_> = conversations.iter().flat_map(|one| one.processes.take()).collect();
         let folders: Vec<_> = conversations.iter().filter_map(|one| one.tmp.take()).collect();
-        processes.iter().for_each(|process| process.steer(Steer::Stop(Stop::Caller)));
+        processes.iter().for_each(|process| process.control(CallControl::Stop(Stop::Caller)));
         for process in processes {
             process.ended().await;
         }
         for (name, site) in folders {
             let jail = JailPlan { shared_tmp: Some(name), ..site.jail() };
-            if let Err(fault) = self.errand(jail, Task::DiscardTmp, Vec::new()).await {
+            if let Err(fault) = self.run_maintenance(jail, Task::DiscardTmp, Vec::new()).await {
                 tracing::debug!("a conversation's /tmp may stay until the service stops: {fault}");
             }
         }

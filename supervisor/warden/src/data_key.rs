@@ -1,10 +1,9 @@
 //! The warden's key, which seals what it stores and signs the audit's chain.
 
 use anyhow::Context;
-use habitat_protocol::api::Fault;
-use habitat_protocol::call::Digest;
+use habitat_api::secret::Secret;
+use habitat_api::{Digest, Fault};
 use habitat_protocol::seal::Key;
-use habitat_protocol::secret::Secret;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

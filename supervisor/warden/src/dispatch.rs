@@ -4,11 +4,11 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
 
-use habitat_protocol::api::{Code, DONE, Fault, List, Reply, Request, Time};
-use habitat_protocol::limits::CALLS_PER_MINUTE;
+use habitat_api::limits::CALLS_PER_MINUTE;
+use habitat_api::{Code, DONE, Fault, List, Reply, Request, Time};
 use habitat_protocol::message::Message;
 
-use crate::calls::Resident;
+use crate::calls::LongLivedCall;
 use crate::connections::Caller;
 use crate::principal::Principal;
 use crate::settings::Write;
@@ -78,8 +78,8 @@ impl Warden {
         connection: u64,
         caller: Caller,
     ) -> Result<Reply, Fault> {
-        let mut parcel =
-            || descriptors.pop().ok_or_else(|| Code::InvalidRequest.because("the parcel is missing"));
+        let mut secret_channel =
+            || descriptors.pop().ok_or_else(|| Code::InvalidRequest.because("the secret channel is missing"));
         Ok(match request {
             Request::ListTools(list) => Reply::ListTools(self.list_tools(who, list).await?),
             Request::CallTool(call) => {
@@ -115,7 +115,7 @@ impl Warden {
                 Reply::WatchApprovals(self.approvals.watch(watch.since, caller).await)
             }
             Request::SupplySecret(supply) => {
-                Reply::SupplySecret(self.supply_secret(who, supply, parcel()?).await?)
+                Reply::SupplySecret(self.supply_secret(who, supply, secret_channel()?).await?)
             }
             Request::AddItem(add) => Reply::AddItem(self.add_item(who, add, descriptors.pop()).await?),
             Request::EditItem(edit) => Reply::EditItem(self.edit_item(who, edit, descriptors.pop()).await?),
@@ -125,7 +125,7 @@ impl Warden {
                 Reply::RevealItem(self.reveal_item(who, one, descriptors.pop()).await?)
             }
             Request::RevealItems(page) => {
-                Reply::RevealItems(List { items: self.reveal_items(who, page, parcel()?).await? })
+                Reply::RevealItems(List { items: self.reveal_items(who, page, secret_channel()?).await? })
             }
             Request::RemoveItem(remove) => Reply::RemoveItem(self.remove_item(who, &remove.id).await?),
             Request::ListRevisions(list) => {
@@ -133,7 +133,7 @@ impl Warden {
             }
             Request::RestoreRevision(one) => Reply::RestoreRevision(self.restore_revision(who, one).await?),
             Request::StageItems(part) => {
-                Reply::StageItems(self.stage_items(part, parcel()?, connection, &caller).await?)
+                Reply::StageItems(self.stage_items(part, secret_channel()?, connection, &caller).await?)
             }
             Request::CommitItems(_) => Reply::CommitItems(self.commit_items(who, connection).await?),
             Request::RotateKey(_) => Reply::RotateKey(self.rotate_key(who).await?),
@@ -152,7 +152,9 @@ impl Warden {
                 Reply::AnswerOpenings(self.answer_openings(who, wait, caller).await?)
             }
             Request::LockPages(_) => Reply::LockPages(self.lock_pages(who).await?),
-            Request::ImportItems(all) => Reply::ImportItems(self.import_items(who, all, parcel()?).await?),
+            Request::ImportItems(all) => {
+                Reply::ImportItems(self.import_items(who, all, secret_channel()?).await?)
+            }
             Request::ListRunningCalls(_) => {
                 Reply::ListRunningCalls(List { items: self.list_running_calls(who).await? })
             }
@@ -192,12 +194,12 @@ impl Warden {
             }),
             Request::BeginBackup(_) => Reply::BeginBackup(self.begin_backup(who, connection, &caller).await?),
             Request::ContinueBackup(_) => {
-                Reply::ContinueBackup(self.continue_backup(connection, parcel()?).await?)
+                Reply::ContinueBackup(self.continue_backup(connection, secret_channel()?).await?)
             }
             Request::GetStatus(_) => Reply::GetStatus(self.status()),
             Request::Retire(_) => {
                 self.activity.retire(connection);
-                self.residents.stop(Resident::is_idle);
+                self.long_lived_calls.stop(LongLivedCall::is_idle);
                 Reply::Retire(DONE)
             }
         })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use habitat_protocol::api::{Event, Events, Fault, Json, ListEvents, Time};
+use habitat_api::{Event, Events, Fault, Json, ListEvents, Time};
 use tokio::time::timeout;
 
 use crate::connections::Caller;

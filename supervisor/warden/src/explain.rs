@@ -1,10 +1,10 @@
 //! `anima why`. It asks what a call would ask, so the answer cannot drift from what calls get.
 
-use habitat_protocol::api::{
-    Code, Explain, ExplainHost, Explanation, Fault, HostExplanation, OpeningItem, RuleExplanation,
+use habitat_api::network::{Endpoint, HostRule, Network};
+use habitat_api::{
+    Code, Explain, ExplainHost, Explanation, Fault, HostExplanation, JailKind, OpeningItem, RuleExplanation,
 };
-use habitat_protocol::call::{End, JailKind, Task};
-use habitat_protocol::network::{Endpoint, HostRule, Network};
+use habitat_protocol::call::{End, Task};
 
 use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};
@@ -15,7 +15,7 @@ impl Warden {
         let profiles = self.profiles().await?;
         let profile = owner.profile(&profiles, explain.profile.as_deref())?;
         let jail = self.jail_plan(owner, profile, Some(&explain.workdir)).await?;
-        match self.errand(jail, Task::Explain(explain.path), Vec::new()).await?.end {
+        match self.run_maintenance(jail, Task::Explain(explain.path), Vec::new()).await?.end {
             End::Explained(explanation) => Ok(explanation),
             _ => Err(Code::Unavailable.because("the jail gave no explanation")),
         }

@@ -1,7 +1,6 @@
 //! The faults that many subjects share.
 
-use habitat_protocol::api::{Code, Fault, NotRun};
-use habitat_protocol::call::JailKind;
+use habitat_api::{Code, Fault, JailKind, NotRun};
 
 use crate::warden::Warden;
 

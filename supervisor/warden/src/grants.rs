@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Fault, Grant, Reference};
-use habitat_protocol::call::Access;
+use habitat_api::{Access, Code, Fault, Grant, Reference};
 use habitat_protocol::home::{check_workspace, is_kernel_folder};
 use serde_json::json;
 use subtle::ConstantTimeEq;

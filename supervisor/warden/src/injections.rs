@@ -7,9 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
-use habitat_protocol::api::{Fault, Reference};
-use habitat_protocol::item::TOTP;
-use habitat_protocol::vault::Wanted;
+use habitat_api::item::TOTP;
+use habitat_api::{Fault, Reference, Wanted};
 
 use crate::store::{Batch, Row, values};
 use crate::warden::Warden;
@@ -32,7 +31,7 @@ pub struct Injections {
 /// A runner that is told of first injections, for as long as this is held.
 pub struct Listener {
     workspace: PathBuf,
-    pub parcel: OwnedFd,
+    pub secret_channel: OwnedFd,
     masked: RefCell<BTreeSet<Injection>>,
 }
 
@@ -41,8 +40,14 @@ impl Injections {
         self.generation.get()
     }
 
-    pub fn listen(&self, workspace: &Path, parcel: OwnedFd, masked: BTreeSet<Injection>) -> Rc<Listener> {
-        let listener = Rc::new(Listener { workspace: workspace.to_owned(), parcel, masked: masked.into() });
+    pub fn listen(
+        &self,
+        workspace: &Path,
+        secret_channel: OwnedFd,
+        masked: BTreeSet<Injection>,
+    ) -> Rc<Listener> {
+        let listener =
+            Rc::new(Listener { workspace: workspace.to_owned(), secret_channel, masked: masked.into() });
         let mut listeners = self.listeners.borrow_mut();
         listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Rc::downgrade(&listener));
@@ -122,7 +127,7 @@ impl Warden {
         for injection in missing {
             let (wanted, _) = self.want(&injection).await?;
             if !wanted.is_empty() {
-                let _the_runner_has_ended = self.deliver(wanted, listener.parcel.as_fd()).await;
+                let _the_runner_has_ended = self.deliver(wanted, listener.secret_channel.as_fd()).await;
             }
             listener.masked.borrow_mut().insert(injection);
         }

@@ -128,7 +128,7 @@ pub fn run(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow:
         let serve = async {
             tokio::select! {
                 _ = terminate.recv() => {}
-                () = warden.activity.not_needed(warden.boot.doors.is_empty()) => {}
+                () = warden.activity.not_needed(warden.boot.bound_addresses.is_empty()) => {}
             }
             warden.drain().await;
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use serde_json::Value;
 use tokio::time::sleep;
 

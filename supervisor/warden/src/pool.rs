@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
 use habitat_protocol::client::Client;
 use habitat_protocol::message::Message;
@@ -21,7 +21,7 @@ const SPARES: u32 = 3;
 pub struct Runner {
     pub channel: AsyncChannel,
     /// Where the vault-keeper writes this runner's secrets.
-    pub parcel: OwnedFd,
+    pub secret_channel: OwnedFd,
 }
 
 type Claim = oneshot::Sender<Runner>;
@@ -53,10 +53,10 @@ impl Pool {
     /// Holds a runner that has just connected until a call claims it, or it ends.
     pub async fn offer(&self, channel: AsyncChannel) -> io::Result<()> {
         let (message, mut descriptors) = channel.receive().await?;
-        let (Message::Waiting { ticket }, Some(parcel)) = (&message, descriptors.pop()) else {
+        let (Message::Waiting { ticket }, Some(secret_channel)) = (&message, descriptors.pop()) else {
             return Err(out_of_turn(&message));
         };
-        let mut runner = Runner { channel, parcel };
+        let mut runner = Runner { channel, secret_channel };
         if let Some(ticket) = ticket {
             let _no_longer_wanted = self.tickets.borrow_mut().remove(ticket).map(|claim| claim.send(runner));
             return Ok(());
@@ -86,7 +86,7 @@ impl Pool {
     /// A ready runner has namespaces of its own, and cannot join others.
     pub async fn take_joining(&self, supervisor: &Client, namespaces: &[OwnedFd]) -> Result<Runner, Fault> {
         let (ticket, (claim, runner)) =
-            (u64::from_ne_bytes(habitat_protocol::secret::random()), oneshot::channel());
+            (u64::from_ne_bytes(habitat_api::secret::random()), oneshot::channel());
         self.tickets.borrow_mut().retain(|_, claim| !claim.is_closed());
         self.tickets.borrow_mut().insert(ticket, claim);
         let namespaces: Vec<_> = namespaces.iter().map(AsFd::as_fd).collect();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Context, Fault, Scope, Time, WORKER};
+use habitat_api::{Code, Context, Fault, Scope, Time, WORKER};
 
 use crate::audit::Origin;
 use crate::profiles::{Profile, Profiles};

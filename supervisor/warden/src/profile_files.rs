@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use habitat_protocol::message::{Message, SettingsFile};
 
 use crate::faults::supervisor_stopped;

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Instant;
 
-use habitat_protocol::api::{Code, Fault};
-use habitat_protocol::limits::{CALL_BURST, CALLS_PER_MINUTE};
+use habitat_api::limits::{CALL_BURST, CALLS_PER_MINUTE};
+use habitat_api::{Code, Fault};
 
 struct Bucket {
     left: f64,

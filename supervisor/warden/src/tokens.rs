@@ -4,12 +4,12 @@ use std::path::{Component, Path};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use habitat_protocol::api::{
+use habitat_api::secret::{Secret, random};
+use habitat_api::{
     AGENT_SUBJECT, Code, Context, CreateToken, CreatedToken, Fault, List, ListTokens, OWNER_SUBJECT, Scope,
     Time, TokenInfo,
 };
 use habitat_protocol::home::check_workspace;
-use habitat_protocol::secret::{Secret, random};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -254,7 +254,7 @@ impl Warden {
     /// Stops what a token has running here, if another service has revoked it.
     pub async fn follow_revocation(self: &Rc<Self>, id: i64) -> Result<(), Fault> {
         match self.principal_of_token(id).await {
-            Err(fault) if crate::store::is_passing(&fault) => return Err(fault),
+            Err(fault) if crate::store::is_retryable(&fault) => return Err(fault),
             Err(_) => {
                 self.close_conversations(|conversation| conversation.principal == principal_name(id)).await
             }

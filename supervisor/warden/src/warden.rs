@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::Status;
+use habitat_api::{Denial, Status};
 use habitat_protocol::boot::WardenBoot;
-use habitat_protocol::call::{Denial, Steer, Stop};
+use habitat_protocol::call::{CallControl, Stop};
 use habitat_protocol::client::Client;
-use habitat_protocol::listen::Door;
+use habitat_protocol::listen::ListenerKind;
 use tokio::time::timeout;
 
 use crate::activity::Activity;
@@ -18,7 +18,7 @@ use crate::approvals::Approvals;
 use crate::audit::Audit;
 use crate::backup::Backup;
 use crate::baselines::Baselines;
-use crate::calls::{Admission, Process, Residents};
+use crate::calls::{Admission, LongLivedCalls, Process};
 use crate::console::SignInCodes;
 use crate::conversations::Conversations;
 use crate::hosted::Discoveries;
@@ -53,7 +53,7 @@ pub struct Warden {
     pub pool: Pool,
     pub profile_files: ProfileFiles,
     pub rates: Rates,
-    pub residents: Residents,
+    pub long_lived_calls: LongLivedCalls,
     pub sign_in_codes: SignInCodes,
     pub vault: Vault,
     /// By call id.
@@ -82,7 +82,7 @@ impl Warden {
             pool: Pool::default(),
             profile_files: ProfileFiles::default(),
             rates: Rates::default(),
-            residents: Residents::default(),
+            long_lived_calls: LongLivedCalls::default(),
             sign_in_codes: SignInCodes::default(),
             vault: Vault::default(),
             running: RefCell::default(),
@@ -95,9 +95,9 @@ impl Warden {
             version: habitat_protocol::VERSION.to_owned(),
             service: self.audit.service,
             pid: self.boot.supervisor_pid,
-            url: self.boot.doors.url(Door::Plain),
-            tls_url: self.boot.doors.url(Door::Tls),
-            proxy_url: self.boot.doors.url(Door::Proxy),
+            url: self.boot.bound_addresses.url(ListenerKind::Plain),
+            tls_url: self.boot.bound_addresses.url(ListenerKind::Tls),
+            proxy_url: self.boot.bound_addresses.url(ListenerKind::Proxy),
             started_at: self.boot.started_at,
             jail: self.boot.jail.map(|kind| kind.to_string()),
             has_cgroups: self.boot.has_cgroups,
@@ -114,10 +114,10 @@ impl Warden {
         let stop = |everyone: bool| {
             let running = self.running.borrow();
             let stopped = running.values().filter(|process| everyone || process.is_background());
-            stopped.for_each(|process| process.steer(Steer::Stop(Stop::Shutdown)));
+            stopped.for_each(|process| process.control(CallControl::Stop(Stop::Shutdown)));
         };
         stop(false);
-        self.residents.stop(|_| true);
+        self.long_lived_calls.stop(|_| true);
         if timeout(DRAIN, self.activity.at_rest()).await.is_err() {
             stop(true);
             let _swept_at_the_next_start = timeout(STOPPING, self.activity.at_rest()).await;

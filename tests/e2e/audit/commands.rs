@@ -3,9 +3,9 @@
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores};
 use serde_json::{Value, json};
 
-on_both_stores!(a_list_shows_each_calls_masked_command_and_cannot_steer_the_terminal);
+on_both_stores!(a_list_shows_each_calls_masked_command_and_cannot_control_the_terminal);
 
-fn a_list_shows_each_calls_masked_command_and_cannot_steer_the_terminal(owner: Owner) {
+fn a_list_shows_each_calls_masked_command_and_cannot_control_the_terminal(owner: Owner) {
     let (http, value) = (owner.http(&[]), "k7Qw9ZpX2mVb8LcR4tYn");
     owner.add_secret("demo", value);
     owner.anima(&["run", "--secret", "demo", "--", "echo", "two words", value]).ok();

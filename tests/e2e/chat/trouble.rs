@@ -7,7 +7,7 @@ use super::{fails_with, set_llm, with_a_model};
 use crate::jobs::{ends, show, submit_script};
 
 #[test]
-fn a_passing_failure_is_tried_again_when_the_server_says_and_a_lasting_one_is_named() {
+fn a_transient_failure_is_tried_again_when_the_server_says_and_a_lasting_one_is_named() {
     let network = with_a_model();
     let job = ends(
         &network,

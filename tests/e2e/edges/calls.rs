@@ -2,7 +2,7 @@
 
 use std::net::TcpStream;
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::{Http, assert_has, wait_for, wait_until};
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! What a hosted server may be asked and may say, and how many may run. `peers/sized-server.py` is the server.
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::{Owner, assert_has, wait_until};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ fn calls_at_once() {
     host(owner, 1);
     http.text(ACT, json!({}));
     let hold = |number| Request::call(http, ACT, json!({ "held": format!("held{number}") })).start();
-    let held = Vec::from_iter((0..REQUESTS_PER_RESIDENT).map(hold));
+    let held = Vec::from_iter((0..REQUESTS_PER_LONG_LIVED_CALL).map(hold));
     wait_until("all to arrive", || (0..held.len()).all(|number| owner.has(format!("held{number}"))));
     assert_has(http.try_call(ACT, json!({})).fails(429), "32 calls");
     owner.write("go", "");
@@ -61,7 +61,7 @@ fn servers_that_run() {
         http.post("tools/call", json!({ "name": ACT, "conversation_id": conversation["conversation_id"] }))
     };
     let open =
-        Vec::from_iter((0..=RESIDENTS_AT_ONCE).map(|_| http.post("conversations/create", json!({})).ok()));
+        Vec::from_iter((0..=LONG_LIVED_AT_ONCE).map(|_| http.post("conversations/create", json!({})).ok()));
     open[1..].iter().for_each(|conversation| assert_eq!(call(conversation).ok()["text"], "done"));
     assert_has(call(&open[0]).fails(429), "128 programs");
     http.post("conversations/close", open[1].clone()).ok();

@@ -1,6 +1,6 @@
 //! A job's prompt and attempts, and how many run at once.
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::{assert_has, wait_until};
 use serde_json::json;
 

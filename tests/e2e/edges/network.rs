@@ -1,6 +1,6 @@
 //! What a call's network may hold. All of it happens in the namespace of the test's own servers.
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::network::Network;
 use habitat_tests::{Ran, assert_has};
 

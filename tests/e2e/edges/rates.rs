@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::{Http, assert_has, assert_lacks, wait_until};
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! What one request may hold, and what comes back.
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::assert_has;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! What an item, a search, a page and an import may hold.
 
-use habitat_protocol::limits::*;
+use habitat_api::limits::*;
 use habitat_tests::assert_has;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Wrong input gets a message that names the cause.
 
-use habitat_protocol::limits::REQUEST_BODY_BYTES;
+use habitat_api::limits::REQUEST_BODY_BYTES;
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! What `anima vault import` promises for any format.
 
-use habitat_protocol::limits::IMPORT_BYTES;
+use habitat_api::limits::IMPORT_BYTES;
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::json;
 

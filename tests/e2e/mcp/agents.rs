@@ -1,10 +1,10 @@
 //! The real Claude Code and Codex, set up by `anima mcp install` and nothing else.
 
-use habitat_protocol::tools::TOOLS;
+use habitat_api::tools::TOOLS;
 use habitat_tests::{Owner, StoreKind, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
-use super::peers::{MASKED, SECRET, furnished_owner, print_secret, run_agent};
+use super::peers::{MASKED, SECRET, owner_with_files, print_secret, run_agent};
 
 fn call(name: &str, arguments: Value) -> Value {
     json!({ "name": name, "arguments": arguments })
@@ -43,7 +43,7 @@ fn work(owner: &Owner, agent: &str, own_calls: &[Value]) -> Value {
 
 #[test]
 fn claude_code_uses_the_tools_and_enforce_takes_its_own_away() {
-    let owner = furnished_owner();
+    let owner = owner_with_files();
     owner.write(owner.habitat.join("note"), "inside-the-home");
     owner.write("note", "inside-the-workspace");
     // An owner who lets it do anything, so that only `--enforce` can be what stops it.
@@ -78,7 +78,7 @@ fn claude_code_uses_the_tools_and_enforce_takes_its_own_away() {
 
 #[test]
 fn codex_uses_the_tools_and_enforce_takes_its_own_away() {
-    let owner = furnished_owner();
+    let owner = owner_with_files();
     owner.write(owner.habitat.join("note"), "inside-the-home");
     let own_calls = [call("exec_command", json!({ "cmd": "cat ~/.anima/note" }))];
 

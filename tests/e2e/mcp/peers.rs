@@ -14,7 +14,7 @@ pub const DOT: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
 /// An owner with the secret `demo`, and the picture `dot.png` in the workspace.
-pub fn furnished_owner() -> Owner {
+pub fn owner_with_files() -> Owner {
     let owner = Owner::new();
     owner.serve();
     owner.add_secret("demo", SECRET);

@@ -1,10 +1,10 @@
 //! The official TypeScript client and the conformance suite.
 
-use habitat_protocol::tools::TOOLS;
+use habitat_api::tools::TOOLS;
 use habitat_tests::{assert_has, assert_lacks};
 use serde_json::{Value, json};
 
-use super::peers::{DOT, MASKED, SECRET, furnished_owner, print_secret, run_client};
+use super::peers::{DOT, MASKED, SECRET, owner_with_files, print_secret, run_client};
 
 const VERSIONS: [&str; 3] = ["2025-06-18", "2025-11-25", "2026-07-28"];
 
@@ -19,7 +19,7 @@ fn the_official_client_works_over_http() {
 }
 
 fn converse(version: &str, over_http: bool) {
-    let owner = furnished_owner();
+    let owner = owner_with_files();
     let http = over_http.then(|| owner.http(&[]));
     let run = |command| json!({ "command": command, "shell": true });
     let waiting = run("touch started; until [ -e released ]; do sleep 0.05; done; echo finished");
@@ -85,7 +85,7 @@ fn the_conformance_scenarios_for_a_server_of_tools_pass() {
         "server-sse-multiple-streams",
         "dns-rebinding-protection",
     ];
-    let owner = furnished_owner();
+    let owner = owner_with_files();
     let report = run_client(&owner, Some(&owner.http(&[])), "conformance.js", &scenarios);
     for scenario in scenarios {
         let checks = report[scenario].as_array().unwrap();

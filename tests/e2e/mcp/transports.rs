@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use habitat_protocol::limits::REQUEST_BODY_BYTES;
+use habitat_api::limits::REQUEST_BODY_BYTES;
 use habitat_tests::{Owner, Ran, assert_has, assert_lacks, wait_until};
 use serde_json::{Value, json};
 

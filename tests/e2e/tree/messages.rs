@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use habitat_protocol::api::{GetStatus, Method};
-use habitat_protocol::call::{Control, Steer};
+use habitat_api::limits::PACKET_BYTES;
+use habitat_api::secret::Secret;
+use habitat_api::{GetStatus, Method};
+use habitat_protocol::call::{CallControl, ClientControl};
+use habitat_protocol::codec::{self, Wait};
 use habitat_protocol::home::Home;
-use habitat_protocol::limits::PACKET_BYTES;
 use habitat_protocol::message::{Kind, Message, PROTOCOL_VERSION, Packet};
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::wire::{self, Wait};
 use habitat_tests::{Owner, assert_has, is_alive, wait_until};
 use nix::sys::socket::{self, MsgFlags};
 use strum::IntoEnumIterator;
@@ -29,7 +29,7 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
             (Kind::AsOwner, 3),
             (Kind::AsAgent, 0),
             (Kind::Cancel, 0),
-            (Kind::Control, 0),
+            (Kind::ClientControl, 0),
             (Kind::Ping, 0),
             (Kind::Introduce, 0),
             (Kind::AwaitTurn, 0),
@@ -40,7 +40,7 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
         &[
             (Kind::WithToken, 3),
             (Kind::Cancel, 0),
-            (Kind::Control, 0),
+            (Kind::ClientControl, 0),
             (Kind::Ping, 0),
             (Kind::Introduce, 0),
             (Kind::AwaitTurn, 0),
@@ -56,7 +56,7 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
             (Kind::Worker, 0),
             (Kind::MayConnect, 0),
             (Kind::Answered, 0),
-            (Kind::Need, 1),
+            (Kind::DriverRequest, 1),
             (Kind::Finished, 0),
         ],
     ),
@@ -76,12 +76,13 @@ const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
 
 fn send(socket: &OwnedFd, message: Message, descriptors: usize) {
     let (null, packet) = (File::open("/dev/null").unwrap(), Packet { id: 1, message });
-    wire::send(socket, &wire::encode(&packet).unwrap(), &vec![null.as_fd(); descriptors], Wait::Yes).unwrap();
+    codec::send(socket, &codec::encode(&packet).unwrap(), &vec![null.as_fd(); descriptors], Wait::Yes)
+        .unwrap();
 }
 
 /// `None` when the server has hung up.
 fn receive(socket: &OwnedFd) -> Option<Message> {
-    match wire::receive::<Packet>(socket, Wait::Yes) {
+    match codec::receive::<Packet>(socket, Wait::Yes) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => None,
         received => Some(received.expect("the server neither answered nor hung up").0.message),
     }
@@ -147,15 +148,17 @@ fn a_tokens_client_can_send_a_signal_but_not_the_wardens_orders() {
             habitat_protocol::socket::connect(&Home::open(&owner.habitat).unwrap(), Role::Client).unwrap();
         assert_eq!(answer(&socket, hello(Secret::default()), 0), Some(Kind::Welcome));
         send(&socket, message, 0);
-        let question = wire::encode(&Packet { id: 2, message: sample(Kind::WithToken) }).unwrap();
-        let _may_have_hung_up = wire::send(&socket, &question, &[], Wait::Yes);
+        let question = codec::encode(&Packet { id: 2, message: sample(Kind::WithToken) }).unwrap();
+        let _may_have_hung_up = codec::send(&socket, &question, &[], Wait::Yes);
         receive(&socket).map(|message| message.kind())
     };
     let host = "example.test".to_owned().try_into().unwrap();
-    for order in [Steer::Verdict(host, Ok(())), Steer::Learn(vec![[7; 32]]), Steer::Pause(true)] {
-        assert_eq!(answer_after(Message::Steer(order)), None);
+    for order in
+        [CallControl::Verdict(host, Ok(())), CallControl::Learn(vec![[7; 32]]), CallControl::Pause(true)]
+    {
+        assert_eq!(answer_after(Message::CallControl(order)), None);
     }
-    assert_eq!(answer_after(Message::Control(Control::Signal(libc::SIGINT))), Some(Kind::Answer));
+    assert_eq!(answer_after(Message::ClientControl(ClientControl::Signal(libc::SIGINT))), Some(Kind::Answer));
 }
 
 #[test]

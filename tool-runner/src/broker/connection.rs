@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use habitat_protocol::network::{Endpoint, HTTP_PORT, canonical_name};
+use habitat_api::network::{Endpoint, HTTP_PORT, canonical_name};
 use rustls::server::{Acceptor, ClientHello};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;

@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use habitat_api::network::{Endpoint, HTTPS_PORT, Network, SSH_PORT};
+use habitat_api::secret::{Secret, random};
 use habitat_protocol::call::Brokering;
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, Network, SSH_PORT};
-use habitat_protocol::secret::{Secret, random};
 use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use zeroize::Zeroizing;
@@ -173,7 +173,7 @@ impl Credential {
 
 #[cfg(test)]
 mod tests {
-    use habitat_protocol::api::Delivery;
+    use habitat_api::Delivery;
 
     use super::*;
 

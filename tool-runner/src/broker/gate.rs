@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use habitat_api::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
 use habitat_protocol::call::Withheld;
 use habitat_protocol::message::Message;
 use habitat_protocol::mutex::lock;
-use habitat_protocol::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
 use tokio::sync::SetOnce;
 
 use super::Broker;

@@ -3,11 +3,10 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use habitat_protocol::api::Time;
-use habitat_protocol::call::{Denial, DenialKind};
+use habitat_api::network::{Traffic, TrafficKind};
+use habitat_api::{Denial, DenialKind, Time};
 use habitat_protocol::message::Message;
 use habitat_protocol::mutex::lock;
-use habitat_protocol::network::{Traffic, TrafficKind};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{self, OwnedPermit};
 

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use habitat_protocol::call::Wire;
-use habitat_protocol::limits::CONNECTIONS_PER_CALL;
+use habitat_api::limits::CONNECTIONS_PER_CALL;
+use habitat_api::network::{Endpoint, Network, Published, TrafficKind};
+use habitat_protocol::call::DescriptorKind;
 use habitat_protocol::mutex::lock;
-use habitat_protocol::network::{Endpoint, Network, Published, TrafficKind};
 use rustix::net::{SocketFlags, accept_with};
 use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket, UnixStream};
@@ -62,22 +62,24 @@ impl Broker {
     pub(super) fn serve_wires(
         self: &Arc<Self>,
         network: &Network,
-        wires: Vec<(Wire, OwnedFd)>,
+        wires: Vec<(DescriptorKind, OwnedFd)>,
     ) -> io::Result<()> {
         let mut missing = crate::jail::wiring::fixed_addresses(network);
         let mut wires = wires.into_iter();
         while let Some((wire, socket)) = wires.next() {
             match wire {
-                Wire::NameServer { .. } => {
+                DescriptorKind::NameServer { .. } => {
                     self.tasks.spawn(self.clone().serve_names(UdpSocket::from_std(socket.into())?))
                 }
-                Wire::ClosedPorts => self.tasks.spawn(self.clone().notice_closed_ports(socket)),
-                Wire::SshAgent => self.tasks.spawn(self.clone().accept(socket, Destination::SshAgent)),
-                Wire::Listener(address) => {
+                DescriptorKind::ClosedPorts => self.tasks.spawn(self.clone().notice_closed_ports(socket)),
+                DescriptorKind::SshAgent => {
+                    self.tasks.spawn(self.clone().accept(socket, Destination::SshAgent))
+                }
+                DescriptorKind::Listener(address) => {
                     missing.remove(&address);
                     self.tasks.spawn(self.clone().accept(socket, destination_of(address)));
                 }
-                Wire::SocketListener(path) => {
+                DescriptorKind::SocketListener(path) => {
                     let (_, target) = wires.next().ok_or(io::ErrorKind::InvalidData)?;
                     self.tasks
                         .spawn(self.clone().accept(socket, Destination::HostSocket(path, target.into())));

@@ -25,11 +25,12 @@ use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
-use habitat_protocol::call::{Brokering, Denial, Outfit, SecretRole, Wire, Withheld};
-use habitat_protocol::limits::{CONNECTIONS_PER_CALL, REQUESTS_PER_CALL, WEBSOCKETS_PER_CALL};
+use habitat_api::Denial;
+use habitat_api::limits::{CONNECTIONS_PER_CALL, REQUESTS_PER_CALL, WEBSOCKETS_PER_CALL};
+use habitat_api::network::{Endpoint, HostRule, Network, Proxies};
+use habitat_api::secret::Secret;
+use habitat_protocol::call::{BrokerSetup, Brokering, DescriptorKind, SecretRole, Withheld};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::{Endpoint, HostRule, Network, Proxies};
-use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::Field;
 use tokio::sync::{Semaphore, mpsc};
 
@@ -102,9 +103,9 @@ impl Provisions {
         Ok((provisions, variables))
     }
 
-    pub fn outfit(&self) -> Outfit {
+    pub fn broker_setup(&self) -> BrokerSetup {
         let git_settings = self.credentials.git_settings(&self.network).into_iter();
-        Outfit {
+        BrokerSetup {
             authority: self.authority.as_ref().map(Authority::pem),
             git_settings: git_settings.chain(self.agent.git_settings()).collect(),
             has_ssh_agent: !self.agent.is_empty(),
@@ -121,7 +122,7 @@ impl Provisions {
     /// Starts serving. The receiver has what is to go to the warden, not yet masked.
     pub fn start(
         self,
-        wires: Vec<(Wire, OwnedFd)>,
+        wires: Vec<(DescriptorKind, OwnedFd)>,
         masks: Masks,
         is_joined: bool,
     ) -> io::Result<(Arc<Broker>, mpsc::Receiver<Message>)> {
@@ -130,11 +131,11 @@ impl Provisions {
             (HostFiles::default(), None, Names::default(), Vec::new());
         for (wire, descriptor) in wires {
             match &wire {
-                Wire::ResolverSettings => files.resolver_settings = Some(descriptor.into()),
-                Wire::HostsFile => files.hosts = Some(descriptor.into()),
-                Wire::Roots => files.roots = Some(descriptor.into()),
-                Wire::Sockets => inside = Some(descriptor),
-                Wire::NameServer { address, own_name } => {
+                DescriptorKind::ResolverSettings => files.resolver_settings = Some(descriptor.into()),
+                DescriptorKind::HostsFile => files.hosts = Some(descriptor.into()),
+                DescriptorKind::Roots => files.roots = Some(descriptor.into()),
+                DescriptorKind::Sockets => inside = Some(descriptor),
+                DescriptorKind::NameServer { address, own_name } => {
                     names = Names::new(*address, own_name.clone());
                     sockets.push((wire, descriptor));
                 }

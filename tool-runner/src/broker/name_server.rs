@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 
-use habitat_protocol::limits::NAMES_PER_CALL;
+use habitat_api::limits::NAMES_PER_CALL;
+use habitat_api::network::{Endpoint, HTTPS_PORT, TrafficKind, canonical_name, is_localhost};
 use habitat_protocol::mutex::lock;
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, TrafficKind, canonical_name, is_localhost};
 use tokio::net::UdpSocket;
 
 use super::Broker;

@@ -1,6 +1,6 @@
 //! Method and path rules.
 
-use habitat_protocol::network::HostRule;
+use habitat_api::network::HostRule;
 use percent_encoding::percent_decode;
 
 /// Some servers take a path to end at one of these.
@@ -46,7 +46,7 @@ fn matches(pattern: &[u8], path: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use habitat_protocol::network::Endpoint;
+    use habitat_api::network::Endpoint;
 
     use super::*;
 

@@ -4,8 +4,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use anyhow::Context;
-use habitat_protocol::network::TrafficKind;
-use habitat_protocol::secret::Secret;
+use habitat_api::network::TrafficKind;
+use habitat_api::secret::Secret;
 use signature::Signer;
 use ssh_key::encoding::{Decode, Decoder, Encode};
 use ssh_key::{HashAlg, PrivateKey, Signature};

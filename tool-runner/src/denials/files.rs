@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use habitat_protocol::call::{Denial, DenialKind, JailKind};
+use habitat_api::{Denial, DenialKind, JailKind};
 
 use super::{Evidence, Standing, mentions, names};
 use crate::credential_files;

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use habitat_protocol::call::{Denial, DenialKind, JailPlan};
+use habitat_api::{Denial, DenialKind};
+use habitat_protocol::call::JailPlan;
 
-use habitat_protocol::path::tidy;
+use habitat_api::path::tidy;
 
 use crate::view::variable;
 

@@ -11,7 +11,7 @@ mod tests;
 
 use std::path::Path;
 
-use habitat_protocol::call::{Denial, JailKind};
+use habitat_api::{Denial, JailKind};
 
 pub use self::files::{hidden, how_to_write, of_path};
 pub use self::linked::of_linked_programs;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::path::tidy;
+use habitat_api::path::tidy;
 
 use super::{Evidence, LONGEST_LINE, printable};
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use habitat_protocol::call::{Denial, DenialKind, JailKind};
+use habitat_api::{Denial, DenialKind, JailKind};
 
 use super::{Evidence, mentions};
 

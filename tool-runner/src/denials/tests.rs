@@ -1,5 +1,5 @@
-use habitat_protocol::call::DenialKind::{self, Hidden, Network, Read, Write};
-use habitat_protocol::call::JailKind::{Full, Reduced};
+use habitat_api::DenialKind::{self, Hidden, Network, Read, Write};
+use habitat_api::JailKind::{Full, Reduced};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};

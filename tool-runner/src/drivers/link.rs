@@ -5,8 +5,8 @@ use std::io;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use habitat_protocol::api::Json;
-use habitat_protocol::call::{Answer, Query, Steer};
+use habitat_api::Json;
+use habitat_protocol::call::{Answer, CallControl, Query};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
 use habitat_protocol::message::Message;
 use tokio_util::sync::CancellationToken;
@@ -28,11 +28,11 @@ pub async fn serve(
         tokio::select! {
             Some(number) = working.next() => drop(open.remove(&number)),
             received = link.receive() => match received {
-                Ok((Message::Steer(Steer::Ask(number, Query::Request(request))), _)) => {
+                Ok((Message::CallControl(CallControl::Ask(number, Query::Request(request))), _)) => {
                     let cancelled: &CancellationToken = open.entry(number).or_default();
                     working.push(work(number, request, cancelled.clone()));
                 }
-                Ok((Message::Steer(Steer::Ask(number, Query::Cancel)), _)) => {
+                Ok((Message::CallControl(CallControl::Ask(number, Query::Cancel)), _)) => {
                     open.get(&number).into_iter().for_each(CancellationToken::cancel);
                 }
                 Ok((other, _)) => return out_of_turn(&other),

@@ -12,10 +12,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 
+use habitat_api::secret::Secret;
 use habitat_protocol::call::Driver;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
 use tokio::net::unix::pipe;
 
 use self::needs::Needs;

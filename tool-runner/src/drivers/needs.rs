@@ -6,13 +6,13 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::call::{Answer, Need, Query, Steer};
+use habitat_api::item::check_changed_fields;
+use habitat_api::limits::NEEDS_AT_ONCE;
+use habitat_api::tools::ToolCall;
+use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
-use habitat_protocol::item::check_changed_fields;
-use habitat_protocol::limits::NEEDS_AT_ONCE;
 use habitat_protocol::message::Message;
-use habitat_protocol::tools::ToolCall;
-use habitat_protocol::vault::Parcel;
+use habitat_protocol::vault::SecretChannel;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -36,11 +36,11 @@ impl Needs {
         }
     }
 
-    pub async fn ask(&self, need: Need) -> anyhow::Result<Answer> {
+    pub async fn ask(&self, need: DriverRequest) -> anyhow::Result<Answer> {
         self.post(need, None).await
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, need: Need) -> anyhow::Result<T> {
+    pub async fn get<T: DeserializeOwned>(&self, need: DriverRequest) -> anyhow::Result<T> {
         let answer = self.ask(need).await?;
         ensure!(!answer.is_error, answer.text);
         Ok(serde_json::from_value(answer.result.0)?)
@@ -48,26 +48,26 @@ impl Needs {
 
     /// Plaintext for the vault goes past the warden, as a client's does.
     pub async fn call(&self, mut call: ToolCall) -> anyhow::Result<Answer> {
-        let Some(fields) = call.take_plaintext() else { return self.ask(Need::Call(call)).await };
+        let Some(fields) = call.take_plaintext() else { return self.ask(DriverRequest::Call(call)).await };
         match check_changed_fields(&fields) {
-            Ok(()) => self.post(Need::Call(call), Some(Parcel::of_items(&[fields])?)).await,
+            Ok(()) => self.post(DriverRequest::Call(call), Some(SecretChannel::of_items(&[fields])?)).await,
             Err(problem) => Ok(Answer::error(problem)),
         }
     }
 
-    async fn post(&self, need: Need, parcel: Option<OwnedFd>) -> anyhow::Result<Answer> {
+    async fn post(&self, need: DriverRequest, secret_channel: Option<OwnedFd>) -> anyhow::Result<Answer> {
         let _place = self.room.acquire().await?;
         let (number, (asker, answer)) = (self.count.replace(self.count.get() + 1), oneshot::channel());
         self.open.borrow_mut().insert(number, asker);
-        let message = Message::Need(number, Box::new(need));
-        self.link.send(message, parcel.as_ref().map(AsFd::as_fd).as_slice()).await?;
+        let message = Message::DriverRequest(number, Box::new(need));
+        self.link.send(message, secret_channel.as_ref().map(AsFd::as_fd).as_slice()).await?;
         answer.await.context("the runner has hung up")
     }
 
     async fn listen(&self) -> io::Error {
         loop {
             match self.link.receive().await {
-                Ok((Message::Steer(Steer::Ask(number, Query::Met(answer))), _)) => {
+                Ok((Message::CallControl(CallControl::Ask(number, Query::Met(answer))), _)) => {
                     let asker = self.open.borrow_mut().remove(&number);
                     let _given_up = asker.is_some_and(|asker| asker.send(*answer).is_err());
                 }

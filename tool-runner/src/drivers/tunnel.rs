@@ -6,7 +6,7 @@ use std::os::unix::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use habitat_protocol::network::{HTTP_PORT, HTTPS_PORT};
+use habitat_api::network::{HTTP_PORT, HTTPS_PORT};
 use hyper::Uri;
 use hyper::http::uri::Scheme;
 use rustls::pki_types::pem::PemObject;

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::call::Denial;
+use habitat_api::Denial;
 
 use crate::denials;
 

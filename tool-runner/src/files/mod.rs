@@ -16,7 +16,7 @@ mod write;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::api::Json;
+use habitat_api::Json;
 use habitat_protocol::call::{FileOutcome, FileTool, Image};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Text made of whole lines. Masking comes later, and would miss a secret that was cut in two here.
 
-use habitat_protocol::limits::OUTPUT_RETURNED_CHARS;
+use habitat_api::limits::OUTPUT_RETURNED_CHARS;
 
 /// Leaves room for a closing note.
 const PAGE_BYTES: usize = OUTPUT_RETURNED_CHARS - 1024;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use habitat_protocol::limits::REQUEST_BODY_BYTES;
-use habitat_protocol::tools::FilePatch;
+use habitat_api::limits::REQUEST_BODY_BYTES;
+use habitat_api::tools::FilePatch;
 use memchr::memmem;
 use serde_json::json;
 

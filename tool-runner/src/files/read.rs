@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use habitat_api::limits::IMAGE_BYTES;
+use habitat_api::tools::FileRead;
 use habitat_protocol::call::Image;
-use habitat_protocol::limits::IMAGE_BYTES;
-use habitat_protocol::tools::FileRead;
 use serde_json::{Value, json};
 
 use super::failure::Failure;

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use habitat_protocol::tools::{FileDelete, FileWrite};
+use habitat_api::tools::{FileDelete, FileWrite};
 use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use serde_json::json;
@@ -101,7 +101,7 @@ pub fn save(path: &Path, bytes: &[u8], existing: Option<&Locked>) -> io::Result<
 fn replace(path: &Path, bytes: &[u8], existing: Option<&Metadata>) -> io::Result<()> {
     let (parent, name) = split(path)?;
     let folder = &make_folder(parent)?;
-    let random = u64::from_ne_bytes(habitat_protocol::secret::random());
+    let random = u64::from_ne_bytes(habitat_api::secret::random());
     let draft = format!(".anima-{random:016x}.tmp");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let first_mode = Mode::from_raw_mode(if existing.is_some() { 0o600 } else { 0o666 });

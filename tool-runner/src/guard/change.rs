@@ -6,7 +6,8 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::call::{Digest, Undone};
+use habitat_api::Digest;
+use habitat_protocol::call::Undone;
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 

@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use habitat_api::path::step;
+pub use habitat_api::path::tidy;
 use habitat_protocol::call::{Inode, WorkspaceIdentity};
-use habitat_protocol::path::step;
-pub use habitat_protocol::path::tidy;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
@@ -279,6 +279,6 @@ fn open_without_links(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<O
 
 /// Random, so that a command cannot have put something in its way.
 pub fn aside_name(name: &OsStr) -> String {
-    let random = u64::from_ne_bytes(habitat_protocol::secret::random());
+    let random = u64::from_ne_bytes(habitat_api::secret::random());
     format!("{:.48}.{random:016x}{ASIDE}", name.to_string_lossy())
 }

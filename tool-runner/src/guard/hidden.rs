@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use globset::Glob;
-use habitat_protocol::call::Digest;
+use habitat_api::Digest;
 
 use super::disk::{Disk, Status};
 use super::index::Index;

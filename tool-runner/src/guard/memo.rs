@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use habitat_protocol::call::Digest;
+use habitat_api::Digest;
 
 use super::digest;
 

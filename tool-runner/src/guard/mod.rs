@@ -19,8 +19,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
-use habitat_protocol::call::{Digest, Snapshot, Swept};
-use habitat_protocol::limits::MESSAGE_BYTES;
+use habitat_api::Digest;
+use habitat_api::limits::MESSAGE_BYTES;
+use habitat_protocol::call::{Snapshot, Swept};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};

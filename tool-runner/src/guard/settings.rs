@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use gix_config::parse::{EventRef, Events};
-use habitat_protocol::call::Digest;
+use habitat_api::Digest;
 
 use super::{digest, path_of};
 

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::call::{Digest, Snapshot, Swept};
+use habitat_api::Digest;
+use habitat_protocol::call::{Snapshot, Swept};
 
 use super::change::Change;
 use super::settings::{Config, Setting};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::call::Digest;
+use habitat_api::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::settings::{Config, Setting};

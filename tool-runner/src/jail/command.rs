@@ -8,12 +8,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
-use habitat_protocol::call::{End, FileOutcome, FileTool, JailKind, JailPlan, Task, Terminal, Wiring};
+use habitat_api::secret::Secret;
+use habitat_api::{JailKind, StreamSetup, Terminal};
+use habitat_protocol::call::{End, FileOutcome, FileTool, JailPlan, Task};
+use habitat_protocol::codec::{self, Wait};
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::confine;
-use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
-use habitat_protocol::wire::{self, Wait};
 use nix::sched::CloneFlags;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
@@ -35,12 +36,16 @@ pub struct Streams {
 impl Streams {
     pub fn connect(task: &Task, pipes: Vec<OwnedFd>) -> anyhow::Result<Self> {
         let [mut stdin, mut stdout, mut stderr] = pipes.try_into().ok().context("the pipes are missing")?;
-        let wiring = if let Task::Command { wiring, .. } = task { *wiring } else { Wiring::default() };
-        let (master, terminal) = wiring.terminal.map(open_terminal).transpose()?.unzip();
-        if wiring.no_input {
+        let stream_setup = if let Task::Command { stream_setup, .. } = task {
+            *stream_setup
+        } else {
+            StreamSetup::default()
+        };
+        let (master, terminal) = stream_setup.terminal.map(open_terminal).transpose()?.unzip();
+        if stream_setup.no_input {
             stdin = File::open("/dev/null")?.into();
         }
-        if let (Some(terminal), Some(Terminal { input, output, .. })) = (&terminal, wiring.terminal) {
+        if let (Some(terminal), Some(Terminal { input, output, .. })) = (&terminal, stream_setup.terminal) {
             if input {
                 stdin = terminal.try_clone()?;
             }
@@ -48,7 +53,7 @@ impl Streams {
                 stdout = terminal.try_clone()?;
             }
         }
-        if wiring.merged {
+        if stream_setup.merged {
             stderr = stdout.try_clone()?;
         }
         Ok(Self { standard: [stdin, stdout, stderr], terminal, master })
@@ -83,7 +88,7 @@ pub struct Running {
 impl Running {
     /// What a file tool reported before it ended.
     pub fn outcome(&self) -> Option<FileOutcome> {
-        wire::receive(self.report.as_ref()?, Wait::No).ok().map(|(outcome, _)| outcome)
+        codec::receive(self.report.as_ref()?, Wait::No).ok().map(|(outcome, _)| outcome)
     }
 }
 
@@ -155,6 +160,6 @@ pub fn spawn_file_tool(tool: &FileTool, places: &Places<'_>, streams: Streams) -
     let [_, stdout, _] = streams.standard;
     let mut text = BufWriter::with_capacity(64 << 10, File::from(stdout));
     let outcome = files::run(tool, places, &mut text);
-    let sent = text.flush().and_then(|()| wire::send(&reporter, &wire::encode(&outcome)?, &[], Wait::No));
+    let sent = text.flush().and_then(|()| codec::send(&reporter, &codec::encode(&outcome)?, &[], Wait::No));
     sys::exit(sent.is_err().into())
 }

@@ -3,10 +3,11 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use habitat_protocol::call::{Driver, JailKind, Wire};
+use habitat_api::JailKind;
+use habitat_api::secret::Secret;
+use habitat_protocol::call::{DescriptorKind, Driver};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::message::Message;
-use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
 use nix::sched::CloneFlags;
 use nix::unistd::{Pid, dup2_stderr, dup2_stdout};
@@ -18,7 +19,7 @@ use crate::sys;
 /// Gives the runner one end of a channel, and returns the driver's.
 pub fn connect(runner: &Channel) -> io::Result<OwnedFd> {
     let (ours, theirs) = socket::pair()?;
-    runner.send(Message::Wired(vec![Wire::Driver]), &[theirs.as_fd()]).map(|()| ours)
+    runner.send(Message::Descriptors(vec![DescriptorKind::Driver]), &[theirs.as_fd()]).map(|()| ours)
 }
 
 /// The driver takes over the call's stdout, and `streams` then lead from the program to it.

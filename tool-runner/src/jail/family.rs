@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use habitat_protocol::call::JailKind;
+use habitat_api::JailKind;
 use nix::errno::Errno;
 use nix::sys::signal::{SIGKILL, Signal, kill};
 use nix::unistd::{Pid, getpid};

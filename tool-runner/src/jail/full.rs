@@ -7,7 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use habitat_protocol::call::{Access, JailPlan, Outfit, WORKERS_HOME};
+use habitat_api::Access;
+use habitat_protocol::call::{BrokerSetup, JailPlan, WORKERS_HOME};
 use habitat_protocol::confine::{FileRules, Reach, Rights};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::Signal;
@@ -51,7 +52,7 @@ pub fn enter_namespaces(network: Option<OwnedFd>, (uid, gid): (Uid, Gid)) -> any
 pub fn furnish(
     root: &Root,
     plan: &JailPlan,
-    outfit: &Outfit,
+    broker_setup: &BrokerSetup,
     view: &View,
     private: &PrivateHome,
     shared_tmp: Option<&Path>,
@@ -59,7 +60,7 @@ pub fn furnish(
 ) -> anyhow::Result<Furnished> {
     let mut rules = FileRules::new(Reach::Namespaces)?;
     root.limit_temporary(plan.limits.tmp_mb).context("cannot limit /tmp")?;
-    for (name, content) in git_identity::files(plan, outfit, OWN.as_ref()) {
+    for (name, content) in git_identity::files(plan, broker_setup, OWN.as_ref()) {
         fs::write(root.staged(OWN).join(name), content)?;
     }
     for folder in TEMPORARY {
@@ -135,7 +136,7 @@ pub fn furnish(
 pub fn connect(
     wiring: &mut Wiring,
     plan: &JailPlan,
-    outfit: &Outfit,
+    broker_setup: &BrokerSetup,
     view: &View,
     host_sockets: Vec<OwnedFd>,
     more_roots: &str,
@@ -146,9 +147,9 @@ pub fn connect(
         .iter()
         .zip(host_sockets)
         .map(|(path, socket)| (path.as_path(), view.shows(plan, path), socket));
-    wiring.inside(host_sockets, outfit.has_ssh_agent, &mut furnished.rules)?;
-    furnished.env.extend(outfit.has_ssh_agent.then(|| ("SSH_AUTH_SOCK", SSH_AGENT.into())));
-    let added = [outfit.authority.as_deref().unwrap_or_default(), more_roots].concat();
+    wiring.inside(host_sockets, broker_setup.has_ssh_agent, &mut furnished.rules)?;
+    furnished.env.extend(broker_setup.has_ssh_agent.then(|| ("SSH_AUTH_SOCK", SSH_AGENT.into())));
+    let added = [broker_setup.authority.as_deref().unwrap_or_default(), more_roots].concat();
     if !plan.network.is_closed() && !added.is_empty() {
         furnished.env.extend(trust::write(plan, &added).context("cannot write the jail's trusted roots")?);
         trust::system_roots().map(|path| cover(&path, trust::ALL_ROOTS)).transpose()?;

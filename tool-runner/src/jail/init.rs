@@ -6,12 +6,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::call::{End, Go, JailKind, JailPlan, Outcome, Outfit, PathGrant, Prepared, Task};
+use habitat_api::JailKind;
+use habitat_api::secret::Secret;
+use habitat_protocol::call::{BrokerSetup, End, Go, JailPlan, Outcome, PathGrant, Prepared, Task};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::confine::syscalls::RefusalFilter;
 use habitat_protocol::confine::{self, FileRules};
 use habitat_protocol::message::Message;
-use habitat_protocol::secret::Secret;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Uid};
 
@@ -23,13 +24,12 @@ use super::tend::Sources;
 use super::watchdog::{Tmp, Watchdog};
 use super::wiring::Wiring;
 use super::{Start, driver, full, reduced, syscalls, tend};
-use crate::denials;
 use crate::files::Places;
 use crate::guard::{Guard, Hidden, Roots};
 use crate::mask::{Masks, Source};
 use crate::view::View;
 use crate::view::standing::{Rules, is_unhidden};
-use crate::workers;
+use crate::{denials, workers};
 
 /// What either kind of jail has made for a call, short of sealing it.
 pub struct Furnished {
@@ -76,12 +76,12 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
     };
     runner.send(Message::Ready, &[])?;
 
-    let (plan, task, outfit, pipes) = match runner.receive()? {
-        (Message::Build { jail, task, outfit }, pipes) => (*jail, *task, outfit, pipes),
+    let (plan, task, broker_setup, pipes) = match runner.receive()? {
+        (Message::Build { jail, task, broker_setup }, pipes) => (*jail, *task, broker_setup, pipes),
         (other, _) => bail!(out_of_turn(&other)),
     };
     let namespaces = std::mem::take(&mut ahead.namespaces);
-    let sealed = seal(runner, ahead, &start, plan, &task, &outfit, pipes).and_then(|sealed| {
+    let sealed = seal(runner, ahead, &start, plan, &task, &broker_setup, pipes).and_then(|sealed| {
         sealed
             .plan
             .worker
@@ -141,7 +141,7 @@ fn seal(
     start: &Start<'_>,
     mut plan: JailPlan,
     task: &Task,
-    outfit: &Outfit,
+    broker_setup: &BrokerSetup,
     pipes: Vec<OwnedFd>,
 ) -> anyhow::Result<Sealed> {
     if matches!(task, Task::DiscardTmp) {
@@ -158,9 +158,24 @@ fn seal(
             let host_sockets = wiring.outside(&plan.network, &view.sockets)?;
             let workers =
                 private_home::workers_home(start.home, &plan).context("cannot make the worker's home")?;
-            let mut furnished =
-                full::furnish(root, &plan, outfit, &view, &private, tmp.as_deref(), workers.as_deref())?;
-            full::connect(&mut wiring, &plan, outfit, &view, host_sockets, start.more_roots, &mut furnished)?;
+            let mut furnished = full::furnish(
+                root,
+                &plan,
+                broker_setup,
+                &view,
+                &private,
+                tmp.as_deref(),
+                workers.as_deref(),
+            )?;
+            full::connect(
+                &mut wiring,
+                &plan,
+                broker_setup,
+                &view,
+                host_sockets,
+                start.more_roots,
+                &mut furnished,
+            )?;
             (furnished, wiring.hand_over(runner)?)
         }
         None => (reduced::furnish(start.home, &plan, &view, &private, tmp)?, None),

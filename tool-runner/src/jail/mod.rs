@@ -24,7 +24,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use habitat_protocol::call::JailKind;
+use habitat_api::JailKind;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::home::Home;
 use habitat_protocol::permit::Role;

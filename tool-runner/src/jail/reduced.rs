@@ -5,10 +5,11 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use habitat_protocol::call::{Access, JailPlan, Outfit};
+use habitat_api::Access;
+use habitat_api::secret::random;
+use habitat_protocol::call::{BrokerSetup, JailPlan};
 use habitat_protocol::confine::{FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
-use habitat_protocol::secret::random;
 use rustix::fs::CWD;
 
 use super::init::Furnished;
@@ -50,7 +51,7 @@ pub fn furnish(
         make_usable(folder)?;
         allow(&mut rules, folder, rights)?;
     }
-    for (name, content) in git_identity::files(plan, &Outfit::default(), &settings) {
+    for (name, content) in git_identity::files(plan, &BrokerSetup::default(), &settings) {
         if fs::read(settings.join(name)).ok().as_ref() != Some(&content) {
             let draft = settings.join(hex::encode(random::<8>()));
             fs::write(&draft, content).and_then(|()| fs::rename(&draft, settings.join(name)))?;

@@ -1,7 +1,7 @@
 //! The system calls that a command is refused. Most need a capability that it lacks anyway; refusing them
 //! keeps their code in the kernel out of its reach.
 
-use habitat_protocol::call::JailKind;
+use habitat_api::JailKind;
 use habitat_protocol::confine::syscalls::Argument::{Is, IsNot, IsSet, Masked};
 use habitat_protocol::confine::syscalls::{RefusalFilter, Rule, call, call_with};
 use libc::*;

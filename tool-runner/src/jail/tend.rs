@@ -3,7 +3,8 @@
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use habitat_protocol::call::{Digest, End, JailKind, Steer, Stop};
+use habitat_api::{Digest, JailKind};
+use habitat_protocol::call::{CallControl, End, Stop};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::message::Message;
 use nix::errno::Errno;
@@ -84,7 +85,7 @@ impl Tender<'_> {
             }
             if watched[0].any() == Some(true) {
                 match runner.receive()?.0 {
-                    Message::Steer(steer) => self.obey(steer),
+                    Message::CallControl(control) => self.obey(control),
                     other => return Err(out_of_turn(&other).into()),
                 }
             }
@@ -108,7 +109,7 @@ impl Tender<'_> {
             }
             let now = Instant::now();
             if let Some(breach) = watchdog.check(now) {
-                self.obey(Steer::Stop(breach));
+                self.obey(CallControl::Stop(breach));
             }
             if self.kill_at.take_if(|kill_at| now >= *kill_at).is_some() {
                 family::signal_all(self.kind, SIGKILL);
@@ -116,26 +117,29 @@ impl Tender<'_> {
         }
     }
 
-    fn obey(&mut self, steer: Steer) {
-        match steer {
-            Steer::Signal(number) => {
+    fn obey(&mut self, control: CallControl) {
+        match control {
+            CallControl::Signal(number) => {
                 let _may_have_ended =
                     Signal::try_from(number).and_then(|signal| killpg(self.command, signal));
             }
-            Steer::Stop(why @ (Stop::Time | Stop::Caller | Stop::Shutdown)) if self.stop.is_none() => {
+            CallControl::Stop(why @ (Stop::Time | Stop::Caller | Stop::Shutdown)) if self.stop.is_none() => {
                 (self.stop, self.kill_at) = (Some(why), Some(Instant::now() + GRACE));
                 family::signal_all(self.kind, SIGTERM);
                 family::signal_all(self.kind, SIGCONT);
             }
-            Steer::Stop(why) => {
+            CallControl::Stop(why) => {
                 self.stop.get_or_insert(why);
                 family::signal_all(self.kind, SIGKILL);
             }
             // What is being ended must stay able to hear SIGTERM.
-            Steer::Pause(true) if self.stop.is_none() => family::signal_all(self.kind, SIGSTOP),
-            Steer::Pause(_) => family::signal_all(self.kind, SIGCONT),
-            Steer::Learn(digests) => self.known.extend(digests),
-            Steer::Input { .. } | Steer::Resize(_) | Steer::Verdict(..) | Steer::Ask(..) => {}
+            CallControl::Pause(true) if self.stop.is_none() => family::signal_all(self.kind, SIGSTOP),
+            CallControl::Pause(_) => family::signal_all(self.kind, SIGCONT),
+            CallControl::Learn(digests) => self.known.extend(digests),
+            CallControl::Input { .. }
+            | CallControl::Resize(_)
+            | CallControl::Verdict(..)
+            | CallControl::Ask(..) => {}
         }
     }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use habitat_protocol::call::{JailKind, Limits, Stop};
+use habitat_api::JailKind;
+use habitat_protocol::call::{Limits, Stop};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::statvfs::statvfs;
 

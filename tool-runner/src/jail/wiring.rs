@@ -10,11 +10,12 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use anyhow::Context;
-use habitat_protocol::call::{Access, SocketOrder, Wire};
+use habitat_api::Access;
+use habitat_api::network::Network;
+use habitat_protocol::call::{DescriptorKind, SocketOrder};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::confine::{FileRules, Rights};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::Network;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
@@ -26,13 +27,14 @@ use super::{loopback, trust};
 
 pub const SSH_AGENT: &str = "/.habitat/sockets/ssh-agent";
 const SOCKETS: &str = "/.habitat/sockets";
-const NAME_FILES: [(&str, Wire); 2] = [("resolv.conf", Wire::ResolverSettings), ("hosts", Wire::HostsFile)];
+const NAME_FILES: [(&str, DescriptorKind); 2] =
+    [("resolv.conf", DescriptorKind::ResolverSettings), ("hosts", DescriptorKind::HostsFile)];
 /// Each call in a network namespace takes one 127.N/16, since the calls of a conversation may share a namespace.
 const BLOCKS: std::ops::Range<u8> = 64..255;
 
 /// The sockets and files that go to the runner.
 pub struct Wiring {
-    wires: Vec<(Wire, OwnedFd)>,
+    wires: Vec<(DescriptorKind, OwnedFd)>,
     name_server: Ipv4Addr,
     /// Where the runner orders more sockets.
     pub orders: Option<Channel>,
@@ -61,7 +63,7 @@ impl Wiring {
         fs::write(own.join("resolv.conf"), format!("nameserver {name_server}\nsearch .\n"))?;
         fs::write(own.join("hosts"), format!("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 {own_name}\n"))?;
         Ok(Self {
-            wires: vec![(Wire::NameServer { address: name_server, own_name }, socket.into())],
+            wires: vec![(DescriptorKind::NameServer { address: name_server, own_name }, socket.into())],
             name_server,
             orders: None,
         })
@@ -86,17 +88,21 @@ impl Wiring {
         for address in fixed_addresses(network).into_iter().chain(also) {
             // The broker tries again for one that another call of the conversation holds.
             self.wires.extend(
-                TcpListener::bind(address).ok().map(|socket| (Wire::Listener(address), socket.into())),
+                TcpListener::bind(address)
+                    .ok()
+                    .map(|socket| (DescriptorKind::Listener(address), socket.into())),
             );
         }
         let (ours, theirs) = socket::pair()?;
         self.orders = Some(Channel::new(ours, Role::Jail, Role::Runner));
-        self.wires.push((Wire::Sockets, theirs));
+        self.wires.push((DescriptorKind::Sockets, theirs));
         if network.leads_out() {
-            self.wires
-                .push((Wire::ClosedPorts, watch_closed_ports().context("cannot watch the jail's ports")?));
+            self.wires.push((
+                DescriptorKind::ClosedPorts,
+                watch_closed_ports().context("cannot watch the jail's ports")?,
+            ));
             let files = NAME_FILES.map(|(name, wire)| (Some(Path::new("/etc").join(name)), wire));
-            let files = files.into_iter().chain([(trust::system_roots(), Wire::Roots)]);
+            let files = files.into_iter().chain([(trust::system_roots(), DescriptorKind::Roots)]);
             self.wires.extend(files.filter_map(|(path, wire)| Some((wire, File::open(path?).ok()?.into()))));
         }
         let open = |path: &Path| {
@@ -133,7 +139,7 @@ impl Wiring {
             rules.allow(mounts::locate(CWD, path)?, Rights::Socket).map(|()| OwnedFd::from(listener))
         };
         if has_ssh_agent {
-            self.wires.push((Wire::SshAgent, listen(SSH_AGENT.as_ref())?));
+            self.wires.push((DescriptorKind::SshAgent, listen(SSH_AGENT.as_ref())?));
         }
         for (index, (path, is_shown, socket)) in host_sockets.enumerate() {
             let own = Path::new(SOCKETS).join(index.to_string());
@@ -143,8 +149,10 @@ impl Wiring {
                 false => tree.attach_making(mounts::locate(CWD, "/".as_ref())?.as_fd(), path),
             }
             .with_context(|| format!("cannot mount {}", path.display()))?;
-            self.wires
-                .extend([(Wire::SocketListener(path.to_owned()), listener), (Wire::HostSocket, socket)]);
+            self.wires.extend([
+                (DescriptorKind::SocketListener(path.to_owned()), listener),
+                (DescriptorKind::HostSocket, socket),
+            ]);
         }
         Ok(())
     }
@@ -152,7 +160,7 @@ impl Wiring {
     /// Keeps none of them, but for the channel for orders.
     pub fn hand_over(self, runner: &Channel) -> io::Result<Option<Channel>> {
         let (wires, descriptors): (Vec<_>, Vec<_>) = self.wires.into_iter().unzip();
-        runner.send(Message::Wired(wires), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
+        runner.send(Message::Descriptors(wires), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
         Ok(self.orders)
     }
 }

@@ -1,7 +1,7 @@
 //! Chooses where a value is masked. Masking one that also occurs by chance would damage unrelated data.
 
+use habitat_api::classify::{Rarity, embedded_secrets};
 use habitat_protocol::call::{Masked, SecretRole};
-use habitat_protocol::classify::{Rarity, embedded_secrets};
 
 use super::spellings::{self, Spelling};
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use habitat_protocol::classify::names_a_secret;
+use habitat_api::classify::names_a_secret;
 use zeroize::Zeroizing;
 
 use super::spellings::Spelling;

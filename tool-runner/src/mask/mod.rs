@@ -10,8 +10,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use habitat_protocol::classify::SHORTEST_MASKED as SHORTEST;
-use habitat_protocol::limits::SECRET_BYTES;
+use habitat_api::classify::SHORTEST_MASKED as SHORTEST;
+use habitat_api::limits::SECRET_BYTES;
 use serde_json::Value;
 use zeroize::Zeroizing;
 

@@ -6,27 +6,27 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use habitat_api::network::Proxies;
+use habitat_api::secret::Secret;
+use habitat_api::{JailKind, Terminal};
 use habitat_protocol::call::{
-    End, Feed, FileTool, Filling, Go, JailKind, JailPlan, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
-    Stream, Task, Terminal, Wire,
+    DescriptorKind, End, Feed, FileTool, Go, JailPlan, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
+    Stream, Task, Template,
 };
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
+use habitat_protocol::codec::Wait;
 use habitat_protocol::message::Message;
-use habitat_protocol::network::Proxies;
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
 use habitat_protocol::vault::Field;
-use habitat_protocol::wire::Wait;
 use tokio::sync::{mpsc, watch};
 
-use super::Runner;
-use super::filling::Fillings;
+use super::control::{Controller, Input};
 use super::masking::Masking;
 use super::output::{Output, Progress};
 use super::pipe::Pipe;
 use super::relay::Relay;
-use super::steering::{Input, Steering};
-use super::{confinement, report, transcript};
+use super::template::Templates;
+use super::{Runner, confinement, report, transcript};
 use crate::broker::{Broker, Provisions};
 use crate::files;
 use crate::mask::Masks;
@@ -59,21 +59,21 @@ struct Standing<'a> {
     /// Its namespaces, then any terminal.
     passed: Vec<OwnedFd>,
     provisions: Provisions,
-    wires: Vec<(Wire, OwnedFd)>,
+    wires: Vec<(DescriptorKind, OwnedFd)>,
     variables: Vec<(String, Secret)>,
 }
 
 impl Runner<'_> {
     pub(super) async fn carry_out(&self, plan: Plan, callers_streams: Vec<OwnedFd>) -> io::Result<()> {
-        let Plan { jail: jail_plan, task, mut input, secrets, fillings, feed, timeout_ms, proxies } = plan;
-        let fields = if secrets.is_empty() { Vec::new() } else { self.parcel.take(Wait::Yes)? };
+        let Plan { jail: jail_plan, task, mut input, secrets, templates, feed, timeout_ms, proxies } = plan;
+        let fields = if secrets.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
         if fields.len() != secrets.len() {
-            return Err(io::Error::other("the parcel does not match the plan"));
+            return Err(io::Error::other("the secret channel does not match the plan"));
         }
         let masked = secrets.iter().zip(&fields).filter(|(role, _)| role.masked != Masked::No);
         let mut masked: Vec<_> = masked.map(|(role, field)| (role.clone(), field.value.clone())).collect();
-        let named = Vec::from_iter(Filling::variables(&fillings).map(|(_, is_masked)| is_masked));
-        let from_service = if named.is_empty() { Vec::new() } else { self.parcel.take(Wait::Yes)? };
+        let named = Vec::from_iter(Template::variables(&templates).map(|(_, is_masked)| is_masked));
+        let from_service = if named.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
         let own = from_service.iter().zip(named).filter(|(_, is_masked)| *is_masked);
         masked.extend(own.map(|(field, _)| (SecretRole::only(Masked::AsOwn), field.value.clone())));
         let mut mask_input = || {
@@ -87,7 +87,7 @@ impl Runner<'_> {
             return self.warden.send(Message::Prepared(prepared), &[]).await;
         }
         let (argv, terminal) = match &task {
-            Task::Command { choices, wiring } => (choices.concat(), wiring.terminal),
+            Task::Command { choices, stream_setup } => (choices.concat(), stream_setup.terminal),
             _ => (Vec::new(), None),
         };
         let writes = matches!(task, Task::File(FileTool::Write(_)));
@@ -102,13 +102,13 @@ impl Runner<'_> {
             task,
             &proxies,
             secrets,
-            Fillings { all: fillings, from_service },
+            Templates { all: templates, from_service },
             jails_ends,
         );
         // The masks are made while the jail mounts.
         let (standing, made) = tokio::join!(biased; standing, async { mask_input() });
         let (own_masks, masked_input) = made?;
-        let masks = Masking::new(&self.parcel, own_masks.clone());
+        let masks = Masking::new(&self.secret_channel, own_masks.clone());
         let Standing { jail, mut prepared, mut passed, provisions, mut wires, mut variables } = match standing
         {
             Ok(standing) => standing,
@@ -130,7 +130,7 @@ impl Runner<'_> {
         variables.extend(earlier.map(|(_, value)| (String::new(), value.clone())));
         jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
-        let driver = wires.extract_if(.., |(wire, _)| matches!(wire, Wire::Driver)).next();
+        let driver = wires.extract_if(.., |(wire, _)| matches!(wire, DescriptorKind::Driver)).next();
         let driver = driver.map(|(_, link)| Channel::new(link, Role::Runner, Role::Driver).into_async());
         let (broker, mut reports) = provisions.start(wires, own_masks, self.boot.ticket.is_some())?;
 
@@ -178,22 +178,22 @@ impl Runner<'_> {
         mut task: Task,
         proxies: &Proxies,
         secrets: impl Iterator<Item = (SecretRole, Field)>,
-        fillings: Fillings,
+        templates: Templates,
         streams: [OwnedFd; 3],
     ) -> anyhow::Result<Standing<'_>> {
         let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
         let (provisions, mut variables) =
             Provisions::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
-        fillings.apply(&mut task, &mut variables)?;
+        templates.apply(&mut task, &mut variables)?;
         let build = Message::Build {
             jail: Box::new(plan.clone()),
             task: Box::new(task),
-            outfit: provisions.outfit(),
+            broker_setup: provisions.broker_setup(),
         };
         jail.send(build, &streams.each_ref().map(AsFd::as_fd)).await?;
         drop(streams);
-        let confine = |wires: &[(Wire, OwnedFd)]| {
-            let sockets = wires.iter().filter(|(wire, _)| matches!(wire, Wire::HostSocket));
+        let confine = |wires: &[(DescriptorKind, OwnedFd)]| {
+            let sockets = wires.iter().filter(|(wire, _)| matches!(wire, DescriptorKind::HostSocket));
             let sockets: Vec<_> = sockets.map(|(_, socket)| socket.as_fd()).collect();
             confinement::for_this_call(&plan.network, provisions.ports().as_deref(), &sockets)
         };
@@ -205,15 +205,17 @@ impl Runner<'_> {
         let mut wires = Vec::new();
         let (prepared, passed) = loop {
             match jail.receive().await {
-                Ok((Message::Wired(kinds), descriptors)) => wires.extend(kinds.into_iter().zip(descriptors)),
+                Ok((Message::Descriptors(kinds), descriptors)) => {
+                    wires.extend(kinds.into_iter().zip(descriptors))
+                }
                 Ok((Message::Prepared(prepared), passed)) => break (prepared, passed),
                 Ok((Message::Failed(problem), _)) => bail!(problem),
                 _ => bail!("the jail ended before the command started"),
             }
         };
         if self.boot.opens_roots {
-            wires.retain(|(wire, _)| !matches!(wire, Wire::Roots));
-            wires.extend(self.roots.take().map(|file| (Wire::Roots, file.into())));
+            wires.retain(|(wire, _)| !matches!(wire, DescriptorKind::Roots));
+            wires.extend(self.roots.take().map(|file| (DescriptorKind::Roots, file.into())));
         }
         if waits_for_sockets {
             confine(&wires)?;
@@ -249,9 +251,9 @@ impl Runner<'_> {
             target: typed_at.unwrap_or_else(|| Rc::new(ends.stdin)),
             output,
         };
-        let (sender, steered) = mpsc::unbounded_channel();
+        let (sender, controls) = mpsc::unbounded_channel();
         let (queries, queried) = mpsc::unbounded_channel();
-        let steering = Steering {
+        let controller = Controller {
             supervisor: self.supervisor,
             jail,
             broker,
@@ -293,7 +295,7 @@ impl Runner<'_> {
         };
         let carried = async {
             let (outcome, stdout, stderr, terminal, relayed) = tokio::join!(
-                steering.outcome(),
+                controller.outcome(),
                 from_stdout,
                 output.forward(Stream::Stderr, Box::new(ends.stderr), false, caller_err.as_ref()),
                 from_terminal,
@@ -301,16 +303,16 @@ impl Runner<'_> {
             );
             let mut outcome = stdout.and(stderr).and(terminal).and(relayed).and(outcome)?;
             // A command may end before its last bytes turn out to be too many.
-            outcome.stop = outcome.stop.or(steering.cuts_output().then_some(Stop::Output));
+            outcome.stop = outcome.stop.or(controller.cuts_output().then_some(Stop::Output));
             Ok(outcome)
         };
-        let fed_and_steered =
-            async { tokio::join!(input.feed(feed, caller_in, steered), std::future::pending::<()>()) };
+        let fed_and_controlled =
+            async { tokio::join!(input.feed(feed, caller_in, controls), std::future::pending::<()>()) };
         tokio::select! {
             outcome = carried => outcome,
-            error = steering.obey() => Err(error),
+            error = controller.obey() => Err(error),
             error = output.masks.keep_up() => Err(error),
-            _ = fed_and_steered => unreachable!("it never ends"),
+            _ = fed_and_controlled => unreachable!("it never ends"),
         }
     }
 

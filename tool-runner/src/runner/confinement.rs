@@ -3,15 +3,15 @@
 
 use std::os::fd::BorrowedFd;
 
+use habitat_api::network::Network;
 use habitat_protocol::confine::syscalls::Argument::{Is, Masked};
 use habitat_protocol::confine::syscalls::{Rule, call, call_with, withdraw};
 use habitat_protocol::confine::{HalfConfined, keep_sockets_to};
-use habitat_protocol::network::Network;
 use libc::*;
 
 const CALL: &[Rule] = &[
     call(SYS_pipe2, "make the command's streams"),
-    call_with(SYS_fcntl, &[Is(1, F_DUPFD_CLOEXEC as u64)], "watch the parcel"),
+    call_with(SYS_fcntl, &[Is(1, F_DUPFD_CLOEXEC as u64)], "watch the secret channel"),
     call(SYS_wait4, "reap the jail"),
     call_with(SYS_prctl, &[Is(0, PR_SET_NAME as u64)], "show the call in its title"),
     call_with(SYS_ioctl, &[Is(1, TIOCSWINSZ)], "resize the command's terminal"),

@@ -4,15 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::Parcel;
-use habitat_protocol::wire::Wait;
+use habitat_api::secret::Secret;
+use habitat_protocol::codec::Wait;
+use habitat_protocol::vault::SecretChannel;
 
 use super::pipe::Pipe;
 use crate::mask::{Masker, Masks, Source};
 
 pub struct Masking<'a> {
-    parcel: &'a Parcel,
+    secret_channel: &'a SecretChannel,
     /// One for each delivery, applied in turn.
     layers: RefCell<Vec<Masks>>,
     /// The values that requests to a driver are to carry.
@@ -21,9 +21,9 @@ pub struct Masking<'a> {
 }
 
 impl<'a> Masking<'a> {
-    pub fn new(parcel: &'a Parcel, first: Masks) -> Self {
+    pub fn new(secret_channel: &'a SecretChannel, first: Masks) -> Self {
         Self {
-            parcel,
+            secret_channel,
             layers: RefCell::new(Vec::from_iter((!first.is_empty()).then_some(first))),
             tagged: RefCell::default(),
             is_final: Cell::new(false),
@@ -49,17 +49,17 @@ impl<'a> Masking<'a> {
         self.tagged
             .borrow_mut()
             .remove(tag)
-            .ok_or_else(|| io::Error::other("the parcel lacks a request's secret"))
+            .ok_or_else(|| io::Error::other("the secret channel lacks a request's secret"))
     }
 
     pub fn stream(&self) -> MaskedStream<'_> {
         MaskedStream { masking: self, maskers: Vec::new() }
     }
 
-    /// Takes deliveries as they come, so that the parcel of a silent command never fills. Ends only with an error.
+    /// Takes deliveries as they come, so that the secret channel of a silent command never fills. Ends only with an error.
     pub async fn keep_up(&self) -> io::Error {
         let follow = async {
-            let arrivals = Pipe::new(self.parcel.0.try_clone()?)?;
+            let arrivals = Pipe::new(self.secret_channel.0.try_clone()?)?;
             while !self.is_final.get() {
                 arrivals.changed().await?;
                 self.catch_up()?;
@@ -73,7 +73,7 @@ impl<'a> Masking<'a> {
     /// A value is delivered before its command starts, so it is here before any output that holds it.
     pub fn catch_up(&self) -> io::Result<()> {
         while !self.is_final.get() {
-            match self.parcel.take(Wait::No) {
+            match self.secret_channel.take(Wait::No) {
                 Ok(fields) => {
                     let source = match fields.as_slice() {
                         [field, tag] if tag.value.expose().is_empty() => {

@@ -2,13 +2,13 @@
 
 mod call;
 mod confinement;
-mod filling;
+mod control;
 mod masking;
 mod output;
 mod pipe;
 mod relay;
 mod report;
-mod steering;
+mod template;
 mod text_check;
 mod transcript;
 
@@ -25,7 +25,7 @@ use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
-use habitat_protocol::vault::Parcel;
+use habitat_protocol::vault::SecretChannel;
 use nix::sched::{CloneFlags, setns};
 use nix::unistd::Pid;
 
@@ -42,7 +42,7 @@ struct Runner<'a> {
     supervisor: &'a Channel,
     warden: AsyncChannel,
     jail: Jail,
-    parcel: Parcel,
+    secret_channel: SecretChannel,
     /// The system's trusted roots, where the jail's word on them does not count.
     roots: Cell<Option<File>>,
 }
@@ -56,7 +56,7 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
 
     let (Message::RunnerToken(token), _) = supervisor.receive()? else { bail!("the token did not come") };
     let warden = Channel::new(socket::connect(&boot.home, Role::Runner)?, Role::Runner, Role::Warden);
-    let (parcel, parcels_other_end) = Parcel::pair()?;
+    let (secret_channel, secret_channel_peer) = SecretChannel::pair()?;
     let roots = Cell::new(boot.opens_roots.then(|| File::open(jail::trust::system_roots()?).ok()).flatten());
     // For the broker's connections. The jail is forked, and keeps the usual limit.
     boot::allow_most_descriptors()?;
@@ -72,9 +72,9 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
         };
         supervisor.send(Message::Ready, &[])?;
         habitat_protocol::sys::set_title("runner ready");
-        let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, parcel, roots };
+        let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, secret_channel, roots };
         // Each way to fail from here on is the end of a peer, which has its own word in the log.
-        match runner.serve(parcels_other_end).await {
+        match runner.serve(secret_channel_peer).await {
             Ok(()) => std::thread::sleep(ANSWER_FIRST),
             Err(error) => tracing::debug!("the call was cut off: {error}"),
         }
@@ -120,10 +120,12 @@ async fn built(jail: AsyncChannel) -> Jail {
 }
 
 impl Runner<'_> {
-    async fn serve(&self, parcels_other_end: OwnedFd) -> std::io::Result<()> {
+    async fn serve(&self, secret_channel_peer: OwnedFd) -> std::io::Result<()> {
         welcomed(self.warden.receive().await?.0)?;
-        self.warden.send(Message::Waiting { ticket: self.boot.ticket }, &[parcels_other_end.as_fd()]).await?;
-        drop(parcels_other_end);
+        self.warden
+            .send(Message::Waiting { ticket: self.boot.ticket }, &[secret_channel_peer.as_fd()])
+            .await?;
+        drop(secret_channel_peer);
         let jail_ends = async {
             match &self.jail {
                 Ok(jail) => jail.receive().await,

@@ -5,9 +5,9 @@ use std::io;
 use std::ops::Deref;
 use std::time::Duration;
 
+use habitat_api::limits::OUTPUT_KEPT_BYTES;
 use habitat_protocol::call::{MaskedOutput, Stream};
 use habitat_protocol::channel::AsyncChannel;
-use habitat_protocol::limits::OUTPUT_KEPT_BYTES;
 use habitat_protocol::message::Message;
 use tokio::sync::watch;
 

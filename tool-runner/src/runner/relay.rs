@@ -8,9 +8,10 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use habitat_protocol::call::{Answer, Denial, Need, Query, Steer};
+use habitat_api::Denial;
+use habitat_api::limits::JSON_DEPTH;
+use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
 use habitat_protocol::channel::AsyncChannel;
-use habitat_protocol::limits::JSON_DEPTH;
 use habitat_protocol::message::Message;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -52,7 +53,8 @@ impl Relay<'_> {
                     Query::Met(_) => true,
                     _ => open.borrow_mut().insert(number),
                 };
-                let _has_ended = self.driver.send(Message::Steer(Steer::Ask(number, query)), &[]).await;
+                let _has_ended =
+                    self.driver.send(Message::CallControl(CallControl::Ask(number, query)), &[]).await;
             }
             pending().await
         };
@@ -64,15 +66,15 @@ impl Relay<'_> {
                             self.answer(number, self.checked(*answer)).await?;
                         }
                     }
-                    Ok((Message::Need(number, mut need), parcel)) => {
-                        if let Need::Permission(wish) = &mut *need {
+                    Ok((Message::DriverRequest(number, mut need), secret_channel)) => {
+                        if let DriverRequest::Permission(wish) = &mut *need {
                             self.output.masks.catch_up()?;
                             self.output.masks.mask_json(&mut wish.0);
                         }
-                        let need = Message::Need(number, need);
+                        let need = Message::DriverRequest(number, need);
                         self.output
                             .warden
-                            .send(need, &Vec::from_iter(parcel.iter().map(AsFd::as_fd)))
+                            .send(need, &Vec::from_iter(secret_channel.iter().map(AsFd::as_fd)))
                             .await?;
                     }
                     _ => break,

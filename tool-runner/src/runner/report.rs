@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::io;
 
-use habitat_protocol::call::{Denial, DenialKind, End, FileOutcome, Outcome};
+use habitat_api::network::Traffic;
+use habitat_api::{Denial, DenialKind};
+use habitat_protocol::call::{End, FileOutcome, Outcome};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::Traffic;
 use tokio::sync::{mpsc, oneshot};
 
 use super::masking::Masking;

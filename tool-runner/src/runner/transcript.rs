@@ -2,8 +2,8 @@
 
 use std::io;
 
+use habitat_api::limits::WORKER_EVENT_BYTES;
 use habitat_protocol::call::{Stream, WorkerEvent};
-use habitat_protocol::limits::WORKER_EVENT_BYTES;
 use habitat_protocol::message::Message;
 
 use super::masking::MaskedStream;

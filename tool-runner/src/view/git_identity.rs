@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gix_config::file::{Metadata, includes, init};
 use gix_config::{File, Source};
-use habitat_protocol::call::{JailPlan, Outfit};
+use habitat_protocol::call::{BrokerSetup, JailPlan};
 
 /// The name that the jail's git finds its system settings under.
 pub const SETTINGS: &str = "gitconfig";
@@ -26,7 +26,7 @@ const PASSED_ON: &[(&str, &[&str])] = &[
 ];
 
 /// The files for a folder that the jail sees at `folder`, by name.
-pub fn files(plan: &JailPlan, outfit: &Outfit, folder: &Path) -> [(&'static str, Vec<u8>); 2] {
+pub fn files(plan: &JailPlan, broker_setup: &BrokerSetup, folder: &Path) -> [(&'static str, Vec<u8>); 2] {
     let owners = read(plan);
     let value = |section: &str, key: &str| {
         Some(owners.as_ref()?.string(format!("{section}.{key}").as_str())?.to_string())
@@ -42,12 +42,12 @@ pub fn files(plan: &JailPlan, outfit: &Outfit, folder: &Path) -> [(&'static str,
         }
     }
     // Only with a key to sign with, or every commit would fail.
-    if outfit.has_ssh_agent && value("gpg", "format").as_deref() == Some("ssh") {
+    if broker_setup.has_ssh_agent && value("gpg", "format").as_deref() == Some("ssh") {
         for section in ["commit", "tag"] {
             value(section, "gpgSign").inspect(|value| set(section, "gpgSign", value));
         }
     }
-    outfit.git_settings.iter().for_each(|(section, key, value)| set(section, key, value));
+    broker_setup.git_settings.iter().for_each(|(section, key, value)| set(section, key, value));
     set("core", "excludesFile", &folder.join(IGNORED).to_string_lossy());
     let ignored = match value("core", "excludesFile") {
         Some(path) => plan.owner_home.join(path.strip_prefix("~/").unwrap_or(&path)),

@@ -9,7 +9,8 @@ mod toolchains;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
-use habitat_protocol::call::{Access, JailPlan, PathGrant};
+use habitat_api::Access;
+use habitat_protocol::call::{JailPlan, PathGrant};
 use habitat_protocol::home::{Home, check_workspace, is_kernel_folder};
 
 pub use self::resolve::{Link, resolve_while_open};

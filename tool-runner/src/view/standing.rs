@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::api::Explanation;
-use habitat_protocol::call::{Access, JailKind, JailPlan, PathGrant};
+use habitat_api::{Access, Explanation, JailKind};
+use habitat_protocol::call::{JailPlan, PathGrant};
 use habitat_protocol::home::Home;
 use rustix::fs::{Mode, OFlags};
 

@@ -4,7 +4,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::call::{Access, JailPlan};
+use habitat_api::Access;
+use habitat_protocol::call::JailPlan;
 
 use super::{Builder, Link, access, variable};
 

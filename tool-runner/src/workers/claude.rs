@@ -1,6 +1,6 @@
 //! Claude Code's `--output-format stream-json`.
 
-use habitat_protocol::call::WorkerFailure;
+use habitat_api::WorkerFailure;
 use serde_json::Value;
 
 use super::{News, take, text};

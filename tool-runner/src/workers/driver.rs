@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use habitat_protocol::call::WorkerFailure;
+use habitat_api::WorkerFailure;
 
 use super::News;
 

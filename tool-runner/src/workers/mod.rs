@@ -9,8 +9,8 @@ mod tests;
 
 use std::collections::HashMap;
 
-use habitat_protocol::api::Json;
-use habitat_protocol::call::{End, Program, ToolStatus, Worker, WorkerEnd, WorkerEvent, WorkerFailure};
+use habitat_api::{Json, Program, ToolStatus, WorkerFailure};
+use habitat_protocol::call::{End, Worker, WorkerEnd, WorkerEvent};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -84,7 +84,7 @@ impl Listener {
 
     /// `None` if the line is no event. `mask` is applied to all that is passed on.
     pub fn hear(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<Told>> {
-        let event = habitat_protocol::json::parse(line).ok().filter(|event| event["type"].is_string())?;
+        let event = habitat_api::json::parse(line).ok().filter(|event| event["type"].is_string())?;
         let masked = |text: String| {
             let mut text = text.into();
             mask(&mut text);

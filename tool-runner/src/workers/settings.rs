@@ -6,7 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use habitat_protocol::call::{JailPlan, Program};
+use habitat_api::Program;
+use habitat_protocol::call::JailPlan;
 
 const FILE_BYTES: u64 = 4 << 20;
 /// Parts of the names of the keys that bring a credential or choose a login, whichever provider they are for.
@@ -67,7 +68,7 @@ pub(super) fn billing_key(program: Program, text: &str) -> Result<Option<String>
         let settings: toml_edit::DocumentMut = text.parse().map_err(|_| "TOML")?;
         return Ok(CODEXS_KEYS.iter().find(|key| settings.contains_key(key)).map(ToString::to_string));
     }
-    let settings = habitat_protocol::json::parse(text.as_bytes()).map_err(|_| "JSON")?;
+    let settings = habitat_api::json::parse(text.as_bytes()).map_err(|_| "JSON")?;
     let mut variables = settings["env"].as_object().into_iter().flat_map(|env| env.keys());
     let variable = variables.find(|name| program.is_billed_by(name) || *name == program.home_variable());
     let mut keys = settings.as_object().into_iter().flat_map(|all| all.keys());

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use habitat_api::secret::Secret;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::listen::Acme;
 use habitat_protocol::message::Message;
-use habitat_protocol::secret::Secret;
 use instant_acme::{
     Account, AuthorizationStatus, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order, OrderStatus,
     RetryPolicy,

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 use nix::fcntl::{AT_FDCWD, renameat};
 
 use crate::tls::identity;

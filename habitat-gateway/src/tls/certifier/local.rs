@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use axum::http::uri::Authority;
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 use nix::ifaddrs::getifaddrs;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,

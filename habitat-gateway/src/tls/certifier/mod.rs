@@ -9,6 +9,7 @@ mod transport;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::SystemTime;
 
+use habitat_api::secret::Secret;
 use habitat_protocol::boot;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::syscalls::{Argument, Rule, call, call_with};
@@ -16,7 +17,6 @@ use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::listen::CertifierBoot;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
 
 use self::folder::Folder;
 use super::identity::Identity;

@@ -1,8 +1,8 @@
 //! What can be read from a login's addresses.
 
-use habitat_protocol::item::{Item, ItemType};
-use habitat_protocol::limits::HOSTS_PER_ITEM;
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, canonical_host};
+use habitat_api::item::{Item, ItemType};
+use habitat_api::limits::HOSTS_PER_ITEM;
+use habitat_api::network::{Endpoint, HTTPS_PORT, canonical_host};
 use url::Url;
 
 /// The hosts of a login's https addresses, read as a browser reads them. None is a wildcard or a loopback.

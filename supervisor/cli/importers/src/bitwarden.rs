@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
-use habitat_protocol::item::{ItemType, TOTP};
+use habitat_api::item::{ItemType, TOTP};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 use std::time::UNIX_EPOCH;
 
-use habitat_protocol::api::Time;
-use habitat_protocol::item::{
+use habitat_api::Time;
+use habitat_api::item::{
     ADDRESS_BYTES, Fields, Item, ItemType, LABEL_CHARS, Library, MOST_ADDRESSES, MOST_TAGS, TOTP,
     check_fields,
 };
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 use habitat_vault_keeper::totp;
 
 use crate::{Entry, Import, Remark, address, labels};

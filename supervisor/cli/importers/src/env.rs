@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
-use habitat_protocol::classify::is_plain_setting;
-use habitat_protocol::env_name::check_env_name;
-use habitat_protocol::item::{Item, Library};
+use habitat_api::classify::is_plain_setting;
+use habitat_api::env_name::check_env_name;
+use habitat_api::item::{Item, Library};
 
 use crate::Import;
 use crate::draft::{Draft, PASSWORD};

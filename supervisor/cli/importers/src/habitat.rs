@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
-use habitat_protocol::item::{Fields, Item};
-use habitat_protocol::secret::Secret;
+use habitat_api::item::{Fields, Item};
+use habitat_api::secret::Secret;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;

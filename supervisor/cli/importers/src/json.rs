@@ -20,7 +20,7 @@ pub struct Head {
 impl Head {
     /// Every format starts here, so the whole text is checked here.
     pub fn of(text: &str) -> Result<Self> {
-        habitat_protocol::json::check(text.as_bytes()).map_err(|error| unquoted(&error, "an export"))?;
+        habitat_api::json::check(text.as_bytes()).map_err(|error| unquoted(&error, "an export"))?;
         parse(text, "an export")
     }
 

@@ -1,6 +1,6 @@
 //! Makes titles, tags and fields' names that the vault accepts.
 
-use habitat_protocol::item::{LABEL_CHARS, check_title};
+use habitat_api::item::{LABEL_CHARS, check_title};
 
 use crate::address::without_credentials;
 

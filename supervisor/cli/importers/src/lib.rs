@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use habitat_protocol::item::{Fields, Item};
+use habitat_api::item::{Fields, Item};
 use serde::Serialize;
 
 pub use self::address::suggested_hosts;

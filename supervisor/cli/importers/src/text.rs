@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use habitat_protocol::limits::IMPORT_BYTES;
+use habitat_api::limits::IMPORT_BYTES;
 
 /// UTF-8, or UTF-16 with a byte order mark. To guess at a code page would be to guess at passwords.
 pub fn read(path: &Path) -> Result<String> {

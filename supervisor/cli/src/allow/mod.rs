@@ -7,11 +7,11 @@ mod why;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{
-    AddGrant, ExplainHost, Grant, HostExplanation, ListDenials, ListGrants, Reference, RemoveGrant, ShowItem,
+use habitat_api::network::{Endpoint, HTTPS_PORT};
+use habitat_api::{
+    Access, AddGrant, Denial, DenialKind, ExplainHost, Grant, HostExplanation, ListDenials, ListGrants,
+    Reference, RemoveGrant, ShowItem,
 };
-use habitat_protocol::call::{Access, Denial, DenialKind};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT};
 
 pub use self::credentials::confirm_grant;
 use self::target::{host_to_allow, nearest_real};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT};
+use habitat_api::network::{Endpoint, HTTPS_PORT};
 
 use crate::surroundings::real;
 

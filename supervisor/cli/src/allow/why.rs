@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use habitat_protocol::api::{Explain, ExplainHost, Explanation, HostExplanation, RuleExplanation};
-use habitat_protocol::call::Access;
+use habitat_api::{Access, Explain, ExplainHost, Explanation, HostExplanation, RuleExplanation};
 
 use super::credentials;
 use super::target::{Reading, host_to_explain, nearest_real, reading};

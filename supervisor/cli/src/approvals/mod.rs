@@ -8,7 +8,7 @@ mod watch;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{Approval, ApprovalKind, DecideApproval, Decision, ListApprovals};
+use habitat_api::{Approval, ApprovalKind, DecideApproval, Decision, ListApprovals};
 
 use self::secret::Supply;
 pub use self::watch::{put, tell_of_own_requests};

@@ -3,9 +3,9 @@
 use std::os::fd::AsFd;
 
 use anyhow::{bail, ensure};
-use habitat_protocol::api::{Approval, Reference, ShowItem, SuppliedSecret, SupplySecret};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT};
-use habitat_protocol::vault::Parcel;
+use habitat_api::network::{Endpoint, HTTPS_PORT};
+use habitat_api::{Approval, Reference, ShowItem, SuppliedSecret, SupplySecret};
+use habitat_protocol::vault::SecretChannel;
 
 use super::keyboard;
 use super::show::{exact, proposal};
@@ -58,9 +58,9 @@ pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: 
     }
     let is_owners_title = title.is_some();
     let Draft { details, fields } = details.draft(title.unwrap_or(proposed_title))?;
-    let (rarity, parcel) = (least_rarity(&fields), Parcel::of_items(&[fields])?);
+    let (rarity, secret_channel) = (least_rarity(&fields), SecretChannel::of_items(&[fields])?);
     let supply = SupplySecret { id: approval.id, item: details, is_owners_title };
-    let SuppliedSecret { item, obstacle } = session.ask_with(supply, &[parcel.as_fd()]).await?;
+    let SuppliedSecret { item, obstacle } = session.ask_with(supply, &[secret_channel.as_fd()]).await?;
     if json { print::json(&item) } else { print::line(item.id) }?;
     print::notice(how_it_is_used(&item, rarity));
     workspaces::explain(&item, "it").inspect(|text| print::notice(text));

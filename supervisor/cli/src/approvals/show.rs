@@ -2,10 +2,8 @@
 
 use std::io;
 
-use habitat_protocol::api::{
-    Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Delivery, WORKER,
-};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT};
+use habitat_api::network::{Endpoint, HTTPS_PORT};
+use habitat_api::{Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Delivery, WORKER};
 use serde_json::{Value, json};
 
 use super::Answer;

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use habitat_protocol::api::{Approval, ApprovalKind, Time, WatchApprovals};
+use habitat_api::{Approval, ApprovalKind, Time, WatchApprovals};
 use tokio::time::{sleep, timeout};
 
 use super::secret::{self, Supply};
@@ -16,7 +16,7 @@ use crate::session::Session;
 use crate::surroundings::Surroundings;
 
 /// Keys that were meant for the question before, or for another window, arrive in this time and are dropped.
-const GLANCE: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_secs(1);
 const LOOK_FOR_THE_SERVICE: Duration = Duration::from_millis(500);
 const A_WHILE: Duration = Duration::from_secs(15 * 60);
 
@@ -29,7 +29,7 @@ pub async fn run(here: &Surroundings, mut session: Session, json: bool) -> anyho
             return print::line("");
         }
         // A send can fail a moment before the end of the connection is read.
-        if timeout(GLANCE, session.warden.closed()).await.is_err() {
+        if timeout(PAUSE, session.warden.closed()).await.is_err() {
             return Err(error);
         }
         // Starting one here would undo `anima service stop`.
@@ -107,7 +107,7 @@ async fn choose(kind: ApprovalKind) -> anyhow::Result<Option<Answer>> {
         ApprovalKind::Secret => ("Give it? [y]es, [n]o, Enter to skip: ", false),
         _ => ("Allow? [y]es once, [f]or 15m (or a span such as 2h), [a]lways, [n]o, Enter to skip: ", true),
     };
-    sleep(GLANCE).await;
+    sleep(PAUSE).await;
     loop {
         let reply = keyboard::ask(question).await?.to_lowercase();
         return Ok(Some(match (reply.as_str(), humantime::parse_duration(&reply)) {
@@ -139,7 +139,7 @@ fn has_input_ended(error: &anyhow::Error) -> bool {
 /// For `anima run`, whose command would seem to hang. A quick command is over before this connects.
 pub async fn tell_of_own_requests(here: &Surroundings, workspace: &Path) -> Infallible {
     let (start, mut told, mut since) = (Time::now(), BTreeSet::new(), None);
-    sleep(GLANCE).await;
+    sleep(PAUSE).await;
     let tell = async {
         // On a connection of its own, since signals go to the one request of the command's.
         let session = Session::if_running(here).await.ok()??;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Context;
-use habitat_protocol::api::{ListAudit, Reference, ShowItem, Time};
-use habitat_protocol::limits::PAGE_ITEMS;
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::{ListAudit, Reference, ShowItem, Time};
 
 use crate::session::Session;
 

@@ -9,7 +9,7 @@ mod summary;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use habitat_protocol::api::{AuditRecord, ListAudit, VerifyAudit};
+use habitat_api::{AuditRecord, ListAudit, VerifyAudit};
 use habitat_protocol::call::Stream;
 use serde_json::json;
 

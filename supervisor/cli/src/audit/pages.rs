@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use habitat_protocol::api::{AuditDetail, GetAudit, WorkerToolCall};
+use habitat_api::network::Traffic;
+use habitat_api::{AuditDetail, GetAudit, WorkerToolCall};
 use habitat_protocol::call::Stream;
-use habitat_protocol::network::Traffic;
 
 use crate::session::Session;
 

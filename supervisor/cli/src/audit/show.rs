@@ -2,8 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
-use habitat_protocol::api::{AuditDetail, WorkerToolCall};
-use habitat_protocol::network::Traffic;
+use habitat_api::network::Traffic;
+use habitat_api::{AuditDetail, WorkerToolCall};
 use serde_json::{Value, json};
 
 use super::pages::Pages;

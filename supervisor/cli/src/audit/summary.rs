@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use habitat_protocol::api::{AuditSummary, ListAudit, Reference, ShowItem, SummarizeAudit};
+use habitat_api::{AuditSummary, ListAudit, Reference, ShowItem, SummarizeAudit};
 
 use crate::print;
 use crate::session::Session;

@@ -9,7 +9,7 @@ use age::secrecy::SecretString;
 use age::stream::{StreamReader, StreamWriter};
 use age::{DecryptError, Decryptor, Encryptor, scrypt};
 use anyhow::{Context, anyhow, ensure};
-use habitat_protocol::api::{Bytes, Page};
+use habitat_api::{Bytes, Page};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::{Zeroize, Zeroizing};
@@ -17,7 +17,7 @@ use zeroize::{Zeroize, Zeroizing};
 /// Of this file's layout, and not of the store in it.
 pub const LAYOUT: u32 = 1;
 /// A page is one message at most, and JSON makes no more than six bytes of one.
-const LINE_BYTES: u64 = 6 * habitat_protocol::limits::MESSAGE_BYTES as u64;
+const LINE_BYTES: u64 = 6 * habitat_api::limits::MESSAGE_BYTES as u64;
 /// 4 GiB. Age's own bound would refuse, on a slow machine, what a fast one wrote.
 const MOST_WORK: u8 = 22;
 const DAMAGED: &str = "the backup is cut short or was changed; use another copy";

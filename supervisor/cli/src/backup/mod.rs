@@ -13,11 +13,11 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::api::{BeginBackup, Bytes, ContinueBackup, Time};
+use habitat_api::secret::Secret;
+use habitat_api::{BeginBackup, Bytes, ContinueBackup, Time};
 use habitat_protocol::home::Home;
 use habitat_protocol::message::SettingsFile;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Field, Parcel};
+use habitat_protocol::vault::{Field, SecretChannel};
 use tempfile::NamedTempFile;
 
 use self::file::{Header, LAYOUT, Writer};
@@ -62,7 +62,7 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
     writer.line(&header).with_context(cannot_write)?;
     let (key, mut contents) = ([Field { name: "key".to_owned(), value: key }], Contents::default());
     loop {
-        let (ours, theirs) = Parcel::pair()?;
+        let (ours, theirs) = SecretChannel::pair()?;
         ours.fill(&key)?;
         let Some(page) = session.ask_with(ContinueBackup {}, &[theirs.as_fd()]).await? else { break };
         contents.count(&page);
@@ -118,7 +118,7 @@ struct Contents {
 }
 
 impl Contents {
-    fn count(&mut self, page: &habitat_protocol::api::Page) {
+    fn count(&mut self, page: &habitat_api::Page) {
         *self.rows.entry(page.table.clone()).or_default() += page.rows.len();
         self.damaged.extend(page.has_gap.then(|| page.table.clone()));
     }

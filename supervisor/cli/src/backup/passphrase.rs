@@ -2,7 +2,7 @@
 
 use age::secrecy::SecretString;
 use anyhow::{Context, ensure};
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 
 use crate::vault::password::Passwords;
 

@@ -4,11 +4,10 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::Time;
+use habitat_api::secret::Secret;
+use habitat_api::{Head, Time};
 use habitat_protocol::boot::Database;
 use habitat_protocol::home::Home;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::Head;
 use habitat_vault_keeper::restore::NewVault;
 use habitat_warden::{FoundDatabase, NewStore};
 

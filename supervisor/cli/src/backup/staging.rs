@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::Bytes;
+use habitat_api::Bytes;
 use habitat_protocol::boot::Database;
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
 use habitat_supervisor::{HomeLock, running_pid};

@@ -1,9 +1,9 @@
 //! The slash commands. Each says something at once, and none reaches the model.
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::api::{CapabilityMask, CloseConversation, CreateConversation, GetMaster, ListTools};
-use habitat_protocol::secret::Secret;
-use habitat_protocol::tools::is_offered_to_workers;
+use habitat_api::secret::Secret;
+use habitat_api::tools::is_offered_to_workers;
+use habitat_api::{CapabilityMask, CloseConversation, CreateConversation, GetMaster, ListTools};
 
 use super::Chat;
 use crate::print;

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::limits::PROMPT_BYTES;
+use habitat_api::limits::PROMPT_BYTES;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use zeroize::Zeroizing;
 

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::*;
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
+use habitat_api::*;
 use habitat_vault_keeper::master_key::MasterKey;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;

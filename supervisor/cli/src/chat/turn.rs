@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use habitat_protocol::api::{Approval, Job, JobGet, JobStatus, Reference, WORKER};
+use habitat_api::{Approval, Job, JobGet, JobStatus, Reference, WORKER};
 
 use crate::job::show;
 use crate::session::Session;

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use habitat_api::yaml::Node;
 use habitat_protocol::boot::Database;
-use habitat_protocol::yaml::Node;
 use nix::unistd::{User, geteuid};
 
 use super::network::{pem_path, read_certificates, system_roots};

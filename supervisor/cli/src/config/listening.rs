@@ -36,7 +36,7 @@ impl Config {
             proxy: self.proxy_port.map(|port| SocketAddr::new(loopback, port)),
             tls: self.tls.clone().map(|(port, source)| Tls { address: SocketAddr::new(host, port), source }),
         };
-        let ports: Vec<_> = listen.doors().iter().map(|(_, address)| address.port()).collect();
+        let ports: Vec<_> = listen.addresses().iter().map(|(_, address)| address.port()).collect();
         for (index, port) in ports.iter().enumerate() {
             ensure!(
                 *port == 0 || !ports[..index].contains(port),

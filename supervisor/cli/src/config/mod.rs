@@ -15,11 +15,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use anyhow::Context;
+use habitat_api::network::Proxies;
+use habitat_api::yaml::{self, Node};
 use habitat_protocol::boot::{Database, HttpSettings, Retention};
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::CertificateSource;
-use habitat_protocol::network::Proxies;
-use habitat_protocol::yaml::{self, Node};
 
 pub use self::database::{WRITTEN_PASSWORD, Warning};
 pub use self::listening::exposures;

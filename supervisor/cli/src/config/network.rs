@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use habitat_protocol::network::Proxies;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::yaml::Node;
+use habitat_api::network::Proxies;
+use habitat_api::secret::Secret;
+use habitat_api::yaml::Node;
 
 use super::substitution::{Environment, expand};
 

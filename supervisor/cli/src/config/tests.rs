@@ -114,13 +114,13 @@ fn a_wrong_tls_setting_is_named_and_its_twin_passes() {
 
 #[test]
 fn with_tls_only_its_own_ports_leave_loopback() {
-    let doors = |http: &str| {
+    let bound_addresses = |http: &str| {
         let listen = read(&format!("http: {{{http}}}"))
             .unwrap()
             .listen(None, None)
             .map_err(|error| error.to_string())?;
         Ok::<_, String>(
-            listen.doors().iter().map(|(_, address)| address.to_string()).collect::<Vec<_>>().join(" "),
+            listen.addresses().iter().map(|(_, address)| address.to_string()).collect::<Vec<_>>().join(" "),
         )
     };
     let acme = "tls: {enabled: true, acme: {domains: [a.test]}}";
@@ -132,10 +132,14 @@ fn with_tls_only_its_own_ports_leave_loopback() {
             "0.0.0.0:2658 127.0.0.1:9",
         ),
     ] {
-        assert_eq!(doors(&http).unwrap(), expected);
+        assert_eq!(bound_addresses(&http).unwrap(), expected);
     }
-    assert!(doors("host: 192.0.2.1, tls: {enabled: false}").unwrap_err().contains("not a loopback address"));
-    assert!(doors(&format!("port: 80, {acme}")).unwrap_err().contains("share the port 80"));
+    assert!(
+        bound_addresses("host: 192.0.2.1, tls: {enabled: false}")
+            .unwrap_err()
+            .contains("not a loopback address")
+    );
+    assert!(bound_addresses(&format!("port: 80, {acme}")).unwrap_err().contains("share the port 80"));
 }
 
 /// The parser names a section's keys when it refuses another, and the example must have just those.

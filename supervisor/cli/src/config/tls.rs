@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use habitat_api::yaml::Node;
 use habitat_protocol::listen::{Acme, CertificateSource};
-use habitat_protocol::yaml::Node;
 
 use super::network::{PEM_FILE, pem_path, system_roots};
 use super::substitution::expand;

@@ -6,8 +6,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, ensure};
+use habitat_api::secret::Secret;
 use habitat_protocol::home::Home;
-use habitat_protocol::secret::Secret;
 
 /// This process's variables, and after them the file's.
 pub fn environment(home: &Home) -> anyhow::Result<Vec<(String, Secret)>> {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::api::{GetMaster, GetSettings, Section};
+use habitat_api::{GetMaster, GetSettings, Section};
 use habitat_protocol::home::Home;
 use habitat_tool_runner::guard::{Guard, Roots};
 use sha2::{Digest, Sha256};

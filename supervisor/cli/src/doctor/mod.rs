@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use habitat_protocol::api::GetStatus;
+use habitat_api::GetStatus;
 use habitat_protocol::home::{Home, make_private_folder};
 use habitat_protocol::message::SettingsFile;
 use habitat_protocol::sys::landlock_abi;

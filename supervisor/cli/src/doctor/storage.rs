@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use habitat_protocol::api::ListTokens;
+use habitat_api::ListTokens;
 use habitat_protocol::home::Home;
 use habitat_vault_keeper::inspection::{audit_head, check_key};
 use habitat_warden::Inspection;

@@ -1,11 +1,11 @@
 //! Turns one server of an `mcpServers` file into Habitat's settings, and picks out its keys. No error quotes a value.
 
 use anyhow::{Context, bail, ensure};
+use habitat_api::Item;
+use habitat_api::env_name::{check_env_name, is_auth_scheme, suggests_a_secret};
+use habitat_api::network::Endpoint;
+use habitat_api::secret::Secret;
 use habitat_importers::suggested_hosts;
-use habitat_protocol::api::Item;
-use habitat_protocol::env_name::{check_env_name, is_auth_scheme, suggests_a_secret};
-use habitat_protocol::network::Endpoint;
-use habitat_protocol::secret::Secret;
 use serde_json::{Map, Value, json};
 
 /// They say how the client shows a server or asks about it.

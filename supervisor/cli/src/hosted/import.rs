@@ -6,12 +6,10 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{
-    AddItem, Delivery, Json, ListServers, PatchSection, Reference, RemoveItem, Section,
-};
-use habitat_protocol::item::{Fields, ItemChanges};
-use habitat_protocol::tools::{NAME_BYTES, is_name_letter};
-use habitat_protocol::vault::Parcel;
+use habitat_api::item::{Fields, ItemChanges};
+use habitat_api::tools::{NAME_BYTES, is_name_letter};
+use habitat_api::{AddItem, Delivery, Json, ListServers, PatchSection, Reference, RemoveItem, Section};
+use habitat_protocol::vault::SecretChannel;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -114,7 +112,7 @@ fn read(file: &Path) -> anyhow::Result<Map<String, Value>> {
     let mut bytes = Vec::new();
     File::open(file)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= FILE_BYTES, "it is over the limit of 64 MiB");
-    let mut settings = habitat_protocol::json::parse(&bytes).context("it is not JSON")?;
+    let mut settings = habitat_api::json::parse(&bytes).context("it is not JSON")?;
     let projects = settings["projects"].as_object().into_iter().flatten();
     for (project, _) in
         projects.filter(|(_, own)| own["mcpServers"].as_object().is_some_and(|all| !all.is_empty()))
@@ -174,8 +172,8 @@ async fn take_over(
 async fn add(session: &Session, title: &str, Key { value, hosts, header, .. }: Key) -> anyhow::Result<i64> {
     let (title, tags) = (Some(title.to_owned()), Some(vec![TAG.to_owned()]));
     let details = ItemChanges { title, tags, hosts: Some(hosts), header, ..ItemChanges::default() };
-    let parcel = Parcel::of_items(&[Fields::from([("password".to_owned(), value)])])?;
-    Ok(session.ask_with(AddItem { details, sealed: None }, &[parcel.as_fd()]).await?.id)
+    let secret_channel = SecretChannel::of_items(&[Fields::from([("password".to_owned(), value)])])?;
+    Ok(session.ask_with(AddItem { details, sealed: None }, &[secret_channel.as_fd()]).await?.id)
 }
 
 fn report(outcomes: &[Outcome], dry_run: bool) -> anyhow::Result<()> {

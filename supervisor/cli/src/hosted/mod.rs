@@ -5,7 +5,7 @@ mod copy;
 mod import;
 
 use anyhow::bail;
-use habitat_protocol::api::{CheckServer, HostedServer, ListServers, ServerStatus};
+use habitat_api::{CheckServer, HostedServer, ListServers, ServerStatus};
 
 use crate::print;
 use crate::session::Session;

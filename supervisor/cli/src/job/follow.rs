@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use habitat_protocol::api::{JobGet, JobStatus, ListEvents, Reference};
+use habitat_api::{JobGet, JobStatus, ListEvents, Reference};
 
 use super::show;
 use crate::print;

@@ -6,9 +6,9 @@ pub mod show;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use habitat_protocol::api::*;
-use habitat_protocol::limits::PAGE_ITEMS;
-use habitat_protocol::tools::SecretUse;
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::tools::SecretUse;
+use habitat_api::*;
 
 use crate::choice::one_of;
 use crate::print;

@@ -1,7 +1,6 @@
 //! Jobs as the owner reads them.
 
-use habitat_protocol::api::{Attempt, Job, JobContent, JobStatus, JobWith, Json};
-use habitat_protocol::call::{Denial, HeldBack};
+use habitat_api::{Attempt, Denial, HeldBack, Job, JobContent, JobStatus, JobWith, Json};
 use serde::de::DeserializeOwned;
 
 use crate::print::{self, or_blank};

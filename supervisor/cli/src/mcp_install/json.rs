@@ -15,8 +15,7 @@ pub type Object = Map<String, Value>;
 /// Keeps the order of the keys and the width of the indent.
 pub fn edit(path: PathBuf, change: impl FnOnce(&mut Object) -> anyhow::Result<()>) -> anyhow::Result<Edit> {
     Edit::prepare(path, |text| {
-        let old =
-            if text.trim().is_empty() { json!({}) } else { habitat_protocol::json::parse(text.as_bytes())? };
+        let old = if text.trim().is_empty() { json!({}) } else { habitat_api::json::parse(text.as_bytes())? };
         let mut new = old.clone();
         change(new.as_object_mut().context("it is not a JSON object")?)?;
         if new == old {

@@ -10,13 +10,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{Reference, Run};
+use habitat_api::network::{Endpoint, HTTPS_PORT, Published};
+use habitat_api::progress::{Effect, Progress};
+use habitat_api::tools::SecretUse;
+use habitat_api::{JailKind, Reference, Run};
 use habitat_protocol::boot;
-use habitat_protocol::call::{Control, JailKind};
+use habitat_protocol::call::ClientControl;
 use habitat_protocol::message::Message;
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, Published};
-use habitat_protocol::progress::{Effect, Progress};
-use habitat_protocol::tools::SecretUse;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGWINCH};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -116,7 +116,7 @@ pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCod
     let context = here.workspace_context(None)?;
     let workspace = context.workspace.clone().unwrap_or_default();
     let (mut streams, passed) = Streams::connect()?;
-    run.wiring = streams.wiring;
+    run.stream_setup = streams.stream_setup;
     let session = Session::open_for(here, context, Purpose::Commands).await?;
     // The kernel refuses to send descriptors while the account has more under way than this limit.
     boot::allow_most_descriptors()?;
@@ -134,16 +134,16 @@ pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCod
     let follow = async {
         tell_of_waiting(progress.subscribe()).await;
         let failed = streams.start()?;
-        if streams.wiring.terminal.is_some() {
+        if streams.stream_setup.terminal.is_some() {
             // The window may have changed during the wait.
-            control(&session, Control::Resize(streams::window_size())).await;
+            control(&session, ClientControl::Resize(streams::window_size())).await;
         }
         let stop_on_failure = async {
             if let Ok(failure) = failed.await {
                 input_failure = Some(failure);
-                control(&session, Control::Signal(SIGTERM)).await;
+                control(&session, ClientControl::Signal(SIGTERM)).await;
                 sleep(GRACE).await;
-                control(&session, Control::Signal(SIGKILL)).await;
+                control(&session, ClientControl::Signal(SIGKILL)).await;
             }
         };
         anyhow::Ok(tokio::join!(stop_on_failure, tell_of_own_requests(here, &workspace)).1)
@@ -191,8 +191,8 @@ async fn tell_of_waiting(mut progress: watch::Receiver<Progress>) {
         progress.wait_for(|reached| matches!(reached, Progress::Begun(_))).await.is_ok();
 }
 
-async fn control(session: &Session, control: Control) {
-    let _the_request_fails_too = session.warden.tell(Message::Control(control)).await;
+async fn control(session: &Session, control: ClientControl) {
+    let _the_request_fails_too = session.warden.tell(Message::ClientControl(control)).await;
 }
 
 fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
@@ -213,9 +213,9 @@ fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
 async fn pass_on(signals: &mut mpsc::UnboundedReceiver<i32>, session: &Session) -> Infallible {
     while let Some(number) = signals.recv().await {
         let passed = if number == SIGWINCH {
-            Control::Resize(streams::window_size())
+            ClientControl::Resize(streams::window_size())
         } else {
-            Control::Signal(number)
+            ClientControl::Signal(number)
         };
         control(session, passed).await;
     }

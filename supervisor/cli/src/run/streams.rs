@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Context;
-use habitat_protocol::call::{Terminal, WindowSize, Wiring};
+use habitat_api::{StreamSetup, Terminal, WindowSize};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat, makedev};
 use rustix::io::Errno;
@@ -21,7 +21,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 const FLOOD_BYTES: usize = 1 << 20;
 
 pub struct Streams {
-    pub wiring: Wiring,
+    pub stream_setup: StreamSetup,
     /// This process's ends, until they go to their threads.
     input: Option<PipeWriter>,
     outputs: Option<[PipeReader; 2]>,
@@ -41,15 +41,15 @@ pub struct InputFailure {
 impl Streams {
     /// Also gives the runner's ends of stdin, stdout and stderr.
     pub fn connect() -> anyhow::Result<(Self, [OwnedFd; 3])> {
-        let wiring = wiring();
-        if !wiring.no_input {
+        let stream_setup = stream_setup();
+        if !stream_setup.no_input {
             check_input()
                 .context("cannot read stdin (give it `< /dev/null` if the command needs no input)")?;
         }
         let (input, output, errors, last_call) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
         let streams = Self {
-            wiring,
-            input: (!wiring.no_input).then_some(input.1),
+            stream_setup,
+            input: (!stream_setup.no_input).then_some(input.1),
             outputs: Some([output.0, errors.0]),
             last_call: (last_call.0.into(), last_call.1),
             copiers: Vec::new(),
@@ -60,7 +60,8 @@ impl Streams {
 
     /// Call it when the command is about to start. Until then Ctrl-C ends the wait, and no input is used up.
     pub fn start(&mut self) -> anyhow::Result<oneshot::Receiver<InputFailure>> {
-        let is_interactive = self.wiring.terminal.is_some_and(|terminal| terminal.input && terminal.output);
+        let is_interactive =
+            self.stream_setup.terminal.is_some_and(|terminal| terminal.input && terminal.output);
         self._raw = is_interactive.then(RawMode::enter).transpose().context("cannot set up the terminal")?;
         let (failure, failed) = oneshot::channel();
         if let Some(mut pipe) = self.input.take() {
@@ -119,7 +120,7 @@ pub fn window_size() -> WindowSize {
     })
 }
 
-fn wiring() -> Wiring {
+fn stream_setup() -> StreamSetup {
     // A job in the background would be stopped for reading its terminal.
     let is_in_background = termios::tcgetpgrp(stdin())
         .is_ok_and(|front| front.as_raw_nonzero().get() != nix::unistd::getpgrp().as_raw());
@@ -128,7 +129,7 @@ fn wiring() -> Wiring {
     });
     let identity = |stream| fstat(stream).ok().map(|file| (file.st_dev, file.st_ino));
     let (input, output) = (stdin().is_terminal() && !is_in_background, stdout().is_terminal());
-    Wiring {
+    StreamSetup {
         terminal: (input || output).then(|| Terminal { size: window_size(), input, output }),
         no_input: is_null || is_in_background,
         merged: identity(stdout()) == identity(stderr()),

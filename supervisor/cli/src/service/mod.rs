@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{GetStatus, Retire, Status};
+use habitat_api::{GetStatus, Retire, Status};
 use habitat_protocol::home::Home;
 use habitat_supervisor::running_pid;
 use nix::errno::Errno;

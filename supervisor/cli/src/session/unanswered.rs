@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use habitat_protocol::api::{AuditRecord, Fault, ListAudit, Method};
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::progress::{Begun, Effect};
+use habitat_api::{AuditRecord, Fault, ListAudit, Method};
 use habitat_protocol::client::Client;
-use habitat_protocol::limits::PAGE_ITEMS;
-use habitat_protocol::progress::{Begun, Effect};
 use tokio::time::timeout;
 
 use super::{Purpose, Session, connect, connect_or_start, role_of};

@@ -2,11 +2,11 @@
 
 use std::os::fd::AsFd;
 
-use habitat_protocol::api::{AddItem, Delivery, Item, Library, Reference, ShowItem};
-use habitat_protocol::classify::Rarity;
-use habitat_protocol::env_name::check_env_name;
-use habitat_protocol::item::ItemChanges;
-use habitat_protocol::vault::Parcel;
+use habitat_api::classify::Rarity;
+use habitat_api::env_name::check_env_name;
+use habitat_api::item::ItemChanges;
+use habitat_api::{AddItem, Delivery, Item, Library, Reference, ShowItem};
+use habitat_protocol::vault::SecretChannel;
 
 use super::details::{Details, Draft};
 use super::master::Master;
@@ -48,7 +48,7 @@ pub async fn run(
     let item = match library {
         Library::Agent => {
             session
-                .ask_with(AddItem { details, sealed: None }, &[Parcel::of_items(&[fields])?.as_fd()])
+                .ask_with(AddItem { details, sealed: None }, &[SecretChannel::of_items(&[fields])?.as_fd()])
                 .await?
         }
         Library::User => {

@@ -1,9 +1,9 @@
 //! The options that describe an item.
 
 use anyhow::{anyhow, ensure};
-use habitat_protocol::api::{Delivery, Item};
-use habitat_protocol::item::{Fields, ItemChanges, ItemType};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+use habitat_api::item::{Fields, ItemChanges, ItemType};
+use habitat_api::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+use habitat_api::{Delivery, Item};
 
 use super::value::read_field;
 use crate::choice::one_of;

@@ -3,10 +3,10 @@
 use std::os::fd::AsFd;
 
 use anyhow::ensure;
-use habitat_protocol::api::{ClientSealed, Delivery, EditItem, Library, Reference, ShowItem};
-use habitat_protocol::item::{Fields, ItemChanges};
-use habitat_protocol::secret::Secret;
-use habitat_protocol::vault::{Binding, Parcel};
+use habitat_api::item::{Fields, ItemChanges};
+use habitat_api::secret::Secret;
+use habitat_api::{Binding, ClientSealed, Delivery, EditItem, Library, Reference, ShowItem};
+use habitat_protocol::vault::SecretChannel;
 use habitat_vault_keeper::envelope;
 
 use super::add::how_it_is_used;
@@ -91,7 +91,7 @@ pub async fn run(
     let mut edit = EditItem { item: name, library: None, version: Some(old.version), changes, sealed: None };
     let item = match before {
         None if old.library == Library::Agent => {
-            session.ask_with(edit, &[Parcel::of_items(&[values])?.as_fd()]).await?
+            session.ask_with(edit, &[SecretChannel::of_items(&[values])?.as_fd()]).await?
         }
         None => session.ask(edit).await?,
         Some(before) => {

@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use habitat_api::{Library, ListItems, RevealItems};
 use habitat_importers::Exporter;
-use habitat_protocol::api::{Library, ListItems, RevealItems};
 
 use super::master::Master;
 use super::reading;

@@ -1,12 +1,11 @@
 //! The master key for one command: with the key-holder if the User library is unlocked, or else from a prompt.
 
 use anyhow::{bail, ensure};
-use habitat_protocol::api::{Bytes, ClientSealed, GetMaster, Item};
+use habitat_api::item::Fields;
+use habitat_api::{Bound, Bytes, ClientSealed, Envelope, GetMaster, Item};
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
-use habitat_protocol::item::Fields;
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::{Bound, Envelope};
 use habitat_vault_keeper::envelope;
 use habitat_vault_keeper::master_key::MasterKey;
 

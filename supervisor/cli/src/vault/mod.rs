@@ -1,4 +1,4 @@
-//! `anima vault`. An Agent item's values go between this process and the vault-keeper in parcels, which the warden
+//! `anima vault`. An Agent item's values go between this process and the vault-keeper in secret channels, which the warden
 //! only passes on. A User item's are sealed and opened here.
 
 pub mod add;
@@ -20,11 +20,11 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{
+use habitat_api::classify::Rarity;
+use habitat_api::secret::Secret;
+use habitat_api::{
     Item, Library, ListSettingsNaming, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem,
 };
-use habitat_protocol::classify::Rarity;
-use habitat_protocol::secret::Secret;
 use habitat_vault_keeper::envelope;
 
 use self::master::Master;

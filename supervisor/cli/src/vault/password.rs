@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 use nix::sys::prctl::set_dumpable;
 
 use super::value::read_stdin;

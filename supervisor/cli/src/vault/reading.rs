@@ -3,9 +3,9 @@
 use std::os::fd::AsFd;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{Item, Reference, RevealItem, RevealItems, Revealed};
-use habitat_protocol::item::Fields;
-use habitat_protocol::vault::{Bound, Parcel};
+use habitat_api::item::Fields;
+use habitat_api::{Bound, Item, Reference, RevealItem, RevealItems, Revealed};
+use habitat_protocol::vault::SecretChannel;
 
 use super::master::Master;
 use crate::session::Session;
@@ -16,10 +16,10 @@ pub async fn one(
     item: Reference,
     field: Option<&str>,
 ) -> anyhow::Result<(Item, Fields)> {
-    let (parcel, other_end) = Parcel::pair()?;
+    let (secret_channel, other_end) = SecretChannel::pair()?;
     let revealed =
         session.ask_with(RevealItem { item, field: field.map(str::to_owned) }, &[other_end.as_fd()]).await?;
-    open(master, vec![revealed], &parcel).await?.pop().context("no value came")
+    open(master, vec![revealed], &secret_channel).await?.pop().context("no value came")
 }
 
 /// Gives `each` all that `first` and the pages after it hold.
@@ -30,11 +30,11 @@ pub async fn every(
     mut each: impl FnMut(Item, Fields) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     loop {
-        let (parcel, other_end) = Parcel::pair()?;
+        let (secret_channel, other_end) = SecretChannel::pair()?;
         let revealed = session.ask_with(page.clone(), &[other_end.as_fd()]).await?.items;
         let Some(last) = revealed.last() else { return Ok(()) };
         page.after = (last.item.id, last.item.version);
-        open(master, revealed, &parcel)
+        open(master, revealed, &secret_channel)
             .await?
             .into_iter()
             .try_for_each(|(item, fields)| each(item, fields))?;
@@ -45,7 +45,7 @@ pub async fn every(
 async fn open(
     master: &mut Master<'_>,
     revealed: Vec<Revealed>,
-    parcel: &Parcel,
+    secret_channel: &SecretChannel,
 ) -> anyhow::Result<Vec<(Item, Fields)>> {
     let (items, sealed): (Vec<_>, Vec<_>) = (revealed.into_iter())
         .map(|Revealed { item, envelope }| {
@@ -55,7 +55,7 @@ async fn open(
         .unzip();
     let fields = match Option::<Vec<Bound>>::from_iter(sealed) {
         Some(sealed) => master.open(&sealed).await?,
-        None => parcel.take_items().context("the vault-keeper sent no values")?,
+        None => secret_channel.take_items().context("the vault-keeper sent no values")?,
     };
     ensure!(fields.len() == items.len(), "the values do not match the items");
     Ok(items.into_iter().zip(fields).collect())

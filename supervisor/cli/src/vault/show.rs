@@ -1,7 +1,7 @@
 //! Items and revisions as the owner reads them, without their values.
 
-use habitat_protocol::api::{Delivery, Item, ListItems, ListRevisions, Reference};
-use habitat_protocol::limits::PAGE_ITEMS;
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::{Delivery, Item, ListItems, ListRevisions, Reference};
 
 use super::{Filter, workspaces};
 use crate::print::{self, or_blank};

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, ensure};
-use habitat_protocol::secret::Secret;
+use habitat_api::secret::Secret;
 use ssh_key::{Algorithm, LineEnding, PrivateKey};
 
 pub fn read() -> anyhow::Result<Secret> {

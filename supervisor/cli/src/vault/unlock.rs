@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::ensure;
-use habitat_protocol::api::{
+use habitat_api::{
     Bytes, ChangeMaster, Fault, ForgetMaster, GetMaster, InitMaster, LockPages, MasterLock, MasterState,
     Method,
 };

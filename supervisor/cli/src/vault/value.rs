@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::{Delivery, Item};
-use habitat_protocol::classify::Rarity;
-use habitat_protocol::item::{Fields, ItemType, TOTP, check_field};
-use habitat_protocol::limits::SECRET_BYTES;
-use habitat_protocol::secret::Secret;
+use habitat_api::classify::Rarity;
+use habitat_api::item::{Fields, ItemType, TOTP, check_field};
+use habitat_api::limits::SECRET_BYTES;
+use habitat_api::secret::Secret;
+use habitat_api::{Delivery, Item};
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
 use super::ssh_key;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use habitat_protocol::api::{Code, Fault, Item, Library, ListItems, Reference, ShowItem};
-use habitat_protocol::item::ItemChanges;
+use habitat_api::item::ItemChanges;
+use habitat_api::{Code, Fault, Item, Library, ListItems, Reference, ShowItem};
 
 use crate::session::Session;
 use crate::surroundings::Surroundings;

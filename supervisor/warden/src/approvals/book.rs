@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::{Code, Fault, Grant, Time};
+use habitat_api::{Code, Fault, Grant, Time};
 use tokio::sync::MutexGuard;
 
 use super::ticket::{Asker, Question, State, Ticket};

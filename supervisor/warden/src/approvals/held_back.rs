@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_protocol::api::{Approval, ApprovalKind, Code, Decision, Fault, HeldBackChange, Time};
-use habitat_protocol::call::{Digest, HeldBack, Steer, Swept, Task};
+use habitat_api::{Approval, ApprovalKind, Code, Decision, Digest, Fault, HeldBack, HeldBackChange, Time};
+use habitat_protocol::call::{CallControl, Swept, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::audit::{Entry, RETRY};
 use crate::baselines::Site;
 use crate::principal::Principal;
-use crate::store::{Batch, Row, damaged, is_passing, values};
+use crate::store::{Batch, Row, damaged, is_retryable, values};
 use crate::warden::Warden;
 
 /// A jail is told only this many of the newest, so that a call's cost does not grow with a workspace's age.
@@ -111,7 +111,7 @@ impl Warden {
             tokio::time::sleep(RETRY).await;
             match self.keep_aside(&site, call_id, &swept).await {
                 Ok(kept) => break kept,
-                Err(fault) if is_passing(&fault) => {}
+                Err(fault) if is_retryable(&fault) => {}
                 Err(fault) => return tracing::error!(call_id, "a held-back change is lost: {fault}"),
             }
         };
@@ -196,7 +196,7 @@ impl Warden {
     /// Does nothing if the file is already so.
     async fn apply(&self, site: &Site, change: &str) -> Result<(), Fault> {
         let change = BASE64_STANDARD.decode(change).map_err(|_| damaged())?;
-        self.errand(site.clone().jail(), Task::Accept(change), Vec::new()).await.map(drop)
+        self.run_maintenance(site.clone().jail(), Task::Accept(change), Vec::new()).await.map(drop)
     }
 
     /// Calls that are running hear of it too: they were planned before it was known.
@@ -214,7 +214,7 @@ impl Warden {
             .values()
             .filter(|process| !digests.is_empty() && process.workspace == workspace)
         {
-            process.steer(Steer::Learn(digests.to_vec()));
+            process.control(CallControl::Learn(digests.to_vec()));
         }
     }
 

@@ -10,7 +10,7 @@ mod waiting;
 use std::cell::Cell;
 use std::time::Duration;
 
-use habitat_protocol::api::{
+use habitat_api::{
     Allowance, Approval, Code, DONE, DecideApproval, Decision, Done, Fault, List, ListApprovals, Time,
 };
 use serde_json::json;

@@ -2,10 +2,9 @@
 
 use std::os::fd::OwnedFd;
 
-use habitat_protocol::api::{
-    Code, Context, Delivery, Fault, Item, Reference, SuppliedSecret, SupplySecret, Time,
+use habitat_api::{
+    Code, Context, Delivery, Fault, Item, JailKind, Reference, SuppliedSecret, SupplySecret, Time,
 };
-use habitat_protocol::call::JailKind;
 use serde_json::json;
 
 use super::ticket::{Asker, Question, REQUEST_LIFE, State, Subject, Ticket};
@@ -19,7 +18,7 @@ impl Warden {
         &self,
         owner: &Principal,
         SupplySecret { id, item, is_owners_title }: SupplySecret,
-        parcel: OwnedFd,
+        secret_channel: OwnedFd,
     ) -> Result<SuppliedSecret, Fault> {
         may_decide(owner)?;
         let mut book = self.book().await?;
@@ -37,7 +36,7 @@ impl Warden {
                 item.title
             )));
         }
-        let new = self.seal_new(&keys, item, None, Some(parcel)).await?;
+        let new = self.seal_new(&keys, item, None, Some(secret_channel)).await?;
         let ticket = Ticket {
             state: State::Supplied(new.item.id),
             lapses_at: Time::now().after(REQUEST_LIFE),

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use habitat_protocol::api::{
-    Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Grant, Json, Time, ToolInfo,
+use habitat_api::network::Endpoint;
+use habitat_api::{
+    Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Digest, Grant, Json, Time, ToolInfo,
 };
-use habitat_protocol::call::Digest;
-use habitat_protocol::network::Endpoint;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -1,8 +1,7 @@
 //! The tools of a hosted server that agents may be shown. The first that it offers are taken as they are. After
 //! that a new or changed one waits for the owner, since a description is an instruction to a model.
 
-use habitat_protocol::api::{Fault, Json, ToolInfo};
-use habitat_protocol::call::Digest;
+use habitat_api::{Digest, Fault, Json, ToolInfo};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

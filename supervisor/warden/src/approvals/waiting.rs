@@ -5,9 +5,9 @@ use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use habitat_protocol::api::{Allowance, Code, Fault, NotRun, Time};
+use habitat_api::network::Endpoint;
+use habitat_api::{Allowance, Code, Fault, NotRun, Time};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::Endpoint;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout};
 

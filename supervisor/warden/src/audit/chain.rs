@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 
-use habitat_protocol::api::{Fault, Time};
-use habitat_protocol::vault::Head;
+use habitat_api::{Fault, Head, Time};
 use tokio::sync::watch;
 
 use super::entry::{Entry, Stored};
 use crate::data_key::DataKey;
-use crate::store::{Batch, Store, is_passing, values};
+use crate::store::{Batch, Store, is_retryable, values};
 
 /// Past this much in the backlog, a command that prints more is ended.
 const BACKLOG_BYTES: usize = 16 << 20;
@@ -71,7 +70,7 @@ impl Chain {
             self.is_in_doubt = true;
             let link = Link { service: self.service, head: self.head, newest: &self.newest, key };
             match link.commit(store, addition, |_, rows| rows.clone()).await {
-                Err(fault) if is_passing(&fault) => return Err(fault),
+                Err(fault) if is_retryable(&fault) => return Err(fault),
                 Err(fault) => tracing::error!("a part of a call's record is lost: {fault}"),
                 Ok(head) => (self.head, self.is_in_doubt) = (head, false),
             }

@@ -1,9 +1,9 @@
 //! What a call ran. A large input gets a short form in `audit_inputs` when it is first needed. Lists read that instead
 //! of the whole, and it stays when `audit.max_mb` drops the input.
 
-use habitat_protocol::api::Fault;
-use habitat_protocol::json::parse;
-use habitat_protocol::limits::COMMAND_BYTES;
+use habitat_api::Fault;
+use habitat_api::json::parse;
+use habitat_api::limits::COMMAND_BYTES;
 use serde_json::{Map, Value};
 
 use super::Audit;

@@ -1,8 +1,6 @@
 //! One entry, and its link in the chain.
 
-use habitat_protocol::api::{Fault, Time};
-use habitat_protocol::call::Digest;
-use habitat_protocol::vault::Head;
+use habitat_api::{Digest, Fault, Head, Time};
 
 use crate::data_key::DataKey;
 use crate::store::{Batch, Row, damaged, json, values};

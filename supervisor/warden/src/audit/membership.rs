@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 
 use anyhow::Context;
+use habitat_api::Head;
 use habitat_protocol::home::Home;
-use habitat_protocol::vault::Head;
 
 use crate::store::{Store, values};
 

@@ -3,10 +3,10 @@
 mod chain;
 mod commands;
 mod entry;
+mod filter_index;
 pub mod frames;
-mod glance;
-mod marks;
 mod membership;
+mod overview;
 pub mod records;
 mod retention;
 mod size_limit;
@@ -19,18 +19,17 @@ pub mod worker;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault, Head};
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::Head;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::timeout;
 
 use self::chain::{Addition, Chain, last_stored, newest_stored, raise};
 pub use self::entry::{Entry, Origin};
 use crate::data_key::DataKey;
-use crate::store::{Batch, Store, is_passing};
+use crate::store::{Batch, Store, is_retryable};
 
 /// Entries of this long share one sync, which leaves the rest of the promised 100 ms for the sync itself.
 const GATHER: Duration = Duration::from_millis(50);
@@ -134,7 +133,7 @@ impl Audit {
         }
         self.has_news.notify_one();
         match done {
-            Err(fault) if can_wait && is_passing(&fault) => {
+            Err(fault) if can_wait && is_retryable(&fault) => {
                 also.into_iter().for_each(|also| also(id, &mut addition.rows));
                 chain.put_off(addition);
                 if is_end || chain.is_full() {

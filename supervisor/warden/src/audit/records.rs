@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::{AuditDetail, AuditRecord, Code, Fault, GetAudit, Json, List, ListAudit};
+use habitat_api::network::Traffic;
+use habitat_api::{AuditDetail, AuditRecord, Code, Fault, GetAudit, Json, List, ListAudit};
 use habitat_protocol::call::Stream;
-use habitat_protocol::network::Traffic;
 use serde_json::Value;
 
 use super::entry::{is_pruned, place};
@@ -99,7 +99,7 @@ impl Warden {
     pub async fn get_audit(&self, principal: &Principal, get: GetAudit) -> Result<AuditDetail, Fault> {
         let record = self.find_record(principal, get.id).await?;
         self.flush_output(get.id).await?;
-        let json = |payload: Vec<u8>| Json(habitat_protocol::json::parse(&payload).unwrap_or_default());
+        let json = |payload: Vec<u8>| Json(habitat_api::json::parse(&payload).unwrap_or_default());
         // A request for approval names items that its asker may not know.
         let is_shown = principal.sees_everything() || !record.kind.starts_with("approval.");
         let input =
@@ -201,14 +201,14 @@ impl Warden {
         let Some(mut row) = self.store.one(statement, values![call_id]).await? else {
             return Ok(Json::default());
         };
-        Ok(Json(habitat_protocol::json::parse(&self.payload(row.take()?).await?).unwrap_or_default()))
+        Ok(Json(habitat_api::json::parse(&self.payload(row.take()?).await?).unwrap_or_default()))
     }
 
     /// Its short form, if `audit.max_mb` has dropped the whole.
     pub(super) async fn input_of(&self, id: i64) -> Result<Json, Fault> {
         Ok(Json(match self.payload(id).await?.as_slice() {
             [] => self.audit.stored_short_input(id).await?.unwrap_or_default(),
-            whole => habitat_protocol::json::parse(whole).unwrap_or_default(),
+            whole => habitat_api::json::parse(whole).unwrap_or_default(),
         }))
     }
 
@@ -263,7 +263,7 @@ impl Warden {
         // A call with no end that this warden does not run was cut off by a crash.
         let may_run = service != self.audit.service
             || self.running.borrow().contains_key(&id)
-            || self.residents.is_answering(id);
+            || self.long_lived_calls.is_answering(id);
         let unfinished = if may_run { "running" } else { "interrupted" };
         Ok(AuditRecord {
             id,

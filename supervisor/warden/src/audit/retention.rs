@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use habitat_protocol::api::{Fault, Time};
+use habitat_api::{Fault, Time};
 use serde_json::json;
 
 use super::{Audit, Entry, Origin, sizes};

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use serde_json::json;
 
 use super::entry::INSERT;

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 
 use super::entry::TAG_BYTES;
 use super::{Audit, Entry, worker};

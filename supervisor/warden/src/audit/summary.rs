@@ -1,7 +1,7 @@
 //! What a page of records comes to, and the same page whole.
 
-use habitat_protocol::api::{AuditDetail, AuditSummary, Counts, Fault, GetAudit, ListAudit};
-use habitat_protocol::network::{Traffic, TrafficKind};
+use habitat_api::network::{Traffic, TrafficKind};
+use habitat_api::{AuditDetail, AuditSummary, Counts, Fault, GetAudit, ListAudit};
 use serde_json::Value;
 
 use crate::principal::Principal;

@@ -4,10 +4,11 @@
 use std::fs;
 
 use anyhow::{Context, bail, ensure};
+use habitat_api::Head;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::{Head, Unlocked};
+use habitat_protocol::vault::Unlocked;
 
 use super::membership;
 use crate::data_key::DataKey;

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use habitat_protocol::api::{BadEntry, Fault, Verdict};
-use habitat_protocol::vault::Head;
+use habitat_api::{BadEntry, Fault, Head, Verdict};
 
 use super::entry::{Stored, is_pruned, place};
 use super::retention::PRUNED;

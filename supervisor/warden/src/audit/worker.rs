@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::{Code, Fault, Json, WorkerToolCall};
-use habitat_protocol::call::{ToolStatus, WorkerEvent};
-use habitat_protocol::limits::CHAT_HISTORY_BYTES;
+use habitat_api::limits::CHAT_HISTORY_BYTES;
+use habitat_api::{Code, Fault, Json, ToolStatus, WorkerToolCall};
+use habitat_protocol::call::WorkerEvent;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ impl Warden {
                 if size > CHAT_HISTORY_BYTES {
                     return Err(over("is over the limit of 16 MiB"));
                 }
-                let message = habitat_protocol::json::parse(&payload);
+                let message = habitat_api::json::parse(&payload);
                 messages.push(Json(
                     message.map_err(|_| over("was removed by `audit.keep_days` or `audit.max_mb`"))?,
                 ));

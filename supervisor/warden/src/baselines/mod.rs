@@ -89,7 +89,7 @@ impl Hold {
                 known: self.warden.known(&self.site.workspace).await?,
                 ..self.site.clone().jail()
             };
-            self.warden.errand(jail, Task::Sweep, self.snapshots()).await
+            self.warden.run_maintenance(jail, Task::Sweep, self.snapshots()).await
         };
         let failed = |problem| Swept {
             failures: vec![format!("the workspace was not checked: {problem}")],

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use habitat_protocol::call::{Inode, Snapshot, WorkspaceIdentity};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! The browser's tools. Chromium is a resident of the conversation, and its driver does the work.
+//! The browser's tools. Chromium is a long-lived call of the conversation, and its driver does the work.
 
 mod plan;
 mod typing;
@@ -6,15 +6,15 @@ mod typing;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Json, ToolResult};
-use habitat_protocol::tools::{BrowserRequest, BrowserType, TypedSecret};
+use habitat_api::tools::{BrowserRequest, BrowserType, TypedSecret};
+use habitat_api::{Code, Fault, Json, ToolResult};
 use serde_json::json;
 
 use crate::calls::{Asked, Calling, Engagement, Order};
 use crate::connections::Caller;
 use crate::warden::Warden;
 
-/// Of the resident, and of its own call in the audit.
+/// Of the long-lived call, and of its own call in the audit.
 const NAME: &str = "browser";
 /// Past the driver's patience with a page that loads, and within a client's with us.
 const LIMIT: Duration = Duration::from_secs(55);
@@ -47,7 +47,7 @@ impl Warden {
         match wish {
             BrowserWish::Plain(request) => {
                 let browser = self.browser(calling, asked).await?;
-                self.ask_resident(&browser, asked, Order::from(Json::of(&request)), LIMIT, caller).await
+                self.ask_long_lived(&browser, asked, Order::from(Json::of(&request)), LIMIT, caller).await
             }
             BrowserWish::Secret { r#ref, secret } => {
                 self.type_secret(calling, asked, r#ref, secret, caller).await
@@ -64,6 +64,6 @@ impl Warden {
             origin: asked.origin.clone(),
             token_name: asked.token_name.clone(),
         };
-        self.resident(NAME, calling.conversation, own, launch).await
+        self.long_lived(NAME, calling.conversation, own, launch).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use habitat_protocol::call::{BROWSER_PROFILE, Driver};
 
 use crate::calls::{Launch, Work};
@@ -53,7 +53,7 @@ impl Warden {
         self.require_full_jail("the browser")?;
         let folder = format!("--user-data-dir={BROWSER_PROFILE}");
         let argv = ["sh", "-c", START, "sh", &folder].into_iter().chain(FLAGS.iter().copied());
-        let work = Work::of_resident(vec![argv.map(OsString::from).collect()]);
+        let work = Work::of_long_lived(vec![argv.map(OsString::from).collect()]);
         let (jail, secrets) =
             (self.jail_plan(who, profile, None).await?, self.secrets(who, profile, None).await?);
         let mut launch = Launch::of(profile, work, jail, secrets);

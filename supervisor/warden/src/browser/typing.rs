@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, Fault, Json, ToolResult};
-use habitat_protocol::tools::{BrowserRequest, TypedSecret};
+use habitat_api::tools::{BrowserRequest, TypedSecret};
+use habitat_api::{Code, Fault, Json, ToolResult};
 
 use super::LIMIT;
 use crate::calls::{Asked, Calling, Order};
@@ -48,6 +48,6 @@ impl Warden {
             secret: typing.secrets.wanted.pop(),
             items: typing.secrets.items,
         };
-        self.ask_resident(&browser, asked, order, LIMIT, caller).await
+        self.ask_long_lived(&browser, asked, order, LIMIT, caller).await
     }
 }

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use habitat_protocol::api::{Code, Fault};
-use habitat_protocol::conditions::Conditions;
-use habitat_protocol::limits::{
-    BACKGROUND_AT_ONCE, BACKGROUND_PER_CONVERSATION, CALLS_AT_ONCE, CALLS_WAITING, RESIDENTS_AT_ONCE,
+use habitat_api::limits::{
+    BACKGROUND_AT_ONCE, BACKGROUND_PER_CONVERSATION, CALLS_AT_ONCE, CALLS_WAITING, LONG_LIVED_AT_ONCE,
 };
+use habitat_api::{Code, Fault};
+use habitat_protocol::conditions::Conditions;
 use habitat_protocol::permit::Role;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
@@ -15,7 +15,7 @@ use crate::conversations::Conversation;
 
 /// For the store, the listeners, ready runners and messages on their way.
 const RESERVED_DESCRIPTORS: usize = 64;
-/// The runner's channel and parcel, and the jail's two namespaces.
+/// The runner's channel and secret channel, and the jail's two namespaces.
 const DESCRIPTORS_PER_CALL: usize = 4;
 /// The streams of an `anima run`.
 const DESCRIPTORS_PER_TURN: usize = 3;
@@ -35,8 +35,8 @@ pub struct Admission {
     calls_at_once: usize,
     foreground: Arc<Semaphore>,
     background: Arc<Semaphore>,
-    residents: Arc<Semaphore>,
-    /// What the descriptors allow of background processes and residents together.
+    long_lived_calls: Arc<Semaphore>,
+    /// What the descriptors allow of background processes and long-lived calls together.
     lasting: Arc<Semaphore>,
     turns: Arc<Semaphore>,
     connections: Arc<Semaphore>,
@@ -62,7 +62,7 @@ impl Admission {
             calls_at_once,
             foreground: Semaphore::new(calls_at_once).into(),
             background: Semaphore::new(BACKGROUND_AT_ONCE).into(),
-            residents: Semaphore::new(RESIDENTS_AT_ONCE).into(),
+            long_lived_calls: Semaphore::new(LONG_LIVED_AT_ONCE).into(),
             lasting: Semaphore::new(lasting).into(),
             turns: Semaphore::new(turns).into(),
             connections: Semaphore::new(half).into(),
@@ -126,10 +126,10 @@ impl Admission {
         self.lasting(own)
     }
 
-    pub fn resident(&self) -> Result<Slot, Fault> {
-        let own = self.residents.clone().try_acquire_owned().map_err(|error| match error {
+    pub fn long_lived(&self) -> Result<Slot, Fault> {
+        let own = self.long_lived_calls.clone().try_acquire_owned().map_err(|error| match error {
             TryAcquireError::NoPermits => too_many(format!(
-                "conversations keep {RESIDENTS_AT_ONCE} programs running, which is the limit; close one"
+                "conversations keep {LONG_LIVED_AT_ONCE} programs running, which is the limit; close one"
             )),
             TryAcquireError::Closed => stopping(),
         })?;
@@ -153,7 +153,7 @@ impl Admission {
 
     pub fn close(&self) {
         self.turns.close();
-        self.residents.close();
+        self.long_lived_calls.close();
         self.foreground.close();
         self.background.close();
     }

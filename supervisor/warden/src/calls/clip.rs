@@ -1,6 +1,6 @@
 //! The head and the tail of a stream, in bounded memory.
 
-use habitat_protocol::limits::OUTPUT_RETURNED_CHARS;
+use habitat_api::limits::OUTPUT_RETURNED_CHARS;
 
 /// Enough for the most characters that are returned, whatever their width.
 const KEPT_BYTES: usize = 4 * OUTPUT_RETURNED_CHARS;

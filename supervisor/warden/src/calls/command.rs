@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 
-use habitat_protocol::api::{Code, Fault};
-use habitat_protocol::call::{Feed, FileTool, Task, Terminal, WindowSize, Wiring};
-use habitat_protocol::limits::{COMMAND_BYTES, TOOL_TIMEOUT_SECONDS};
-use habitat_protocol::tools::{
+use habitat_api::limits::{COMMAND_BYTES, TOOL_TIMEOUT_SECONDS};
+use habitat_api::tools::{
     BrowserRequest, CodeExecute, HostedCall, Runtime, SecretRequest, SecretUse, TerminalProcess, TerminalRun,
     ToolCall,
 };
+use habitat_api::{Code, Fault, StreamSetup, Terminal, WindowSize};
+use habitat_protocol::call::{Feed, FileTool, Task};
 
 use super::job_tools::JobWish;
 use super::secret_request::check_request;
@@ -103,7 +103,7 @@ fn terminal_run(run: TerminalRun) -> Result<Work, Fault> {
     Ok(Work {
         task: Task::Command {
             choices,
-            wiring: Wiring { terminal: pty.then_some(AGENTS_TERMINAL), no_input, merged: pty },
+            stream_setup: StreamSetup { terminal: pty.then_some(AGENTS_TERMINAL), no_input, merged: pty },
         },
         feed: if background { Feed::Open(stdin) } else { Feed::Fixed(stdin) },
         timeout_ms,
@@ -143,7 +143,7 @@ fn code_execute(CodeExecute { code, runtime, timeout, secrets }: CodeExecute) ->
         Some(Runtime::Python) => vec![argv(&["python3", "-u", "-"]), argv(&["python", "-u", "-"])],
     };
     Ok(Work {
-        task: Task::Command { choices, wiring: Wiring::default() },
+        task: Task::Command { choices, stream_setup: StreamSetup::default() },
         feed: Feed::Fixed(code.into_bytes()),
         timeout_ms: Some(tool_timeout_ms(timeout.unwrap_or(CODE_SECONDS))?),
         workdir: None,

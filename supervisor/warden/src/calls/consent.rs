@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
-use habitat_protocol::api::{AskedItem, Code, Fault, Json, ToolResult};
+use habitat_api::{AskedItem, Code, Fault, Json, ToolResult};
 use serde_json::json;
 use tokio::time::Instant;
 

@@ -3,10 +3,8 @@
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_protocol::api::{Json, ToolResult, masking_notice};
-use habitat_protocol::call::{
-    Denial, DenialKind, End, HeldBack, JailKind, MaskedOutput, Outcome, Stop, WorkerEnd,
-};
+use habitat_api::{Denial, DenialKind, HeldBack, JailKind, Json, ToolResult, masking_notice};
+use habitat_protocol::call::{End, MaskedOutput, Outcome, Stop, WorkerEnd};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 

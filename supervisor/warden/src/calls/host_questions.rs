@@ -3,9 +3,9 @@
 use std::future::pending;
 use std::rc::Rc;
 
-use habitat_protocol::api::Fault;
-use habitat_protocol::call::{Denial, DenialKind, Steer, Withheld};
-use habitat_protocol::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
+use habitat_api::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
+use habitat_api::{Denial, DenialKind, Fault};
+use habitat_protocol::call::{CallControl, Withheld};
 use tokio::time::Instant;
 
 use super::Process;
@@ -77,7 +77,7 @@ impl Process {
                 withheld(fault.message.trim_start_matches("blocked: "), fix, false)
             }
         };
-        self.steer(Steer::Verdict(host, verdict));
+        self.control(CallControl::Verdict(host, verdict));
     }
 
     /// For a call that goes on, and may seem to hang.

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Fault, Grant};
-use habitat_protocol::call::{Access, JailPlan, PathGrant, Terminal};
+use habitat_api::network::HostRule;
+use habitat_api::path::tidy;
+use habitat_api::{Access, Fault, Grant, Terminal};
+use habitat_protocol::call::{JailPlan, PathGrant};
 use habitat_protocol::home::check_workspace;
-use habitat_protocol::network::HostRule;
-use habitat_protocol::path::tidy;
 
 use crate::faults::blocked;
 use crate::principal::Principal;

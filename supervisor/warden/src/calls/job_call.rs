@@ -3,14 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Job, JobSubmit, Json, Time};
+use habitat_api::{Code, Fault, Job, JobSubmit, Json, Time};
 use habitat_protocol::call::Brief;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use super::driver_requests::Assignment;
 use super::job_work::{TOOL, Turn};
 use super::launch::is_final;
-use super::needs::Assignment;
 use super::{Asked, Process, worker_of};
 use crate::approvals::{Heard, Question, REQUEST_LIFE};
 use crate::audit::{Entry, Origin};

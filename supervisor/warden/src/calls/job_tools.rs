@@ -1,6 +1,6 @@
 //! The `job_*` tools, which are the job routes for a model.
 
-use habitat_protocol::api::{
+use habitat_api::{
     Code, Fault, JobAction, JobControl, JobGet, JobList, JobSubmit, JobWith, Json, Scope, ToolResult,
 };
 use serde_json::json;

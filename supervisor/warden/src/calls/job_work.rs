@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Fault, JobSubmit, Scope};
-use habitat_protocol::call::{Feed, Task, Wiring};
-use habitat_protocol::limits::PROMPT_BYTES;
+use habitat_api::limits::PROMPT_BYTES;
+use habitat_api::{Code, Fault, JobSubmit, Scope, StreamSetup};
+use habitat_protocol::call::{Feed, Task};
 use serde_json::Value;
 
 use super::Launch;
@@ -74,7 +74,7 @@ impl Warden {
                 &launch.secrets,
             )?);
         }
-        self.refuse_the_ruinous(&launch.task, &launch.jail).map(|()| (launch, None))
+        self.refuse_destructive_command(&launch.task, &launch.jail).map(|()| (launch, None))
     }
 }
 
@@ -126,7 +126,10 @@ fn work_of(worker: &WorkerKind, profile: &Profile, request: &JobSubmit) -> Resul
         }
     };
     Ok(Work {
-        task: Task::Command { choices, wiring: Wiring { no_input: input.is_empty(), ..Wiring::default() } },
+        task: Task::Command {
+            choices,
+            stream_setup: StreamSetup { no_input: input.is_empty(), ..StreamSetup::default() },
+        },
         feed: Feed::Fixed(input.into_bytes()),
         timeout_ms: timeout.map(any_timeout_ms).transpose()?,
         workdir,

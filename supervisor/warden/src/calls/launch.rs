@@ -5,13 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Json};
+use habitat_api::network::Proxies;
+use habitat_api::{Code, Fault, Json, Wanted};
 use habitat_protocol::call::{
-    End, Feed, Filling, Go, JailPlan, Masked, Outcome, Plan, Prepared, Snapshot, Task,
+    End, Feed, Go, JailPlan, Masked, Outcome, Plan, Prepared, Snapshot, Task, Template,
 };
 use habitat_protocol::message::Message;
-use habitat_protocol::network::Proxies;
-use habitat_protocol::vault::Wanted;
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -53,13 +52,13 @@ impl Warden {
         if !secrets.unapproved.is_empty() {
             return Err(blocked("the vault or the profile changed while the owner was asked; call again"));
         }
-        self.refuse_the_ruinous(&task, &jail)?;
+        self.refuse_destructive_command(&task, &jail)?;
         self.complete_network(&mut jail.network, &task, &mut secrets)?;
         let gone = || Code::Unavailable.because("the call was given up before it started");
         let background = conversation.as_ref().filter(|_| is_background);
-        let is_resident = jail.driver.is_some() && conversation.is_some();
+        let is_long_lived = jail.driver.is_some() && conversation.is_some();
         let (_starting, slot) = match background {
-            _ if is_resident => (None, self.admission.resident()?),
+            _ if is_long_lived => (None, self.admission.long_lived()?),
             Some(conversation) => {
                 (Some(conversation.starting.lock().await), self.admission.background(conversation)?)
             }
@@ -73,7 +72,7 @@ impl Warden {
         let is_command = matches!(task, Task::Command { .. });
         let runner = match conversation
             .as_ref()
-            .filter(|_| is_command && !is_resident)
+            .filter(|_| is_command && !is_long_lived)
             .and_then(|conversation| conversation.namespaces())
         {
             Some(namespaces) => self.pool.take_joining(&self.supervisor, &namespaces).await?,
@@ -88,7 +87,7 @@ impl Warden {
             self.open_allowed_ports(question, &mut jail.network).await?;
         }
         let has_masks =
-            secrets.roles.iter().any(|role| role.masked != Masked::No) || !secrets.fillings.is_empty();
+            secrets.roles.iter().any(|role| role.masked != Masked::No) || !secrets.templates.is_empty();
         let input = has_masks.then(|| asked.input.clone());
         let masked = std::mem::take(&mut secrets.masked);
         let proxies = if jail.network.leads_out() { self.boot.proxies.clone() } else { Proxies::default() };
@@ -97,15 +96,15 @@ impl Warden {
             task,
             input,
             secrets: std::mem::take(&mut secrets.roles),
-            fillings: std::mem::take(&mut secrets.fillings),
+            templates: std::mem::take(&mut secrets.templates),
             feed,
             timeout_ms,
             proxies,
         };
         let wanted = std::mem::take(&mut secrets.wanted);
         let (prepared, namespaces) = self.prepare(&runner, plan, callers_streams, wanted).await?;
-        let Runner { channel, parcel } = runner;
-        let listener = self.injections.listen(&workspace, parcel, masked);
+        let Runner { channel, secret_channel } = runner;
+        let listener = self.injections.listen(&workspace, secret_channel, masked);
         if secrets.generation != self.injections.generation() {
             self.bring_up_to_date(&listener).await?;
         }
@@ -227,7 +226,7 @@ impl Warden {
     }
 
     /// Has a jail do something for the warden itself. It runs no command, so it is no call.
-    pub async fn errand(
+    pub async fn run_maintenance(
         &self,
         jail: JailPlan,
         task: Task,
@@ -236,7 +235,7 @@ impl Warden {
         let runner = self.pool.take().await?;
         self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
         let channel = runner.channel;
-        let go = Message::Go(Go { call_id: 0, tool: "errand".to_owned(), baseline, has_spares: false });
+        let go = Message::Go(Go { call_id: 0, tool: "maintenance".to_owned(), baseline, has_spares: false });
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
         match timeout(PATIENCE, channel.receive()).await {
             Ok(Ok((Message::Finished(outcome), _))) => match outcome.end {
@@ -249,20 +248,20 @@ impl Warden {
 
     async fn prepare(
         &self,
-        Runner { channel, parcel }: &Runner,
+        Runner { channel, secret_channel }: &Runner,
         plan: Plan,
         streams: Vec<OwnedFd>,
         wanted: Vec<Wanted>,
     ) -> Result<(Prepared, Vec<OwnedFd>), Fault> {
         let passed: Vec<_> = streams.iter().map(AsFd::as_fd).collect();
-        let variables = Vec::from_iter(Filling::variables(&plan.fillings).map(|(name, _)| name.clone()));
+        let variables = Vec::from_iter(Template::variables(&plan.templates).map(|(name, _)| name.clone()));
         channel.send(Message::Call(Box::new(plan)), &passed).await.map_err(|_| runner_lost())?;
         drop(streams);
         if !wanted.is_empty() {
-            self.deliver(wanted, parcel.as_fd()).await?;
+            self.deliver(wanted, secret_channel.as_fd()).await?;
         }
         if !variables.is_empty() {
-            self.read_variables(variables, Some(parcel.as_fd())).await?;
+            self.read_variables(variables, Some(secret_channel.as_fd())).await?;
         }
         match timeout(PATIENCE, channel.receive()).await {
             Ok(Ok((Message::Prepared(prepared), namespaces))) => Ok((prepared, namespaces)),
@@ -270,7 +269,7 @@ impl Warden {
         }
     }
 
-    pub(super) fn refuse_the_ruinous(&self, task: &Task, jail: &JailPlan) -> Result<(), Fault> {
+    pub(super) fn refuse_destructive_command(&self, task: &Task, jail: &JailPlan) -> Result<(), Fault> {
         let Task::Command { choices, .. } = task else { return Ok(()) };
         let argv: Vec<_> =
             choices.first().into_iter().flatten().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -291,7 +290,7 @@ fn plan_for(jail: JailPlan, task: Task) -> Plan {
         task,
         input: None,
         secrets: Vec::new(),
-        fillings: Vec::new(),
+        templates: Vec::new(),
         feed: Feed::Fixed(Vec::new()),
         timeout_ms: None,
         proxies: Proxies::default(),

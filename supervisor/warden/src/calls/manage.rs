@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Json, ToolResult};
-use habitat_protocol::call::{Steer, Stop};
-use habitat_protocol::limits::{OUTPUT_KEPT_BYTES, OUTPUT_RETURNED_CHARS};
-use habitat_protocol::tools::{ProcessAction, TerminalProcess};
+use habitat_api::limits::{OUTPUT_KEPT_BYTES, OUTPUT_RETURNED_CHARS};
+use habitat_api::tools::{ProcessAction, TerminalProcess};
+use habitat_api::{Code, Fault, Json, ToolResult};
+use habitat_protocol::call::{CallControl, Stop};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -65,7 +65,7 @@ impl Warden {
         };
         match manage.action {
             ProcessAction::Write => {
-                process.steer(Steer::Input {
+                process.control(CallControl::Input {
                     bytes: manage.input.unwrap_or_default().into_bytes(),
                     close: manage.eof,
                 });
@@ -74,7 +74,7 @@ impl Warden {
                 caller.unless_gone(timeout(wait.min(patience.unwrap_or(wait)), process.ended())).await;
             }
             ProcessAction::Kill => {
-                process.steer(Steer::Stop(Stop::Caller));
+                process.control(CallControl::Stop(Stop::Caller));
                 process.ended().await;
             }
             _ => {}

@@ -4,6 +4,7 @@ mod admission;
 mod clip;
 mod command;
 mod consent;
+mod driver_requests;
 mod ending;
 mod host_questions;
 mod jail_plan;
@@ -11,14 +12,13 @@ mod job_call;
 mod job_tools;
 mod job_work;
 mod launch;
+mod long_lived_calls;
+mod long_lived_request;
 mod manage;
-mod needs;
 mod network;
 mod permission;
 mod process;
 mod queries;
-mod resident_request;
-mod residents;
 mod run;
 mod secret_request;
 mod tools;
@@ -28,7 +28,7 @@ mod vault_tools;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use habitat_protocol::api::{AskedItem, Json};
+use habitat_api::{AskedItem, Json};
 use habitat_protocol::call::{Feed, JailPlan, Task};
 use serde_json::json;
 
@@ -39,9 +39,9 @@ use self::jail_plan::{Audience, complete_env};
 pub use self::job_call::Beginning;
 pub use self::job_work::{Turn, check_prompt, worker_of};
 pub use self::launch::is_final;
+pub use self::long_lived_calls::{Engagement, LongLivedCall, LongLivedCalls};
+pub use self::long_lived_request::{Order, Unanswered};
 pub use self::process::Process;
-pub use self::resident_request::{Order, Unanswered};
-pub use self::residents::{Engagement, Resident, Residents};
 pub use self::tools::may_not_use;
 use crate::audit::{Entry, Origin};
 use crate::conversations::Conversation;
@@ -82,7 +82,8 @@ impl Launch {
     /// For a caller that is a program.
     pub fn of(profile: &Profile, work: Work, mut jail: JailPlan, secrets: Secrets) -> Self {
         let Work { task, feed, timeout_ms, is_background, .. } = work;
-        let has_terminal = matches!(&task, Task::Command { wiring, .. } if wiring.terminal.is_some());
+        let has_terminal =
+            matches!(&task, Task::Command { stream_setup, .. } if stream_setup.terminal.is_some());
         complete_env(&mut jail, profile, Audience::Program { has_terminal }, &secrets.plain);
         let (callers_streams, conversation, beginning) = (Vec::new(), None, None);
         Self {

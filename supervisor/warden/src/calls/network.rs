@@ -1,9 +1,9 @@
 //! Completes a call's network, and refuses one that cannot be given.
 
-use habitat_protocol::api::Fault;
-use habitat_protocol::call::{JailKind, Task};
-use habitat_protocol::limits::PORTS_PER_CALL;
-use habitat_protocol::network::Network;
+use habitat_api::limits::PORTS_PER_CALL;
+use habitat_api::network::Network;
+use habitat_api::{Fault, JailKind};
+use habitat_protocol::call::Task;
 
 use crate::faults::blocked;
 use crate::secrets::Secrets;

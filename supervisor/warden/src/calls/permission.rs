@@ -2,12 +2,12 @@
 
 use std::future::pending;
 
-use habitat_protocol::api::{Fault, Json};
-use habitat_protocol::secret::random;
+use habitat_api::secret::random;
+use habitat_api::{Fault, Json};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::needs::Assignment;
+use super::driver_requests::Assignment;
 use super::{Asked, Process};
 use crate::approvals::{Heard, Question, Subject};
 use crate::audit::Origin;

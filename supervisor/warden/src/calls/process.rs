@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use habitat_protocol::api::Fault;
-use habitat_protocol::call::{End, Limits, Outcome, Steer, Stream};
+use habitat_api::Fault;
+use habitat_api::network::Endpoint;
+use habitat_protocol::call::{CallControl, End, Limits, Outcome, Stream};
 use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::Endpoint;
 use habitat_protocol::permit::Role;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinHandle;
@@ -20,15 +20,15 @@ use tokio::time::{Instant, sleep_until};
 
 use super::admission::Slot;
 use super::clip::Returned;
+use super::driver_requests::Posted;
 use super::ending::Ending;
-use super::needs::Posted;
 use super::queries::Queries;
 use super::transcript::Transcript;
 use crate::approvals::Question;
 use crate::audit::worker;
 use crate::baselines::Hold;
 use crate::injections::Listener;
-use crate::store::is_passing;
+use crate::store::is_retryable;
 
 use crate::warden::Warden;
 
@@ -67,11 +67,11 @@ pub struct Process {
     /// The hosts that the owner has not answered about, each with its approval.
     pub(super) pending_hosts: RefCell<BTreeMap<Endpoint, i64>>,
     pub(super) queries: Queries,
-    /// It has the runner's parcel, until the call ends.
+    /// It has the runner's secret channel, until the call ends.
     pub(super) listener: Weak<Listener>,
     /// Serves its driver's needs, if it is a job's agent.
     pub(super) attendant: RefCell<Option<(mpsc::Sender<Posted>, JoinHandle<()>)>>,
-    steering: mpsc::UnboundedSender<Steer>,
+    controller: mpsc::UnboundedSender<CallControl>,
     has_moved_to_the_background: Cell<bool>,
     slot: RefCell<Option<Slot>>,
     namespaces: RefCell<Option<Rc<[OwnedFd]>>>,
@@ -88,8 +88,8 @@ impl Deref for Process {
 }
 
 impl Process {
-    pub fn steer(&self, steer: Steer) {
-        let _has_ended = self.steering.send(steer);
+    pub fn control(&self, control: CallControl) {
+        let _has_ended = self.controller.send(control);
     }
 
     pub fn is_background(&self) -> bool {
@@ -126,13 +126,13 @@ impl Process {
         }
     }
 
-    pub(super) fn is_steerable(&self) -> bool {
-        !self.steering.is_closed()
+    pub(super) fn is_controllable(&self) -> bool {
+        !self.controller.is_closed()
     }
 
     /// Ends as soon as nothing can be steered any more, which is before the end is recorded.
     pub(super) async fn runner_left(&self) {
-        self.steering.closed().await;
+        self.controller.closed().await;
     }
 
     pub(super) fn take_unread(&self) -> Returned {
@@ -143,7 +143,7 @@ impl Process {
 impl Warden {
     pub(super) fn follow(self: &Rc<Self>, facts: Facts, runner: AsyncChannel, held: Held) -> Rc<Process> {
         let Held { slot, namespaces, hold, listener } = held;
-        let (steering, mut steered) = mpsc::unbounded_channel();
+        let (controller, mut controls) = mpsc::unbounded_channel();
         let process = Rc::new(Process {
             facts,
             started: Instant::now(),
@@ -153,7 +153,7 @@ impl Warden {
             queries: Queries::default(),
             listener: Rc::downgrade(&listener),
             attendant: RefCell::default(),
-            steering,
+            controller,
             has_moved_to_the_background: Cell::new(false),
             slot: RefCell::new(Some(slot)),
             namespaces: RefCell::new((!namespaces.is_empty()).then(|| namespaces.into())),
@@ -164,8 +164,8 @@ impl Warden {
         let (warden, followed, work) = (self.clone(), process.clone(), self.activity.work());
         tokio::task::spawn_local(async move {
             let pass_on = async {
-                while let Some(steer) = steered.recv().await {
-                    let _noticed_by_the_listener = runner.send(Message::Steer(steer), &[]).await;
+                while let Some(control) = controls.recv().await {
+                    let _noticed_by_the_listener = runner.send(Message::CallControl(control), &[]).await;
                 }
             };
             let outcome = tokio::select! {
@@ -173,7 +173,7 @@ impl Warden {
                 () = pass_on => None,
             };
             // A runner that loses its warden ends its jail.
-            drop((runner, steered, listener, followed.namespaces.take()));
+            drop((runner, controls, listener, followed.namespaces.take()));
             let ending = warden.conclude(&followed, outcome, hold).await;
             warden.running.borrow_mut().remove(&followed.id);
             let _set_only_here = followed.ending.set(ending);
@@ -218,10 +218,16 @@ impl Warden {
                     tokio::task::yield_now().await;
                 }
                 Some(Ok((Message::Answered(number, answer), _))) => process.queries.answer(number, *answer),
-                Some(Ok((Message::Need(number, need), mut parcel)))
+                Some(Ok((Message::DriverRequest(number, need), mut secret_channel)))
                     if process.attendant.borrow().is_some() =>
                 {
-                    process.attendant.borrow().as_ref()?.0.try_send((number, *need, parcel.pop())).ok()?;
+                    process
+                        .attendant
+                        .borrow()
+                        .as_ref()?
+                        .0
+                        .try_send((number, *need, secret_channel.pop()))
+                        .ok()?;
                 }
                 Some(Ok((Message::MayConnect(host), _)))
                     if process.question.is_some() && !host.is_wildcard() =>
@@ -270,7 +276,7 @@ impl Warden {
             let kept = match (&hold, &swept) {
                 (Some(hold), Some(swept)) => {
                     match self.keep_aside(&hold.site, process.id, swept).await {
-                        Err(fault) if is_passing(&fault) => {
+                        Err(fault) if is_retryable(&fault) => {
                             let count = swept.undone.len();
                             ending.warnings.push(format!("changes held back: {count}; `anima approvals` shows them once the store is back"));
                             unkept = Some(hold.site.clone());

@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use habitat_protocol::api::Json;
-use habitat_protocol::call::{Answer, Query, Steer};
+use habitat_api::Json;
+use habitat_protocol::call::{Answer, CallControl, Query};
 use tokio::sync::oneshot;
 
 use super::Process;
@@ -30,7 +30,7 @@ impl Drop for Open<'_> {
     fn drop(&mut self) {
         let Self(process, number) = *self;
         if process.queries.open.borrow_mut().remove(&number).is_some() {
-            process.steer(Steer::Ask(number, Query::Cancel));
+            process.control(CallControl::Ask(number, Query::Cancel));
         }
     }
 }
@@ -51,7 +51,7 @@ impl Process {
         self.queries.count.set(number + 1);
         self.queries.open.borrow_mut().insert(number, asker);
         let _open = Open(self, number);
-        self.steer(Steer::Ask(number, query));
+        self.control(CallControl::Ask(number, query));
         tokio::select! {
             biased;
             answer = answer => answer.ok(),

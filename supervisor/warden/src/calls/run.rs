@@ -3,10 +3,10 @@
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, CreateConversation, Fault, Json, Run, RunOutcome};
-use habitat_protocol::call::{Access, End, Feed, PathGrant, Steer, Stop, Task};
+use habitat_api::network::HostRule;
+use habitat_api::{Access, Code, CreateConversation, Fault, Json, Run, RunOutcome};
+use habitat_protocol::call::{CallControl, End, Feed, PathGrant, Stop, Task};
 use habitat_protocol::conditions::Conditions;
-use habitat_protocol::network::HostRule;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -72,7 +72,7 @@ impl Warden {
             let mut launch = self.plan_run(who, profile, run.clone()).await?;
             if let Some(conversation) = conversation.filter(|_| !launch.secrets.unapproved.is_empty()) {
                 // The owner is not asked about what would be refused anyway.
-                self.refuse_the_ruinous(&launch.task, &launch.jail)?;
+                self.refuse_destructive_command(&launch.task, &launch.jail)?;
                 self.complete_network(&mut launch.jail.network, &launch.task, &mut launch.secrets)?;
                 let calling = Calling { who, profile, conversation, since: Instant::now() };
                 if let Some(pending) =
@@ -96,16 +96,16 @@ impl Warden {
             self.record_fault(who, profile, &mut asked, fault).await?;
         }
         let process = launched?.map_err(|pending| Code::Conflict.because(pending))?;
-        let steer = async {
-            while let Some(steer) = caller.next().await {
-                process.steer(steer);
+        let control = async {
+            while let Some(control) = caller.next().await {
+                process.control(control);
             }
-            process.steer(Steer::Stop(Stop::Caller));
+            process.control(CallControl::Stop(Stop::Caller));
             process.ended().await
         };
         let ending = tokio::select! {
             ending = process.ended() => ending,
-            ending = steer => ending,
+            ending = control => ending,
         };
         let status = match (&ending.end, ending.stop) {
             (_, Some(Stop::Time)) => TIMED_OUT,
@@ -154,7 +154,7 @@ impl Warden {
         jail.network.publish.extend(run.publish);
         // An agent program gets no item, also none that the profile attaches. Its calls of the tools do.
         let secrets = self.secrets(who, profile, run.agent.is_none().then_some(&run.secrets)).await?;
-        complete_env(&mut jail, profile, Audience::Owner(run.wiring.terminal), &secrets.plain);
+        complete_env(&mut jail, profile, Audience::Owner(run.stream_setup.terminal), &secrets.plain);
         let argv = match &run.agent {
             Some((program, tools)) => {
                 let purpose = Purpose::Session { tools, arguments: &run.argv };
@@ -162,7 +162,7 @@ impl Warden {
             }
             None => run.argv,
         };
-        let task = Task::Command { choices: vec![argv], wiring: run.wiring };
+        let task = Task::Command { choices: vec![argv], stream_setup: run.stream_setup };
         let timeout_ms = run.timeout_ms;
         Ok(Launch {
             jail,
@@ -193,7 +193,7 @@ fn widening_flag(run: &Run) -> Option<&'static str> {
         profile: _,
         secrets: _,
         timeout_ms: _,
-        wiring: _,
+        stream_setup: _,
     } = run;
     // An agent program needs its relay and that one's socket. It gets no item, and only the owner's account can send
     // a command's streams, so this gives nothing that the sender lacks.

@@ -1,10 +1,10 @@
 //! `secret_request`: an agent asks for a credential, and learns only its id.
 
-use habitat_protocol::api::{Code, Fault, Item, Json, Reference, ToolResult};
-use habitat_protocol::item::check_title;
-use habitat_protocol::limits::HOSTS_PER_ITEM;
-use habitat_protocol::network::{Endpoint, HTTPS_PORT};
-use habitat_protocol::tools::SecretRequest;
+use habitat_api::item::check_title;
+use habitat_api::limits::HOSTS_PER_ITEM;
+use habitat_api::network::{Endpoint, HTTPS_PORT};
+use habitat_api::tools::SecretRequest;
+use habitat_api::{Code, Fault, Item, Json, Reference, ToolResult};
 use serde_json::json;
 
 use super::Asked;

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{CallTool, Fault, Json, List, ListTools, ToolInfo, ToolResult};
-use habitat_protocol::call::{JailPlan, Steer, Stop};
-use habitat_protocol::tools::{TOOLS, is_offered_over_mcp};
+use habitat_api::tools::{TOOLS, is_offered_over_mcp};
+use habitat_api::{CallTool, Fault, Json, List, ListTools, ToolInfo, ToolResult};
+use habitat_protocol::call::{CallControl, JailPlan, Stop};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
@@ -53,11 +53,11 @@ impl Warden {
         self: &Rc<Self>,
         who: &Principal,
         mut call: CallTool,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
         mut caller: Caller,
     ) -> Result<ToolResult, Fault> {
         let since = Instant::now();
-        // The gateway has put it in the parcel. Whatever a client has left in must not reach the audit.
+        // The gateway has put it in the secret channel. Whatever a client has left in must not reach the audit.
         call.call.take_plaintext();
         let profiles = self.profiles().await?;
         let profile = who.profile(&profiles, call.profile.as_deref())?;
@@ -84,7 +84,7 @@ impl Warden {
                 self.manage(who, conversation, &mut asked, manage, patience, &mut caller).await
             }
             Wish::Secret(request) => self.request_secret(calling, &mut asked, request, &mut caller).await,
-            Wish::Vault(wish) => self.use_vault(calling, &mut asked, *wish, parcel).await,
+            Wish::Vault(wish) => self.use_vault(calling, &mut asked, *wish, secret_channel).await,
             Wish::Browser(wish) => self.use_browser(calling, &mut asked, wish, &mut caller).await,
             Wish::Job(wish) => self.use_jobs(calling, &mut asked, *wish).await,
             Wish::Jailed(work) => self.carry_out(calling, &mut asked, *work, patience, &mut caller).await,
@@ -112,7 +112,7 @@ impl Warden {
         let profiles;
         if !secrets.unapproved.is_empty() {
             // The owner is not asked about what would be refused anyway.
-            self.refuse_the_ruinous(&work.task, &jail)?;
+            self.refuse_destructive_command(&work.task, &jail)?;
             self.complete_network(&mut jail.network, &work.task, &mut secrets)?;
             if let Some(pending) = self.consent_to_items(calling, asked, &secrets, caller).await? {
                 return Ok(pending);
@@ -169,7 +169,7 @@ impl Warden {
             biased;
             ended = caller.unless_gone(process.ended()) => {
                 if ended.is_none() {
-                    process.steer(Steer::Stop(Stop::Caller));
+                    process.control(CallControl::Stop(Stop::Caller));
                 }
                 process.ended().await.tool_result(process)
             }

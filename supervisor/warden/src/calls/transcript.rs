@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use habitat_api::network::Traffic;
 use habitat_protocol::call::Stream;
-use habitat_protocol::network::Traffic;
 
 use super::clip::Clip;
 use crate::audit::Entry;

@@ -2,9 +2,9 @@
 
 use std::os::fd::OwnedFd;
 
-use habitat_protocol::api::{Code, Fault, Item, Json, ListItems, Reference, ToolResult};
-use habitat_protocol::item::ItemChanges;
-use habitat_protocol::tools::{VaultCreate, VaultDelete, VaultGetMeta, VaultList, VaultSearch, VaultUpdate};
+use habitat_api::item::ItemChanges;
+use habitat_api::tools::{VaultCreate, VaultDelete, VaultGetMeta, VaultList, VaultSearch, VaultUpdate};
+use habitat_api::{Code, Fault, Item, Json, ListItems, Reference, ToolResult};
 use serde_json::{Value, json};
 
 use super::Asked;
@@ -14,7 +14,7 @@ use crate::warden::Warden;
 
 const ITEMS_PER_TOKEN: usize = 256;
 
-/// No value is in it: those are in the parcel.
+/// No value is in it: those are in the secret channel.
 pub enum VaultWish {
     List(ListItems),
     Show(Reference),
@@ -72,14 +72,18 @@ impl Warden {
         calling: &Calling<'_>,
         asked: &mut Asked,
         wish: VaultWish,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<ToolResult, Fault> {
         // First, so that nothing is changed by a call that then cannot be recorded.
         asked.input = self.mask(calling.who, calling.profile, asked, asked.input.clone()).await?;
         let result =
-            self.grant_wish(calling, asked, wish, parcel).await.map_err(|fault| match fault.code {
-                Code::InvalidRequest => Code::InvalidArguments.because(format!("{}: {fault}", asked.tool)),
-                _ => fault,
+            self.grant_wish(calling, asked, wish, secret_channel).await.map_err(|fault| {
+                match fault.code {
+                    Code::InvalidRequest => {
+                        Code::InvalidArguments.because(format!("{}: {fault}", asked.tool))
+                    }
+                    _ => fault,
+                }
             })?;
         let call_id = self.record_whole(asked, "succeeded", result.clone()).await?;
         Ok(ToolResult { call_id, is_error: false, text: result.to_string(), result: Json(result) })
@@ -90,7 +94,7 @@ impl Warden {
         calling: &Calling<'_>,
         asked: &Asked,
         wish: VaultWish,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<Value, Fault> {
         let origin = asked.origin.clone();
         let by_the_agent = |item| Item {
@@ -115,7 +119,7 @@ impl Warden {
                         "blocked: a token may have made {ITEMS_PER_TOKEN} items; delete one first"
                     )));
                 }
-                let new = self.seal_new(&keys, item, None, parcel).await?;
+                let new = self.seal_new(&keys, item, None, secret_channel).await?;
                 metadata(&self.store_new(&keys, new, origin, None, |_| {}).await?)
             }
             VaultWish::Update(name, changes) => {
@@ -125,7 +129,7 @@ impl Warden {
                 if new.title != old.item.title {
                     self.refuse_a_namesake(&new).await?;
                 }
-                metadata(&self.change_item(&keys, old, new, None, parcel, origin).await?)
+                metadata(&self.change_item(&keys, old, new, None, secret_channel, origin).await?)
             }
             VaultWish::Delete(name) => {
                 let keys = self.lock_vault().await?;

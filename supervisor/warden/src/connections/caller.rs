@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::call::Steer;
+use habitat_api::progress::{Begun, Progress};
+use habitat_protocol::call::CallControl;
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::message::{Message, Packet};
-use habitat_protocol::progress::{Begun, Progress};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -15,7 +15,7 @@ use tokio::time::sleep;
 const NOTICEABLE: Duration = Duration::from_secs(1);
 
 pub struct Caller {
-    steered: mpsc::UnboundedReceiver<Steer>,
+    controls: mpsc::UnboundedReceiver<CallControl>,
     /// Absent where the warden itself is the caller.
     reply: Option<ReplyTo>,
     /// Those of the process that asks, unless it has come through the gateway.
@@ -37,32 +37,32 @@ impl ReplyTo {
 
 impl Caller {
     /// It has gone once the sender is dropped.
-    pub fn pair() -> (mpsc::UnboundedSender<Steer>, Self) {
-        let (sender, steered) = mpsc::unbounded_channel();
-        (sender, Self { steered, reply: None, conditions: None })
+    pub fn pair() -> (mpsc::UnboundedSender<CallControl>, Self) {
+        let (sender, controls) = mpsc::unbounded_channel();
+        (sender, Self { controls, reply: None, conditions: None })
     }
 
     pub(super) fn connected(
         reply: ReplyTo,
         conditions: Option<Rc<Conditions>>,
-    ) -> (mpsc::UnboundedSender<Steer>, Self) {
+    ) -> (mpsc::UnboundedSender<CallControl>, Self) {
         let (sender, caller) = Self::pair();
         (sender, Self { reply: Some(reply), conditions, ..caller })
     }
 
     /// `None` once the caller has cancelled or gone.
-    pub async fn next(&mut self) -> Option<Steer> {
-        self.steered.recv().await
+    pub async fn next(&mut self) -> Option<CallControl> {
+        self.controls.recv().await
     }
 
     /// Leaves what the caller has steered for later.
     pub fn has_gone(&self) -> bool {
-        self.steered.is_closed()
+        self.controls.is_closed()
     }
 
     /// Waits for `work`, unless the caller goes first or gives up with a signal.
     pub async fn unless_gone<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let gone = async { while let Some(Steer::Resize(_)) = self.next().await {} };
+        let gone = async { while let Some(CallControl::Resize(_)) = self.next().await {} };
         tokio::select! {
             biased;
             done = work => Some(done),

@@ -10,16 +10,16 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
+use habitat_api::progress::{Begun, Effect};
+use habitat_api::secret::Secret;
+use habitat_api::{Code, Fault, Reply, Request};
 use habitat_protocol::account::uid_of;
-use habitat_protocol::api::{Code, Fault, Reply, Request};
-use habitat_protocol::call::Steer;
+use habitat_protocol::call::CallControl;
 use habitat_protocol::channel::{AsyncChannel, log_end};
+use habitat_protocol::codec::{self, Wait};
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::message::{Message, Packet};
 use habitat_protocol::permit::Role;
-use habitat_protocol::progress::{Begun, Effect};
-use habitat_protocol::secret::Secret;
-use habitat_protocol::wire::{self, Wait};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
@@ -61,8 +61,8 @@ pub async fn accept(warden: Rc<Warden>, mut listener: UnixSeqpacketListener, rol
 
 /// In place of the handshake's answer, and without waiting, since the descriptor is needed back.
 fn refuse(socket: &UnixSeqpacket, fault: Fault) {
-    let refusal = wire::encode(&Packet { id: 0, message: Message::Failed(fault.message) });
-    let _gone = refusal.and_then(|refusal| wire::send(socket, &refusal, &[], Wait::No));
+    let refusal = codec::encode(&Packet { id: 0, message: Message::Failed(fault.message) });
+    let _gone = refusal.and_then(|refusal| codec::send(socket, &refusal, &[], Wait::No));
 }
 
 async fn greet(warden: &Rc<Warden>, socket: UnixSeqpacket, role: Role, connection: u64) -> io::Result<()> {
@@ -108,20 +108,20 @@ async fn serve(
     connection: u64,
     made: &Option<Conversations>,
 ) -> io::Result<Infallible> {
-    let open: Rc<RefCell<HashMap<u64, mpsc::UnboundedSender<Steer>>>> = Rc::default();
+    let open: Rc<RefCell<HashMap<u64, mpsc::UnboundedSender<CallControl>>>> = Rc::default();
     let (mut conditions, mut _user, mut _turn) = (None, None, None);
     loop {
         let (Packet { id, message }, descriptors) = channel.receive_packet().await?;
         let reply = ReplyTo { channel: channel.clone(), id };
         match message {
             Message::Cancel => drop(open.borrow_mut().remove(&id)),
-            Message::Control(control) => {
+            Message::ClientControl(control) => {
                 // Only `anima run` sends these, and it has one request.
                 let _just_ended = open.borrow().values().next().map(|request| request.send(control.into()));
             }
             Message::Ping => reply.send(Message::Done).await?,
             Message::Introduce { conditions: theirs, runs_commands, may_replace } => {
-                let (ceiling, is_on_demand) = (Conditions::ceiling(), warden.boot.doors.is_empty());
+                let (ceiling, is_on_demand) = (Conditions::ceiling(), warden.boot.bound_addresses.is_empty());
                 if may_replace && is_on_demand && ceiling.is_bettered_by(&theirs, runs_commands) {
                     warden.activity.leave_if_unused();
                 }

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, Fault, Json, NotRun, ToolResult};
+use habitat_api::limits::OUTPUT_RETURNED_CHARS;
+use habitat_api::tools::{HostedCall, unknown_tool};
+use habitat_api::{Code, Fault, Json, NotRun, ToolResult};
 use habitat_protocol::call::McpRequest;
-use habitat_protocol::limits::OUTPUT_RETURNED_CHARS;
-use habitat_protocol::tools::{HostedCall, unknown_tool};
 use serde_json::json;
 
-use super::{Ready, Server, resident_name, server_of};
+use super::{Ready, Server, long_lived_name, server_of};
 use crate::approvals::{Heard, how_to_go_on};
 use crate::calls::{Asked, Calling, Launch, Unanswered, is_final, may_not_use};
 use crate::connections::Caller;
@@ -39,12 +39,12 @@ impl Warden {
         if !(profile.allows_tool(&tool) && conversation.allows_tool(profiles, &tool)) {
             return Err(may_not_use(&tool));
         }
-        let name = resident_name(&server.name);
+        let name = long_lived_name(&server.name);
         let start = async || match self.plan_with_consent(calling, asked, server, &tool, caller).await? {
             Ok(launch) => self.make_ready(calling, server, launch, caller).await.map(Ok),
             Err(pending) => Ok(Err(pending)),
         };
-        let Ready { resident, tools, verdict } = match self.again_if_stateless(server, start).await {
+        let Ready { long_lived, tools, verdict } = match self.again_if_stateless(server, start).await {
             Ok(Ok(Ok(ready))) => ready,
             Ok(Ok(Err(Unanswered { status, text }))) => {
                 let status = status.into();
@@ -56,7 +56,7 @@ impl Warden {
             Ok(Err(pending)) => return Ok(pending),
             Err(fault) if is_final(&fault) => {
                 // One that runs may have what it would not be given now.
-                self.residents
+                self.long_lived_calls
                     .stop(|one| one.name == name && one.conversation_id == conversation.id && one.is_idle());
                 let start = if fault.status == NotRun::Refused { "blocked: " } else { "" };
                 let message = format!("{start}{name}: {}", fault.message.trim_start_matches("blocked: "));
@@ -80,12 +80,12 @@ impl Warden {
             }
         }
         (asked.tool, asked.input) = (tool.clone(), arguments.clone());
-        if resident.process.workspace != who.workspace()? {
+        if long_lived.process.workspace != who.workspace()? {
             asked.input = self.mask(who, profile, asked, asked.input.clone()).await?;
         }
         let request =
             Json::of(&McpRequest::Call { name: tool[server.prefix().len()..].to_owned(), arguments });
-        let mut answered = self.ask_resident(&resident, asked, request, server.limit(), caller).await?;
+        let mut answered = self.ask_long_lived(&long_lived, asked, request, server.limit(), caller).await?;
         let result = &mut answered.result.0;
         if result["structured_content"].to_string().chars().count() > OUTPUT_RETURNED_CHARS {
             (result["structured_content"], result["truncated"]) = (json!(null), json!(true));

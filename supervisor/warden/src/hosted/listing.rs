@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Fault, ToolInfo};
+use habitat_api::{Fault, ToolInfo};
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout_at};
 
 use super::names::as_listed;
-use super::{Server, resident_name, server_of};
+use super::{Server, long_lived_name, server_of};
 use crate::calls::Calling;
 use crate::connections::Caller;
 use crate::conversations::Conversation;
@@ -110,7 +110,7 @@ impl Warden {
         conversation: &Rc<Conversation>,
         server: &Server,
     ) -> Option<Rc<Discovery>> {
-        let has_failed = self.residents.trouble(&resident_name(&server.name)).is_some();
+        let has_failed = self.long_lived_calls.trouble(&long_lived_name(&server.name)).is_some();
         let mut all = self.discoveries.latest.borrow_mut();
         let is_recent =
             |last: &&Rc<Discovery>| !last.ended.initialized() || has_failed && last.started.elapsed() < PAUSE;

@@ -1,4 +1,4 @@
-//! Hosted MCP servers. Each is a resident of the conversation that uses it, and its driver speaks MCP.
+//! Hosted MCP servers. Each is a long-lived call of the conversation that uses it, and its driver speaks MCP.
 
 mod call;
 mod listing;
@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Code, Fault, Json, NotRun, Section, ToolInfo};
-use habitat_protocol::call::{Digest, Driver, McpRequest};
-use habitat_protocol::tools::{HOSTED_PREFIX, is_short_name};
+use habitat_api::tools::{HOSTED_PREFIX, is_short_name};
+use habitat_api::{Code, Digest, Fault, Json, NotRun, Section, ToolInfo};
+use habitat_protocol::call::{Driver, McpRequest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -64,14 +64,14 @@ fn server_of<'a>(servers: &'a [Server], tool: &str) -> Option<&'a Server> {
     servers.iter().filter(|server| tool.starts_with(&server.prefix())).max_by_key(|server| server.name.len())
 }
 
-/// As `Residents` and the owner know it.
-fn resident_name(server: &str) -> String {
+/// As `LongLivedCalls` and the owner know it.
+fn long_lived_name(server: &str) -> String {
     format!("{}.{server}", Section::McpServers)
 }
 
 /// A server that runs, and the verdict on the tools that it offers now.
 struct Ready {
-    resident: Engagement,
+    long_lived: Engagement,
     tools: Vec<ToolInfo>,
     verdict: Heard,
 }
@@ -94,7 +94,7 @@ impl Warden {
         launch: Launch,
         caller: &mut Caller,
     ) -> Result<Result<Ready, Unanswered>, Fault> {
-        let (Calling { who, profile, conversation, .. }, name) = (*calling, &resident_name(&server.name));
+        let (Calling { who, profile, conversation, .. }, name) = (*calling, &long_lived_name(&server.name));
         let mut asked = Asked {
             tool: TOOL.to_owned(),
             profile: launch.jail.profile.clone(),
@@ -105,14 +105,15 @@ impl Warden {
         asked.origin.conversation = Some(conversation.id.clone());
         let mut question = self.question(&asked, who.workspace()?);
         question.asker.profile.clone_from(&profile.name);
-        let resident = self.resident(name, conversation, asked, launch).await?;
-        let listed =
-            resident.wait(resident.process.ask(Json::of(&McpRequest::Tools)), server.limit(), caller).await;
+        let long_lived = self.long_lived(name, conversation, asked, launch).await?;
+        let listed = long_lived
+            .wait(long_lived.process.ask(Json::of(&McpRequest::Tools)), server.limit(), caller)
+            .await;
         let listed =
             listed.and_then(|answer| match serde_json::from_value::<Vec<ToolInfo>>(answer.result.0) {
                 Ok(tools) if !answer.is_error => Ok(tools),
                 _ => {
-                    resident.stop();
+                    long_lived.stop();
                     Err(Unanswered {
                         status: NotRun::Failed,
                         text: format!("{name} does not list its tools: {:.2000}", answer.text),
@@ -126,19 +127,19 @@ impl Warden {
                     self.discoveries.note_stateless(&server.name);
                 }
                 if !caller.has_gone() && !conversation.is_closed() {
-                    self.residents.note_trouble(name, &unanswered.text);
+                    self.long_lived_calls.note_trouble(name, &unanswered.text);
                 }
                 return Ok(Err(unanswered));
             }
         };
         tools.retain(|tool| is_short_name(&tool.name));
         tools.iter_mut().for_each(|tool| tool.name.insert_str(0, &server.prefix()));
-        self.residents.forget_trouble(name);
-        question.call_id = Some(resident.process.id);
+        self.long_lived_calls.forget_trouble(name);
+        question.call_id = Some(long_lived.process.id);
         let vet =
             async || self.vet_tools(&server.name, self.digest_of(server), &tools, question.clone()).await;
         let verdict = again_if_raced(vet).await?;
-        Ok(Ok(Ready { resident, tools, verdict }))
+        Ok(Ok(Ready { long_lived, tools, verdict }))
     }
 
     /// Runs `start` once more if its server turns out to need another handshake.
@@ -162,7 +163,7 @@ impl Warden {
         };
         let outcome = self.again_if_stateless(server, attempt).await;
         if let Some(fault) = outcome.err().filter(|_| !calling.conversation.is_closed()) {
-            self.residents.note_trouble(&resident_name(&server.name), &fault.message);
+            self.long_lived_calls.note_trouble(&long_lived_name(&server.name), &fault.message);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A hosted tool is approved, audited and ruled on under its full name. Lists have one that model APIs accept.
 
-use habitat_protocol::api::{Fault, ToolInfo};
-use habitat_protocol::tools::{NAME_BYTES, listed_name, name_start};
+use habitat_api::tools::{NAME_BYTES, listed_name, name_start};
+use habitat_api::{Fault, ToolInfo};
 
 use super::{Server, server_of};
 use crate::warden::Warden;

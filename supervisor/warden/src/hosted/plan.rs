@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
+use habitat_api::path::tidy;
 use habitat_protocol::call::{Driver, HEADER, Part, Target, URL};
-use habitat_protocol::path::tidy;
 
 use super::Server;
 use crate::calls::{Calling, Launch, Work};
@@ -62,14 +62,14 @@ impl Warden {
         }
         let secrets = self.secrets_with(&who, profile, attached, &texts).await?;
         refuse_placeholder_in_url(&secrets)?;
-        let mut launch = Launch::of(profile, Work::of_resident(choices), jail, secrets);
+        let mut launch = Launch::of(profile, Work::of_long_lived(choices), jail, secrets);
         launch.jail.env.extend(program.literal_env());
         Ok(launch)
     }
 }
 
 fn refuse_placeholder_in_url(secrets: &Secrets) -> Result<(), Fault> {
-    let url = secrets.fillings.iter().filter(|filling| filling.target == Target::Variable(URL.to_owned()));
+    let url = secrets.templates.iter().filter(|template| template.target == Target::Variable(URL.to_owned()));
     let brokered = url.flat_map(|url| &url.parts).find_map(|part| {
         let Part::Secret(slot) = part else { return None };
         secrets.roles.iter().find(|role| role.env_name.as_ref() == Some(slot))?.brokered.as_ref()

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, CreateConversation, Fault, HostedServer, ServerProcess, ServerStatus};
+use habitat_api::{Code, CreateConversation, Fault, HostedServer, ServerProcess, ServerStatus};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::names::as_listed;
-use super::{Server, resident_name};
+use super::{Server, long_lived_name};
 use crate::approvals::{Heard, forget_tools};
 use crate::calls::Calling;
 use crate::connections::Caller;
@@ -37,9 +37,9 @@ impl ServerChanges {
 impl Warden {
     pub async fn apply_server_changes(&self, changes: ServerChanges) -> Result<(), Fault> {
         for server in &changes.changed {
-            let name = resident_name(server);
-            self.residents.stop(|resident| resident.name == name);
-            self.residents.forget_trouble(&name);
+            let name = long_lived_name(server);
+            self.long_lived_calls.stop(|long_lived| long_lived.name == name);
+            self.long_lived_calls.forget_trouble(&name);
             self.discoveries.forget(server);
         }
         for server in &changes.changed {
@@ -83,14 +83,18 @@ impl Warden {
     }
 
     async fn state_of(&self, server: &Server) -> Result<HostedServer, Fault> {
-        let (name, request) = (resident_name(&server.name), self.tools_request(&server.name).await?);
-        let living = self.residents.named(&name).into_iter().filter(|resident| !resident.process.has_ended());
-        let processes = Vec::from_iter(living.map(|resident| ServerProcess {
-            call_id: resident.process.id,
-            workspace: resident.process.workspace.clone(),
-            conversation_id: resident.conversation_id.clone(),
+        let (name, request) = (long_lived_name(&server.name), self.tools_request(&server.name).await?);
+        let living = self
+            .long_lived_calls
+            .named(&name)
+            .into_iter()
+            .filter(|long_lived| !long_lived.process.has_ended());
+        let processes = Vec::from_iter(living.map(|long_lived| ServerProcess {
+            call_id: long_lived.process.id,
+            workspace: long_lived.process.workspace.clone(),
+            conversation_id: long_lived.conversation_id.clone(),
         }));
-        let error = self.residents.trouble(&name);
+        let error = self.long_lived_calls.trouble(&name);
         let (status, approval_id) = match request {
             _ if !server.is_enabled() => (ServerStatus::Disabled, None),
             Some(Heard::Pending(id)) => (ServerStatus::AwaitingApproval, Some(id)),

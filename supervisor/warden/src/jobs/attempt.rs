@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use habitat_protocol::api::{Code, Fault, Job, JobStatus, Time};
+use habitat_api::{Code, Fault, Job, JobStatus, Time};
 use tokio::time::sleep;
 
 use super::Live;
@@ -13,7 +13,7 @@ use crate::calls::{Beginning, Process};
 use crate::connections::Caller;
 use crate::faults::failed;
 use crate::principal::Principal;
-use crate::store::{damaged, is_passing, raced};
+use crate::store::{damaged, is_retryable, raced};
 use crate::warden::Warden;
 
 impl Warden {
@@ -42,7 +42,7 @@ impl Warden {
         loop {
             let canceled_by = live.canceled_by.borrow().clone();
             match self.end_attempt(job.id, canceled_by.as_deref().unwrap_or(SERVICE)).await {
-                Err(fault) if is_passing(&fault) && !self.jobs.is_closed.get() => sleep(RETRY).await,
+                Err(fault) if is_retryable(&fault) && !self.jobs.is_closed.get() => sleep(RETRY).await,
                 Err(fault) => {
                     return tracing::error!("the end of job {} is left to the next start: {fault}", job.id);
                 }
@@ -64,7 +64,7 @@ impl Warden {
         let submitted = self.submitted(job.id).await;
         let launched = async {
             let submitted = match &submitted {
-                Err(fault) if !is_passing(fault) => return Err(failed(&fault.message)),
+                Err(fault) if !is_retryable(fault) => return Err(failed(&fault.message)),
                 submitted => submitted.as_ref().map_err(Fault::clone)?,
             };
             let who = self.principal_of(&job, submitted).await?;

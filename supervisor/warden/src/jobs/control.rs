@@ -1,7 +1,7 @@
 //! What a caller can do to a job that it has submitted.
 
-use habitat_protocol::api::{Code, Fault, Finding, Job, JobAction, JobControl, JobStatus, Warning};
-use habitat_protocol::call::{Steer, Stop};
+use habitat_api::{Code, Fault, Finding, Job, JobAction, JobControl, JobStatus, Warning};
+use habitat_protocol::call::{CallControl, Stop};
 
 use tokio::time::timeout;
 
@@ -71,8 +71,10 @@ impl Warden {
                 again_if_raced(async || self.message_job(who, &job, &text, mask.clone(), key).await).await?
             }
             step => {
-                again_if_raced(async || self.steer_job(job.id, step.clone(), &who.name, remark.clone()).await)
-                    .await?
+                again_if_raced(async || {
+                    self.control_process_of(job.id, step.clone(), &who.name, remark.clone()).await
+                })
+                .await?
             }
         };
         let warning = (action == JobAction::Retry && !job.attempts.is_empty()).then(|| MAY_REPEAT.to_owned());
@@ -86,7 +88,7 @@ impl Warden {
         let mut done = Ok(());
         for mut row in self.store.query(statement, values![principal]).await? {
             let id = row.take()?;
-            match again_if_raced(async || self.steer_job(id, Step::Cancel, by, None).await).await {
+            match again_if_raced(async || self.control_process_of(id, Step::Cancel, by, None).await).await {
                 Err(fault) if fault.code != Code::Conflict => done = Err(fault),
                 _canceled_or_ended => {}
             }
@@ -94,7 +96,7 @@ impl Warden {
         done
     }
 
-    async fn steer_job(
+    async fn control_process_of(
         &self,
         id: i64,
         step: Step,
@@ -122,7 +124,7 @@ impl Warden {
         }
         if let (Step::Cancel, Some(process), Some(live)) = (&step, &process, &live) {
             live.canceled_by.replace(Some(by.to_owned()));
-            process.steer(Steer::Stop(Stop::Caller));
+            process.control(CallControl::Stop(Stop::Caller));
             drop(lock);
             process.ended().await;
             timeout(RECORDING, live.is_over.wait()).await.map_err(|_| {
@@ -138,7 +140,7 @@ impl Warden {
                 | (Step::Cancel, JobStatus::Canceled)
                 | (Step::Resume, JobStatus::Running | JobStatus::Queued)
         ) {
-            process.inspect(|process| process.steer(Steer::Pause(job.status == JobStatus::Paused)));
+            process.inspect(|process| process.control(CallControl::Pause(job.status == JobStatus::Paused)));
             return Ok(job);
         }
         if matches!(step, Step::Retry) {
@@ -147,7 +149,7 @@ impl Warden {
         let taken = self.take_step_with(&job, step, by, remark, None).await;
         self.jobs.has_news.notify_one();
         let job = taken?;
-        process.inspect(|process| process.steer(Steer::Pause(job.status == JobStatus::Paused)));
+        process.inspect(|process| process.control(CallControl::Pause(job.status == JobStatus::Paused)));
         Ok(job)
     }
 
@@ -179,15 +181,15 @@ impl Warden {
             live.wanted.borrow_mut().take_if(|_| job.status != JobStatus::Queued);
             return Ok(());
         }
-        let steer = match &job.cancel_asked_by {
-            _ if !self.runs_here(&job) => Steer::Stop(Stop::Shutdown),
+        let control = match &job.cancel_asked_by {
+            _ if !self.runs_here(&job) => CallControl::Stop(Stop::Shutdown),
             Some(by) => {
                 live.canceled_by.replace(Some(by.clone()));
-                Steer::Stop(Stop::Caller)
+                CallControl::Stop(Stop::Caller)
             }
-            None => Steer::Pause(job.status == JobStatus::Paused),
+            None => CallControl::Pause(job.status == JobStatus::Paused),
         };
-        live.started.wait().await.as_ref().inspect(|process| process.steer(steer));
+        live.started.wait().await.as_ref().inspect(|process| process.control(control));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! How an attempt ends, also one that a crash has cut off.
 
-use habitat_protocol::api::{Fault, Job, JobStatus};
+use habitat_api::{Fault, Job, JobStatus};
 
 use super::lease::RELEASE;
 use super::queue::SERVICE;

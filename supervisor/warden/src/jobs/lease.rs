@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Fault, Job};
-use habitat_protocol::call::{Steer, Stop};
-use habitat_protocol::secret::random;
+use habitat_api::secret::random;
+use habitat_api::{Fault, Job};
+use habitat_protocol::call::{CallControl, Stop};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -165,7 +165,7 @@ impl Warden {
             if live.wanted.take().is_some() {
                 tracing::error!("job {id} is stopped, since the lease could not be renewed");
             }
-            live.process().inspect(|process| process.steer(Steer::Stop(Stop::Shutdown)));
+            live.process().inspect(|process| process.control(CallControl::Stop(Stop::Shutdown)));
         }
     }
 

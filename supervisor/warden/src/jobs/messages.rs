@@ -1,6 +1,6 @@
 //! Follow-up messages. Each becomes an attempt that goes on with the worker's own conversation.
 
-use habitat_protocol::api::{CapabilityMask, Code, Fault, Job, JobSubmit, Json};
+use habitat_api::{CapabilityMask, Code, Fault, Job, JobSubmit, Json};
 use serde::{Deserialize, Serialize};
 
 use super::requests::check_key;

@@ -33,7 +33,7 @@ pub struct Jobs {
 struct Live {
     caller: String,
     /// Dropping it calls off a start that is not committed yet.
-    wanted: RefCell<Option<mpsc::UnboundedSender<habitat_protocol::call::Steer>>>,
+    wanted: RefCell<Option<mpsc::UnboundedSender<habitat_protocol::call::CallControl>>>,
     /// Set once the start is over, to the process if there is one. Until then the row is the starter's to write.
     started: SetOnce<Option<Rc<Process>>>,
     waiting_for: RefCell<Option<String>>,

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{Fault, Job, JobStatus};
-use habitat_protocol::limits::{JOBS_AT_ONCE, JOBS_AT_ONCE_PER_CALLER, JOBS_QUEUED_PER_CALLER};
+use habitat_api::limits::{JOBS_AT_ONCE, JOBS_AT_ONCE_PER_CALLER, JOBS_QUEUED_PER_CALLER};
+use habitat_api::{Fault, Job, JobStatus};
 use tokio::sync::SetOnce;
 use tokio::time::sleep;
 

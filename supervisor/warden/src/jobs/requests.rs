@@ -1,7 +1,7 @@
 //! Submitting, listing and reading jobs.
 
-use habitat_protocol::api::{Code, Fault, Job, JobContent, JobGet, JobList, JobStatus, JobSubmit, Time};
-use habitat_protocol::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS};
+use habitat_api::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS};
+use habitat_api::{Code, Fault, Job, JobContent, JobGet, JobList, JobStatus, JobSubmit, Time};
 
 use super::rows::{self, Submitted, caller_of, read_job};
 use crate::calls::worker_of;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Context, Fault, Job, JobSubmit, Json, Reference, Time};
-use habitat_protocol::call::Digest;
+use habitat_api::{Code, Context, Digest, Fault, Job, JobSubmit, Json, Reference, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -1,7 +1,6 @@
 //! What may happen to a job in each state. Nothing here touches the store or a process.
 
-use habitat_protocol::api::{Attempt, Conclusion, Finding, Job, JobStatus, Time};
-use habitat_protocol::call::WorkerFailure;
+use habitat_api::{Attempt, Conclusion, Finding, Job, JobStatus, Time, WorkerFailure};
 
 use crate::profiles::WorkerKind;
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use habitat_api::limits::{CALLS_PER_MINUTE, CONVERSATION_IDLE};
+use habitat_api::network::Network;
+use habitat_api::yaml::{Node, shown};
 use habitat_protocol::call::Limits;
-use habitat_protocol::limits::{CALLS_PER_MINUTE, CONVERSATION_IDLE};
-use habitat_protocol::network::Network;
-use habitat_protocol::yaml::{Node, shown};
 
 use super::layer::{Layer, Layers};
 use super::secrets::SecretRules;

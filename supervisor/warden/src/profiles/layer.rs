@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::env_name::check_env_name;
-use habitat_protocol::network::{HostRule, Published};
-use habitat_protocol::yaml::Node;
+use habitat_api::env_name::check_env_name;
+use habitat_api::network::{HostRule, Published};
+use habitat_api::yaml::Node;
 
 use super::paths::{self, OwnerPath};
 use super::worker::{self, ModelServer, PermissionMode, WorkerKind};

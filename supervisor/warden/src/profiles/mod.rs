@@ -14,10 +14,10 @@ mod worker;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use habitat_protocol::api::Item;
-use habitat_protocol::call::{Access, Limits, PathGrant};
-use habitat_protocol::network::Network;
-use habitat_protocol::yaml::{self, Node, shown};
+use habitat_api::network::Network;
+use habitat_api::yaml::{self, Node, shown};
+use habitat_api::{Access, Item};
+use habitat_protocol::call::{Limits, PathGrant};
 
 use self::layer::{Layer, Layers};
 use self::paths::OwnerPath;

@@ -1,7 +1,7 @@
 //! A profile's `network` keys.
 
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, HostRule, Published, parse_port};
-use habitat_protocol::yaml::Node;
+use habitat_api::network::{Endpoint, HTTPS_PORT, HostRule, Published, parse_port};
+use habitat_api::yaml::Node;
 
 use super::layer::list;
 

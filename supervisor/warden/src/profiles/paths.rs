@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use globset::Glob;
-use habitat_protocol::yaml::Node;
+use habitat_api::yaml::Node;
 
 pub const FORM: &str = "a path that starts with / or ~/ and has no `..`";
 

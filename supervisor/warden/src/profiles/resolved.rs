@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use habitat_protocol::api::{Context, ResolvedHost, ResolvedProfile};
-use habitat_protocol::network::HostRule;
-use habitat_protocol::tools::TOOLS;
+use habitat_api::network::HostRule;
+use habitat_api::tools::TOOLS;
+use habitat_api::{Context, ResolvedHost, ResolvedProfile};
 
 use super::paths::OwnerPath;
 use super::{Profile, Profiles};

@@ -1,7 +1,7 @@
 //! Which vault items a profile may use. A selector is an id, a title or `tag:T`.
 
-use habitat_protocol::api::{Item, Library, Reference};
-use habitat_protocol::yaml::Node;
+use habitat_api::yaml::Node;
+use habitat_api::{Item, Library, Reference};
 
 use super::SecretRule;
 

@@ -1,8 +1,8 @@
-use habitat_protocol::tools::TOOLS;
+use habitat_api::tools::TOOLS;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use habitat_protocol::env_name::check_env_name;
+use habitat_api::env_name::check_env_name;
 
 use super::*;
 
@@ -235,7 +235,7 @@ fn env_values_are_kept_as_written_and_never_quoted() {
 }
 
 #[test]
-fn a_variable_may_not_steer_the_loader_or_the_jail() {
+fn a_variable_may_not_control_the_loader_or_the_jail() {
     for name in ["", "1A", "A=b", "A B", "É", "LD_AUDIT", "PATH", "HOME", "BASH_ENV", "FREEANIMA_HOME"] {
         assert!(check_env_name(name).is_err(), "{name}");
     }

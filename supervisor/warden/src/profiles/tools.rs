@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use habitat_protocol::tools::{HOSTED_PREFIX, TOOLS, listed_name, name_start};
-use habitat_protocol::yaml::{Node, shown};
+use habitat_api::tools::{HOSTED_PREFIX, TOOLS, listed_name, name_start};
+use habitat_api::yaml::{Node, shown};
 
 /// The names of a hosted MCP server's tools are not known ahead.
 const HOSTED_GROUP: &str = "mcp";

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use habitat_protocol::call::Program;
-use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
-use habitat_protocol::tools::is_short_name;
-use habitat_protocol::yaml::Node;
+use habitat_api::Program;
+use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
+use habitat_api::tools::is_short_name;
+use habitat_api::yaml::Node;
 
 #[derive(Clone, Default, PartialEq)]
 pub enum WorkerKind {

@@ -1,6 +1,6 @@
 //! These commands are only ever judged, never run.
 
-use habitat_protocol::limits::COMMAND_BYTES;
+use habitat_api::limits::COMMAND_BYTES;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};

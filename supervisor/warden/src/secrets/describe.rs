@@ -1,6 +1,6 @@
 //! What a model is told of the items that it may use.
 
-use habitat_protocol::api::{Delivery, Fault, Item, ListItems};
+use habitat_api::{Delivery, Fault, Item, ListItems};
 
 use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};

@@ -1,20 +1,19 @@
 //! Decides which secrets a call gets, under which variables, and which are only masked.
 
 mod describe;
-mod filling;
+mod template;
 mod typing;
 mod usable;
 
 use std::collections::BTreeSet;
 
-use habitat_protocol::api::{AskedItem, Code, Delivery, Fault, Reference};
-use habitat_protocol::call::{Brokering, Filling, Masked, SecretRole, Target};
-use habitat_protocol::env_name::check_env_name;
-use habitat_protocol::item::{Library, TOTP};
-use habitat_protocol::limits::SECRETS_PER_CALL;
-use habitat_protocol::network::HostRule;
-use habitat_protocol::tools::SecretUse;
-use habitat_protocol::vault::Wanted;
+use habitat_api::env_name::check_env_name;
+use habitat_api::item::{Library, TOTP};
+use habitat_api::limits::SECRETS_PER_CALL;
+use habitat_api::network::HostRule;
+use habitat_api::tools::SecretUse;
+use habitat_api::{AskedItem, Code, Delivery, Fault, Reference, Wanted};
+use habitat_protocol::call::{Brokering, Masked, SecretRole, Target, Template};
 
 pub use self::typing::Typing;
 use self::usable::none_for_this_caller;
@@ -33,7 +32,7 @@ pub struct Secrets {
     pub wanted: Vec<Wanted>,
     pub roles: Vec<SecretRole>,
     /// A setting's texts, which some of them go into.
-    pub fillings: Vec<Filling>,
+    pub templates: Vec<Template>,
     /// Variables whose values are no secret: user names.
     pub plain: Vec<(String, String)>,
     /// The items that the command gets.

@@ -1,7 +1,7 @@
 //! A secret that the browser is to type, which is the one use that gives a brokered value away.
 
-use habitat_protocol::api::{Code, Delivery, Fault, Library};
-use habitat_protocol::tools::{SecretUse, TypedSecret};
+use habitat_api::tools::{SecretUse, TypedSecret};
+use habitat_api::{Code, Delivery, Fault, Library};
 
 use super::Secrets;
 use super::usable::none_for_this_caller;

@@ -1,7 +1,7 @@
 //! Which items a name means for a caller.
 
-use habitat_protocol::api::{Code, Fault, Item, Library, Reference};
-use habitat_protocol::tools::SecretUse;
+use habitat_api::tools::SecretUse;
+use habitat_api::{Code, Fault, Item, Library, Reference};
 
 use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};

@@ -1,6 +1,6 @@
 //! What a read shows of a setting: its references, and no literal that may be a secret.
 
-use habitat_protocol::env_name::is_auth_scheme;
+use habitat_api::env_name::is_auth_scheme;
 
 use super::references::{self, Piece};
 use super::shape::Place;

@@ -7,8 +7,8 @@ mod references;
 mod resolve;
 mod shape;
 
-use habitat_protocol::api::{Code, Delivery, Fault, Item, Json, Reference, Section, StoredSection};
-use habitat_protocol::env_name::suggests_a_secret;
+use habitat_api::env_name::suggests_a_secret;
+use habitat_api::{Code, Delivery, Fault, Item, Json, Reference, Section, StoredSection};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;

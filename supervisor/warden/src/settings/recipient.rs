@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use habitat_protocol::api::Section;
+use habitat_api::Section;
 use serde_json::Value;
 
 /// Programs that fetch and run the package that their arguments name.

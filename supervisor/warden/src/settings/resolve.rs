@@ -2,9 +2,9 @@
 
 use std::os::fd::BorrowedFd;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
+use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT, HostRule, Network};
 use habitat_protocol::message::Message;
-use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT, HostRule, Network};
 
 use super::references::{self, Piece};
 use crate::faults::{blocked, supervisor_stopped};
@@ -13,13 +13,13 @@ use crate::warden::Warden;
 const ENDS_OF_HOST: [char; 3] = ['/', '?', '#'];
 
 impl Warden {
-    /// With a parcel, the values go in that, and none is returned.
+    /// With a secret channel, the values go in that, and none is returned.
     pub async fn read_variables(
         &self,
         names: Vec<String>,
-        parcel: Option<BorrowedFd<'_>>,
+        secret_channel: Option<BorrowedFd<'_>>,
     ) -> Result<Vec<String>, Fault> {
-        match self.supervisor.ask(Message::ReadVariables(names), parcel.as_slice()).await {
+        match self.supervisor.ask(Message::ReadVariables(names), secret_channel.as_slice()).await {
             Ok((Message::Values(values), _)) => Ok(values),
             Ok((Message::Failed(problem), _)) => Err(blocked(&problem)),
             _ => Err(supervisor_stopped()),

@@ -1,10 +1,10 @@
 //! Which keys each section has. No error quotes a value.
 
-use habitat_protocol::api::Section;
-use habitat_protocol::env_name::check_env_name;
-use habitat_protocol::limits::TOOL_TIMEOUT_SECONDS;
-use habitat_protocol::tools::is_short_name;
-use habitat_protocol::yaml::shown;
+use habitat_api::Section;
+use habitat_api::env_name::check_env_name;
+use habitat_api::limits::TOOL_TIMEOUT_SECONDS;
+use habitat_api::tools::is_short_name;
+use habitat_api::yaml::shown;
 use serde_json::{Map, Value};
 
 /// Where a text stands, which decides how much of it a read shows.

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
-use habitat_protocol::api::Fault;
-use habitat_protocol::secret::random;
+use habitat_api::Fault;
+use habitat_api::secret::random;
 
-use super::{Store, Value, passing, values};
+use super::{Store, Value, retryable, values};
 
 const RACED: &str = "something else has changed this meanwhile; try again";
 
@@ -73,7 +73,7 @@ impl Stamp {
 
 /// Another request has changed what this one had read. Nothing was written.
 pub fn raced() -> Fault {
-    passing(RACED.into())
+    retryable(RACED.into())
 }
 
 pub fn has_raced(fault: &Fault) -> bool {

@@ -17,9 +17,9 @@ mod sqlite;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::api::{Code, Fault, Time};
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::{Code, Fault, Time};
 use habitat_protocol::boot::Database;
-use habitat_protocol::limits::PAGE_ITEMS;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -232,11 +232,11 @@ pub fn damaged() -> Fault {
 }
 
 /// For a failure that ends without a change to the request: a server that is away, or a disk that is full.
-fn passing(problem: String) -> Fault {
+fn retryable(problem: String) -> Fault {
     Fault { retry_after_seconds: Some(1), ..Code::Unavailable.because(problem) }
 }
 
-pub fn is_passing(fault: &Fault) -> bool {
+pub fn is_retryable(fault: &Fault) -> bool {
     fault.retry_after_seconds.is_some()
 }
 

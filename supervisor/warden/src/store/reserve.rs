@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use habitat_api::secret::random;
 use habitat_protocol::home::Home;
-use habitat_protocol::secret::random;
 
 const BYTES: u64 = 1 << 20;
 /// Enough for one small commit. Giving up no more at a time leaves some for a second try, if another program takes it.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use habitat_protocol::api::Page;
+use habitat_api::Page;
 use habitat_protocol::boot::Database;
 use rusqlite::{Connection, params_from_iter};
 

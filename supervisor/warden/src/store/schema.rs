@@ -1,7 +1,7 @@
 //! The tables of a stored format. They are found by making them, so that no list can forget one, and no name in a
 //! statement comes from a backup or from whatever else a database holds.
 
-use habitat_protocol::api::{Bytes, Cell};
+use habitat_api::{Bytes, Cell};
 use rusqlite::Connection;
 
 use super::{Row, Value, migrations};

@@ -1,6 +1,6 @@
 //! Reads the whole store as it was at one moment, on a connection of its own, while it goes on changing.
 
-use habitat_protocol::api::{Cell, Code, Fault, Page};
+use habitat_api::{Cell, Code, Fault, Page};
 
 use super::schema::{self, Table};
 use super::{Kind, Row, Store, Value, migrations, postgres, sqlite};

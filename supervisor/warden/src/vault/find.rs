@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use habitat_protocol::api::{Code, Fault, Item, Library, ListItems, Reference};
-use habitat_protocol::item::{MOST_TAGS, does_not_open};
-use habitat_protocol::limits::SECRETS_PER_CALL;
+use habitat_api::item::{MOST_TAGS, does_not_open};
+use habitat_api::limits::SECRETS_PER_CALL;
+use habitat_api::{Code, Fault, Item, Library, ListItems, Reference};
 
 use super::rows::{COLUMNS, Sealed, Table, read_unchecked};
 use super::{Location, invalid};

@@ -1,7 +1,7 @@
 //! An item's last ten revisions. No tool reaches them.
 
-use habitat_protocol::api::{Code, Fault, Item, Library, Reference, RestoreRevision, Revision, Time};
-use habitat_protocol::limits::REVISIONS_PER_ITEM;
+use habitat_api::limits::REVISIONS_PER_ITEM;
+use habitat_api::{Code, Fault, Item, Library, Reference, RestoreRevision, Revision, Time};
 use habitat_protocol::vault::{SealedFields, Sealing};
 use serde_json::json;
 

@@ -6,9 +6,9 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{AwaitOpenings, Bytes, Code, DONE, Done, Fault, Library, OfferToOpen, Opening};
+use habitat_api::{AwaitOpenings, Bytes, Code, DONE, Done, Fault, Library, OfferToOpen, Opening, Wanted};
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::{Source, Wanted};
+use habitat_protocol::vault::Source;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -147,16 +147,16 @@ impl Warden {
         self.vault.holding.present().await.map(drop)
     }
 
-    /// Has the vault-keeper put these values in a runner's parcel, in their order.
-    pub async fn deliver(&self, wanted: Vec<Wanted>, parcel: BorrowedFd<'_>) -> Result<(), Fault> {
-        self.deliver_tagged(wanted, None, parcel).await
+    /// Has the vault-keeper put these values in a runner's secret channel, in their order.
+    pub async fn deliver(&self, wanted: Vec<Wanted>, secret_channel: BorrowedFd<'_>) -> Result<(), Fault> {
+        self.deliver_tagged(wanted, None, secret_channel).await
     }
 
     pub async fn deliver_tagged(
         &self,
         wanted: Vec<Wanted>,
         tag: Option<String>,
-        parcel: BorrowedFd<'_>,
+        secret_channel: BorrowedFd<'_>,
     ) -> Result<(), Fault> {
         let mut sources = Vec::new();
         for one in wanted {
@@ -168,7 +168,7 @@ impl Warden {
             });
         }
         sources.extend(tag.map(Source::Tag));
-        self.ask_keeper(Message::Deliver(sources), Some(parcel)).await.map(drop)
+        self.ask_keeper(Message::Deliver(sources), Some(secret_channel)).await.map(drop)
     }
 
     async fn have_opened(&self, wanted: Wanted) -> Result<Bytes, Fault> {

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 
-use habitat_protocol::api::{Bytes, Code, DONE, Done, Fault, ImportItems, Item, Library, StageItems, Time};
-use habitat_protocol::vault::{Envelope, Sealing};
+use habitat_api::{Bytes, Code, DONE, Done, Envelope, Fault, ImportItems, Item, Library, StageItems, Time};
+use habitat_protocol::vault::Sealing;
 use serde_json::json;
 
 use super::rows::Sealed;
@@ -38,12 +38,12 @@ impl Warden {
     pub async fn stage_items(
         &self,
         StageItems { items, salt }: StageItems,
-        parcel: OwnedFd,
+        secret_channel: OwnedFd,
         connection: u64,
         caller: &Caller,
     ) -> Result<Done, Fault> {
         let keys = self.lock_vault().await?;
-        let whole = self.seal_part(&keys, items, parcel).await?;
+        let whole = self.seal_part(&keys, items, secret_channel).await?;
         if !caller.has_gone() {
             let mut imports = self.vault.imports.0.borrow_mut();
             let staged = imports
@@ -59,7 +59,7 @@ impl Warden {
         &self,
         owner: &Principal,
         ImportItems { all: StageItems { mut items, salt }, in_own_workspace }: ImportItems,
-        parcel: OwnedFd,
+        secret_channel: OwnedFd,
     ) -> Result<Vec<i64>, Fault> {
         for index in in_own_workspace {
             items
@@ -71,7 +71,7 @@ impl Warden {
             return Ok(Vec::new());
         }
         let keys = self.lock_vault().await?;
-        let items = self.seal_part(&keys, items, parcel).await?;
+        let items = self.seal_part(&keys, items, secret_channel).await?;
         self.store_import(&keys, owner, items, salt).await
     }
 
@@ -79,7 +79,7 @@ impl Warden {
         &self,
         _: &Keys,
         mut items: Vec<(Item, Option<Envelope>)>,
-        parcel: OwnedFd,
+        secret_channel: OwnedFd,
     ) -> Result<Vec<Sealed>, Fault> {
         let (first, now) = (self.store.next_ids("items", items.len() as i64).await?, Time::now());
         for (id, (item, envelope)) in (first..).zip(&mut items) {
@@ -102,7 +102,7 @@ impl Warden {
         let agents = items.iter().filter(|(_, envelope)| envelope.is_none());
         let sealings =
             agents.map(|(item, _)| Sealing { binding: item.into(), replaces: None, restores: None });
-        let mut sealed = self.seal(sealings.collect(), Some(parcel)).await?.into_iter();
+        let mut sealed = self.seal(sealings.collect(), Some(secret_channel)).await?.into_iter();
         let whole = items.into_iter().map(|(item, envelope)| {
             let envelope = envelope.or_else(|| Some(sealed.next()?.envelope)).ok_or_else(wrong_answer)?;
             Ok(Sealed { item, envelope })

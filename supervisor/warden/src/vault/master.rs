@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use habitat_protocol::api::{
+use habitat_api::{
     Bytes, ChangeMaster, Code, DONE, Done, Fault, GetMaster, ItemKey, Library, MasterLock, MasterState,
 };
 use serde_json::json;

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use habitat_protocol::api::Fault;
-use habitat_protocol::item::{MOST_WORKSPACES, is_workspace_path};
+use habitat_api::Fault;
+use habitat_api::item::{MOST_WORKSPACES, is_workspace_path};
 use serde_json::{Value, json};
 
 use super::rows::{self, COLUMNS, Sealed, Table};
@@ -55,7 +55,7 @@ impl Warden {
         for done in (0..self.audit.newest().await?).step_by(ENTRIES_AT_ONCE as usize) {
             // A damaged stretch must not keep the service from starting. Its items are then asked about.
             let rows = match self.store.query(USES, values![done, done + ENTRIES_AT_ONCE]).await {
-                Err(fault) if crate::store::is_passing(&fault) => return Err(fault),
+                Err(fault) if crate::store::is_retryable(&fault) => return Err(fault),
                 rows => rows.unwrap_or_default(),
             };
             for mut row in rows {

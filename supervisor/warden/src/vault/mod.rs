@@ -1,4 +1,4 @@
-//! The vault's rows. Plaintext passes only as a parcel, between its other end and the vault-keeper.
+//! The vault's rows. Plaintext passes only as a secret channel, between its other end and the vault-keeper.
 
 mod find;
 mod history;
@@ -15,7 +15,7 @@ mod writes;
 
 use std::os::fd::BorrowedFd;
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use habitat_protocol::message::Message;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -83,9 +83,9 @@ impl Warden {
     pub async fn ask_keeper(
         &self,
         message: Message,
-        parcel: Option<BorrowedFd<'_>>,
+        secret_channel: Option<BorrowedFd<'_>>,
     ) -> Result<Message, Fault> {
-        match self.keeper.ask(message, parcel.as_slice()).await {
+        match self.keeper.ask(message, secret_channel.as_slice()).await {
             Ok((Message::Failed(problem), _)) => Err(failed(problem)),
             Ok((answer, _)) => Ok(answer),
             Err(error) => Err(Code::Unavailable.because(format!("{error}; try again"))),
@@ -94,7 +94,7 @@ impl Warden {
 }
 
 pub fn check_label(what: &str, label: &str) -> Result<(), Fault> {
-    habitat_protocol::item::check_label(what, label).map_err(invalid)
+    habitat_api::item::check_label(what, label).map_err(invalid)
 }
 
 fn wrong_answer() -> Fault {

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_protocol::api::{AnswerOpenings, Code, Fault, Lease, List, OfferPage, Opening};
+use habitat_api::{AnswerOpenings, Code, Fault, Lease, List, OfferPage, Opening};
 use tokio::time::{Instant, timeout};
 
 use super::holder::Holder;

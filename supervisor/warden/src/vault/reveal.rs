@@ -2,8 +2,8 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use habitat_protocol::api::{Fault, Library, RevealItem, RevealItems, Revealed};
-use habitat_protocol::limits::PAGE_ITEMS;
+use habitat_api::limits::PAGE_ITEMS;
+use habitat_api::{Fault, Library, RevealItem, RevealItems, Revealed};
 use habitat_protocol::message::Message;
 use serde_json::json;
 
@@ -22,21 +22,21 @@ impl Warden {
         &self,
         owner: &Principal,
         reveal: RevealItem,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<Revealed, Fault> {
         let sealed = self.find_item(&reveal.item).await?;
         reveal.field.as_deref().map(|field| sealed.want(field)).transpose()?;
         let entry = Entry::new("item.revealed", owner.origin())
             .facts(json!({ "item": sealed.item.id, "field": reveal.field }));
         self.audit.record(entry, |_| {}).await?;
-        self.hand_over(vec![sealed], parcel).await?.pop().ok_or_else(super::wrong_answer)
+        self.hand_over(vec![sealed], secret_channel).await?.pop().ok_or_else(super::wrong_answer)
     }
 
     pub async fn reveal_items(
         &self,
         owner: &Principal,
         page: RevealItems,
-        parcel: OwnedFd,
+        secret_channel: OwnedFd,
     ) -> Result<Vec<Revealed>, Fault> {
         let RevealItems { library, titles, revisions, after: (id, version) } = page;
         let table = if revisions { Table::Revisions } else { Table::Items };
@@ -77,14 +77,18 @@ impl Warden {
         let ids = Vec::from_iter(found.iter().map(|sealed| sealed.item.id));
         let entry = Entry::new("items.revealed", owner.origin()).facts(json!({ "count": ids.len() }));
         self.audit.append(vec![entry.payload(json!({ "items": ids }).to_string())], |_, _| {}).await?;
-        self.hand_over(found, Some(parcel)).await
+        self.hand_over(found, Some(secret_channel)).await
     }
 
-    async fn hand_over(&self, items: Vec<Sealed>, parcel: Option<OwnedFd>) -> Result<Vec<Revealed>, Fault> {
+    async fn hand_over(
+        &self,
+        items: Vec<Sealed>,
+        secret_channel: Option<OwnedFd>,
+    ) -> Result<Vec<Revealed>, Fault> {
         let is_agents = |sealed: &Sealed| sealed.item.library == Library::Agent;
         let agents = Vec::from_iter(items.iter().filter(|sealed| is_agents(sealed)).map(Sealed::bound));
         if !agents.is_empty() {
-            self.ask_keeper(Message::Reveal(agents), parcel.as_ref().map(AsFd::as_fd)).await?;
+            self.ask_keeper(Message::Reveal(agents), secret_channel.as_ref().map(AsFd::as_fd)).await?;
         }
         let revealed = |sealed: Sealed| Revealed {
             envelope: (!is_agents(&sealed)).then_some(sealed.envelope),

@@ -2,9 +2,8 @@
 
 use std::os::fd::BorrowedFd;
 
-use habitat_protocol::api::{Bytes, Code, Fault, Library};
+use habitat_api::{Bytes, Code, Fault, Library, WrappedKeys};
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::WrappedKeys;
 use serde_json::json;
 
 use super::rows::Table;
@@ -55,14 +54,14 @@ impl Warden {
         }
     }
 
-    /// Under the key in `parcel` or, without one, under the next machine key.
+    /// Under the key in `secret_channel` or, without one, under the next machine key.
     pub async fn rewrap(
         &self,
         keys: WrappedKeys,
-        parcel: Option<BorrowedFd<'_>>,
+        secret_channel: Option<BorrowedFd<'_>>,
     ) -> Result<WrappedKeys, Fault> {
         let count = keys.item_keys.len();
-        match self.ask_keeper(Message::Rewrap(keys), parcel).await? {
+        match self.ask_keeper(Message::Rewrap(keys), secret_channel).await? {
             Message::Rewrapped(keys) if keys.item_keys.len() == count => Ok(keys),
             _ => Err(wrong_answer()),
         }

@@ -1,9 +1,8 @@
 //! One version of an item as a row. The data key signs it, so that no edit of the store changes what an item is
 //! called, who may use it, or whether it is masked.
 
-use habitat_protocol::api::{Bytes, Code, Fault, Item};
-use habitat_protocol::item::does_not_open;
-use habitat_protocol::vault::{Bound, Envelope, Wanted};
+use habitat_api::item::does_not_open;
+use habitat_api::{Bound, Bytes, Code, Envelope, Fault, Item, Wanted};
 use subtle::ConstantTimeEq;
 
 use crate::data_key::DataKey;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use habitat_protocol::api::{Context, Fault, Grant, Item, Library};
+use habitat_api::{Context, Fault, Grant, Item, Library};
 
 use crate::profiles::{Profile, SecretRule};
 use crate::warden::Warden;

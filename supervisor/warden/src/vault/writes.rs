@@ -2,12 +2,14 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use habitat_protocol::api::{AddItem, ClientSealed, Code, EditItem, Fault, Item, Library, Reference, Time};
+use habitat_api::{
+    AddItem, Binding, ClientSealed, Code, EditItem, Envelope, Fault, Item, Library, Reference, Time,
+};
 
-use habitat_protocol::item::does_not_open;
-use habitat_protocol::limits::{FIELDS_PER_ITEM, ITEM_BYTES};
+use habitat_api::item::does_not_open;
+use habitat_api::limits::{FIELDS_PER_ITEM, ITEM_BYTES};
 use habitat_protocol::message::Message;
-use habitat_protocol::vault::{Binding, Envelope, SealedFields, Sealing};
+use habitat_protocol::vault::{SealedFields, Sealing};
 use serde_json::json;
 
 use super::rows::{self, Sealed};
@@ -26,11 +28,11 @@ impl Warden {
         &self,
         owner: &Principal,
         add: AddItem,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<Item, Fault> {
         let keys = self.lock_vault().await?;
         let item = add.details.added_in(owner.context.project()).applied_to(&Item::default());
-        let new = self.seal_new(&keys, item, add.sealed, parcel).await?;
+        let new = self.seal_new(&keys, item, add.sealed, secret_channel).await?;
         self.store_new(&keys, new, owner.origin(), None, |_| {}).await
     }
 
@@ -40,7 +42,7 @@ impl Warden {
         _: &Keys,
         item: Item,
         sealed: Option<ClientSealed>,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<Sealed, Fault> {
         item.check().map_err(invalid)?;
         let sealed = match sealed {
@@ -53,8 +55,11 @@ impl Warden {
         let sealed = match sealed {
             Some(sealed) => sealed,
             None => {
-                self.seal_one(Sealing { binding: (&item).into(), replaces: None, restores: None }, parcel)
-                    .await?
+                self.seal_one(
+                    Sealing { binding: (&item).into(), replaces: None, restores: None },
+                    secret_channel,
+                )
+                .await?
             }
         };
         item.fields = sealed.names;
@@ -87,7 +92,7 @@ impl Warden {
         &self,
         owner: &Principal,
         edit: EditItem,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<Item, Fault> {
         let keys = self.lock_vault().await?;
         let old = self.find_item(&edit.item).await?;
@@ -106,7 +111,7 @@ impl Warden {
         }
         // What the owner has touched may hold the owner's secret, and is no tool's to change any more.
         let new = Item { made_by: None, ..edit.changes.applied_to(&old.item) };
-        self.change_item(&keys, old, new, edit.sealed, parcel, owner.origin()).await
+        self.change_item(&keys, old, new, edit.sealed, secret_channel, owner.origin()).await
     }
 
     pub async fn change_item(
@@ -115,7 +120,7 @@ impl Warden {
         old: Sealed,
         new: Item,
         sealed: Option<ClientSealed>,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
         origin: Origin,
     ) -> Result<Item, Fault> {
         new.check().map_err(invalid)?;
@@ -123,8 +128,11 @@ impl Warden {
         let fields = match sealed.filter(|sealed| sealed.envelope != old.envelope) {
             Some(sealed) => self.accept(sealed, &old.item.fields).await?,
             None if new.library == Library::Agent => {
-                self.seal_one(Sealing { binding, replaces: Some(old.bound()), restores: None }, parcel)
-                    .await?
+                self.seal_one(
+                    Sealing { binding, replaces: Some(old.bound()), restores: None },
+                    secret_channel,
+                )
+                .await?
             }
             None if binding == Binding::from(&old.item) => SealedFields {
                 envelope: old.envelope.clone(),
@@ -161,10 +169,10 @@ impl Warden {
     pub(super) async fn seal_one(
         &self,
         item: Sealing,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<SealedFields, Fault> {
         let damaged_row = does_not_open(item.binding.item_id);
-        let mut sealed = self.seal(vec![item], parcel).await.map_err(|fault| {
+        let mut sealed = self.seal(vec![item], secret_channel).await.map_err(|fault| {
             // But for the row, the vault-keeper finds fault only with the values.
             if fault.code == Code::Conflict && fault.message != damaged_row {
                 invalid(fault.message)
@@ -178,9 +186,9 @@ impl Warden {
     pub(super) async fn seal(
         &self,
         items: Vec<Sealing>,
-        parcel: Option<OwnedFd>,
+        secret_channel: Option<OwnedFd>,
     ) -> Result<Vec<SealedFields>, Fault> {
-        match self.ask_keeper(Message::Seal(items), parcel.as_ref().map(AsFd::as_fd)).await? {
+        match self.ask_keeper(Message::Seal(items), secret_channel.as_ref().map(AsFd::as_fd)).await? {
             Message::Sealed(sealed) => Ok(sealed),
             _ => Err(wrong_answer()),
         }

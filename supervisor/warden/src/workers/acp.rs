@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use habitat_protocol::api::{Fault, Section};
+use habitat_api::{Fault, Section};
 use habitat_protocol::call::{Driver, Task, Worker};
 use serde::Deserialize;
 

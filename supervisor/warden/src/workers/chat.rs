@@ -1,6 +1,6 @@
 //! The jail of the chat worker. It holds Habitat's own loop and nothing else: no program and no workspace.
 
-use habitat_protocol::api::{Fault, Section};
+use habitat_api::{Fault, Section};
 use habitat_protocol::call::{Driver, HEADER, JailPlan, Target, URL, Worker};
 use serde::Deserialize;
 

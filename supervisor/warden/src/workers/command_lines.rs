@@ -1,7 +1,6 @@
 //! Each program's own flags and variables.
 
-use habitat_protocol::api::AgentTools;
-use habitat_protocol::call::Program;
+use habitat_api::{AgentTools, Program};
 use serde_json::json;
 
 use super::Purpose;

@@ -6,9 +6,9 @@ mod command_lines;
 
 use std::ffi::OsString;
 
-use habitat_protocol::api::{AgentTools, Fault};
-use habitat_protocol::call::{JailPlan, Program, WORKERS_HOME, Worker};
-use habitat_protocol::network::{Endpoint, HTTPS_PORT, HostRule, Published};
+use habitat_api::network::{Endpoint, HTTPS_PORT, HostRule, Published};
+use habitat_api::{AgentTools, Fault, Program};
+use habitat_protocol::call::{JailPlan, WORKERS_HOME, Worker};
 
 use crate::faults::blocked;
 use crate::profiles::{Profile, WorkerKind, WorkerSettings};

@@ -5,14 +5,14 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use habitat_protocol::api::Time;
+use habitat_api::Time;
+use habitat_api::secret::Secret;
 use habitat_protocol::boot::{Boot, KeeperBoot, RoleTokens, WardenBoot};
 use habitat_protocol::channel::Channel;
+use habitat_protocol::codec::{self, Wait};
 use habitat_protocol::home::Home;
 use habitat_protocol::message::{Kind, Message, Packet};
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::wire::{self, Wait};
 use habitat_protocol::{socket, sys};
 use habitat_tests::{HANG, Owner};
 use nix::sys::socket::{MsgFlags, send, setsockopt, sockopt::ReceiveTimeout};
@@ -41,7 +41,7 @@ impl StandIn {
             database: None,
             keep_payloads: Default::default(),
             supervisor_pid: std::process::id(),
-            doors: Default::default(),
+            bound_addresses: Default::default(),
             started_at: Time::now(),
             jail: None,
             has_cgroups: false,
@@ -129,7 +129,7 @@ pub fn sample(kind: Kind) -> Message {
         let (inline, id) = (0, 0);
         let packet = [vec![inline, id, kind as u8], vec![0; zeros]].concat();
         send(sender.as_raw_fd(), &packet, MsgFlags::empty()).unwrap();
-        wire::receive::<Packet>(&receiver, Wait::No).ok()
+        codec::receive::<Packet>(&receiver, Wait::No).ok()
     });
     let message =
         decoded.unwrap_or_else(|| panic!("{kind:?} needs a sample that is not all zeros")).0.message;

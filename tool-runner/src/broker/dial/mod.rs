@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use habitat_protocol::network::{Endpoint, HostRule, Proxies};
+use habitat_api::network::{Endpoint, HostRule, Proxies};
 use hyper::body::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 

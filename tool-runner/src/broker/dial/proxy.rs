@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use habitat_protocol::network::{Endpoint, HTTP_PORT, Proxies};
-use habitat_protocol::secret::Secret;
+use habitat_api::network::{Endpoint, HTTP_PORT, Proxies};
+use habitat_api::secret::Secret;
 use http_body_util::Empty;
 use hyper::body::Bytes;
 use hyper::header::{HOST, PROXY_AUTHORIZATION};

@@ -7,8 +7,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use habitat_api::secret::random;
 use habitat_protocol::mutex::lock;
-use habitat_protocol::secret::random;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};

@@ -10,7 +10,7 @@ use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
-use habitat_protocol::network::TrafficKind;
+use habitat_api::network::TrafficKind;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};

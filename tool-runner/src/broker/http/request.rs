@@ -2,7 +2,7 @@
 
 use std::io;
 
-use habitat_protocol::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
+use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
 use hyper::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderName, HeaderValue,
     PROXY_AUTHORIZATION, SEC_WEBSOCKET_EXTENSIONS, TE, TRANSFER_ENCODING, UPGRADE,

@@ -1,7 +1,7 @@
 //! An agent's requests for files, as calls of the file tools.
 
 use agent_client_protocol as acp;
-use habitat_protocol::limits::WORKER_EVENT_BYTES;
+use habitat_api::limits::WORKER_EVENT_BYTES;
 use serde_json::json;
 
 use super::{call, refusal};

@@ -14,10 +14,10 @@ use agent_client_protocol::{self as acp, Agent, AgentNotification, AgentRequest,
 use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::io::{AllowStdIo, AsyncRead};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use habitat_protocol::api::Json;
-use habitat_protocol::call::{Answer, Brief, Need, WorkerFailure};
-use habitat_protocol::limits::WORKER_EVENT_BYTES;
-use habitat_protocol::tools::ToolCall;
+use habitat_api::limits::WORKER_EVENT_BYTES;
+use habitat_api::tools::ToolCall;
+use habitat_api::{Json, WorkerFailure};
+use habitat_protocol::call::{Answer, Brief, DriverRequest};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::unix::pipe;
@@ -74,7 +74,7 @@ fn whole_lines(source: pipe::Receiver) -> impl AsyncRead + Unpin {
 impl Host {
     /// Gives the agent's last words.
     async fn converse(&self, agent: &impl Agent) -> anyhow::Result<String> {
-        let brief: Brief = self.needs.get(Need::Brief).await?;
+        let brief: Brief = self.needs.get(DriverRequest::Brief).await?;
         let silent =
             "the agent has opened no session in three minutes; check that its `args` make it speak ACP";
         let session = timeout(OPENING, open_session(agent, &brief)).await.ok().context(silent)??;
@@ -155,7 +155,7 @@ impl Host {
         let title = format!("{:.200}", wish["title"].as_str().unwrap_or_default()).replace('\n', " ");
         let offered = |kind| request.options.iter().find(|option| option.kind == kind);
         let verdict = match offered(AllowOnce) {
-            Some(_) => self.needs.ask(Need::Permission(Json(wish))).await?,
+            Some(_) => self.needs.ask(DriverRequest::Permission(Json(wish))).await?,
             None => Answer::error("the agent offers no way to allow it just once"),
         };
         let chosen = if verdict.is_error {

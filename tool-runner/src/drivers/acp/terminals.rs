@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use agent_client_protocol as acp;
-use habitat_protocol::call::{Denial, HeldBack};
-use habitat_protocol::limits::TOOL_TIMEOUT_SECONDS;
+use habitat_api::limits::TOOL_TIMEOUT_SECONDS;
+use habitat_api::{Denial, HeldBack};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 

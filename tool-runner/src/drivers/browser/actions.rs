@@ -1,7 +1,7 @@
 //! What a person does with a page: the mouse and the keys. The only scripts that run are the fixed ones here.
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::tools::{BrowserScroll, Direction};
+use habitat_api::tools::{BrowserScroll, Direction};
 use serde_json::{Value, json};
 use url::Url;
 

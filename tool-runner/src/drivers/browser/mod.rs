@@ -9,10 +9,10 @@ pub mod profile;
 mod tabs;
 
 use anyhow::ensure;
-use habitat_protocol::api::Json;
+use habitat_api::Json;
+use habitat_api::tools::BrowserRequest;
 use habitat_protocol::call::Answer;
 use habitat_protocol::channel::AsyncChannel;
-use habitat_protocol::tools::BrowserRequest;
 use serde_json::json;
 use tokio::net::unix::pipe;
 use tokio::sync::Mutex;

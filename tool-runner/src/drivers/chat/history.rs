@@ -2,7 +2,7 @@
 
 use std::io;
 
-use habitat_protocol::api::Json;
+use habitat_api::Json;
 use serde_json::{Value, json};
 
 use super::reply::Reply;

@@ -7,11 +7,11 @@ mod reply;
 use std::time::Duration;
 
 use anyhow::Context;
-use habitat_protocol::api::{ToolInfo, ToolResult};
-use habitat_protocol::call::{Answer, Brief, Need, WorkerFailure};
-use habitat_protocol::limits::CHAT_TURNS;
-use habitat_protocol::secret::Secret;
-use habitat_protocol::tools::ToolCall;
+use habitat_api::limits::CHAT_TURNS;
+use habitat_api::secret::Secret;
+use habitat_api::tools::ToolCall;
+use habitat_api::{ToolInfo, ToolResult, WorkerFailure};
+use habitat_protocol::call::{Answer, Brief, DriverRequest};
 use serde_json::{Value, json};
 
 use self::history::History;
@@ -22,13 +22,13 @@ use crate::workers::{Caused, News};
 
 /// Gives the model's last words.
 pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Result<String> {
-    let brief: Brief = needs.get(Need::Brief).await?;
+    let brief: Brief = needs.get(DriverRequest::Brief).await?;
     News::Conversation(brief.conversation.clone().unwrap_or_default()).tell()?;
     let (model, most) = (Model::at(variables)?, brief.max_turns.unwrap_or(CHAT_TURNS));
     let mut history = History::resume(instructions(&brief), brief.history, brief.prompt)?;
     for _ in 0..most {
         let mut request = json!({ "model": brief.model, "messages": history.messages, "stream": true });
-        let tools: Vec<ToolInfo> = needs.get(Need::Tools).await?;
+        let tools: Vec<ToolInfo> = needs.get(DriverRequest::Tools).await?;
         // Some servers refuse an empty list.
         if !tools.is_empty() {
             request["tools"] = tools.into_iter().map(offer).collect();
@@ -81,7 +81,7 @@ fn offer(ToolInfo { name, description, input_schema, .. }: ToolInfo) -> Value {
 
 async fn await_rate_limit(needs: &Needs) -> anyhow::Result<()> {
     loop {
-        let answer = needs.ask(Need::ModelRequest).await?;
+        let answer = needs.ask(DriverRequest::ModelRequest).await?;
         if !answer.is_error {
             return Ok(());
         }
@@ -102,7 +102,7 @@ struct Call {
 impl Call {
     fn of(requested: RequestedCall) -> Self {
         let text = Some(requested.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
-        let arguments = habitat_protocol::json::parse(text.as_bytes())
+        let arguments = habitat_api::json::parse(text.as_bytes())
             .map_err(|error| format!("{:.100}: the arguments are not JSON: {error}", requested.name));
         let checked = arguments
             .clone()

@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, bail};
 use futures_util::StreamExt;
-use habitat_protocol::call::{HEADER, URL, WorkerFailure};
-use habitat_protocol::secret::Secret;
+use habitat_api::WorkerFailure;
+use habitat_api::secret::Secret;
+use habitat_protocol::call::{HEADER, URL};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue, RETRY_AFTER, USER_AGENT};
@@ -96,7 +97,7 @@ impl Model {
         if kind.starts_with(b"text/event-stream") {
             return Ok(self.read_stream(response.into_body(), reply).await?);
         }
-        let whole = habitat_protocol::json::parse(&read_whole(response).await?).unwrap_or_default();
+        let whole = habitat_api::json::parse(&read_whole(response).await?).unwrap_or_default();
         if !whole["choices"][0].is_object() && whole["error"].is_null() {
             let error = anyhow!("what {} answers is no chat completion; check `llm.base_url`", self.host);
             return Err(Failure { is_transient: false, ..error.into() });
@@ -135,7 +136,7 @@ impl Model {
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let retry_after = retry_after.and_then(|text| read_retry_after(text, SystemTime::now()));
         let body = read_whole(response).await.unwrap_or_default();
-        let said = habitat_protocol::json::parse(&body)
+        let said = habitat_api::json::parse(&body)
             .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| complaint(&body));
         let said = format!("{} answers {status}: {}", self.host, self.without_key(said.trim()));
         let error = match status {
@@ -165,7 +166,7 @@ impl Model {
                 None | Some("") => {}
                 Some("[DONE]") => return Ok(()),
                 Some(chunk) => {
-                    let chunk = habitat_protocol::json::parse(chunk.as_bytes())
+                    let chunk = habitat_api::json::parse(chunk.as_bytes())
                         .context("the model's server sends what is not JSON")?;
                     self.take(&chunk, reply)?;
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
-use habitat_protocol::secret::random;
+use habitat_api::secret::random;
 use serde_json::Value;
 
 const MOST_CALLS: usize = 128;

@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use habitat_api::Json;
+use habitat_api::limits::HOSTED_TOOLS_BYTES;
+use habitat_api::secret::Secret;
 use habitat_protocol::VERSION;
-use habitat_protocol::api::Json;
 use habitat_protocol::call::{Answer, Driver, HEADER, McpRequest, URL};
 use habitat_protocol::channel::AsyncChannel;
-use habitat_protocol::limits::HOSTED_TOOLS_BYTES;
-use habitat_protocol::secret::Secret;
 use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
 use rmcp::model::{

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use habitat_protocol::api::{Json, ToolInfo};
+use habitat_api::tools::{NAME_BYTES, is_name_letter, name_with_digest};
+use habitat_api::{Json, ToolInfo};
 use habitat_protocol::call::Answer;
-use habitat_protocol::tools::{NAME_BYTES, is_name_letter, name_with_digest};
 use rmcp::model::{CallToolResult, Tool};
 use serde_json::{Value, json};
 

@@ -7,8 +7,8 @@ mod searching;
 use std::fs;
 use std::path::PathBuf;
 
+use habitat_api::tools::ToolCall;
 use habitat_protocol::call::{FileOutcome, FileTool};
-use habitat_protocol::tools::ToolCall;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -87,7 +87,7 @@ impl Scene {
         let mut lines = Vec::new();
         loop {
             let (text, outcome) = self.call(name, arguments.clone());
-            assert!(text.len() <= habitat_protocol::limits::OUTPUT_RETURNED_CHARS);
+            assert!(text.len() <= habitat_api::limits::OUTPUT_RETURNED_CHARS);
             lines.extend(text.lines().filter(|line| !line.starts_with('[')).map(str::to_owned));
             let Some(next) = outcome.result.0["next_offset"].as_u64() else { return lines };
             assert!(text.contains(&format!("offset={next}]")));

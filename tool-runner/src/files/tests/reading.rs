@@ -1,4 +1,4 @@
-use habitat_protocol::limits::IMAGE_BYTES;
+use habitat_api::limits::IMAGE_BYTES;
 use serde_json::json;
 
 use super::Scene;

@@ -79,7 +79,7 @@ fn too_much_to_save_refuses_the_call() {
 }
 
 #[test]
-fn a_diff_is_whole_and_cannot_steer_a_terminal() {
+fn a_diff_is_whole_and_cannot_control_a_terminal() {
     let mut scene = Scene::new("true");
     let swept = scene.holds_back("printf 'evil\\r\\033[2K\\n' > .envrc; seq 9000 >> .envrc", &[".envrc"]);
     let diff = &swept.undone[0].diff;

@@ -7,12 +7,12 @@ mod hostile;
 use std::path::PathBuf;
 use std::process::Command;
 
-use habitat_protocol::call::{Digest, Swept};
+use habitat_api::Digest;
+use habitat_protocol::call::Swept;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use tempfile::TempDir;
 
-use super::Roots;
-use super::{Cover, Guard, Memo};
+use super::{Cover, Guard, Memo, Roots};
 
 const REPOSITORY: &str = "git init -q && git commit -q --allow-empty -m first";
 

@@ -1,6 +1,6 @@
 //! The text of an entry: by convention a password, and then lines of any kind.
 
-use habitat_protocol::item::{ItemType, TOTP};
+use habitat_api::item::{ItemType, TOTP};
 
 use crate::draft::{Draft, NOTES, PASSWORD};
 

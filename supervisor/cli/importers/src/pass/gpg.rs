@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
-use habitat_protocol::limits::ITEM_BYTES;
+use habitat_api::limits::ITEM_BYTES;
 
 use crate::labels::one_line;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use habitat_protocol::api::Time;
-use habitat_protocol::item::{ItemType, TOTP};
+use habitat_api::Time;
+use habitat_api::item::{ItemType, TOTP};
 
 use super::header::Column;
 use crate::draft::{ARCHIVED, Draft, NOTES, PASSWORD, time};

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use habitat_api::item::check_fields;
 use habitat_importers::{Format, read};
-use habitat_protocol::item::check_fields;
 use rand::prelude::*;
 
 use crate::habitat::export;

@@ -1,7 +1,7 @@
 //! Bitwarden's JSON.
 
+use habitat_api::item::ItemType;
 use habitat_importers::Import;
-use habitat_protocol::item::ItemType;
 use serde_json::{Value, json};
 
 use crate::{assert_refused, assert_remarks, fields, import};

@@ -1,7 +1,7 @@
 //! Entries that do not fit the vault's rules as they come.
 
-use habitat_protocol::item::{LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS};
-use habitat_protocol::limits::{FIELDS_PER_ITEM, SECRET_BYTES};
+use habitat_api::item::{LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS};
+use habitat_api::limits::{FIELDS_PER_ITEM, SECRET_BYTES};
 use serde_json::json;
 
 use crate::bitwarden::items;

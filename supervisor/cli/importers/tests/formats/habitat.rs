@@ -1,9 +1,9 @@
 //! Habitat's own export.
 
+use habitat_api::Time;
+use habitat_api::item::{Delivery, Fields, Item, ItemType, Library};
+use habitat_api::secret::Secret;
 use habitat_importers::Exporter;
-use habitat_protocol::api::Time;
-use habitat_protocol::item::{Delivery, Fields, Item, ItemType, Library};
-use habitat_protocol::secret::Secret;
 
 use crate::{assert_refused, assert_remarks, import};
 

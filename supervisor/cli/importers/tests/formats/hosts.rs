@@ -1,7 +1,7 @@
 //! The hosts that are offered for a login.
 
+use habitat_api::item::{Item, ItemType};
 use habitat_importers::suggested_hosts;
-use habitat_protocol::item::{Item, ItemType};
 
 fn offered(item_type: ItemType, addresses: &[&str]) -> Vec<String> {
     let uris = addresses.iter().map(|address| address.to_string()).collect();

@@ -1,6 +1,6 @@
 //! The sample exports give what `expected.json` lists.
 
-use habitat_protocol::item::Library;
+use habitat_api::item::Library;
 use serde_json::Value;
 
 use crate::{assert_refused, assert_remarks, fields, import};

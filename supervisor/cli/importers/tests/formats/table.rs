@@ -1,6 +1,6 @@
 //! CSV, from each exporter and from spreadsheets.
 
-use habitat_protocol::item::ItemType;
+use habitat_api::item::ItemType;
 
 use crate::samples::SAMPLES;
 use crate::{assert_refused, assert_remarks, fields, import};

@@ -8,14 +8,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::api::Bytes;
+use habitat_api::Bytes;
+use habitat_api::secret::Secret;
 use habitat_protocol::boot::{self, Boot, HolderBoot};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
 use nix::sys::signal::{SIGKILL, kill};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};

@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::bail;
-use habitat_protocol::api::{AwaitOpenings, Bytes, Code, Context, Fault, OfferToOpen, Opening};
+use habitat_api::secret::Secret;
+use habitat_api::{AwaitOpenings, Bytes, Code, Context, Fault, OfferToOpen, Opening};
 use habitat_protocol::boot::{self, HolderBoot};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::client::Caller;
@@ -17,7 +18,6 @@ use habitat_protocol::confine::{self, FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
 use habitat_protocol::message::{Message, Packet};
 use habitat_protocol::permit::Role;
-use habitat_protocol::secret::Secret;
 use habitat_protocol::socket;
 use habitat_vault_keeper::master_key::MasterKey;
 use habitat_vault_keeper::{envelope, handover};

@@ -1,8 +1,8 @@
 //! Holds an entry's password to what `anima vault add` asks of one that is masked or brokered.
 
+use habitat_api::classify::SHORTEST_MASKED;
+use habitat_api::item::{Delivery, ItemChanges};
 use habitat_importers::{Entry, Remark, suggested_hosts};
-use habitat_protocol::classify::SHORTEST_MASKED;
-use habitat_protocol::item::{Delivery, ItemChanges};
 
 /// Sets the offered hosts if they are wanted and would work. Tells of a password that is left exposed.
 pub fn settle(Entry { item, fields, place }: &mut Entry, wants_hosts: bool) -> Option<Remark> {

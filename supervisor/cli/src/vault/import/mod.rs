@@ -11,9 +11,9 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use habitat_api::{CommitItems, Library, StageItems};
 use habitat_importers::{Entry, Format, Import};
-use habitat_protocol::api::{CommitItems, Library, StageItems};
-use habitat_protocol::vault::Parcel;
+use habitat_protocol::vault::SecretChannel;
 
 use self::progress::Progress;
 use self::report::Report;
@@ -121,6 +121,6 @@ async fn stage(session: &Session, master: &mut Master<'_>, part: &[Entry]) -> an
         part.iter().map(|entry| (entry.item.clone(), is_users(&entry).then(|| envelopes.next()).flatten()));
     let plain =
         Vec::from_iter(part.iter().filter(|entry| !is_users(entry)).map(|entry| entry.fields.clone()));
-    let parcel = Parcel::of_items(&plain)?;
-    session.ask_with(StageItems { items: items.collect(), salt }, &[parcel.as_fd()]).await.map(drop)
+    let secret_channel = SecretChannel::of_items(&plain)?;
+    session.ask_with(StageItems { items: items.collect(), salt }, &[secret_channel.as_fd()]).await.map(drop)
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use habitat_api::item::Fields;
+use habitat_api::{Item, Library, RevealItems};
 use habitat_importers::{Entry, Remark};
-use habitat_protocol::api::{Item, Library, RevealItems};
-use habitat_protocol::item::Fields;
 use sha2::{Digest, Sha256};
 
 use super::progress::Progress;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use habitat_api::Library;
+use habitat_api::network::Endpoint;
 use habitat_importers::{Entry, Remark, suggested_hosts};
-use habitat_protocol::api::Library;
-use habitat_protocol::network::Endpoint;
 use serde::Serialize;
 
 use crate::print::{self, or_blank};

@@ -2,11 +2,11 @@
 
 use std::error::Error;
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use habitat_protocol::boot::Database;
 use tokio_postgres::error::SqlState;
 
-use crate::store::passing;
+use crate::store::retryable;
 
 pub enum Failure {
     Unreachable(String),
@@ -52,7 +52,7 @@ impl Failure {
             }
             Self::Statement(error) => (cause(&error), WAIT),
         };
-        passing(format!("the store {database} is not available: {cause}; {fix}"))
+        retryable(format!("the store {database} is not available: {cause}; {fix}"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Fills a database from a backup, in one transaction.
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use habitat_protocol::boot::Database;
 
 use super::pulse::LONG_PATIENCE;

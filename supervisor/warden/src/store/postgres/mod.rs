@@ -16,7 +16,7 @@ pub mod url;
 use std::sync::Arc;
 use std::time::Duration;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -29,7 +29,7 @@ use self::session::Session;
 pub use self::sharing::IF_ALONE;
 use self::sharing::{ALONE, Membership};
 use super::batch::Statement;
-use super::{Batch, Row, Value, damaged, is_passing, migrations, raced, values};
+use super::{Batch, Row, Value, damaged, is_retryable, migrations, raced, values};
 
 /// A failure answers for as long as it took to find, up to this. Those who queued behind a request to a silent
 /// server are then refused with it, and do not each wait in turn.
@@ -118,7 +118,7 @@ impl Postgres {
                     tracing::error!("{fault}");
                 }
                 let until = Instant::now() + start.elapsed().min(FAILURE_STANDS);
-                state.outage = is_passing(fault).then(|| (fault.clone(), until));
+                state.outage = is_retryable(fault).then(|| (fault.clone(), until));
             }
         }
         done

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use futures_util::TryStreamExt;
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use habitat_protocol::boot::Database;
 use tokio_postgres::RowStream;
 

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use tokio::sync::Notify;
 
 use super::Postgres;

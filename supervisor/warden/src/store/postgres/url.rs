@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
+use habitat_api::secret::Secret;
 use habitat_protocol::boot::{Database, DatabaseTls, ServerAddress};
-use habitat_protocol::secret::Secret;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, Host};
 

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use habitat_protocol::api::{Code, Fault};
+use habitat_api::{Code, Fault};
 use rusqlite::ErrorCode;
 
-use crate::store::passing;
+use crate::store::retryable;
 
 const MAKE_ROOM: &str = "make room on the disk that holds Habitat's home";
 pub const REPAIR: &str = "run `anima backup FILE` to save what can still be read, then `anima service stop`, and \
@@ -18,7 +18,9 @@ pub fn fault(path: &Path, error: &rusqlite::Error) -> Fault {
     let problem = format!("the store {} failed: {error}", path.display());
     let fault = match error.sqlite_error_code() {
         // A quota, or no room for the journal's index, shows as the second.
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => passing(format!("{problem}; {MAKE_ROOM}")),
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            retryable(format!("{problem}; {MAKE_ROOM}"))
+        }
         _ if is_corruption(error) => damage(path, error),
         _ => Code::Unavailable.because(problem),
     };

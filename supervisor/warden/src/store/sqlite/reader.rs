@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use habitat_protocol::api::Fault;
+use habitat_api::Fault;
 use rusqlite::Connection;
 
 use super::failure::{fault, is_corruption};

@@ -1,0 +1,124 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Json;
+use crate::network::{Endpoint, Published};
+use crate::tools::{SecretUse, ToolCall};
+use crate::{Denial, HeldBack, JailKind, Program, StreamSetup};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListTools {
+    pub conversation_id: Option<String>,
+    pub profile: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolInfo {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of the arguments.
+    pub input_schema: Json,
+    pub read_only: bool,
+    pub destructive: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CallTool {
+    pub call: ToolCall,
+    pub conversation_id: Option<String>,
+    pub profile: Option<String>,
+    /// A process that is still running after this long goes on in the background, and the call returns.
+    pub background_after_ms: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ToolResult {
+    /// The id of the call's audit record.
+    pub call_id: i64,
+    pub is_error: bool,
+    /// What a model reads.
+    pub text: String,
+    /// The same, structured. A picture from `file_read` is `image: {mime_type, data}`, in Base64. A hosted tool has
+    /// `structured_content`, and MCP's blocks for pictures, sound and files in `attachments`.
+    pub result: Json,
+}
+
+impl ToolResult {
+    /// For a model that is shown only `text`, and would take the stars for the real content.
+    pub fn masking_note(result: &Json) -> Option<String> {
+        masking_notice(result.0["masked"].as_u64()?).map(|notice| format!("--- {notice} ---"))
+    }
+}
+
+/// `None` if nothing was masked.
+pub fn masking_notice(places: u64) -> Option<String> {
+    let noun = if places == 1 { "place" } else { "places" };
+    (places > 0).then(|| format!("masked: a secret was replaced with *** in {places} {noun} of the output"))
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CreateConversation {
+    pub capability_mask: Option<CapabilityMask>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CapabilityMask {
+    /// Profiles whose tool lists narrow the conversation.
+    pub presets: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Conversation {
+    pub conversation_id: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CloseConversation {
+    pub conversation_id: String,
+}
+
+/// `anima run`. Its three descriptors are the caller's ends of the command's stdin, stdout and stderr.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub argv: Vec<OsString>,
+    /// For `anima agent`. `argv` then holds only further arguments of this program.
+    pub agent: Option<(Program, AgentTools)>,
+    pub workdir: PathBuf,
+    pub profile: Option<String>,
+    /// An `id` of the form `tag:T` stands for every item with that tag.
+    pub secrets: Vec<SecretUse>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub allow_hosts: Vec<Endpoint>,
+    pub host_ports: Vec<u16>,
+    pub host_sockets: Vec<PathBuf>,
+    pub publish: Vec<Published>,
+    pub timeout_ms: Option<u64>,
+    pub stream_setup: StreamSetup,
+}
+
+/// What an agent program starts, in its jail, to reach Habitat's tools over MCP.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AgentTools {
+    pub command: PathBuf,
+    pub arguments: Vec<PathBuf>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunOutcome {
+    pub call_id: i64,
+    /// The status that `anima run` exits with.
+    pub status: u8,
+    /// Why the command did not start, or was stopped.
+    pub notices: Vec<String>,
+    pub jail: Option<JailKind>,
+    pub denials: Vec<Denial>,
+    pub held_back: Vec<HeldBack>,
+}

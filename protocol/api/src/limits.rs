@@ -1,0 +1,55 @@
+//! The fixed limits. `docs/limits.md` lists them for users.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub const REQUEST_BODY_BYTES: usize = 16 * MIB;
+pub const JSON_DEPTH: usize = 64;
+/// The kernel takes an argument of 128 KiB, with the NUL that ends it.
+pub const COMMAND_BYTES: usize = 128 * KIB - 1;
+pub const PROMPT_BYTES: usize = 128 * KIB;
+pub const WORKER_EVENT_BYTES: usize = 16 * MIB;
+pub const SECRET_BYTES: usize = 64 * KIB;
+pub const ITEM_BYTES: usize = MIB;
+pub const FIELDS_PER_ITEM: usize = 256;
+pub const REVISIONS_PER_ITEM: i64 = 10;
+pub const IMPORT_BYTES: usize = 64 * MIB;
+pub const SECRETS_PER_CALL: usize = 64;
+pub const TOOL_TIMEOUT_SECONDS: u64 = 600;
+pub const OUTPUT_RETURNED_CHARS: usize = 51_200;
+pub const OUTPUT_KEPT_BYTES: usize = 64 * MIB;
+pub const IMAGE_BYTES: usize = 5 * MIB;
+pub const CALLS_AT_ONCE: usize = 64;
+pub const CALLS_WAITING: usize = 1024;
+pub const BACKGROUND_PER_CONVERSATION: usize = 16;
+pub const BACKGROUND_AT_ONCE: usize = 64;
+pub const LONG_LIVED_AT_ONCE: usize = 128;
+pub const REQUESTS_PER_LONG_LIVED_CALL: usize = 32;
+/// Of all the tools of one hosted server, as JSON.
+pub const HOSTED_TOOLS_BYTES: usize = MIB;
+/// Of the driver of one job's agent.
+pub const NEEDS_AT_ONCE: usize = 64;
+pub const MODEL_REQUESTS_PER_MINUTE: u32 = 60;
+/// For one message, unless the profile has `max_turns`.
+pub const CHAT_TURNS: u32 = 50;
+pub const CHAT_HISTORY_BYTES: usize = 16 * MIB;
+pub const JOBS_AT_ONCE: usize = 16;
+pub const JOBS_AT_ONCE_PER_CALLER: usize = 4;
+pub const JOBS_QUEUED_PER_CALLER: i64 = 1024;
+pub const CONVERSATIONS_PER_CALLER: usize = 256;
+pub const CONVERSATION_IDLE: std::time::Duration = std::time::Duration::from_secs(30 * 60);
+pub const CALLS_PER_MINUTE: u32 = 6000;
+pub const CALL_BURST: u32 = 1000;
+pub const PAGE_ITEMS: u32 = 1000;
+pub const HOSTS_PER_ITEM: usize = 64;
+/// Of each of: host ports, host sockets, published ports, and rules that name an address.
+pub const PORTS_PER_CALL: usize = 32;
+pub const NAMES_PER_CALL: usize = 1024;
+pub const CONNECTIONS_PER_CALL: usize = 512;
+pub const REQUESTS_PER_CALL: usize = 128;
+pub const WEBSOCKETS_PER_CALL: usize = 16;
+
+/// The kernel refuses a seqpacket over about 208 KiB. Anything above this travels as a descriptor.
+pub const PACKET_BYTES: usize = 96 * KIB;
+/// Room for a request body twice over: once as typed arguments, and once as the audit's JSON.
+pub const MESSAGE_BYTES: usize = 48 * MIB;

@@ -1,0 +1,95 @@
+//! The messages that start a prepared call, and control it while it runs.
+
+use serde::{Deserialize, Serialize};
+
+use super::{PathGrant, Query, Snapshot};
+use habitat_api::network::Endpoint;
+use habitat_api::{Digest, Json, WindowSize};
+
+/// The jail is built, and waits for the warden to commit the call.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Prepared {
+    pub masked_input: Option<Json>,
+    pub snapshots: Vec<Snapshot>,
+    /// The real places that the jail shows. The runner keeps them, to explain denials.
+    pub granted: Vec<PathGrant>,
+}
+
+/// The call is in the audit, and may start.
+#[derive(Serialize, Deserialize)]
+pub struct Go {
+    pub call_id: i64,
+    pub tool: String,
+    /// What to compare with at the end. It is older than this call's own snapshots while calls overlap.
+    pub baseline: Vec<Snapshot>,
+    /// So many other runners are ready that this one's successor is not urgent.
+    pub has_spares: bool,
+}
+
+/// All that a client can do to its running command. Input goes through the descriptor that came with its request.
+#[derive(Serialize, Deserialize)]
+pub enum ClientControl {
+    Signal(i32),
+    Resize(WindowSize),
+}
+
+impl From<ClientControl> for CallControl {
+    fn from(control: ClientControl) -> Self {
+        match control {
+            ClientControl::Signal(number) => Self::Signal(number),
+            ClientControl::Resize(size) => Self::Resize(size),
+        }
+    }
+}
+
+/// What the warden can do to a running command.
+#[derive(Serialize, Deserialize)]
+pub enum CallControl {
+    Input {
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        close: bool,
+    },
+    Signal(i32),
+    /// Stops all its processes and its time limit, or lets them go on.
+    Pause(bool),
+    Resize(WindowSize),
+    Stop(Stop),
+    /// The owner has accepted this content since the call began.
+    Learn(Vec<Digest>),
+    /// The answer to `Message::MayConnect`.
+    Verdict(Endpoint, Result<(), Withheld>),
+    /// For a call with a driver. `Message::Answered` has the same number.
+    Ask(u64, Query),
+}
+
+/// Why a host that the owner was asked about stays closed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Withheld {
+    pub reason: String,
+    pub fix: String,
+    /// The owner has said no, so this call does not ask again.
+    pub is_final: bool,
+}
+
+/// Why Habitat ended a command.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    Time,
+    Memory,
+    Processes,
+    Tmp,
+    Output,
+    /// A worker has had its `max_turns`.
+    Turns,
+    /// Its caller asked, or went away.
+    Caller,
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Stdin,
+    Stdout,
+    Stderr,
+}

@@ -1,0 +1,29 @@
+//! What one of Habitat's processes may send another.
+
+use std::io::{self, ErrorKind};
+
+use habitat_api::limits::PACKET_BYTES;
+use habitat_protocol::codec::{self, Encoded, Wait};
+use habitat_protocol::message::Packet;
+use habitat_protocol::socket;
+
+/// A packet is refused as malformed, or can be passed on as it was read.
+pub fn messages(input: &[u8]) {
+    let body = input[..input.len().min(PACKET_BYTES - 1)].to_vec();
+    match carried(&Encoded::Inline(body.into())) {
+        Ok(packet) => {
+            let passed_on = codec::encode(&packet).unwrap();
+            let again = codec::encode(&carried(&passed_on).unwrap()).unwrap();
+            if let (Encoded::Inline(passed_on), Encoded::Inline(again)) = (passed_on, again) {
+                assert_eq!(*passed_on, *again);
+            }
+        }
+        Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidData),
+    }
+}
+
+fn carried(body: &Encoded) -> io::Result<Packet> {
+    let (sender, receiver) = socket::pair().unwrap();
+    codec::send(&sender, body, &[], Wait::No).unwrap();
+    codec::receive(&receiver, Wait::No).map(|(packet, _)| packet)
+}

@@ -1,0 +1,73 @@
+//! What the service learns about the machine, once, as it starts.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use habitat_api::JailKind;
+use habitat_protocol::boot::JailSettings;
+use habitat_protocol::home::Home;
+use habitat_protocol::message::Message;
+use nix::unistd::{AccessFlags, access};
+
+use crate::jail::{self, Start};
+
+/// The process must have one thread.
+pub fn probe(home: &Home, require_full: bool) -> JailSettings {
+    let kind = match full_jail_works(home) {
+        Ok(()) => Ok(JailKind::Full),
+        Err(error) if require_full => Err(format!(
+            "this machine cannot make the full jail ({error:#}), and config.yaml has `jail.require: full`; \
+             see `anima doctor`"
+        )),
+        Err(error) => {
+            tracing::warn!("calls get the reduced jail: {error:#}");
+            Ok(JailKind::Reduced)
+        }
+    };
+    let mut system_secrets = Vec::new();
+    for folder in ["/etc", "/usr/local/etc"] {
+        find_secrets(Path::new(folder), &mut system_secrets);
+    }
+    JailSettings { kind, system_secrets }
+}
+
+/// Builds a jail as far as a ready runner does. Some systems let a user namespace be made and then deny its
+/// use, so nothing less tells. The process must have one thread.
+pub fn full_jail_works(home: &Home) -> anyhow::Result<()> {
+    let start = Start {
+        home,
+        kind: JailKind::Full,
+        system_secrets: &[],
+        more_roots: "",
+        cgroup: None,
+        network: None,
+    };
+    let (pid, channel) = jail::fork::<()>(start, None)?;
+    let report = channel.receive();
+    drop(channel);
+    nix::sys::wait::waitpid(pid, None)?;
+    match report?.0 {
+        Message::Failed(problem) => bail!(problem),
+        _ => Ok(()),
+    }
+}
+
+/// What this account can read but not everyone, such as `shadow` and the host's keys for root.
+fn find_secrets(folder: &Path, found: &mut Vec<PathBuf>) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let Ok(metadata) = entry.metadata() else { continue };
+        let (public, ours) = match metadata.is_dir() {
+            true => (0o005, AccessFlags::X_OK),
+            false => (0o004, AccessFlags::R_OK),
+        };
+        if metadata.mode() & public != public {
+            if access(&entry.path(), ours).is_ok() && entry.path().to_str().is_some() {
+                found.push(entry.path());
+            }
+        } else if metadata.is_dir() {
+            find_secrets(&entry.path(), found);
+        }
+    }
+}
