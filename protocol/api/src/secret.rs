@@ -48,3 +48,8 @@ pub fn random<const N: usize>() -> [u8; N] {
     getrandom::fill(&mut bytes).expect("the kernel gives no random numbers");
     bytes
 }
+
+/// `N` random lower-case letters and digits.
+pub fn random_name<const N: usize>() -> String {
+    random::<N>().iter().filter_map(|byte| char::from_digit(u32::from(byte % 36), 36)).collect()
+}

@@ -61,7 +61,7 @@ pub struct Brokering {
 }
 
 /// Where the command's input comes from.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Feed {
     /// These bytes, then the end.
     Fixed(#[serde(with = "serde_bytes")] Vec<u8>),
@@ -123,7 +123,7 @@ impl Default for Limits {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Task {
     /// Runs the first of these command lines whose program exists.
     Command {

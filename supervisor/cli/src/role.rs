@@ -82,7 +82,7 @@ fn run(
         (Boot::Warden(boot), Some(link)) => {
             // Read now, since its filter will not let it.
             Conditions::ceiling();
-            habitat_warden::run(link, *boot, descriptors)
+            habitat_warden::run::<habitat_features::AllFeatures>(link, *boot, descriptors)
         }
         (Boot::Keeper(boot), Some(link)) => habitat_vault_keeper::run(link, boot, descriptors),
         (Boot::Dialer(address), Some(link)) => habitat_supervisor::dialer::run(link, &address),

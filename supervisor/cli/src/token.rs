@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use habitat_api::limits::PAGE_ITEMS;
 use habitat_api::{AGENT_SUBJECT, CreateToken, ListTokens, RevokeToken, Scope, Time, TokenInfo};
 use habitat_protocol::home::Home;
+use habitat_store::reserve;
 use habitat_supervisor::running_pid;
-use habitat_warden::reserve;
 
 use crate::disk;
 use crate::print::{self, or_blank};

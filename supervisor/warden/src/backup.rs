@@ -2,36 +2,56 @@
 //! under the backup's instead. That key only passes by, in a secret channel.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 
 use habitat_api::{BackupBegun, Code, Fault, Page};
+use habitat_policy::principal::Principal;
+use habitat_store::{Snapshot, Store, is_damage, is_disk_full};
 use tokio::sync::Mutex;
 
-use crate::audit::Entry;
-use crate::connections::Caller;
-use crate::principal::Principal;
-use crate::store::{Snapshot, is_damage, is_disk_full};
-use crate::warden::Warden;
+use crate::audit::{Audit, Entry};
+use crate::caller::Caller;
+use crate::keeper::Keeper;
+use crate::vault::Vault;
 
-/// The one that is being taken, and the connection that takes it.
-#[derive(Default)]
-pub struct Backup(Mutex<Option<(u64, Snapshot)>>);
-
-impl Backup {
-    pub async fn forget(&self, connection: u64) {
-        self.0.lock().await.take_if(|(taker, _)| *taker == connection);
-    }
+pub struct Backup {
+    store: Rc<Store>,
+    audit: Rc<Audit>,
+    keeper: Rc<Keeper>,
+    vault: Rc<Vault>,
+    /// The one that is being taken, and the connection that takes it.
+    current: Mutex<Option<(u64, Snapshot)>>,
 }
 
-impl Warden {
-    pub async fn begin_backup(
+impl Backup {
+    pub(crate) fn new(
+        store: &Rc<Store>,
+        audit: &Rc<Audit>,
+        keeper: &Rc<Keeper>,
+        vault: &Rc<Vault>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            store: store.clone(),
+            audit: audit.clone(),
+            keeper: keeper.clone(),
+            vault: vault.clone(),
+            current: Mutex::default(),
+        })
+    }
+
+    pub async fn forget(&self, connection: u64) {
+        self.current.lock().await.take_if(|(taker, _)| *taker == connection);
+    }
+
+    pub async fn begin(
         &self,
         owner: &Principal,
         connection: u64,
         caller: &Caller,
     ) -> Result<BackupBegun, Fault> {
         // A later rotation does no harm, since the vault-keeper still opens what is under the retired key.
-        let _no_rotation = self.lock_vault().await?;
-        let mut current = self.backup.0.lock().await;
+        let _no_rotation = self.vault.lock().await?;
+        let mut current = self.current.lock().await;
         if current.is_some() {
             return Err(Code::Conflict.because("another backup is being taken; wait for it, or end it"));
         }
@@ -53,17 +73,13 @@ impl Warden {
     }
 
     /// A failure ends the backup, so that none goes on without a page.
-    pub async fn continue_backup(
-        &self,
-        connection: u64,
-        secret_channel: OwnedFd,
-    ) -> Result<Option<Page>, Fault> {
-        let mut current = self.backup.0.lock().await;
+    pub async fn next_page(&self, connection: u64, secret_channel: OwnedFd) -> Result<Option<Page>, Fault> {
+        let mut current = self.current.lock().await;
         let taken = current.take_if(|(taker, _)| *taker == connection);
         let (_, mut snapshot) = taken.ok_or_else(|| Code::Conflict.because("no backup has begun"))?;
         let Some(mut page) = snapshot.next_page().await? else { return Ok(None) };
         if let Some(keys) = page.wrapped_keys() {
-            let keys = self.rewrap(keys, Some(secret_channel.as_fd())).await?;
+            let keys = self.keeper.rewrap(keys, Some(secret_channel.as_fd())).await?;
             page.replace_keys(keys).map_err(|problem| Code::Unavailable.because(problem))?;
         }
         *current = Some((connection, snapshot));

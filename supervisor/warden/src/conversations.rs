@@ -7,27 +7,23 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_api::limits::CONVERSATIONS_PER_CALLER;
-use habitat_api::tools::is_offered_to_workers;
-use habitat_api::{CapabilityMask, CloseConversation, Code, CreateConversation, DONE, Done, Fault};
-use habitat_protocol::call::{CallControl, JailPlan, Stop, Task};
+use habitat_api::secret::random_name;
+use habitat_api::{CloseConversation, Code, CreateConversation, DONE, Done, Fault};
+use habitat_policy::principal::Principal;
+use habitat_policy::profiles::Profile;
+use habitat_policy::rate::Rates;
+use habitat_policy::tool_mask::{ToolMask, conversation_of_job, job_of};
+use habitat_protocol::call::{CallControl, JailPlan, Stop};
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
-use crate::baselines::Site;
-use crate::calls::Process;
-use crate::principal::Principal;
-use crate::profiles::{Profile, Profiles};
-use crate::rate::Rates;
-use crate::tokens::random_name;
-use crate::warden::Warden;
+use crate::activity::Activity;
+use crate::process::Process;
+use crate::profile_files::ProfileFiles;
+use crate::runners::{Maintenance, Runners, Site};
 
 /// How many ended background processes stay to be asked about.
 const MOST_REMEMBERED: usize = 32;
-/// With a job's id, it names the conversation of that job's agent.
-const OF_JOB: &str = "job_";
-
-#[derive(Default)]
-pub struct Conversations(RefCell<HashMap<String, Rc<Conversation>>>);
 
 pub struct Conversation {
     pub id: String,
@@ -42,31 +38,28 @@ pub struct Conversation {
     is_closed: Cell<bool>,
     idle_after: Cell<Duration>,
     /// How many of its requests are not yet answered.
-    visits: watch::Sender<usize>,
+    requests: watch::Sender<usize>,
     processes: RefCell<Vec<Rc<Process>>>,
     /// The name of its `/tmp`, and a site from which to remove it.
     tmp: RefCell<Option<(String, Site)>>,
 }
 
 /// Keeps a conversation from idling out.
-pub struct Visit(pub Rc<Conversation>);
+pub struct ConversationGuard(pub Rc<Conversation>);
 
-impl Drop for Visit {
+impl Drop for ConversationGuard {
     fn drop(&mut self) {
-        self.0.visits.send_modify(|visits| *visits -= 1);
+        self.0.requests.send_modify(|requests| *requests -= 1);
     }
 }
 
 impl Conversation {
-    pub fn allows_tool(&self, profiles: &Profiles, tool: &str) -> bool {
-        (job_of(&self.id).is_none() || is_offered_to_workers(tool))
-            && mask_allows(&self.presets, profiles, tool)
+    pub fn mask(&self) -> ToolMask<'_> {
+        ToolMask { presets: &self.presets, is_for_job_agent: job_of(&self.id).is_some() }
     }
 
-    pub fn may_allow_tools_of(&self, profiles: &Profiles, prefix: &str) -> bool {
-        self.presets
-            .iter()
-            .all(|name| profiles.get(name).is_some_and(|preset| preset.may_allow_tools_of(prefix)))
+    pub fn count_running_in_background(&self) -> usize {
+        self.background().iter().filter(|process| !process.has_ended()).count()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -74,15 +67,15 @@ impl Conversation {
     }
 
     pub async fn closed(&self) {
-        let _self_holds_the_sender = self.visits.subscribe().wait_for(|_| self.is_closed()).await.is_ok();
+        let _self_holds_the_sender = self.requests.subscribe().wait_for(|_| self.is_closed()).await.is_ok();
     }
 
-    pub fn share_tmp(&self, jail: &mut JailPlan) {
+    pub(crate) fn share_tmp(&self, jail: &mut JailPlan) {
         let mut tmp = self.tmp.borrow_mut();
         jail.shared_tmp = Some(tmp.get_or_insert_with(|| (random_name::<16>(), Site::of(jail))).0.clone());
     }
 
-    pub fn adopt(&self, process: &Rc<Process>) {
+    pub(crate) fn adopt(&self, process: &Rc<Process>) {
         let mut processes = self.processes.borrow_mut();
         processes.retain(|process| process.is_background() || !process.has_ended());
         if processes.iter().filter(|process| process.has_ended()).count() > MOST_REMEMBERED
@@ -100,25 +93,45 @@ impl Conversation {
         self.processes.borrow().iter().filter(|process| process.is_background()).cloned().collect()
     }
 
-    /// Those of the oldest background process that still lives.
+    /// The namespaces of its oldest background process that is still running.
     pub fn namespaces(&self) -> Option<Rc<[OwnedFd]>> {
         self.background().iter().find_map(|process| process.namespaces())
     }
 
     /// Ends when no request has come for its idle time, or it is closed.
     async fn idled_out(&self) {
-        let mut visits = self.visits.subscribe();
+        let mut requests = self.requests.subscribe();
         while !self.is_closed() {
-            let is_unvisited = *visits.borrow_and_update() == 0;
-            if timeout(self.idle_after.get(), visits.changed()).await.is_err() && is_unvisited {
+            let is_unused = *requests.borrow_and_update() == 0;
+            if timeout(self.idle_after.get(), requests.changed()).await.is_err() && is_unused {
                 return;
             }
         }
     }
 }
 
-impl Warden {
-    pub async fn create_conversation(
+pub struct Conversations {
+    activity: Rc<Activity>,
+    profiles: Rc<ProfileFiles>,
+    runners: Rc<Runners>,
+    open: RefCell<HashMap<String, Rc<Conversation>>>,
+}
+
+impl Conversations {
+    pub(crate) fn new(
+        activity: &Rc<Activity>,
+        profiles: &Rc<ProfileFiles>,
+        runners: &Rc<Runners>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            activity: activity.clone(),
+            profiles: profiles.clone(),
+            runners: runners.clone(),
+            open: RefCell::default(),
+        })
+    }
+
+    pub async fn create(
         self: &Rc<Self>,
         who: &Principal,
         create: CreateConversation,
@@ -126,10 +139,10 @@ impl Warden {
         let mut presets = create.capability_mask.unwrap_or_default().presets;
         presets.sort();
         presets.dedup();
-        let profiles = self.profiles().await;
-        self.check_presets(&presets).await?;
+        let profiles = self.profiles.load().await;
+        self.profiles.check_presets(&presets).await?;
         let is_own = |other: &&Rc<Conversation>| belongs_to(other, who) && job_of(&other.id).is_none();
-        let own = self.conversations.0.borrow().values().filter(is_own).count();
+        let own = self.open.borrow().values().filter(is_own).count();
         if own >= CONVERSATIONS_PER_CALLER {
             let problem =
                 format!("a caller may have {CONVERSATIONS_PER_CALLER} conversations open; close one first");
@@ -137,93 +150,69 @@ impl Warden {
         }
         let profile = profiles.as_ref().ok().and_then(|profiles| who.profile(profiles, None).ok());
         Ok(habitat_api::Conversation {
-            conversation_id: self.open_conversation(new_id(), who, profile, presets, false).id.clone(),
+            conversation_id: self.add(new_id(), who, profile, presets, false).id.clone(),
         })
     }
 
-    pub async fn check_presets(&self, presets: &[String]) -> Result<(), Fault> {
-        for name in presets {
-            let missing =
-                || Code::InvalidRequest.because(format!("there is no profile or mask {name:.100?}"));
-            self.profiles().await?.get(name).ok_or_else(missing)?;
-        }
-        Ok(())
-    }
-
-    /// That of a job's agent. It lasts from one attempt to the next, unless its mask has narrowed.
-    pub async fn visit_for_job(
+    /// The conversation of a job's agent. It lasts from one attempt to the next, unless its mask has narrowed.
+    pub async fn enter_for_job(
         self: &Rc<Self>,
         job: i64,
         who: &Principal,
         profile: &Profile,
         presets: &[String],
-    ) -> Result<Visit, Fault> {
-        let id = format!("{OF_JOB}{job}");
-        self.close_conversations(|one| one.id == id && one.presets != presets).await;
-        if self.conversation(who, &id).is_err() {
-            self.open_conversation(id.clone(), who, Some(profile), presets.to_vec(), false);
+    ) -> Result<ConversationGuard, Fault> {
+        let id = conversation_of_job(job);
+        self.close_all(|one| one.id == id && one.presets != presets).await;
+        if self.find(who, &id).is_err() {
+            self.add(id.clone(), who, Some(profile), presets.to_vec(), false);
         }
-        self.visit(who, profile, Some(&id))
+        self.enter(who, profile, Some(&id))
     }
 
     /// The named conversation, or the one that this caller gets when it names none.
-    pub fn visit(
+    pub fn enter(
         self: &Rc<Self>,
         who: &Principal,
         profile: &Profile,
         id: Option<&str>,
-    ) -> Result<Visit, Fault> {
+    ) -> Result<ConversationGuard, Fault> {
         let conversation = match id {
-            Some(id) => self.conversation(who, id)?,
+            Some(id) => self.find(who, id)?,
             None => {
-                let open = self
-                    .conversations
-                    .0
-                    .borrow()
-                    .values()
-                    .find(|one| one.is_default && belongs_to(one, who))
-                    .cloned();
-                open.unwrap_or_else(|| self.open_conversation(new_id(), who, Some(profile), Vec::new(), true))
+                let open =
+                    self.open.borrow().values().find(|one| one.is_default && belongs_to(one, who)).cloned();
+                open.unwrap_or_else(|| self.add(new_id(), who, Some(profile), Vec::new(), true))
             }
         };
         conversation.idle_after.set(profile.idle);
-        conversation.visits.send_modify(|visits| *visits += 1);
-        Ok(Visit(conversation))
+        conversation.requests.send_modify(|requests| *requests += 1);
+        Ok(ConversationGuard(conversation))
     }
 
-    pub async fn close_conversation(
-        self: &Rc<Self>,
-        who: &Principal,
-        close: CloseConversation,
-    ) -> Result<Done, Fault> {
+    pub async fn close(self: &Rc<Self>, who: &Principal, close: CloseConversation) -> Result<Done, Fault> {
         let id = close.conversation_id;
-        // The owner's job has its conversation under another name.
+        // The conversation of the owner's job belongs to the job's agent, which has another name.
         if !(who.speaks_for_the_owner() && job_of(&id).is_some()) {
-            self.conversation(who, &id)?;
+            self.find(who, &id)?;
         }
-        self.close_conversations(|conversation| conversation.id == id).await;
+        self.close_all(|conversation| conversation.id == id).await;
         Ok(DONE)
     }
 
     /// Returns when their processes have ended.
-    pub async fn close_conversations(self: &Rc<Self>, which: impl Fn(&Conversation) -> bool) {
+    pub async fn close_all(self: &Rc<Self>, which: impl Fn(&Conversation) -> bool) {
         let closed: Vec<_> =
-            self.conversations.0.borrow_mut().extract_if(|_, one| which(one)).map(|(_, one)| one).collect();
+            self.open.borrow_mut().extract_if(|_, one| which(one)).map(|(_, one)| one).collect();
         for conversation in &closed {
             conversation.is_closed.set(true);
-            conversation.visits.send_modify(|_| {});
+            conversation.requests.send_modify(|_| {});
         }
-        self.empty(&closed).await;
+        self.clear(&closed).await;
     }
 
-    fn conversation(&self, who: &Principal, id: &str) -> Result<Rc<Conversation>, Fault> {
-        let own = self
-            .conversations
-            .0
-            .borrow()
-            .get(id)
-            .filter(|conversation| belongs_to(conversation, who))
-            .cloned();
+    fn find(&self, who: &Principal, id: &str) -> Result<Rc<Conversation>, Fault> {
+        let own = self.open.borrow().get(id).filter(|conversation| belongs_to(conversation, who)).cloned();
         own.ok_or_else(|| {
             Code::NotFound.because(format!(
                 "there is no conversation {id:.100?}; it may have idled out, so create another"
@@ -231,7 +220,7 @@ impl Warden {
         })
     }
 
-    fn open_conversation(
+    fn add(
         self: &Rc<Self>,
         id: String,
         who: &Principal,
@@ -251,11 +240,11 @@ impl Warden {
             idle_after: Cell::new(
                 profile.map_or(habitat_api::limits::CONVERSATION_IDLE, |profile| profile.idle),
             ),
-            visits: watch::Sender::new(0),
+            requests: watch::Sender::new(0),
             processes: RefCell::default(),
             tmp: RefCell::default(),
         });
-        self.conversations.0.borrow_mut().insert(conversation.id.clone(), conversation.clone());
+        self.open.borrow_mut().insert(conversation.id.clone(), conversation.clone());
         tokio::task::spawn_local(self.clone().end_when_idle(conversation.clone()));
         conversation
     }
@@ -265,13 +254,13 @@ impl Warden {
             conversation.idled_out().await;
             match conversation.connection.filter(|_| job_of(&conversation.id).is_none()) {
                 // Its MCP server still holds the id, so it starts afresh under it.
-                Some(_) => self.empty(std::slice::from_ref(&conversation)).await,
-                None => self.close_conversations(|one| std::ptr::eq(one, &*conversation)).await,
+                Some(_) => self.clear(std::slice::from_ref(&conversation)).await,
+                None => self.close_all(|one| std::ptr::eq(one, &*conversation)).await,
             }
         }
     }
 
-    async fn empty(&self, conversations: &[Rc<Conversation>]) {
+    async fn clear(&self, conversations: &[Rc<Conversation>]) {
         let _work = self.activity.work();
         let processes: Vec<_> = conversations.iter().flat_map(|one| one.processes.take()).collect();
         let folders: Vec<_> = conversations.iter().filter_map(|one| one.tmp.take()).collect();
@@ -281,7 +270,7 @@ impl Warden {
         }
         for (name, site) in folders {
             let jail = JailPlan { shared_tmp: Some(name), ..site.jail() };
-            if let Err(fault) = self.run_maintenance(jail, Task::DiscardTmp, Vec::new()).await {
+            if let Err(fault) = self.runners.run_maintenance(jail, Maintenance::DiscardTmp).await {
                 tracing::debug!("a conversation's /tmp may stay until the service stops: {fault}");
             }
         }
@@ -294,20 +283,4 @@ fn belongs_to(conversation: &Conversation, who: &Principal) -> bool {
 
 fn new_id() -> String {
     format!("c_{}", random_name::<20>())
-}
-
-pub fn job_of(conversation: &str) -> Option<i64> {
-    conversation.strip_prefix(OF_JOB)?.parse().ok()
-}
-
-/// A mask can only narrow, and one whose profile has gone allows nothing.
-pub fn mask_allows(presets: &[String], profiles: &Profiles, tool: &str) -> bool {
-    presets.iter().all(|name| profiles.get(name).is_some_and(|preset| preset.allows_tool(tool)))
-}
-
-pub fn narrow(mask: &mut Option<CapabilityMask>, presets: &[String]) {
-    for name in presets {
-        let own = &mut mask.get_or_insert_default().presets;
-        own.extend((!own.contains(name)).then(|| name.clone()));
-    }
 }

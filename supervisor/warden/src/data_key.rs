@@ -4,12 +4,11 @@ use anyhow::Context;
 use habitat_api::secret::Secret;
 use habitat_api::{Digest, Fault};
 use habitat_protocol::seal::Key;
+use habitat_store::{damaged, json};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::Sha256;
-
-use crate::store::{damaged, json};
 
 pub struct DataKey {
     sealing: Key,

@@ -1,85 +1,94 @@
 //! Lasting grants for a workspace.
 
 use std::path::Path;
+use std::rc::Rc;
 
-use habitat_api::{Access, Code, Fault, Grant, Reference};
-use habitat_protocol::home::{check_workspace, is_kernel_folder};
+use habitat_api::{Code, Context, Fault, Grant, Reference};
+use habitat_policy::items::Location;
+use habitat_policy::jail::check_path_grant;
+use habitat_policy::machine::Machine;
+use habitat_policy::principal::Principal;
+use habitat_store::tables::grants::GrantRow;
+use habitat_store::{Batch, Store, json, tables};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use crate::audit::Entry;
+use crate::audit::{Audit, Entry};
 use crate::data_key::DataKey;
-use crate::principal::Principal;
-use crate::store::{Batch, Row, damaged, json, values};
-use crate::tokens::is_plain_absolute;
-use crate::warden::Warden;
+use crate::vault::Vault;
 
-impl Warden {
-    /// A row that this service has not made so grants nothing.
-    pub async fn grants(&self, workspace: &Path) -> Result<Vec<Grant>, Fault> {
-        let statement =
-            "SELECT kind, target, writable, mac FROM grants WHERE workspace = $1 ORDER BY kind, target";
-        let rows = self.store.query(statement, values![workspace]).await?.into_iter();
-        let signed = rows.filter_map(|mut row| {
-            let grant = read(&mut row).ok()?;
-            bool::from(sign(&self.audit.key, workspace, &grant).ct_eq(&row.take::<Vec<u8>>().ok()?))
-                .then_some(grant)
-        });
-        Ok(signed.collect())
+pub struct Grants {
+    machine: Rc<Machine>,
+    store: Rc<Store>,
+    audit: Rc<Audit>,
+    vault: Rc<Vault>,
+}
+
+impl Grants {
+    pub(crate) fn new(
+        machine: &Rc<Machine>,
+        store: &Rc<Store>,
+        audit: &Rc<Audit>,
+        vault: &Rc<Vault>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            machine: machine.clone(),
+            store: store.clone(),
+            audit: audit.clone(),
+            vault: vault.clone(),
+        })
     }
 
-    pub async fn add_grant(&self, owner: &Principal, grant: Grant) -> Result<Grant, Fault> {
+    /// A row without this service's signature grants nothing.
+    pub async fn list(&self, workspace: &Path) -> Result<Vec<Grant>, Fault> {
+        let rows = tables::grants::of_workspace(&self.store, workspace).await?;
+        let is_signed = |grant: &Grant, row: &GrantRow| {
+            bool::from(sign(&self.audit.key, workspace, grant).ct_eq(&row.mac))
+        };
+        Ok(rows.iter().filter_map(|row| read(row).filter(|grant| is_signed(grant, row))).collect())
+    }
+
+    pub async fn location(&self, context: &Context) -> Result<Location, Fault> {
+        let grants = match &context.workspace {
+            Some(workspace) => self.list(workspace).await?,
+            None => Vec::new(),
+        };
+        Ok(Location::new(context, &grants))
+    }
+
+    pub async fn add(&self, owner: &Principal, grant: Grant) -> Result<Grant, Fault> {
         if let Some((path, access)) = grant.path() {
-            self.check_path_grant(owner, path, access)?;
+            check_path_grant(path, access, &owner.context.owner_home, &self.machine)?;
         }
         if let Grant::Item(id) = grant {
-            self.find_item(&Reference(id.to_string())).await?;
+            self.vault.find_item(&Reference(id.to_string())).await?;
         }
         let workspace = owner.workspace()?;
         let entry = Entry::new("grant.added", owner.origin()).facts(json!(grant));
-        self.audit.record(entry, |batch| insert(&self.audit.key, workspace, &grant, batch)).await?;
-        self.settle_requests().await.map(|()| grant)
+        self.audit.record(entry, |batch| self.write(workspace, &grant, batch)).await.map(|()| grant)
     }
 
-    pub async fn remove_grant(&self, owner: &Principal, grant: &Grant) -> Result<Grant, Fault> {
+    pub fn write(&self, workspace: &Path, grant: &Grant, batch: &mut Batch) {
+        let ((kind, target), mac) = (key(grant), sign(&self.audit.key, workspace, grant));
+        let row =
+            GrantRow { kind: kind.to_owned(), target, is_writable: matches!(grant, Grant::Write(_)), mac };
+        tables::grants::put(workspace, row, batch);
+    }
+
+    pub async fn remove(&self, owner: &Principal, grant: &Grant) -> Result<Grant, Fault> {
         let (workspace, (kind, target)) = (owner.workspace()?, key(grant));
-        let found = self.grants(workspace).await?.into_iter().find(|other| key(other) == key(grant));
+        let found = self.list(workspace).await?.into_iter().find(|other| key(other) == key(grant));
         let grant = found.ok_or_else(|| {
             Code::NotFound.because(format!(
                 "the {kind} {target} is not granted here; `anima allow --list` shows what is"
             ))
         })?;
-        let statement = "DELETE FROM grants WHERE workspace = $1 AND kind = $2 AND target = $3";
         let entry = Entry::new("grant.removed", owner.origin()).facts(json!(grant));
-        let row = values![workspace, kind, target];
-        self.audit.record(entry, |batch| batch.add(statement, row)).await.map(|()| grant)
+        self.audit
+            .record(entry, |batch| tables::grants::delete(workspace, kind, &target, batch))
+            .await
+            .map(|()| grant)
     }
-
-    /// The jail refuses the same, but only at each later call.
-    pub fn check_path_grant(&self, owner: &Principal, path: &Path, access: Access) -> Result<(), Fault> {
-        let home = &self.boot.home;
-        let problem = if !is_plain_absolute(path) {
-            "it is not an absolute path"
-        } else if path.starts_with(home.path()) {
-            "it is in Habitat's home"
-        } else if path.parent().is_none() || is_kernel_folder(path) {
-            "the jail has its own root, /dev, /proc and /sys"
-        } else if access == Access::Write && check_workspace(path, &owner.context.owner_home, home).is_err() {
-            "it contains your home folder or Habitat's; name a narrower folder"
-        } else {
-            return Ok(());
-        };
-        Err(Code::InvalidRequest.because(format!("{} cannot be granted: {problem}", path.display())))
-    }
-}
-
-pub fn insert(data_key: &DataKey, workspace: &Path, grant: &Grant, batch: &mut Batch) {
-    let (kind, target) = key(grant);
-    batch.add(
-        "INSERT INTO grants (workspace, kind, target, writable, mac) VALUES ($1, $2, $3, $4, $5) \
-         ON CONFLICT (workspace, kind, target) DO UPDATE SET writable = $4, mac = $5",
-        values![workspace, kind, target, matches!(grant, Grant::Write(_)), sign(data_key, workspace, grant)],
-    );
 }
 
 fn sign(data_key: &DataKey, workspace: &Path, grant: &Grant) -> Vec<u8> {
@@ -97,14 +106,12 @@ fn key(grant: &Grant) -> (&'static str, String) {
     }
 }
 
-fn read(row: &mut Row) -> Result<Grant, Fault> {
-    let (kind, target, is_writable): (String, String, bool) = (row.take()?, row.take()?, row.take()?);
+fn read(GrantRow { kind, target, is_writable, .. }: &GrantRow) -> Option<Grant> {
     match kind.as_str() {
-        "path" if is_writable => Some(Grant::Write(target.into())),
+        "path" if *is_writable => Some(Grant::Write(target.into())),
         "path" => Some(Grant::Read(target.into())),
-        "host" => target.try_into().ok().map(Grant::Host),
+        "host" => target.clone().try_into().ok().map(Grant::Host),
         "item" => target.parse().ok().map(Grant::Item),
         _ => None,
     }
-    .ok_or_else(damaged)
 }

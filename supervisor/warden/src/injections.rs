@@ -9,96 +9,82 @@ use std::rc::{Rc, Weak};
 
 use habitat_api::item::TOTP;
 use habitat_api::{Fault, Reference, Wanted};
+use habitat_policy::secrets::Injection;
+use habitat_store::{Store, tables};
 
-use crate::store::{Batch, Row, values};
-use crate::warden::Warden;
+use crate::vault::Vault;
 
-/// One field of one version of an item.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Injection {
-    pub item: i64,
-    pub version: i64,
-    pub field: String,
-}
-
-#[derive(Default)]
-pub struct Injections {
-    /// Counts first injections, so that a call notices those made while it was starting.
-    generation: Cell<u64>,
-    listeners: RefCell<Vec<Weak<Listener>>>,
-}
-
-/// A runner that is told of first injections, for as long as this is held.
-pub struct Listener {
+/// A runner that is sent each newly injected value to mask, for as long as this is held.
+pub struct MaskedRunner {
     workspace: PathBuf,
     pub secret_channel: OwnedFd,
     masked: RefCell<BTreeSet<Injection>>,
 }
 
+pub struct Injections {
+    store: Rc<Store>,
+    vault: Rc<Vault>,
+    /// Counts first injections, so that a call notices those made while it was starting.
+    generation: Cell<u64>,
+    runners: RefCell<Vec<Weak<MaskedRunner>>>,
+}
+
 impl Injections {
+    pub(crate) fn new(store: &Rc<Store>, vault: &Rc<Vault>) -> Rc<Self> {
+        Rc::new(Self {
+            store: store.clone(),
+            vault: vault.clone(),
+            generation: Cell::default(),
+            runners: RefCell::default(),
+        })
+    }
+
     pub fn generation(&self) -> u64 {
         self.generation.get()
     }
 
-    pub fn listen(
+    pub fn subscribe(
         &self,
         workspace: &Path,
         secret_channel: OwnedFd,
         masked: BTreeSet<Injection>,
-    ) -> Rc<Listener> {
-        let listener =
-            Rc::new(Listener { workspace: workspace.to_owned(), secret_channel, masked: masked.into() });
-        let mut listeners = self.listeners.borrow_mut();
-        listeners.retain(|listener| listener.strong_count() > 0);
-        listeners.push(Rc::downgrade(&listener));
-        listener
+    ) -> Rc<MaskedRunner> {
+        let runner =
+            Rc::new(MaskedRunner { workspace: workspace.to_owned(), secret_channel, masked: masked.into() });
+        let mut runners = self.runners.borrow_mut();
+        runners.retain(|runner| runner.strong_count() > 0);
+        runners.push(Rc::downgrade(&runner));
+        runner
     }
-}
 
-pub fn remember(workspace: &Path, first: &[Injection], batch: &mut Batch) {
-    for Injection { item, version, field } in first {
-        batch.add(
-            "INSERT INTO injections (workspace, item_id, version, field) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", values![workspace, *item, *version, field.as_str()],
-        );
-    }
-}
-
-/// For versions that history has dropped. The newest injection stays, and stands for the item's current value.
-pub fn forget_versions(item: i64, up_to: i64, batch: &mut Batch) {
-    batch.add(
-        "DELETE FROM injections WHERE item_id = $1 AND version <= $2 AND EXISTS (SELECT 1 FROM injections AS newer \
-         WHERE newer.workspace = injections.workspace AND newer.item_id = $1 AND newer.field = injections.field \
-         AND newer.version > injections.version)",
-        values![item, up_to],
-    );
-}
-
-impl Warden {
-    /// Each with whether it was in this very workspace.
-    pub async fn injections_near(&self, workspace: &Path) -> Result<Vec<(Injection, bool)>, Fault> {
-        let statement = "SELECT item_id, version, field, workspace FROM injections \
-                         WHERE workspace = $1 OR substr($1, 1, length(workspace) + 1) = workspace || '/' \
-                         OR substr(workspace, 1, length($1) + 1) = $1 || '/'";
-        let rows = self.store.query(statement, values![workspace]).await?.into_iter();
-        let read = |mut row: Row| {
-            let injection = Injection { item: row.take()?, version: row.take()?, field: row.take()? };
-            Ok((injection, row.take::<PathBuf>()? == workspace))
-        };
-        rows.map(read).collect()
+    /// Those of every workspace that overlaps this one, each with whether it was in this very workspace.
+    pub async fn overlapping(&self, workspace: &Path) -> Result<Vec<(Injection, bool)>, Fault> {
+        let rows = tables::injections::overlapping(&self.store, workspace).await?.into_iter();
+        Ok(rows
+            .map(|row| {
+                (
+                    Injection { item: row.item, version: row.version, field: row.field },
+                    row.workspace == workspace,
+                )
+            })
+            .collect())
     }
 
     /// The value that was injected or, once history has dropped it, what the item has now. With it, whether a tool made it.
-    pub async fn want(
+    pub async fn values_of(
         &self,
         Injection { item, version, field }: &Injection,
     ) -> Result<(Vec<Wanted>, bool), Fault> {
-        let current = self.items_named(&Reference(item.to_string())).await?.pop();
+        let current = self.vault.items_named(&Reference(item.to_string())).await?.pop();
         let Some(current) = current.filter(|current| !current.item.plain) else {
             return Ok((Vec::new(), false));
         };
         let is_a_tools = current.item.made_by.is_some();
-        let earlier =
-            if current.item.version == *version { None } else { self.revision(*item, *version).await? };
+        let earlier = if current.item.version == *version {
+            None
+        } else {
+            self.vault.revision(*item, *version).await?
+        };
         let sealed = earlier.unwrap_or(current);
         // The value may have moved to another field.
         let fields = sealed
@@ -110,26 +96,25 @@ impl Warden {
     }
 
     /// Call it after a first injection is committed, and before its command starts.
-    pub async fn announce_injection(&self) -> Result<(), Fault> {
-        self.injections.generation.set(self.injections.generation() + 1);
-        let listeners: Vec<_> = self.injections.listeners.borrow().iter().filter_map(Weak::upgrade).collect();
-        for listener in listeners {
-            self.bring_up_to_date(&listener).await?;
+    pub async fn announce(&self) -> Result<(), Fault> {
+        self.generation.set(self.generation() + 1);
+        let runners: Vec<_> = self.runners.borrow().iter().filter_map(Weak::upgrade).collect();
+        for runner in runners {
+            self.bring_up_to_date(&runner).await?;
         }
         Ok(())
     }
 
-    pub async fn bring_up_to_date(&self, listener: &Listener) -> Result<(), Fault> {
-        let near =
-            self.injections_near(&listener.workspace).await?.into_iter().map(|(injection, _)| injection);
+    pub async fn bring_up_to_date(&self, runner: &MaskedRunner) -> Result<(), Fault> {
+        let near = self.overlapping(&runner.workspace).await?.into_iter().map(|(injection, _)| injection);
         let missing: BTreeSet<_> =
-            near.filter(|injection| !listener.masked.borrow().contains(injection)).collect();
+            near.filter(|injection| !runner.masked.borrow().contains(injection)).collect();
         for injection in missing {
-            let (wanted, _) = self.want(&injection).await?;
+            let (wanted, _) = self.values_of(&injection).await?;
             if !wanted.is_empty() {
-                let _the_runner_has_ended = self.deliver(wanted, listener.secret_channel.as_fd()).await;
+                let _the_runner_has_ended = self.vault.deliver(wanted, runner.secret_channel.as_fd()).await;
             }
-            listener.masked.borrow_mut().insert(injection);
+            runner.masked.borrow_mut().insert(injection);
         }
         Ok(())
     }

@@ -1,18 +1,20 @@
 //! Keeps the profiles as fresh as their files, which the supervisor opens for the warden.
 
 use std::cell::RefCell;
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use habitat_api::{Code, Fault};
-use habitat_protocol::message::{Message, SettingsFile};
+use habitat_policy::machine::Machine;
+use habitat_policy::profiles::Profiles;
+use habitat_policy::tool_mask::check_presets;
+use habitat_protocol::message::SettingsFile;
 
-use crate::faults::supervisor_stopped;
-use crate::profiles::Profiles;
-use crate::warden::Warden;
+use crate::supervisor::Supervisor;
 
 const FILES: [SettingsFile; 2] = [SettingsFile::Profiles, SettingsFile::Masks];
 const MOST_BYTES: u64 = 1 << 20;
@@ -23,19 +25,24 @@ const SETTLED: Duration = Duration::from_millis(50);
 type Version = Option<(u64, u64, Duration)>;
 type Loaded = Result<Rc<Profiles>, Fault>;
 
-#[derive(Default)]
-pub struct ProfileFiles(RefCell<Option<([Version; 2], Loaded)>>);
+pub struct ProfileFiles {
+    machine: Rc<Machine>,
+    supervisor: Rc<Supervisor>,
+    cache: RefCell<Option<([Version; 2], Loaded)>>,
+}
 
-impl Warden {
-    pub async fn profiles(&self) -> Loaded {
+impl ProfileFiles {
+    pub(crate) fn new(machine: &Rc<Machine>, supervisor: &Rc<Supervisor>) -> Rc<Self> {
+        Rc::new(Self { machine: machine.clone(), supervisor: supervisor.clone(), cache: RefCell::default() })
+    }
+
+    pub async fn load(&self) -> Loaded {
         let versions = FILES.map(|file| {
-            let metadata = fs::metadata(self.boot.home.path().join(file.name())).ok()?;
+            let metadata = fs::metadata(self.machine.home.path().join(file.name())).ok()?;
             let changed = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
             Some((metadata.ino(), metadata.len(), changed))
         });
-        if let Some((_, loaded)) =
-            self.profile_files.0.borrow().as_ref().filter(|(known, _)| *known == versions)
-        {
+        if let Some((_, loaded)) = self.cache.borrow().as_ref().filter(|(known, _)| *known == versions) {
             return loaded.clone();
         }
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -43,17 +50,18 @@ impl Warden {
             (self.read_settings_file(FILES[0]).await?, self.read_settings_file(FILES[1]).await?);
         let loaded = Profiles::parse(profiles.as_deref(), masks.as_deref()).map(Rc::new).map_err(refuse);
         if versions.iter().flatten().all(|(.., changed)| now.abs_diff(*changed) > SETTLED) {
-            self.profile_files.0.replace(Some((versions, loaded.clone())));
+            self.cache.replace(Some((versions, loaded.clone())));
         }
         loaded
     }
 
+    /// A request that names no preset does not need the files to be readable.
+    pub async fn check_presets(&self, presets: &[String]) -> Result<(), Fault> {
+        if presets.is_empty() { Ok(()) } else { check_presets(&*self.load().await?, presets) }
+    }
+
     async fn read_settings_file(&self, file: SettingsFile) -> Result<Option<Vec<u8>>, Fault> {
-        let opened = match self.supervisor.ask(Message::OpenSettings(file), &[]).await {
-            Ok((Message::Opened, mut opened)) => opened.pop(),
-            Ok((Message::Failed(problem), _)) => return Err(refuse(problem)),
-            _ => return Err(supervisor_stopped()),
-        };
+        let opened = self.supervisor.open_settings(file).await?.map_err(refuse)?;
         let Some(opened) = opened else { return Ok(None) };
         let mut text = Vec::new();
         match File::from(opened).take(MOST_BYTES + 1).read_to_end(&mut text) {

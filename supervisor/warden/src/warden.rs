@@ -1,127 +1,152 @@
-//! All that the warden holds. Each module adds the methods of its own subject.
+//! Builds the warden's parts. Each is handed only the parts that it uses, and these are always built before it.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_api::{Denial, Status};
+use habitat_policy::machine::Machine;
 use habitat_protocol::boot::WardenBoot;
-use habitat_protocol::call::{CallControl, Stop};
-use habitat_protocol::client::Client;
-use habitat_protocol::listen::ListenerKind;
-use tokio::time::timeout;
+use habitat_store::Store;
 
 use crate::activity::Activity;
+use crate::admission::Admission;
+use crate::approval_events::ApprovalEvents;
 use crate::approvals::Approvals;
 use crate::audit::Audit;
 use crate::backup::Backup;
 use crate::baselines::Baselines;
-use crate::calls::{Admission, LongLivedCalls, Process};
-use crate::console::SignInCodes;
 use crate::conversations::Conversations;
-use crate::hosted::Discoveries;
+use crate::grants::Grants;
+use crate::held_back::HeldBackChanges;
 use crate::injections::Injections;
-use crate::jobs::Jobs;
-use crate::pool::Pool;
+use crate::keeper::Keeper;
+use crate::long_lived::LongLivedCalls;
+use crate::pipeline::{Authorizer, Launcher, Monitor, Planner, Recorder};
+use crate::process::Running;
 use crate::profile_files::ProfileFiles;
-use crate::rate::Rates;
-use crate::store::Store;
+use crate::rate_limit::RateLimit;
+use crate::runners::Runners;
+use crate::secrets::SecretPlanner;
+use crate::sign_in::SignIn;
+use crate::supervisor::Supervisor;
+use crate::tokens::Tokens;
 use crate::vault::Vault;
 
-/// How long calls may take to end by themselves when the service stops.
-const DRAIN: Duration = Duration::from_secs(10);
-/// How long they then have to be stopped, cleaned up after and answered.
-const STOPPING: Duration = Duration::from_secs(6);
-
+/// The public parts are those that features may use.
 pub struct Warden {
-    pub boot: WardenBoot,
+    pub machine: Rc<Machine>,
     pub store: Rc<Store>,
-    pub audit: Audit,
-    pub keeper: Client,
-    pub supervisor: Client,
-    pub activity: Activity,
-    pub admission: Admission,
-    pub approvals: Approvals,
-    pub backup: Backup,
-    pub baselines: Baselines,
-    pub conversations: Conversations,
-    pub discoveries: Discoveries,
-    pub injections: Injections,
-    pub jobs: Jobs,
-    pub pool: Pool,
-    pub profile_files: ProfileFiles,
-    pub rates: Rates,
-    pub long_lived_calls: LongLivedCalls,
-    pub sign_in_codes: SignInCodes,
-    pub vault: Vault,
-    /// By call id.
-    pub running: RefCell<HashMap<i64, Rc<Process>>>,
-    /// For each workspace, those of the latest call that had any.
-    pub denials: RefCell<HashMap<PathBuf, Vec<Denial>>>,
+    pub audit: Rc<Audit>,
+    pub supervisor: Rc<Supervisor>,
+    pub activity: Rc<Activity>,
+    pub admission: Rc<Admission>,
+    pub profiles: Rc<ProfileFiles>,
+    pub rate_limit: Rc<RateLimit>,
+    pub tokens: Rc<Tokens>,
+    pub vault: Rc<Vault>,
+    pub grants: Rc<Grants>,
+    pub secrets: Rc<SecretPlanner>,
+    pub runners: Rc<Runners>,
+    pub approvals: Rc<Approvals>,
+    pub conversations: Rc<Conversations>,
+    pub planner: Rc<Planner>,
+    pub recorder: Rc<Recorder>,
+    pub authorizer: Rc<Authorizer>,
+    pub launcher: Rc<Launcher>,
+    pub long_lived: Rc<LongLivedCalls>,
+    /// Set if the store can be shared with other services.
+    pub lease_span: Option<Duration>,
+    pub(crate) keeper: Rc<Keeper>,
+    pub(crate) approval_events: Rc<ApprovalEvents>,
+    pub(crate) running: Rc<Running>,
+    pub(crate) sign_in: Rc<SignIn>,
+    pub(crate) backup: Rc<Backup>,
+    pub(crate) injections: Rc<Injections>,
+    pub(crate) baselines: Rc<Baselines>,
 }
 
 impl Warden {
-    pub fn new(boot: WardenBoot, store: Rc<Store>, audit: Audit, keeper: Client, supervisor: Client) -> Self {
+    pub(crate) fn new(
+        boot: &WardenBoot,
+        store: Rc<Store>,
+        audit: Rc<Audit>,
+        keeper: Rc<Keeper>,
+        supervisor: Rc<Supervisor>,
+    ) -> Self {
+        let machine = Rc::new(Machine { home: boot.home.clone(), jail: boot.jail });
+        let activity = Rc::<Activity>::default();
+        let admission = Rc::<Admission>::default();
+        let approval_events = Rc::<ApprovalEvents>::default();
+        let running = Rc::<Running>::default();
+        let profiles = ProfileFiles::new(&machine, &supervisor);
+        let rate_limit = RateLimit::new(&profiles);
+        let tokens = Tokens::new(&machine, &store, &audit, &profiles);
+        let sign_in = SignIn::new(&profiles, &tokens);
+        let vault = Vault::new(&store, &audit, &keeper);
+        let backup = Backup::new(&store, &audit, &keeper, &vault);
+        let grants = Grants::new(&machine, &store, &audit, &vault);
+        let injections = Injections::new(&store, &vault);
+        let secrets = SecretPlanner::new(&vault, &grants, &injections);
+        let runners = Runners::new(&supervisor, &vault);
+        let held_back = HeldBackChanges::new(&store, &audit, &approval_events, &running, &runners);
+        let approvals = Approvals::new(
+            &machine,
+            &store,
+            &audit,
+            &supervisor,
+            &approval_events,
+            &profiles,
+            &vault,
+            &grants,
+            &held_back,
+        );
+        let baselines = Baselines::new(&store, &audit, &approval_events, &runners, &held_back);
+        let conversations = Conversations::new(&activity, &profiles, &runners);
+        let planner = Planner::new(&machine, &grants, &secrets, &held_back);
+        let recorder = Recorder::new(&audit, &secrets, &runners);
+        let authorizer = Authorizer::new(&machine, &audit, &profiles, &approvals, &recorder);
+        let monitor = Monitor::new(&machine, &audit, &activity, &running, &approvals, &baselines);
+        let launcher = Launcher::new(
+            &store,
+            &audit,
+            &admission,
+            &injections,
+            &runners,
+            &approvals,
+            &baselines,
+            &monitor,
+            boot.proxies.clone(),
+        );
+        let long_lived =
+            LongLivedCalls::new(&machine, &audit, &activity, &running, &vault, &baselines, &launcher);
         Self {
-            boot,
+            machine,
             store,
             audit,
-            keeper,
             supervisor,
-            activity: Activity::default(),
-            admission: Admission::default(),
-            approvals: Approvals::default(),
-            backup: Backup::default(),
-            baselines: Baselines::default(),
-            conversations: Conversations::default(),
-            discoveries: Discoveries::default(),
-            injections: Injections::default(),
-            jobs: Jobs::default(),
-            pool: Pool::default(),
-            profile_files: ProfileFiles::default(),
-            rates: Rates::default(),
-            long_lived_calls: LongLivedCalls::default(),
-            sign_in_codes: SignInCodes::default(),
-            vault: Vault::default(),
-            running: RefCell::default(),
-            denials: RefCell::default(),
+            activity,
+            admission,
+            profiles,
+            rate_limit,
+            tokens,
+            vault,
+            grants,
+            secrets,
+            runners,
+            approvals,
+            conversations,
+            planner,
+            recorder,
+            authorizer,
+            launcher,
+            long_lived,
+            lease_span: boot.database.as_ref().map(|database| database.lease),
+            keeper,
+            approval_events,
+            running,
+            sign_in,
+            backup,
+            injections,
+            baselines,
         }
-    }
-
-    pub fn status(&self) -> Status {
-        Status {
-            version: habitat_protocol::VERSION.to_owned(),
-            service: self.audit.service,
-            pid: self.boot.supervisor_pid,
-            url: self.boot.bound_addresses.url(ListenerKind::Plain),
-            tls_url: self.boot.bound_addresses.url(ListenerKind::Tls),
-            proxy_url: self.boot.bound_addresses.url(ListenerKind::Proxy),
-            started_at: self.boot.started_at,
-            jail: self.boot.jail.map(|kind| kind.to_string()),
-            has_cgroups: self.boot.has_cgroups,
-            running_calls: self.running.borrow().len() as u32,
-            ready_runners: self.pool.ready(),
-        }
-    }
-
-    /// Takes no more calls, and ends those that there are. Nobody waits for a background process.
-    pub async fn drain(&self) {
-        self.jobs.close();
-        self.admission.close();
-        self.approvals.close();
-        let stop = |everyone: bool| {
-            let running = self.running.borrow();
-            let stopped = running.values().filter(|process| everyone || process.is_background());
-            stopped.for_each(|process| process.control(CallControl::Stop(Stop::Shutdown)));
-        };
-        stop(false);
-        self.long_lived_calls.stop(|_| true);
-        if timeout(DRAIN, self.activity.at_rest()).await.is_err() {
-            stop(true);
-            let _swept_at_the_next_start = timeout(STOPPING, self.activity.at_rest()).await;
-        }
-        self.give_up_lease().await;
     }
 }

@@ -12,7 +12,7 @@ fn folder() -> PathBuf {
 
 /// One for each step of the schema.
 fn fixtures() -> Vec<PathBuf> {
-    let steps = fs::read_dir(folder().join("../../supervisor/warden/src/store/migrations")).unwrap();
+    let steps = fs::read_dir(folder().join("../../supervisor/store/src/migrations")).unwrap();
     (1..=steps.count()).map(|format| folder().join(format!("format-{format}"))).collect()
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use habitat_api::item::check_fields;
 use habitat_importers::{Exporter, Format, Import, read};
+use habitat_policy::profiles::Profiles;
 use habitat_tool_runner::guard::settings::{Config, Key};
-use habitat_warden::Profiles;
 use tempfile::NamedTempFile;
 
 /// A file is refused, or gives items that keep the vault's rules and survive an export.

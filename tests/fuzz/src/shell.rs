@@ -1,6 +1,6 @@
 //! The reading of command lines. Nothing is run.
 
-use habitat_warden::refusals::{Places, check};
+use habitat_policy::destructive::{Places, check};
 
 /// Any text gets a verdict. Quoted, it is harmless, and hides nothing that follows it.
 pub fn commands(input: &[u8]) {

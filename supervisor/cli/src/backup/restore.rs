@@ -8,8 +8,8 @@ use habitat_api::secret::Secret;
 use habitat_api::{Head, Time};
 use habitat_protocol::boot::Database;
 use habitat_protocol::home::Home;
+use habitat_store::{FoundDatabase, NewStore};
 use habitat_vault_keeper::restore::NewVault;
-use habitat_warden::{FoundDatabase, NewStore};
 
 use super::file::{Header, Reader};
 use super::staging::{Stage, lock_database};

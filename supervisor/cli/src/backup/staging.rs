@@ -13,8 +13,8 @@ use anyhow::{Context, ensure};
 use habitat_api::Bytes;
 use habitat_protocol::boot::Database;
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
+use habitat_store::{Dial, FoundDatabase};
 use habitat_supervisor::{HomeLock, running_pid};
-use habitat_warden::{Dial, FoundDatabase};
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 

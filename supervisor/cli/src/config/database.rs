@@ -40,7 +40,7 @@ pub fn read(node: &Node, environment: Environment<'_>) -> Result<(Database, Vec<
     let file = |parameter: &str, path: &str| read_file(&pem_path(path, environment)?, parameter == "sslkey");
     let account = User::from_uid(geteuid()).ok().flatten().map(|user| user.name);
     let database = expand(written, environment)
-        .and_then(|url| habitat_warden::parse_database_url(url.trim(), account, roots, file))
+        .and_then(|url| habitat_store::parse_database_url(url.trim(), account, roots, file))
         .map_err(|problem| node.error(problem))?;
     let is_exposed = database.tls.is_none() && !database.address.is_local();
     let warnings = [has_password(written).then_some(WRITTEN_PASSWORD), is_exposed.then_some(NO_TLS)];

@@ -11,10 +11,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use habitat_api::GetStatus;
+use habitat_policy::profiles::Profiles;
 use habitat_protocol::home::{Home, make_private_folder};
 use habitat_protocol::message::SettingsFile;
 use habitat_protocol::sys::landlock_abi;
-use habitat_warden::Profiles;
 use serde::Serialize;
 
 use crate::config::{WRITTEN_PASSWORD, Warning};

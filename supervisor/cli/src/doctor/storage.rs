@@ -4,8 +4,8 @@ use std::io::Write;
 
 use habitat_api::ListTokens;
 use habitat_protocol::home::Home;
+use habitat_store::Inspection;
 use habitat_vault_keeper::inspection::{audit_head, check_key};
-use habitat_warden::Inspection;
 
 use super::{Check, State, privacy};
 use crate::backup::staging::dial;

@@ -1,104 +1,126 @@
 //! What waits for the owner: held-back changes, and callers' requests for an item, a host or a new secret.
+//!
+//! To add a kind of approval, add a variant to [`Subject`] and to `ApprovalKind`, and follow the compiler. Ask with
+//! `Authorizer::ask`, or with [`Approvals::ask_owner`] where no tool call waits. If allowing it must do more than let the
+//! asker go on, add an arm to [`Approvals::decide`].
 
-mod book;
-mod held_back;
 mod secret_requests;
 mod ticket;
+mod tickets;
 mod tools;
 mod waiting;
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_api::{
     Allowance, Approval, Code, DONE, DecideApproval, Decision, Done, Fault, List, ListApprovals, Time,
 };
+use habitat_policy::machine::Machine;
+use habitat_policy::principal::Principal;
+use habitat_store::{Stamp, Store, page_size};
 use serde_json::json;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 
-use self::book::Book;
 use self::ticket::{ANSWER_LIFE, State, Ticket};
 pub use self::ticket::{Asker, Question, REQUEST_LIFE, Subject};
+use self::tickets::Tickets;
 pub use self::tools::forget_tools;
 use self::waiting::Waiters;
-pub use self::waiting::{Heard, WAIT, how_to_go_on};
-use crate::connections::Caller;
-use crate::grants;
-use crate::principal::Principal;
-use crate::store::{Stamp, page_size};
-use crate::warden::Warden;
+pub use self::waiting::{OwnerAnswer, WAIT, how_to_go_on};
+use crate::approval_events::ApprovalEvents;
+use crate::audit::Audit;
+use crate::grants::Grants;
+use crate::held_back::HeldBackChanges;
+use crate::profile_files::ProfileFiles;
+use crate::supervisor::Supervisor;
+use crate::vault::Vault;
 
 const LONGEST_SPAN: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Approvals {
-    book: Mutex<Book>,
+    machine: Rc<Machine>,
+    store: Rc<Store>,
+    audit: Rc<Audit>,
+    supervisor: Rc<Supervisor>,
+    approval_events: Rc<ApprovalEvents>,
+    profiles: Rc<ProfileFiles>,
+    vault: Rc<Vault>,
+    grants: Rc<Grants>,
+    held_back: Rc<HeldBackChanges>,
+    tickets: Mutex<Tickets>,
     stamp: Stamp,
-    /// Counts changes, for those who wait and those who watch.
-    changes: watch::Sender<u64>,
     waiters: Waiters,
     is_closed: Cell<bool>,
 }
 
-impl Default for Approvals {
-    fn default() -> Self {
-        Self {
-            book: Mutex::default(),
+impl Approvals {
+    #[expect(clippy::too_many_arguments, reason = "it is handed each part that it uses")]
+    pub(crate) fn new(
+        machine: &Rc<Machine>,
+        store: &Rc<Store>,
+        audit: &Rc<Audit>,
+        supervisor: &Rc<Supervisor>,
+        approval_events: &Rc<ApprovalEvents>,
+        profiles: &Rc<ProfileFiles>,
+        vault: &Rc<Vault>,
+        grants: &Rc<Grants>,
+        held_back: &Rc<HeldBackChanges>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            machine: machine.clone(),
+            store: store.clone(),
+            audit: audit.clone(),
+            supervisor: supervisor.clone(),
+            approval_events: approval_events.clone(),
+            profiles: profiles.clone(),
+            vault: vault.clone(),
+            grants: grants.clone(),
+            held_back: held_back.clone(),
+            tickets: Mutex::default(),
             stamp: Stamp::new("requests"),
-            changes: watch::Sender::default(),
             waiters: Waiters::default(),
             is_closed: Cell::default(),
-        }
-    }
-}
-
-impl Approvals {
-    pub fn announce(&self) {
-        self.changes.send_modify(|count| *count += 1);
+        })
     }
 
-    /// Nobody waits from now on. What is pending stays so.
-    pub fn close(&self) {
+    /// Ends all waits, as the service stops. What is pending stays pending.
+    pub(crate) fn close(&self) {
         self.is_closed.set(true);
-        self.announce();
+        self.approval_events.announce();
     }
 
-    pub async fn watch(&self, since: Option<u64>, mut caller: Caller) -> u64 {
-        caller.unless_gone(self.changes.subscribe().wait_for(|count| Some(*count) != since)).await;
-        *self.changes.borrow()
-    }
-}
-
-impl Warden {
-    pub async fn list_approvals(&self, list: ListApprovals) -> Result<List<Approval>, Fault> {
+    pub async fn list(&self, list: ListApprovals) -> Result<List<Approval>, Fault> {
         let (after, limit) = (list.after.unwrap_or(0), page_size(list.limit)?);
         let (mut items, left_out) =
-            if list.allowed { Default::default() } else { self.list_held_back(after, limit).await? };
-        let book = self.book().await?;
+            if list.allowed { Default::default() } else { self.held_back.list(after, limit).await? };
+        let tickets = self.lock().await?;
         let is_wanted = |ticket: &&Ticket| match ticket.state {
             State::Pending => !list.allowed,
             State::Allowed(_) => list.allowed,
             State::Denied | State::Supplied(_) => false,
         };
-        let tickets = book.values().filter(|ticket| ticket.id > after).filter(is_wanted);
-        items.extend(tickets.take(limit as usize).map(Ticket::approval));
+        let wanted = tickets.values().filter(|ticket| ticket.id > after).filter(is_wanted);
+        items.extend(wanted.take(limit as usize).map(Ticket::approval));
         items.retain(|approval| left_out.is_none_or(|first| approval.id < first));
         items.sort_by_key(|approval| approval.id);
         items.truncate(limit as usize);
         Ok(List { items })
     }
 
-    pub async fn decide_approval(&self, owner: &Principal, decide: DecideApproval) -> Result<Done, Fault> {
+    pub async fn decide(&self, owner: &Principal, decide: DecideApproval) -> Result<Done, Fault> {
         may_decide(owner)?;
         let DecideApproval { id, decision, always, .. } = decide;
         let span = span_of(&decide)?;
-        let mut book = self.book().await?;
-        let Some(ticket) = book.get(&id).cloned() else {
-            drop(book);
-            let change = self.find_held_back(id).await?;
+        let mut tickets = self.lock().await?;
+        let Some(ticket) = tickets.get(&id).cloned() else {
+            drop(tickets);
+            let change = self.held_back.find(id).await?.ok_or_else(|| nothing_waits(id))?;
             if always || span.is_some() {
                 return Err(invalid("a held-back change is accepted for good; leave out `for` and `always`"));
             }
-            return self.decide_held_back(owner, change, decision).await.map(|()| DONE);
+            return self.held_back.decide(owner, change, decision).await.map(|()| DONE);
         };
         let kind = if decision == Decision::Allow { "approval.allowed" } else { "approval.denied" };
         let (state, life) = match (ticket.state, decision) {
@@ -112,7 +134,7 @@ impl Warden {
                     return Err(invalid("changed tools are approved for good; leave out `for` and `always`"));
                 }
                 return self
-                    .approve_tools(&mut book, &ticket, ticket.entry(kind, owner.origin()))
+                    .approve_tools(&mut tickets, &ticket, ticket.entry(kind, owner.origin()))
                     .await
                     .map(|()| DONE);
             }
@@ -125,11 +147,10 @@ impl Warden {
                 let (workspace, granted) = (&ticket.question.asker.workspace, ticket.question.grants());
                 let mut entry = ticket.entry(kind, owner.origin());
                 entry.facts["allowed"] = json!("always");
-                let grant = |batch: &mut _| {
-                    granted.iter().for_each(|one| grants::insert(&self.audit.key, workspace, one, batch))
-                };
-                self.strike(&mut book, id, entry, grant).await?;
-                drop(book);
+                let grant =
+                    |batch: &mut _| granted.iter().for_each(|one| self.grants.write(workspace, one, batch));
+                self.remove(&mut tickets, id, entry, grant).await?;
+                drop(tickets);
                 return self.settle_requests().await.map(|()| DONE);
             }
             (State::Pending, Decision::Allow) => match span {
@@ -139,14 +160,14 @@ impl Warden {
             (State::Pending, Decision::Deny) => (State::Denied, ANSWER_LIFE),
             (State::Allowed(_), Decision::Deny) => {
                 let entry = ticket.entry("approval.withdrawn", owner.origin());
-                return self.strike(&mut book, id, entry, |_| {}).await.map(|()| DONE);
+                return self.remove(&mut tickets, id, entry, |_| {}).await.map(|()| DONE);
             }
             _ => return Err(nothing_waits(id)),
         };
         let ticket = Ticket { state, lapses_at: Time::now().after(life), ..ticket };
         let entry = ticket.entry(kind, owner.origin());
-        self.enter(&mut book, ticket, entry).await?;
-        drop(book);
+        self.put(&mut tickets, ticket, entry).await?;
+        drop(tickets);
         self.settle_requests().await.map(|()| DONE)
     }
 }

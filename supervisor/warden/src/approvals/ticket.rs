@@ -7,23 +7,24 @@ use habitat_api::network::Endpoint;
 use habitat_api::{
     Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Digest, Grant, Json, Time, ToolInfo,
 };
+use habitat_policy::principal::Origin;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::audit::{Entry, Origin};
+use crate::audit::Entry;
 
 /// How long a request waits for an answer.
 pub const REQUEST_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long an answer waits for the same request to come again.
 pub const ANSWER_LIFE: Duration = Duration::from_secs(15 * 60);
 
-const TRUSTS_THE_WORKSPACE: &str = "Approving also trusts this workspace and its private home: the command runs \
+const WORKSPACE_WARNING: &str = "Approving also trusts this workspace and its private home: the command runs \
                                     what it finds there, and the caller can change that.";
-const GOES_IN_THE_VAULT: &str = "The caller learns only the item's id. Every caller in this workspace whose profile \
+const SECRET_WARNING: &str = "The caller learns only the item's id. Every caller in this workspace whose profile \
                                  allows the item can use it; without hosts, their commands get the value itself.";
-const ITS_OWN_WORDS: &str =
+const PERMISSION_WARNING: &str =
     "The agent wrote this, and may do something else. A yes opens nothing that its jail keeps closed.";
-const MODELS_OBEY: &str =
+const TOOLS_WARNING: &str =
     "The server wrote these texts. Every agent that may use its tools reads them, and may do as they say.";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -119,11 +120,11 @@ impl Ticket {
     pub fn approval(&self) -> Approval {
         let Question { asker, subject, tool, arguments, items, call_id, .. } = self.question.clone();
         let (kind, host, warning) = match subject {
-            Subject::Items => (ApprovalKind::Item, None, TRUSTS_THE_WORKSPACE),
-            Subject::Host(host) => (ApprovalKind::Host, Some(host), TRUSTS_THE_WORKSPACE),
-            Subject::Secret => (ApprovalKind::Secret, None, GOES_IN_THE_VAULT),
-            Subject::Tools { .. } => (ApprovalKind::Tools, None, MODELS_OBEY),
-            Subject::Permission => (ApprovalKind::Permission, None, ITS_OWN_WORDS),
+            Subject::Items => (ApprovalKind::Item, None, WORKSPACE_WARNING),
+            Subject::Host(host) => (ApprovalKind::Host, Some(host), WORKSPACE_WARNING),
+            Subject::Secret => (ApprovalKind::Secret, None, SECRET_WARNING),
+            Subject::Tools { .. } => (ApprovalKind::Tools, None, TOOLS_WARNING),
+            Subject::Permission => (ApprovalKind::Permission, None, PERMISSION_WARNING),
         };
         let request = ApprovalRequest {
             principal: asker.principal,
@@ -143,14 +144,14 @@ impl Ticket {
 
     /// With all that the owner was shown.
     pub fn entry(&self, kind: &'static str, origin: Origin) -> Entry {
-        let mut entry = self.mention(kind, origin).payload(json!(self.approval()).to_string());
+        let mut entry = self.short_entry(kind, origin).payload(json!(self.approval()).to_string());
         if let State::Allowed(how) = self.state {
             entry.facts["allowed"] = json!(how);
         }
         entry
     }
 
-    pub fn mention(&self, kind: &'static str, origin: Origin) -> Entry {
+    pub fn short_entry(&self, kind: &'static str, origin: Origin) -> Entry {
         let origin = Origin { workspace: self.question.asker.origin().workspace, ..origin };
         Entry::new(kind, origin).facts(json!({ "approval": self.id }))
     }

@@ -2,15 +2,15 @@
 //! that a new or changed one waits for the owner, since a description is an instruction to a model.
 
 use habitat_api::{Digest, Fault, Json, ToolInfo};
+use habitat_store::{Batch, tables};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::book::Book;
+use super::Approvals;
 use super::ticket::{Question, State, Subject, Ticket};
-use super::waiting::Heard;
+use super::tickets::Tickets;
+use super::waiting::OwnerAnswer;
 use crate::audit::Entry;
-use crate::store::{Batch, values};
-use crate::warden::Warden;
 
 /// Earlier versions are remembered, for a server that differs from one workspace to the next.
 const MOST_REMEMBERED: usize = 1024;
@@ -26,18 +26,16 @@ pub struct Approved {
     digests: Vec<Digest>,
 }
 
-impl Warden {
+impl Approvals {
     /// `None` until the server has first been started. A damaged row approves nothing.
     pub async fn approved_tools(&self, server: &str) -> Result<Option<Approved>, Fault> {
-        let row =
-            self.store.one("SELECT sealed FROM settings WHERE section = $1", values![key(server)]).await?;
-        let sealed = row.map(|mut row| row.take::<Vec<u8>>()).transpose()?;
+        let sealed = tables::settings::get(&self.store, &key(server)).await?;
         Ok(sealed.map(|sealed| self.audit.key.open_json(&place(server), &sealed).unwrap_or_default()))
     }
 
     /// `Pending` or `Denied`, unless nothing is in the way of its approved tools.
-    pub async fn tools_request(&self, server: &str) -> Result<Option<Heard>, Fault> {
-        Ok(self.book().await?.values().find(|ticket| offered(ticket, server).is_some()).map(heard))
+    pub async fn tools_request(&self, server: &str) -> Result<Option<OwnerAnswer>, Fault> {
+        Ok(self.lock().await?.values().find(|ticket| offered(ticket, server).is_some()).map(answer_of))
     }
 
     pub async fn drop_tools_request(&self, server: &str) -> Result<(), Fault> {
@@ -45,22 +43,23 @@ impl Warden {
     }
 
     /// Judges what a server has just offered, and asks the owner if need be. Nobody waits for the answer.
-    pub async fn vet_tools(
+    pub async fn check_tools(
         &self,
         server: &str,
         settings: Digest,
         tools: &[ToolInfo],
         question: Question,
-    ) -> Result<Heard, Fault> {
-        let (mut book, digests) = (self.book().await?, self.digests_of(tools));
+    ) -> Result<OwnerAnswer, Fault> {
+        let (mut tickets, digests) = (self.lock().await?, self.digests_of(tools));
         let approved = self.approved_tools(server).await?;
         let is_new = |digest| approved.as_ref().is_some_and(|approved| !approved.digests.contains(digest));
         let is_asked =
             |ticket: &&Ticket| offered(ticket, server).is_some_and(|asked| self.digests_of(asked) == digests);
-        if let Some(ticket) = book.values().find(is_asked) {
-            return Ok(heard(ticket));
+        if let Some(ticket) = tickets.values().find(is_asked) {
+            return Ok(answer_of(ticket));
         }
-        self.strike_all(&mut book, "approval.withdrawn", |ticket| offered(ticket, server).is_some()).await?;
+        self.remove_all(&mut tickets, "approval.withdrawn", |ticket| offered(ticket, server).is_some())
+            .await?;
         let new = Vec::from_iter(tools.iter().zip(&digests).filter(|(_, digest)| is_new(digest)));
         let old = approved.unwrap_or_default();
         if new.is_empty() {
@@ -74,7 +73,7 @@ impl Warden {
                     })
                     .await?;
             }
-            return Ok(Heard::Allowed);
+            return Ok(OwnerAnswer::Allowed);
         }
         let among =
             |all: &[ToolInfo], one: &ToolInfo| all.iter().find(|other| other.name == one.name).cloned();
@@ -83,12 +82,12 @@ impl Warden {
         let arguments = json!({ "server": server, "changes": Vec::from_iter(changes), "removed": Vec::from_iter(removed) });
         let subject = Subject::Tools { server: server.to_owned(), tools: tools.to_vec() };
         let question = Question { subject, arguments: Some(Json(arguments)), digest: settings, ..question };
-        self.file_request(&mut book, &question).await.map(Heard::Pending)
+        self.file_request(&mut tickets, &question).await.map(OwnerAnswer::Pending)
     }
 
     pub(super) async fn approve_tools(
         &self,
-        book: &mut Book,
+        tickets: &mut Tickets,
         ticket: &Ticket,
         entry: Entry,
     ) -> Result<(), Fault> {
@@ -97,7 +96,7 @@ impl Warden {
             settings: ticket.question.digest,
             ..self.approved_tools(server).await?.unwrap_or_default()
         };
-        self.strike(book, ticket.id, entry, |batch| self.write_tools(server, tools, old, batch)).await
+        self.remove(tickets, ticket.id, entry, |batch| self.write_tools(server, tools, old, batch)).await
     }
 
     fn write_tools(&self, server: &str, tools: &[ToolInfo], old: Approved, batch: &mut Batch) {
@@ -105,10 +104,7 @@ impl Warden {
         let earlier = old.digests.into_iter().filter(|digest| !digests.contains(digest));
         digests.extend(Vec::from_iter(earlier.take(MOST_REMEMBERED)));
         let approved = Approved { tools: tools.to_vec(), settings: old.settings, digests };
-        batch.add(
-            "INSERT INTO settings (section, sealed) VALUES ($1, $2) ON CONFLICT (section) DO UPDATE SET sealed = $2",
-            values![key(server), self.audit.key.seal_json(&place(server), &approved)],
-        );
+        tables::settings::put(&key(server), self.audit.key.seal_json(&place(server), &approved), batch);
     }
 
     fn digests_of(&self, tools: &[ToolInfo]) -> Vec<Digest> {
@@ -122,7 +118,7 @@ impl Warden {
 }
 
 pub fn forget_tools(server: &str, batch: &mut Batch) {
-    batch.add("DELETE FROM settings WHERE section = $1", values![key(server)]);
+    tables::settings::delete(&key(server), batch);
 }
 
 fn offered<'a>(ticket: &'a Ticket, by: &str) -> Option<&'a [ToolInfo]> {
@@ -132,8 +128,8 @@ fn offered<'a>(ticket: &'a Ticket, by: &str) -> Option<&'a [ToolInfo]> {
     }
 }
 
-fn heard(ticket: &Ticket) -> Heard {
-    if ticket.state == State::Pending { Heard::Pending(ticket.id) } else { Heard::Denied }
+fn answer_of(ticket: &Ticket) -> OwnerAnswer {
+    if ticket.state == State::Pending { OwnerAnswer::Pending(ticket.id) } else { OwnerAnswer::Denied }
 }
 
 fn key(server: &str) -> String {

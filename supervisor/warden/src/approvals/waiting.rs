@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use habitat_api::network::Endpoint;
 use habitat_api::{Allowance, Code, Fault, NotRun, Time};
-use habitat_protocol::message::Message;
+use habitat_policy::faults::not_run;
+use habitat_store::again_if_raced;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::book::{Book, check_room, is_same_caller};
+use super::Approvals;
 use super::ticket::{Question, REQUEST_LIFE, State, Subject, Ticket};
+use super::tickets::{Tickets, check_room, is_same_caller};
 use crate::audit::Entry;
-use crate::faults::not_run;
-use crate::store::again_if_raced;
-use crate::warden::Warden;
 
 /// It leaves an MCP call, which returns by 45 s, the time to start its command.
 pub const WAIT: Duration = Duration::from_secs(40);
@@ -24,7 +23,7 @@ pub const WAIT: Duration = Duration::from_secs(40);
 const WAITING_PER_CALLER: usize = 16;
 const WAITING_IN_ALL: usize = 48;
 
-pub enum Heard {
+pub enum OwnerAnswer {
     Allowed,
     Denied,
     /// With this vault item.
@@ -52,13 +51,13 @@ impl Waiters {
         has_room
     }
 
-    fn has_twin_of(&self, question: &Rc<Question>) -> bool {
+    fn has_another_with(&self, question: &Rc<Question>) -> bool {
         self.all().iter().any(|other| !Rc::ptr_eq(other, question) && other.is_same_as(question))
     }
 }
 
-impl Warden {
-    /// Those for which the asker of `question` has an answer that may serve it.
+impl Approvals {
+    /// The hosts that the owner has allowed to the asker of `question`, once or for a time.
     pub async fn hosts_allowed_to(&self, question: &Question) -> Result<Vec<Endpoint>, Fault> {
         let host_of = |ticket: &Ticket| match (&ticket.question.subject, ticket.state) {
             (Subject::Host(host), State::Allowed(_)) if ticket.question.asker == question.asker => {
@@ -66,18 +65,18 @@ impl Warden {
             }
             _ => None,
         };
-        Ok(self.book().await?.values().filter_map(host_of).collect())
+        Ok(self.lock().await?.values().filter_map(host_of).collect())
     }
 
     /// Whether it is allowed by any answer, which is used up if it was for once. Nobody is asked.
     pub async fn use_answer(&self, question: &Question) -> Result<bool, Fault> {
-        let mut book = self.book().await?;
-        let once = book.values().find(|ticket| {
+        let mut tickets = self.lock().await?;
+        let once = tickets.values().find(|ticket| {
             ticket.state == State::Allowed(Allowance::Once) && ticket.question.is_same_as(question)
         });
         match once.map(|ticket| (ticket.id, use_of(ticket, question))) {
-            Some((id, entry)) => self.strike(&mut book, id, entry, |_| {}).await.map(|()| true),
-            None => self.use_standing_answers(&book, question).await,
+            Some((id, entry)) => self.remove(&mut tickets, id, entry, |_| {}).await.map(|()| true),
+            None => self.use_standing_answers(&tickets, question).await,
         }
     }
 
@@ -88,34 +87,34 @@ impl Warden {
         until: Instant,
         gone: impl Future<Output = ()>,
         noted: impl Fn(i64),
-    ) -> Result<Heard, Fault> {
-        let (question, approvals, mut gone) = (Rc::new(question), &self.approvals, pin!(gone));
-        let may_wait = approvals.waiters.join(&question);
+    ) -> Result<OwnerAnswer, Fault> {
+        let (question, mut gone) = (Rc::new(question), pin!(gone));
+        let may_wait = self.waiters.join(&question);
         let given_up =
             || not_run(NotRun::Stopped, "the call was given up while it waited for the owner's approval");
         loop {
-            let mut book = tokio::select! {
+            let mut tickets = tokio::select! {
                 biased;
                 () = &mut gone => return Err(given_up()),
-                book = approvals.book.lock() => book,
+                tickets = self.tickets.lock() => tickets,
             };
             // First, since another service's answer does not wait for the lock.
-            let mut changes = approvals.changes.subscribe();
-            let heard = again_if_raced(async || {
-                self.bring_book_up_to_date(&mut book).await?;
-                self.look_up(&mut book, &question).await
+            let mut changes = self.approval_events.subscribe();
+            let answer = again_if_raced(async || {
+                self.refresh(&mut tickets).await?;
+                self.look_up(&mut tickets, &question).await
             })
             .await?;
-            drop(book);
-            let Heard::Pending(id) = heard else { return Ok(heard) };
+            drop(tickets);
+            let OwnerAnswer::Pending(id) = answer else { return Ok(answer) };
             noted(id);
-            if !may_wait || approvals.is_closed.get() {
-                return Ok(heard);
+            if !may_wait || self.is_closed.get() {
+                return Ok(answer);
             }
             tokio::select! {
                 biased;
                 () = &mut gone => return Err(given_up()),
-                () = sleep_until(until) => return Ok(heard),
+                () = sleep_until(until) => return Ok(answer),
                 _ = changes.changed() => {}
             }
         }
@@ -125,11 +124,11 @@ impl Warden {
     pub async fn await_answer(&self, id: i64, gone: impl Future<Output = ()>) -> Result<bool, Fault> {
         let mut gone = pin!(gone);
         loop {
-            let mut changes = self.approvals.changes.subscribe();
+            let mut changes = self.approval_events.subscribe();
             let pending =
-                self.book().await?.get(&id).filter(|it| it.state == State::Pending).map(|it| it.lapses_at);
+                self.lock().await?.get(&id).filter(|it| it.state == State::Pending).map(|it| it.lapses_at);
             let Some(lapses_at) = pending else { return Ok(true) };
-            if self.approvals.is_closed.get() {
+            if self.is_closed.get() {
                 return Ok(false);
             }
             tokio::select! {
@@ -145,42 +144,42 @@ impl Warden {
     /// Withdraws what a job has asked for and waits for no more, unless another caller does. What is pending when the
     /// service stops stays so.
     pub async fn abandon_request(&self, id: i64) {
-        if self.approvals.is_closed.get() {
+        if self.is_closed.get() {
             return;
         }
         let is_unwanted = |Ticket { id: own, state, question, .. }: &Ticket| {
             (*own, *state) == (id, State::Pending)
                 && matches!(question.subject, Subject::Items | Subject::Secret)
-                && !self.approvals.waiters.all().iter().any(|waiter| waiter.is_same_as(question))
+                && !self.waiters.all().iter().any(|waiter| waiter.is_same_as(question))
         };
         let _it_lapses = self.withdraw_all(is_unwanted).await;
     }
 
-    /// An answer to one request is used up by whoever hears it.
-    async fn look_up(&self, book: &mut Book, question: &Rc<Question>) -> Result<Heard, Fault> {
-        let Some(ticket) = book.values().find(|ticket| {
+    /// An answer that is for one request is used up by the first caller that gets it.
+    async fn look_up(&self, tickets: &mut Tickets, question: &Rc<Question>) -> Result<OwnerAnswer, Fault> {
+        let Some(ticket) = tickets.values().find(|ticket| {
             ticket.state != State::Allowed(Allowance::Timed) && ticket.question.is_same_as(question)
         }) else {
-            return match self.use_standing_answers(book, question).await? {
-                true => Ok(Heard::Allowed),
-                false => self.file_request(book, question).await.map(Heard::Pending),
+            return match self.use_standing_answers(tickets, question).await? {
+                true => Ok(OwnerAnswer::Allowed),
+                false => self.file_request(tickets, question).await.map(OwnerAnswer::Pending),
             };
         };
         let (id, entry) = (ticket.id, use_of(ticket, question));
         match ticket.state {
-            State::Pending => Ok(Heard::Pending(id)),
-            State::Supplied(item) => Ok(Heard::Supplied(item)),
-            State::Denied if self.approvals.waiters.has_twin_of(question) => Ok(Heard::Denied),
+            State::Pending => Ok(OwnerAnswer::Pending(id)),
+            State::Supplied(item) => Ok(OwnerAnswer::Supplied(item)),
+            State::Denied if self.waiters.has_another_with(question) => Ok(OwnerAnswer::Denied),
             State::Denied => {
                 let entry = Entry { kind: "approval.denial_heard", ..entry };
-                self.strike(book, id, entry, |_| {}).await.map(|()| Heard::Denied)
+                self.remove(tickets, id, entry, |_| {}).await.map(|()| OwnerAnswer::Denied)
             }
-            State::Allowed(_) => self.strike(book, id, entry, |_| {}).await.map(|()| Heard::Allowed),
+            State::Allowed(_) => self.remove(tickets, id, entry, |_| {}).await.map(|()| OwnerAnswer::Allowed),
         }
     }
 
-    async fn use_standing_answers(&self, book: &Book, question: &Question) -> Result<bool, Fault> {
-        let Some(mut timed) = self.standing_answers(book, question).await? else { return Ok(false) };
+    async fn use_standing_answers(&self, tickets: &Tickets, question: &Question) -> Result<bool, Fault> {
+        let Some(mut timed) = self.standing_answers(tickets, question).await? else { return Ok(false) };
         timed.dedup_by_key(|ticket| ticket.id);
         if !timed.is_empty() {
             self.audit
@@ -190,20 +189,24 @@ impl Warden {
         Ok(true)
     }
 
-    pub(super) async fn file_request(&self, book: &mut Book, question: &Question) -> Result<i64, Fault> {
+    pub(super) async fn file_request(
+        &self,
+        tickets: &mut Tickets,
+        question: &Question,
+    ) -> Result<i64, Fault> {
         if question.arguments.is_none() {
             return Err(Code::Conflict.because(
                 "blocked: this needs the owner's approval, and its arguments are over the 256 KiB that the owner \
                  is shown; put the data in a file",
             ));
         }
-        check_room(book, &question.asker)?;
+        check_room(tickets, &question.asker)?;
         let (id, created_at) = (self.store.next_id("approvals").await?, Time::now());
         let lapses_at = created_at.after(REQUEST_LIFE);
         let ticket = Ticket { id, created_at, lapses_at, state: State::Pending, question: question.clone() };
         let entry = ticket.entry("approval.requested", question.asker.origin());
-        self.enter(book, ticket, entry).await?;
-        let _only_a_courtesy = self.supervisor.tell(Message::Notify).await;
+        self.put(tickets, ticket, entry).await?;
+        self.supervisor.notify().await;
         Ok(id)
     }
 }
@@ -214,7 +217,7 @@ pub fn how_to_go_on(id: i64) -> String {
 }
 
 fn use_of(ticket: &Ticket, question: &Question) -> Entry {
-    let mut entry = ticket.mention("approval.used", question.asker.origin());
+    let mut entry = ticket.short_entry("approval.used", question.asker.origin());
     entry.facts["call"] = json!(question.call_id);
     entry
 }

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use habitat_api::{Fault, Head, Time};
+use habitat_store::{Batch, Store, is_retryable, tables};
 use tokio::sync::watch;
 
 use super::entry::{Entry, Stored};
 use crate::data_key::DataKey;
-use crate::store::{Batch, Store, is_retryable, values};
 
 /// Past this much in the backlog, a command that prints more is ended.
 const BACKLOG_BYTES: usize = 16 << 20;
@@ -49,7 +49,7 @@ impl Chain {
         bytes >= BACKLOG_BYTES || self.backlog.len() >= BACKLOG_COMMITS
     }
 
-    pub fn put_off(&mut self, addition: Addition) {
+    pub fn postpone(&mut self, addition: Addition) {
         self.backlog.push_back(addition);
     }
 
@@ -57,7 +57,7 @@ impl Chain {
     pub async fn catch_up(&mut self, store: &Store, key: &DataKey) -> Result<(), Fault> {
         loop {
             if self.is_in_doubt {
-                let last = last_stored(store, self.service).await?;
+                let last = tables::audit::head(store, self.service).await?;
                 // Never back: after a cut the chain goes on from the true head, so the gap cannot be grown over.
                 if last.id > self.head.id {
                     self.head = last;
@@ -135,16 +135,4 @@ impl Addition {
 
 pub fn raise(newest: &watch::Sender<i64>, id: i64) {
     newest.send_if_modified(|known| std::mem::replace(known, id.max(*known)) < id);
-}
-
-pub async fn newest_stored(store: &Store) -> Result<i64, Fault> {
-    store.one("SELECT COALESCE(max(id), 0) FROM audit", values![]).await?.map_or(Ok(0), |mut row| row.take())
-}
-
-pub async fn last_stored(store: &Store, service: i64) -> Result<Head, Fault> {
-    // Sorted by both, or PostgreSQL may walk back through all the other services' entries.
-    let statement = "SELECT id, mac FROM audit WHERE service >= $1 AND service <= $1 ORDER BY service DESC, id DESC LIMIT 1";
-    let Some(mut row) = store.one(statement, values![service]).await? else { return Ok(Head::default()) };
-    let id = row.take()?;
-    Ok(Head { id, mac: row.take::<Vec<u8>>().ok().and_then(|mac| mac.try_into().ok()).unwrap_or_default() })
 }

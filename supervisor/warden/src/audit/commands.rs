@@ -4,26 +4,22 @@
 use habitat_api::Fault;
 use habitat_api::json::parse;
 use habitat_api::limits::COMMAND_BYTES;
+use habitat_store::{Batch, tables};
 use serde_json::{Map, Value};
 
 use super::Audit;
-use super::entry::{is_pruned, place};
+use super::entry::is_pruned;
+use super::entry::place;
 use super::sizes::SMALL_BYTES;
-use crate::store::{Batch, values};
-use crate::warden::Warden;
 
 /// The members of an input that can say what ran, the most telling first.
 const COMMAND_KEYS: [&str; 9] =
     ["argv", "command", "prompt", "code", "pattern", "path", "title", "query", "action"];
 const LISTED_CHARS: usize = 1000;
-/// Not if `audit.keep_days` has removed the input meanwhile.
-const KEEP: &str = "INSERT INTO audit_inputs (id, sealed) SELECT id, $2 FROM audit WHERE id = $1 AND length(payload) > 16 \
-    ON CONFLICT DO NOTHING";
 
 impl Audit {
     pub(super) async fn stored_short_input(&self, call_id: i64) -> Result<Option<Value>, Fault> {
-        let row = self.store.one("SELECT sealed FROM audit_inputs WHERE id = $1", values![call_id]).await?;
-        let sealed = row.and_then(|mut row| row.take::<Vec<u8>>().ok());
+        let sealed = tables::audit::short_input(&self.store, call_id).await?;
         Ok(sealed.and_then(|sealed| self.open_input(&short_place(call_id), &sealed)))
     }
 
@@ -31,9 +27,7 @@ impl Audit {
     fn open_input(&self, place: &str, sealed: &[u8]) -> Option<Value> {
         parse(self.key.open(place, sealed).ok()?.expose()).ok()
     }
-}
 
-impl Warden {
     /// The start of a call's command. `small` is its payload, unless that is large.
     pub(super) async fn listed_command(
         &self,
@@ -41,7 +35,7 @@ impl Warden {
         small: Option<Vec<u8>>,
     ) -> Result<Option<String>, Fault> {
         let input = match small.filter(|sealed| !is_pruned(sealed)) {
-            Some(sealed) => self.audit.open_input(&place(call_id), &sealed),
+            Some(sealed) => self.open_input(&place(call_id), &sealed),
             None => self.short_input(call_id).await?,
         };
         let command = input.as_ref().map(command_of).filter(|command| !command.is_empty());
@@ -57,17 +51,20 @@ impl Warden {
         call_id: i64,
         batch: &mut Batch,
     ) -> Result<Option<Value>, Fault> {
-        let row = self.store.one("SELECT payload FROM audit WHERE id = $1", values![call_id]).await?;
-        let sealed = row.and_then(|mut row| row.take::<Vec<u8>>().ok());
-        let short = sealed.and_then(|sealed| self.audit.open_input(&place(call_id), &sealed)).map(shorten);
+        let sealed = tables::audit::payload(&self.store, call_id).await?.flatten();
+        let short = sealed.and_then(|sealed| self.open_input(&place(call_id), &sealed)).map(shorten);
         if let Some(short) = &short {
-            batch.add(KEEP, values![call_id, self.audit.key.seal_json(&short_place(call_id), short)]);
+            tables::audit::insert_short_input(
+                call_id,
+                self.key.seal_json(&short_place(call_id), short),
+                batch,
+            );
         }
         Ok(short)
     }
 
     async fn short_input(&self, call_id: i64) -> Result<Option<Value>, Fault> {
-        if let Some(stored) = self.audit.stored_short_input(call_id).await? {
+        if let Some(stored) = self.stored_short_input(call_id).await? {
             return Ok(Some(stored));
         }
         let mut batch = Batch::default();

@@ -1,28 +1,14 @@
 //! One entry, and its link in the chain.
 
-use habitat_api::{Digest, Fault, Head, Time};
+use habitat_api::{Digest, Head, Time};
+use habitat_policy::principal::Origin;
+use habitat_store::tables::audit::EntryRow;
+use habitat_store::{Batch, json, tables};
 
 use crate::data_key::DataKey;
-use crate::store::{Batch, Row, damaged, json, values};
 
 /// The length of the cipher's tag, which ends a sealed payload.
 pub(super) const TAG_BYTES: usize = 16;
-pub(super) const INSERT: &str = "INSERT INTO audit (id, at, kind, parent, principal, workspace, conversation, facts, mac, payload, \
-    service) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-
-/// Who did it, and where.
-#[derive(Clone)]
-pub struct Origin {
-    pub principal: String,
-    pub workspace: Option<String>,
-    pub conversation: Option<String>,
-}
-
-impl Origin {
-    pub fn service() -> Self {
-        Self { principal: "service".to_owned(), workspace: None, conversation: None }
-    }
-}
 
 pub struct Entry {
     pub kind: &'static str,
@@ -84,40 +70,41 @@ impl Stored {
         Self { mac: unsigned.expected_mac(previous, key), ..unsigned }
     }
 
-    /// Reads the columns after the id, in the table's order.
-    pub fn read(id: i64, row: &mut Row) -> Result<Self, Fault> {
-        Ok(Self {
+    pub fn read(row: EntryRow) -> Option<Self> {
+        let EntryRow {
             id,
-            at: row.take()?,
-            kind: row.take()?,
-            parent: row.take()?,
-            origin: Origin { principal: row.take()?, workspace: row.take()?, conversation: row.take()? },
-            facts: row.take()?,
-            mac: row.take::<Vec<u8>>()?.try_into().map_err(|_| damaged())?,
-            payload: row.take()?,
-            service: row.take()?,
-        })
+            at,
+            kind,
+            parent,
+            principal,
+            workspace,
+            conversation,
+            facts,
+            mac,
+            payload,
+            service,
+        } = row;
+        let origin = Origin { principal, workspace, conversation };
+        Some(Self { id, service, at, kind, parent, origin, facts, mac: mac.try_into().ok()?, payload })
     }
 
     pub fn insert(self, batch: &mut Batch) {
         let Self { id, service, at, kind, parent, origin, facts, mac, payload } = self;
-        let Origin { principal, workspace, conversation } = origin;
-        batch.add(
-            INSERT,
-            values![
-                id,
-                at,
-                kind,
-                parent,
-                principal,
-                workspace,
-                conversation,
-                facts,
-                mac.to_vec(),
-                payload,
-                service
-            ],
-        );
+        let (Origin { principal, workspace, conversation }, mac) = (origin, mac.to_vec());
+        let row = EntryRow {
+            id,
+            at,
+            kind,
+            parent,
+            principal,
+            workspace,
+            conversation,
+            facts,
+            mac,
+            payload,
+            service,
+        };
+        tables::audit::insert(row, batch);
     }
 
     pub fn head(&self) -> Head {

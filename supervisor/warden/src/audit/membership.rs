@@ -6,8 +6,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::Context;
 use habitat_api::Head;
 use habitat_protocol::home::Home;
-
-use crate::store::{Store, values};
+use habitat_store::{Store, tables};
 
 /// In `store/`. The first service, number 0, needs none.
 const NUMBER: &str = "service";
@@ -20,18 +19,15 @@ pub async fn join(store: &Store, home: &Home) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A restored home has only the head to tell by.
+/// A restored home has no file with its number, so the number is taken from the entry that is its audit's head.
 pub async fn number(store: &Store, home: &Home, head: Option<Head>) -> anyhow::Result<i64> {
     if let Some(number) = noted(home)? {
         return Ok(number);
     }
-    let Head { id, mac } = head.unwrap_or_default();
-    let statement = "SELECT service FROM audit WHERE id = $1 AND mac = $2";
-    let row = match store.one(statement, values![id, mac.to_vec()]).await {
-        Err(fault) => store.read_only_if_damaged(Err(fault)).map(|()| None)?,
-        Ok(row) => row,
+    let number = match tables::audit::service_of(store, head.unwrap_or_default()).await {
+        Err(fault) => store.read_only_if_damaged(Err(fault)).map(|()| 0)?,
+        Ok(number) => number.unwrap_or(0),
     };
-    let number = row.and_then(|mut row| row.take().ok()).unwrap_or(0);
     if number != 0 {
         note(number, home)?;
     }

@@ -1,35 +1,43 @@
 //! The audit: entries that are only appended, each sealed and chained to its service's one before.
 
 mod chain;
+mod clip;
 mod commands;
 mod entry;
+mod events;
 mod filter_index;
-pub mod frames;
+mod frames;
 mod membership;
 mod overview;
-pub mod records;
+mod records;
 mod retention;
 mod size_limit;
 mod sizes;
 mod summary;
+mod transcript;
 mod unlock;
 mod verify;
 pub mod worker;
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_api::{Code, Fault, Head};
-use habitat_protocol::client::Client;
+use habitat_api::progress::Begun;
+use habitat_api::{Fault, Head};
+use habitat_policy::principal::Origin;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::Message;
+use habitat_store::{Batch, Store, is_retryable, tables};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::timeout;
 
-use self::chain::{Addition, Chain, last_stored, newest_stored, raise};
-pub use self::entry::{Entry, Origin};
+use self::chain::{Addition, Chain, raise};
+pub use self::clip::Returned;
+pub use self::entry::Entry;
+pub use self::transcript::Transcript;
 use crate::data_key::DataKey;
-use crate::store::{Batch, Store, is_retryable};
+use crate::keeper::Keeper;
 
 /// Entries of this long share one sync, which leaves the rest of the promised 100 ms for the sync itself.
 const GATHER: Duration = Duration::from_millis(50);
@@ -43,25 +51,30 @@ pub struct Audit {
     pub service: i64,
     /// The newest id when this warden started.
     pub opened_after: i64,
+    /// Whether another service is known to share the store.
+    pub has_peers: Cell<bool>,
     store: Rc<Store>,
-    keeper: Client,
+    keeper: Rc<Keeper>,
     chain: Mutex<Chain>,
     has_news: Notify,
     newest: watch::Sender<i64>,
     pruning: Mutex<()>,
     /// About how many bytes this warden has added.
     appended: watch::Sender<i64>,
+    /// The calls of this warden that have no end yet, by id.
+    open_calls: RefCell<HashMap<i64, Rc<RefCell<Transcript>>>>,
 }
 
 impl Audit {
     /// Gets the data key from the vault-keeper, and finds where the chain goes on.
-    pub async fn open(store: Rc<Store>, keeper: Client, home: &Home) -> anyhow::Result<Self> {
+    pub async fn open(store: Rc<Store>, keeper: Rc<Keeper>, home: &Home) -> anyhow::Result<Self> {
         let (key, anchored) = unlock::unlock(&store, &keeper, home).await?;
         let service = membership::number(&store, home, anchored).await?;
         store.enrol(service).await?;
         let (mut last, mut newest) = (Head::default(), 0);
         let find_the_end = async {
-            (last, newest) = (last_stored(&store, service).await?, newest_stored(&store).await?);
+            (last, newest) =
+                (tables::audit::head(&store, service).await?, tables::audit::newest_id(&store).await?);
             Ok(())
         };
         store.read_only_if_damaged(find_the_end.await)?;
@@ -80,6 +93,8 @@ impl Audit {
             pruning: Mutex::default(),
             appended: watch::Sender::new(0),
             has_news: Notify::new(),
+            open_calls: RefCell::default(),
+            has_peers: Cell::new(false),
         };
         if service != 0 && head.id == 0 {
             audit
@@ -135,7 +150,7 @@ impl Audit {
         match done {
             Err(fault) if can_wait && is_retryable(&fault) => {
                 also.into_iter().for_each(|also| also(id, &mut addition.rows));
-                chain.put_off(addition);
+                chain.postpone(addition);
                 if is_end || chain.is_full() {
                     return Err(Fault { message: format!("{fault}, and it is recorded then"), ..fault });
                 }
@@ -146,7 +161,7 @@ impl Audit {
     }
 
     /// Commits rows that need no entry, in their turn among those that have one, now or when the store is back.
-    pub async fn tidy(&self, rows: impl FnOnce(&mut Batch)) {
+    pub async fn commit_rows(&self, rows: impl FnOnce(&mut Batch)) {
         let mut addition = Addition::new(Vec::new());
         rows(&mut addition.rows);
         self.commit_when_possible(addition).await;
@@ -160,7 +175,7 @@ impl Audit {
     async fn commit_when_possible(&self, addition: Addition) {
         let mut chain = self.chain.lock().await;
         if !chain.is_full() || !addition.entries.is_empty() {
-            chain.put_off(addition);
+            chain.postpone(addition);
         }
         let _left_in_the_backlog = chain.catch_up(&self.store, &self.key).await;
         self.has_news.notify_one();
@@ -191,15 +206,39 @@ impl Audit {
         self.chain.lock().await.head
     }
 
+    /// Marks a call as running until [`Self::close_call`]. Readers see what is put in the transcript meanwhile.
+    pub(crate) fn open_call(&self, call_id: i64) -> Rc<RefCell<Transcript>> {
+        self.open_calls.borrow_mut().entry(call_id).or_default().clone()
+    }
+
+    pub(crate) fn close_call(&self, call_id: i64) {
+        self.open_calls.borrow_mut().remove(&call_id);
+    }
+
+    /// Commits a running call's output and traffic so far.
+    pub(crate) async fn flush_output(&self, call_id: i64) -> Result<(), Fault> {
+        let entries =
+            self.open_calls.borrow().get(&call_id).map(|open| open.borrow_mut().take_entries(call_id));
+        match entries.filter(|entries| !entries.is_empty()) {
+            Some(entries) => self.append(entries, |_, _| {}).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// What a caller is told once its request may have an effect, so that it can find that in the audit.
+    pub(crate) fn begun(&self, call_id: Option<i64>) -> Begun {
+        Begun { audit_after: *self.newest.borrow(), call_id }
+    }
+
     /// The id of the newest entry, and news of later ones.
     pub fn watch(&self) -> watch::Receiver<i64> {
         self.newest.subscribe()
     }
 
-    /// Also if another service has made it just now.
+    /// The id of the newest entry, also if another service has just made it.
     pub async fn newest(&self) -> Result<i64, Fault> {
         if self.store.is_shared() {
-            raise(&self.newest, newest_stored(&self.store).await?);
+            raise(&self.newest, tables::audit::newest_id(&self.store).await?);
         }
         Ok(*self.newest.borrow())
     }
@@ -219,7 +258,7 @@ impl Audit {
         }
     }
 
-    /// The backlog's last chance.
+    /// Tries once more to commit the backlog, as the warden stops.
     pub async fn close(&self) -> Result<(), Fault> {
         let has_backlog = self.chain.lock().await.has_backlog();
         if has_backlog && let Err(fault) = self.head().await {
@@ -232,10 +271,6 @@ impl Audit {
     async fn sync(&self) -> Result<(), Fault> {
         let head = self.last_known().await;
         self.store.sync().await?;
-        match self.keeper.ask(Message::Anchor(head), &[]).await {
-            Ok((Message::Done, _)) => Ok(()),
-            Ok((Message::Failed(problem), _)) => Err(Code::Unavailable.because(problem)),
-            _ => Err(Code::Unavailable.because("the vault-keeper has stopped")),
-        }
+        self.keeper.anchor(head).await
     }
 }

@@ -1,24 +1,18 @@
-//! The audit at a glance: what runs now, what calls ran, and how many there were.
+//! The figures of the console's overview: which commands ran, and how many calls there were.
 
 use std::collections::BTreeSet;
 
 use habitat_api::{AuditRecord, CallCommand, CallCount, Code, CountCalls, Fault, ListAudit, Time};
+use habitat_policy::principal::Principal;
+use habitat_store::tables;
+use habitat_store::tables::audit_index::StepCount;
 
-use crate::principal::Principal;
-use crate::store::values;
-use crate::warden::Warden;
+use super::Audit;
 
 const MOST_IDS: usize = 200;
 const ENTRIES_AT_ONCE: i64 = 5000;
-const COUNTS: &str = "SELECT (at - $1) / $2, count(*), count(record) FROM audit \
-    LEFT JOIN audit_marks ON mark = $3 AND record = id WHERE id > $4 AND id <= $5 AND kind = 'call' GROUP BY 1";
 
-impl Warden {
-    pub async fn list_running_calls(&self, who: &Principal) -> Result<Vec<AuditRecord>, Fault> {
-        let ids = self.running.borrow().keys().copied().collect();
-        self.records_among(who, ids).await
-    }
-
+impl Audit {
     pub async fn list_commands(&self, who: &Principal, ids: &str) -> Result<Vec<CallCommand>, Fault> {
         let ids = ids.split(',').map(str::parse).collect::<Result<BTreeSet<_>, _>>();
         let ids = ids.ok().filter(|ids| ids.len() <= MOST_IDS).ok_or_else(|| {
@@ -41,13 +35,18 @@ impl Warden {
         let start = (Time::now().0 / step - steps + 1) * step;
         let empty = |index| CallCount { at: Time(start + index * step), calls: 0, denied: 0 };
         let mut counts = Vec::from_iter((0..steps).map(empty));
-        let denied = self.audit.marks_for(&ListAudit { denied: true, ..ListAudit::default() }).await?.pop();
-        let (first, newest) = (self.audit.last_before(Time(start)).await?, *self.audit.watch().borrow());
+        let denied = self.index_keys(&ListAudit { denied: true, ..ListAudit::default() }).await?.pop();
+        let (first, newest) = (self.last_before(Time(start)).await?, *self.watch().borrow());
         for done in (first..newest).step_by(ENTRIES_AT_ONCE as usize) {
-            for mut row in
-                self.store.query(COUNTS, values![start, step, denied, done, done + ENTRIES_AT_ONCE]).await?
-            {
-                let (index, calls, denied): (i64, i64, i64) = (row.take()?, row.take()?, row.take()?);
+            let steps = tables::audit_index::count_calls(
+                &self.store,
+                Time(start),
+                step,
+                denied,
+                done,
+                done + ENTRIES_AT_ONCE,
+            );
+            for StepCount { step: index, calls, with_key: denied } in steps.await? {
                 if let Some(count) = usize::try_from(index).ok().and_then(|index| counts.get_mut(index)) {
                     count.calls += calls.unsigned_abs();
                     count.denied += denied.unsigned_abs();
@@ -59,7 +58,7 @@ impl Warden {
     }
 
     /// Leaves out those that are not the principal's.
-    pub(super) async fn records_among(
+    pub async fn records_among(
         &self,
         who: &Principal,
         ids: BTreeSet<i64>,

@@ -4,17 +4,16 @@
 use std::time::Duration;
 
 use habitat_api::{Fault, Time};
+use habitat_policy::principal::Origin;
+use habitat_store::{again_if_raced, tables};
 use serde_json::json;
 
-use super::{Audit, Entry, Origin, sizes};
-use crate::store::{again_if_raced, values};
+use super::Audit;
+use super::entry::Entry;
 
 pub(super) const PRUNED: &str = "audit.pruned";
 const ROUND: Duration = Duration::from_hours(1);
 const ENTRIES_AT_ONCE: i64 = 200;
-const WITH_PAYLOAD: &str =
-    "SELECT id FROM audit WHERE id > $1 AND id <= $2 AND payload IS NOT NULL ORDER BY id LIMIT 1";
-const PRUNE: &str = "UPDATE audit SET payload = substr(payload, length(payload) - 15) WHERE id > $1 AND id <= $2 AND length(payload) > 16";
 
 impl Audit {
     /// Runs for as long as the warden does.
@@ -32,7 +31,7 @@ impl Audit {
     async fn prune_before(&self, time: Time) -> Result<(), Fault> {
         let _no_check_meanwhile = self.pruning.lock().await;
         let (mut done, up_to) = (self.store.counter("audit_pruned").await?, self.last_before(time).await?);
-        if self.store.one(WITH_PAYLOAD, values![done, up_to]).await?.is_none() {
+        if !tables::audit::has_payloads(&self.store, done, up_to).await? {
             return Ok(());
         }
         self.record(Entry::new(PRUNED, Origin::service()).facts(json!({ "up_to": up_to })), |_| {}).await?;
@@ -47,9 +46,8 @@ impl Audit {
 
     async fn prune(&self, after: i64, end: i64) -> Result<(), Fault> {
         let mut batch = self.change_sizes().await?;
-        batch.add(PRUNE, values![after, end]);
-        batch.add("DELETE FROM audit_inputs WHERE id <= $1", values![end]);
-        sizes::forget_up_to(end, &mut batch);
+        tables::audit::prune_range(after, end, &mut batch);
+        tables::audit_sizes::delete_groups_up_to(end, &mut batch);
         batch.set_counter("audit_pruned", end);
         self.store.commit(batch).await
     }

@@ -1,20 +1,20 @@
-//! What a page of records comes to, and the same page whole.
+//! Summarizes a page of records, or exports it whole.
 
 use habitat_api::network::{Traffic, TrafficKind};
 use habitat_api::{AuditDetail, AuditSummary, Counts, Fault, GetAudit, ListAudit};
+use habitat_policy::principal::Principal;
+use habitat_store::tables;
 use serde_json::Value;
 
-use crate::principal::Principal;
-use crate::store::values;
-use crate::warden::Warden;
+use super::Audit;
 
 /// A page of an export ends with the record that brings it past this.
 const EXPORT_BYTES: usize = 4 << 20;
 
-impl Warden {
-    pub async fn summarize_audit(&self, who: &Principal, list: ListAudit) -> Result<AuditSummary, Fault> {
+impl Audit {
+    pub async fn summarize(&self, who: &Principal, list: ListAudit) -> Result<AuditSummary, Fault> {
         let mut summary = AuditSummary::default();
-        for record in self.list_audit(who, list).await?.items {
+        for record in self.list(who, list).await?.items {
             summary.last = Some(record.id);
             let Some(status) = record.status else { continue };
             let count = |counts: &mut Counts, name: String| *counts.entry(name).or_default() += 1;
@@ -34,13 +34,9 @@ impl Warden {
                 count(&mut summary.denials, format!("{kind} {target:.200}"));
             }
             let mut hosts = std::collections::BTreeSet::new();
-            for mut row in self
-                .store
-                .query("SELECT id FROM audit WHERE parent = $1 AND kind = 'network'", values![record.id])
-                .await?
-            {
+            for part in tables::audit::parts_of_kind(&self.store, record.id, "network").await? {
                 let traffic: Vec<Traffic> =
-                    serde_json::from_slice(&self.payload(row.take()?).await?).unwrap_or_default();
+                    serde_json::from_slice(&self.payload(part.id).await?).unwrap_or_default();
                 hosts.extend(
                     traffic
                         .into_iter()
@@ -57,10 +53,10 @@ impl Warden {
         Ok(summary)
     }
 
-    pub async fn export_audit(&self, who: &Principal, list: ListAudit) -> Result<Vec<AuditDetail>, Fault> {
+    pub async fn export(&self, who: &Principal, list: ListAudit) -> Result<Vec<AuditDetail>, Fault> {
         let (mut details, mut size) = (Vec::new(), ByteCount(0));
-        for record in self.list_audit(who, list).await?.items {
-            let detail = self.get_audit(who, GetAudit { id: record.id, after: None }).await?;
+        for record in self.list(who, list).await?.items {
+            let detail = self.get(who, GetAudit { id: record.id, after: None }).await?;
             let _counting_cannot_fail = serde_json::to_writer(&mut size, &detail);
             details.push(detail);
             if size.0 > EXPORT_BYTES {

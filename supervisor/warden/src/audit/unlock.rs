@@ -4,28 +4,24 @@
 use std::fs;
 
 use anyhow::{Context, bail, ensure};
-use habitat_api::Head;
-use habitat_protocol::client::Client;
+use habitat_api::{Code, Head};
 use habitat_protocol::home::Home;
-use habitat_protocol::message::Message;
 use habitat_protocol::vault::Unlocked;
+use habitat_store::{Store, is_damage, tables, unreadable};
 
 use super::membership;
 use crate::data_key::DataKey;
-use crate::store::{Batch, Store, is_damage, unreadable, values};
+use crate::keeper::Keeper;
 
 /// Gives the head that the vault-keeper has, too. A home with nothing but the machine key becomes a further service.
-pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Result<(DataKey, Option<Head>)> {
-    let row = store.one("SELECT wrapped FROM keys WHERE name = 'data'", values![]).await;
-    let row =
-        row.map_err(|fault| if is_damage(&fault) { unreadable(store.place().as_ref()) } else { fault })?;
-    let wrapped: Option<Vec<u8>> = row.map(|mut row| row.take()).transpose()?;
+pub async fn unlock(store: &Store, keeper: &Keeper, home: &Home) -> anyhow::Result<(DataKey, Option<Head>)> {
+    let wrapped = tables::keys::data_key(store).await;
+    let wrapped = wrapped
+        .map_err(|fault| if is_damage(&fault) { unreadable(store.place().as_ref()) } else { fault })?;
     let is_new = wrapped.is_none();
     if is_new {
-        let sealed =
-            store.one("SELECT id FROM items UNION ALL SELECT id FROM audit LIMIT 1", values![]).await?;
         ensure!(
-            sealed.is_none(),
+            !tables::keys::has_sealed_data(store).await?,
             "the store holds sealed data but has lost its data key; restore it from a copy"
         );
     }
@@ -36,12 +32,11 @@ pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Resu
 
     // The vault-keeper settles on the machine key that this row is wrapped under.
     store.sync().await?;
-    let answer = keeper.ask(Message::Unlock { wrapped }, &[]).await.context("cannot unlock the store")?.0;
-    let Unlocked { data_key, wrapped, mut head, .. } = match (answer, elsewhere) {
-        (Message::Unlocked(unlocked), _) => unlocked,
-        (Message::Failed(problem), Some(place)) => bail!("{problem}. Until now this home used {place}"),
-        (Message::Failed(problem), None) => bail!(problem),
-        _ => bail!("the vault-keeper answered another question"),
+    let Unlocked { data_key, wrapped, mut head, .. } = match (keeper.unlock(wrapped).await, elsewhere) {
+        (Ok(unlocked), _) => unlocked,
+        (Err(fault), _) if fault.code == Code::Unavailable => bail!("cannot unlock the store: {fault}"),
+        (Err(fault), Some(place)) => bail!("{fault}. Until now this home used {place}"),
+        (Err(fault), None) => bail!(fault.message),
     };
     let key = DataKey::new(&data_key)?;
     let fingerprint = hex::encode(key.sign(&[b"store"]));
@@ -50,13 +45,14 @@ pub async fn unlock(store: &Store, keeper: &Client, home: &Home) -> anyhow::Resu
         bail!(wrong_store(store.place(), is_new, elsewhere, home));
     }
     if is_new {
-        let statement = "INSERT INTO keys (name, wrapped) VALUES ('data', $1)";
-        store.commit(Batch::of(statement, values![wrapped])).await?;
+        tables::keys::insert_data_key(store, wrapped).await?;
     }
     if head.is_none() && note.is_empty() && store.is_shared() {
         membership::join(store, home).await?;
-        let answer = keeper.ask(Message::Anchor(*head.insert(Head::default())), &[]).await?.0;
-        ensure!(matches!(answer, Message::Done), "the vault-keeper cannot keep the audit's head");
+        keeper
+            .anchor(*head.insert(Head::default()))
+            .await
+            .context("the vault-keeper cannot keep the audit's head")?;
     }
     let current = format!("{fingerprint} {}", store.place());
     if note != current {

@@ -3,17 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use habitat_api::{BadEntry, Fault, Head, Verdict};
+use habitat_store::tables;
 
 use super::entry::{Stored, is_pruned, place};
 use super::retention::PRUNED;
 use super::size_limit::DROPPED;
 use super::{Audit, HEAD_LOST};
-use crate::store::values;
 
 const MOST_REPORTED: usize = 100;
-/// Small, because one entry may hold a whole request body, and other requests wait meanwhile.
-const PAGE: &str = "SELECT id, at, kind, parent, principal, workspace, conversation, facts, mac, payload, service \
-                    FROM audit WHERE id >= $1 ORDER BY id LIMIT 16";
 
 impl Audit {
     pub async fn verify(&self) -> Result<Verdict, Fault> {
@@ -25,13 +22,12 @@ impl Audit {
         // Those whose payloads are gone, until a sound entry says that the service removed them.
         let mut pruned = Pruned::default();
         'pages: while reported < MOST_REPORTED {
-            let rows = self.store.query(PAGE, values![from]).await?;
+            let rows = tables::audit::entries_from(&self.store, from).await?;
             if rows.is_empty() {
                 break;
             }
-            for mut row in rows {
-                let id: i64 = row.take()?;
-                let stored = Stored::read(id, &mut row).ok();
+            for (id, row) in rows {
+                let stored = row.and_then(Stored::read);
                 let is_own = stored.as_ref().is_none_or(|stored| stored.service == self.service);
                 // Entries that were appended since the check began are fine, and others are not ours.
                 if is_own && id > head.id && id > self.head().await?.id {

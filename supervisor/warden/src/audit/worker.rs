@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use habitat_api::limits::CHAT_HISTORY_BYTES;
 use habitat_api::{Code, Fault, Json, ToolStatus, WorkerToolCall};
 use habitat_protocol::call::WorkerEvent;
+use habitat_store::{from_json, tables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Entry;
-use crate::store::values;
-use crate::warden::Warden;
+use super::Audit;
+use super::entry::Entry;
 
 /// A tool call has one with its input and, if the worker has told its end, one with its output.
 pub const TOOL: &str = "tool";
@@ -58,13 +58,12 @@ impl ToolCalls {
     }
 }
 
-impl Warden {
+impl Audit {
     /// Without their inputs and outputs.
     pub async fn tool_calls_of(&self, call_id: i64, worker_runs: bool) -> Result<Vec<WorkerToolCall>, Fault> {
-        let (mut calls, statement) =
-            (ToolCalls::default(), "SELECT facts FROM audit WHERE parent = $1 AND kind = $2 ORDER BY id");
-        for mut row in self.store.query(statement, values![call_id, TOOL]).await? {
-            calls.add(row.take_json()?, Json::default());
+        let mut calls = ToolCalls::default();
+        for part in tables::audit::parts_of_kind(&self.store, call_id, TOOL).await? {
+            calls.add(from_json(&part.facts)?, Json::default());
         }
         Ok(calls.finish(worker_runs))
     }
@@ -74,9 +73,8 @@ impl Warden {
         let over = |why: &str| Code::Conflict.because(format!("this conversation {why}; start a new one"));
         let (mut messages, mut size) = (Vec::new(), 0);
         for call_id in calls {
-            let statement = "SELECT id FROM audit WHERE parent = $1 AND kind = $2 ORDER BY id";
-            for mut row in self.store.query(statement, values![*call_id, MESSAGE]).await? {
-                let payload = self.payload(row.take()?).await?;
+            for part in tables::audit::parts_of_kind(&self.store, *call_id, MESSAGE).await? {
+                let payload = self.payload(part.id).await?;
                 size += payload.len();
                 if size > CHAT_HISTORY_BYTES {
                     return Err(over("is over the limit of 16 MiB"));
@@ -91,9 +89,9 @@ impl Warden {
     }
 
     pub async fn conversation_of(&self, call_id: i64) -> Result<Option<String>, Fault> {
-        let statement = "SELECT facts FROM audit WHERE parent = $1 AND kind = $2 ORDER BY id LIMIT 1";
-        let row = self.store.one(statement, values![call_id, CONVERSATION]).await?;
-        let facts = row.map(|mut row| row.take_json::<Value>()).transpose()?.unwrap_or_default();
+        let parts = tables::audit::parts_of_kind(&self.store, call_id, CONVERSATION).await?;
+        let facts =
+            parts.first().map(|part| from_json::<Value>(&part.facts)).transpose()?.unwrap_or_default();
         Ok(facts["id"].as_str().map(str::to_owned))
     }
 }

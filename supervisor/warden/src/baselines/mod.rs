@@ -8,34 +8,16 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use habitat_protocol::call::{JailPlan, Snapshot, Swept, Task};
-use serde::{Deserialize, Serialize};
+use habitat_api::{Fault, HeldBack};
+use habitat_protocol::call::{JailPlan, Snapshot, Swept};
+use habitat_store::{Batch, Store, is_retryable};
+use tokio::task::spawn_local;
 
-use crate::store::Batch;
-use crate::warden::Warden;
-
-/// What is stored of a call's jail, which is enough to clean up in it later.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Site {
-    pub owner_home: PathBuf,
-    pub workspace: PathBuf,
-    pub repository: Option<PathBuf>,
-    pub workdir: PathBuf,
-    pub profile: String,
-}
-
-impl Site {
-    pub fn of(jail: &JailPlan) -> Self {
-        let JailPlan { owner_home, workspace, repository, workdir, profile, .. } = jail;
-        let (owner_home, workspace, workdir) = (owner_home.clone(), workspace.clone(), workdir.clone());
-        Self { owner_home, workspace, repository: repository.clone(), workdir, profile: profile.clone() }
-    }
-
-    pub fn jail(self) -> JailPlan {
-        let Self { owner_home, workspace, repository, workdir, profile } = self;
-        JailPlan { owner_home, workspace, repository, workdir, profile, umask: 0o022, ..JailPlan::default() }
-    }
-}
+use crate::approval_events::ApprovalEvents;
+use crate::audit::{Audit, Entry};
+use crate::held_back::{HeldBackChanges, KeptAside};
+use crate::runners::Runners;
+use crate::runners::{Maintenance, Site};
 
 #[derive(Default)]
 struct Baseline {
@@ -45,25 +27,93 @@ struct Baseline {
     is_unswept: bool,
 }
 
-#[derive(Default)]
-pub struct Baselines(RefCell<HashMap<PathBuf, Baseline>>);
+pub struct Baselines {
+    store: Rc<Store>,
+    audit: Rc<Audit>,
+    approval_events: Rc<ApprovalEvents>,
+    runners: Rc<Runners>,
+    held_back: Rc<HeldBackChanges>,
+    by_workspace: RefCell<HashMap<PathBuf, Baseline>>,
+}
+
+impl Baselines {
+    pub(crate) fn new(
+        store: &Rc<Store>,
+        audit: &Rc<Audit>,
+        approval_events: &Rc<ApprovalEvents>,
+        runners: &Rc<Runners>,
+        held_back: &Rc<HeldBackChanges>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            store: store.clone(),
+            audit: audit.clone(),
+            approval_events: approval_events.clone(),
+            runners: runners.clone(),
+            held_back: held_back.clone(),
+            by_workspace: RefCell::default(),
+        })
+    }
+
+    /// Commits the end of a call: its last entries, the changes that its sweep has undone, and the release of its hold.
+    /// `entries` is given those changes, and a warning if they can only be stored later.
+    pub async fn finish_call(
+        &self,
+        call_id: i64,
+        hold: Option<Hold>,
+        swept: Option<Swept>,
+        entries: impl FnOnce(Vec<HeldBack>, Option<String>) -> Vec<Entry>,
+    ) -> Result<(), Fault> {
+        let (mut kept, mut postponed, mut warning) = (KeptAside::default(), None, None);
+        if let (Some(hold), Some(swept)) = (&hold, &swept) {
+            match self.held_back.keep_aside(&hold.site, call_id, swept).await {
+                Err(fault) if is_retryable(&fault) => {
+                    let count = swept.undone.len();
+                    warning = Some(format!(
+                        "changes held back: {count}; `anima approvals` shows them once the store is back"
+                    ));
+                    postponed = Some(hold.site.clone());
+                }
+                done => kept = done?,
+            }
+        }
+        let has_changes = !kept.held_back.is_empty();
+        let also = |_, batch: &mut Batch| {
+            batch.extend(kept.rows);
+            hold.into_iter().for_each(|hold| hold.release(swept.as_ref(), batch));
+        };
+        let recorded = self.audit.append(entries(kept.held_back, warning), also).await;
+        if let Some((site, swept)) = postponed.zip(swept) {
+            spawn_local(self.held_back.clone().keep_aside_later(site, call_id, swept));
+        }
+        if has_changes {
+            self.approval_events.announce();
+        }
+        recorded.map(drop)
+    }
+}
 
 /// Keeps a workspace's baseline. A call takes one before its jail looks at the workspace.
 pub struct Hold {
-    warden: Rc<Warden>,
+    baselines: Rc<Baselines>,
     pub site: Site,
     /// The audit's newest id when it was taken.
     since: i64,
     /// Services that are gone, and whose baselines it carries on.
-    heir_of: RefCell<Vec<i64>>,
+    adopted_from: RefCell<Vec<i64>>,
     is_released: bool,
 }
 
 impl Hold {
-    pub fn new(warden: &Rc<Warden>, site: Site) -> Self {
-        warden.baselines.0.borrow_mut().entry(site.workspace.clone()).or_default().holds += 1;
-        let since = *warden.audit.watch().borrow();
-        Self { warden: warden.clone(), site, since, heir_of: RefCell::default(), is_released: false }
+    pub fn new(baselines: &Rc<Baselines>, site: Site) -> Self {
+        baselines.by_workspace.borrow_mut().entry(site.workspace.clone()).or_default().holds += 1;
+        let since = *baselines.audit.watch().borrow();
+        Self {
+            baselines: baselines.clone(),
+            site,
+            since,
+            adopted_from: RefCell::default(),
+            is_released: false,
+        }
     }
 
     /// Adds the folders that the baseline does not have yet. It forgets those of an earlier workspace at this path.
@@ -86,10 +136,10 @@ impl Hold {
     pub async fn sweep(&self) -> Swept {
         let sweep = async {
             let jail = JailPlan {
-                known: self.warden.known(&self.site.workspace).await?,
+                known: self.baselines.held_back.known(&self.site.workspace).await?,
                 ..self.site.clone().jail()
             };
-            self.warden.run_maintenance(jail, Task::Sweep, self.snapshots()).await
+            self.baselines.runners.run_maintenance(jail, Maintenance::Sweep(self.snapshots())).await
         };
         let failed = |problem| Swept {
             failures: vec![format!("the workspace was not checked: {problem}")],
@@ -98,42 +148,42 @@ impl Hold {
         sweep.await.map_or_else(failed, |outcome| outcome.swept.unwrap_or_default())
     }
 
-    pub fn release(mut self, swept: Option<&Swept>, batch: &mut Batch) {
+    fn release(mut self, swept: Option<&Swept>, batch: &mut Batch) {
         if let Some(swept) = swept {
             self.with(|baseline| baseline.is_unswept = !swept.failures.is_empty());
         }
-        if self.let_go() {
-            self.warden.forget_baseline(&self.site.workspace, batch);
+        if self.drop_count() {
+            self.baselines.forget(&self.site.workspace, batch);
         }
     }
 
-    /// Says whether the baseline is gone with it.
-    fn let_go(&mut self) -> bool {
+    /// Says whether this was the last hold, so that the baseline is gone.
+    fn drop_count(&mut self) -> bool {
         self.is_released = true;
         let is_last = self.with(|baseline| {
             baseline.holds -= 1;
             baseline.holds == 0 && !baseline.is_unswept
         });
-        is_last && self.warden.baselines.0.borrow_mut().remove(&self.site.workspace).is_some()
+        is_last && self.baselines.by_workspace.borrow_mut().remove(&self.site.workspace).is_some()
     }
 
     fn with<T>(&self, use_it: impl FnOnce(&mut Baseline) -> T) -> T {
-        use_it(self.warden.baselines.0.borrow_mut().entry(self.site.workspace.clone()).or_default())
+        use_it(self.baselines.by_workspace.borrow_mut().entry(self.site.workspace.clone()).or_default())
     }
 }
 
 impl Drop for Hold {
-    /// For a call that never started. Another may have left its row for this one to remove.
+    /// Handles a call that never started. If it was the last hold, it removes the row that another call has stored.
     fn drop(&mut self) {
-        if !self.is_released && self.let_go() && tokio::runtime::Handle::try_current().is_ok() {
-            let (warden, workspace) = (self.warden.clone(), self.site.workspace.clone());
+        if !self.is_released && self.drop_count() && tokio::runtime::Handle::try_current().is_ok() {
+            let (baselines, workspace) = (self.baselines.clone(), self.site.workspace.clone());
             tokio::task::spawn_local(async move {
                 let forget = |batch: &mut Batch| {
-                    if !warden.baselines.0.borrow().contains_key(&workspace) {
-                        warden.forget_baseline(&workspace, batch);
+                    if !baselines.by_workspace.borrow().contains_key(&workspace) {
+                        baselines.forget(&workspace, batch);
                     }
                 };
-                warden.audit.tidy(forget).await;
+                baselines.audit.commit_rows(forget).await;
             });
         }
     }

@@ -4,18 +4,19 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_api::Fault;
+use habitat_api::{Fault, HeldBack};
+use habitat_policy::principal::Origin;
 use habitat_protocol::call::{Inode, Snapshot, WorkspaceIdentity};
+use habitat_store::tables::baselines::BaselineRow;
+use habitat_store::{Batch, damaged, tables};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Hold, Site};
-use crate::audit::{Entry, Origin};
-use crate::store::{Batch, damaged, values};
-use crate::warden::Warden;
+use super::{Baselines, Hold};
+use crate::audit::Entry;
+use crate::runners::Site;
 
 const UNCHECKED: &str = "workspace.unchecked";
-const DELETE: &str = "DELETE FROM baselines WHERE workspace = $1 AND service = $2";
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -48,22 +49,23 @@ impl Hold {
     /// Call it before [`Self::extend`]. What a jail has `seen` may be the work of any call that another service has had
     /// open since this hold was taken, so that service's baseline comes first.
     pub async fn adopt_from_peers(&self, seen: &[Snapshot]) -> Result<(), Fault> {
-        let (warden, workspace) = (&self.warden, self.site.workspace.as_path());
-        if !warden.store.is_shared() {
+        let (baselines, workspace) = (&self.baselines, self.site.workspace.as_path());
+        if !baselines.store.is_shared() {
             return Ok(());
         }
-        let statement = "SELECT service, ended, sealed FROM baselines WHERE workspace = $1 AND service <> $2 AND (ended IS NULL OR ended > $3)";
-        for mut row in
-            warden.store.query(statement, values![workspace, warden.audit.service, self.since]).await?
-        {
-            let (service, ended, sealed): (i64, Option<i64>, Vec<u8>) =
-                (row.take()?, row.take()?, row.take()?);
-            let Ok(stored) = warden.open_baseline(workspace, &sealed) else { continue };
+        let others = tables::baselines::of_other_services(
+            &baselines.store,
+            workspace,
+            baselines.audit.service,
+            self.since,
+        );
+        for BaselineRow { service, ended, sealed, .. } in others.await? {
+            let Ok(stored) = baselines.open(workspace, &sealed) else { continue };
             let is_the_same = |own: &Snapshot| !own.identity.differs_from(&stored.identity());
             if stored.root.is_some() && seen.first().is_some_and(is_the_same) {
                 self.extend(stored.snapshots()?);
-                if ended.is_none() && !warden.store.connected_services().await?.contains(&service) {
-                    self.heir_of.borrow_mut().push(service);
+                if ended.is_none() && !baselines.store.connected_services().await?.contains(&service) {
+                    self.adopted_from.borrow_mut().push(service);
                 }
             }
         }
@@ -71,51 +73,44 @@ impl Hold {
     }
 
     pub fn store(&self, call_id: i64, batch: &mut Batch) {
-        let (audit, workspace) = (&self.warden.audit, self.site.workspace.as_path());
+        let (audit, workspace) = (&self.baselines.audit, self.site.workspace.as_path());
         let snapshots = self.snapshots();
         let WorkspaceIdentity { root, git } =
             snapshots.first().map(|first| first.identity).unwrap_or_default();
         let snapshots =
             snapshots.into_iter().map(|one| (one.folder, BASE64_STANDARD.encode(one.state))).collect();
         let stored = Stored { site: self.site.clone(), snapshots, root, git };
-        batch.add(
-            "INSERT INTO baselines (workspace, service, call_id, sealed) VALUES ($1, $2, $3, $4) \
-             ON CONFLICT (workspace, service) DO UPDATE SET call_id = $3, sealed = $4, ended = NULL",
-            values![workspace, audit.service, call_id, audit.key.seal_json(&place(workspace), &stored)],
+        tables::baselines::put(
+            workspace,
+            audit.service,
+            call_id,
+            audit.key.seal_json(&place(workspace), &stored),
+            batch,
         );
-        self.heir_of.take().into_iter().for_each(|service| batch.add(DELETE, values![workspace, service]));
+        self.adopted_from
+            .take()
+            .into_iter()
+            .for_each(|service| tables::baselines::delete(workspace, service, batch));
     }
 }
 
-impl Warden {
-    pub(super) fn forget_baseline(&self, workspace: &Path, batch: &mut Batch) {
-        let row = values![workspace, self.audit.service];
-        batch.add("DELETE FROM baselines WHERE workspace = $1 AND service = $2 AND NOT EXISTS (SELECT 1 FROM leases WHERE service <> $2)", row.clone());
-        if self.store.is_shared() {
-            batch.add("UPDATE baselines SET ended = (SELECT max(id) FROM audit) WHERE workspace = $1 AND service = $2", row);
-        }
+impl Baselines {
+    pub(super) fn forget(&self, workspace: &Path, batch: &mut Batch) {
+        tables::baselines::end(&self.store, workspace, self.audit.service, batch);
     }
 
     /// Undoes what calls left behind when the service last died under them.
     pub async fn sweep_after_crash(self: &Rc<Self>) -> Result<(), Fault> {
         let service = self.audit.service;
-        self.store
-            .commit(Batch::of(
-                "DELETE FROM baselines WHERE service = $1 AND ended IS NOT NULL",
-                values![service],
-            ))
-            .await?;
-        let statement = "SELECT workspace, call_id, sealed FROM baselines WHERE service = $1";
-        for mut row in self.store.query(statement, values![service]).await? {
-            let (workspace, call_id, sealed): (PathBuf, i64, Vec<u8>) =
-                (row.take()?, row.take()?, row.take()?);
+        for BaselineRow { workspace, call_id, sealed, .. } in
+            tables::baselines::left_open(&self.store, service).await?
+        {
             let origin =
                 Origin { workspace: Some(workspace.to_string_lossy().into_owned()), ..Origin::service() };
             let is_gone = std::fs::metadata(&workspace)
                 .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
-            let opened = self
-                .open_baseline(&workspace, &sealed)
-                .and_then(|stored| Ok((stored.snapshots()?, stored.site)));
+            let opened =
+                self.open(&workspace, &sealed).and_then(|stored| Ok((stored.snapshots()?, stored.site)));
             let Some((snapshots, site)) = opened.ok().filter(|_| !is_gone) else {
                 tracing::warn!(
                     "{} is gone or its baseline is damaged, so it was not checked",
@@ -123,38 +118,39 @@ impl Warden {
                 );
                 let entry = Entry::new(UNCHECKED, origin).facts(json!({ "call": call_id }));
                 self.audit
-                    .record(entry, |batch| batch.add(DELETE, values![workspace.as_path(), service]))
+                    .record(entry, |batch| tables::baselines::delete(&workspace, service, batch))
                     .await?;
                 continue;
             };
             let hold = Hold::new(self, site);
             hold.extend(snapshots);
             let swept = hold.sweep().await;
-            let kept = self.keep_aside(&hold.site, call_id, &swept).await?;
-            let (held_back, failures) = (kept.held_back.len(), swept.failures.len());
-            let kind = if swept.is_replaced {
-                tracing::warn!(
-                    "{} is another folder or repository now, so it was not checked",
-                    workspace.display()
-                );
-                UNCHECKED
-            } else {
-                tracing::warn!(call_id, held_back, failures, "checked {} after a crash", workspace.display());
-                "workspace.checked"
+            let (is_replaced, failures) = (swept.is_replaced, swept.failures.clone());
+            let entries = |held_back: Vec<HeldBack>, _| {
+                let (changes, place) = (held_back.len(), workspace.display());
+                let kind = if is_replaced {
+                    tracing::warn!("{place} is another folder or repository now, so it was not checked");
+                    UNCHECKED
+                } else {
+                    tracing::warn!(
+                        call_id,
+                        held_back = changes,
+                        failures = failures.len(),
+                        "checked {place} after a crash"
+                    );
+                    "workspace.checked"
+                };
+                let facts = json!({ "call": call_id, "held_back": changes, "failures": failures.len() });
+                let payload = json!({ "held_back": held_back, "failures": failures });
+                vec![Entry::new(kind, origin).facts(facts).payload(payload.to_string())]
             };
-            let entry = Entry::new(kind, origin)
-                .facts(json!({ "call": call_id, "held_back": held_back, "failures": failures }))
-                .payload(json!({ "held_back": kept.held_back, "failures": swept.failures }).to_string());
-            let change = |batch: &mut Batch| {
-                batch.extend(kept.rows);
-                hold.release(Some(&swept), batch);
-            };
-            self.audit.record(entry, change).await?;
+            self.finish_call(call_id, Some(hold), Some(swept), entries).await?;
+            self.store.sync().await?;
         }
         Ok(())
     }
 
-    fn open_baseline(&self, workspace: &Path, sealed: &[u8]) -> Result<Stored, Fault> {
+    fn open(&self, workspace: &Path, sealed: &[u8]) -> Result<Stored, Fault> {
         self.audit.key.open_json(&place(workspace), sealed)
     }
 }

@@ -1,19 +1,19 @@
 //! What a model is told of the items that it may use.
 
 use habitat_api::{Delivery, Fault, Item, ListItems};
+use habitat_policy::principal::Principal;
+use habitat_policy::profiles::{Profile, SecretRule};
 
-use crate::principal::Principal;
-use crate::profiles::{Profile, SecretRule};
-use crate::warden::Warden;
+use super::SecretPlanner;
 
 const MOST_DESCRIBED: usize = 50;
 
-impl Warden {
+impl SecretPlanner {
     /// The titles and fields that a profile may use, for a model to read. What tools have written is left out.
-    pub async fn describe_secrets(&self, who: &Principal, profile: &Profile) -> Result<String, Fault> {
+    pub async fn describe(&self, who: &Principal, profile: &Profile) -> Result<String, Fault> {
         let first = ListItems { limit: Some(MOST_DESCRIBED as u32 + 1), ..ListItems::default() };
-        let location = self.location(&who.context).await?;
-        let items = self.items_shown(&location, profile, &first, |item| item.made_by.is_none()).await?;
+        let location = self.grants.location(&who.context).await?;
+        let items = self.vault.items_shown(&location, profile, &first, |item| item.made_by.is_none()).await?;
         let usable = items.iter().map(|item| match location.rule(profile, item) {
             SecretRule::Allow => describe(item, ""),
             _ => describe(item, "; the owner is asked first"),

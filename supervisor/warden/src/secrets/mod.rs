@@ -1,147 +1,53 @@
-//! Decides which secrets a call gets, under which variables, and which are only masked.
+//! Looks up the vault items that a call names, and those that it must mask. `habitat_policy::secrets` has the rules.
 
 mod describe;
-mod template;
-mod typing;
-mod usable;
 
-use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use habitat_api::env_name::check_env_name;
 use habitat_api::item::{Library, TOTP};
 use habitat_api::limits::SECRETS_PER_CALL;
-use habitat_api::network::HostRule;
-use habitat_api::tools::SecretUse;
-use habitat_api::{AskedItem, Code, Delivery, Fault, Reference, Wanted};
-use habitat_protocol::call::{Brokering, Masked, SecretRole, Target, Template};
+use habitat_api::tools::{SecretUse, TypedSecret};
+use habitat_api::{Code, Fault};
+use habitat_policy::faults::blocked;
+use habitat_policy::items::Sealed;
+use habitat_policy::principal::Principal;
+use habitat_policy::profiles::{Profile, SecretRule};
+use habitat_policy::references::{Piece, parse_references};
+use habitat_policy::secrets::{
+    Secrets, Typing, none_for_this_caller, too_many_secrets, usable_items, with_attached,
+};
+use habitat_protocol::call::{Masked, Part, SecretRole, Target, Template};
 
-pub use self::typing::Typing;
-use self::usable::none_for_this_caller;
-use crate::injections::Injection;
-use crate::principal::Principal;
-use crate::profiles::{Profile, SecretRule};
-use crate::vault::Sealed;
-use crate::warden::Warden;
+use crate::grants::Grants;
+use crate::injections::Injections;
+use crate::vault::Vault;
 
-/// Each is opened for every later call in the workspace.
+/// The most values made by tools that one workspace may use, since each is opened for every later call there.
 const TOOLS_MASKS: usize = 64;
 
-#[derive(Default)]
-pub struct Secrets {
-    /// For the vault-keeper, in the order of `roles`.
-    pub wanted: Vec<Wanted>,
-    pub roles: Vec<SecretRole>,
-    /// A setting's texts, which some of them go into.
-    pub templates: Vec<Template>,
-    /// Variables whose values are no secret: user names.
-    pub plain: Vec<(String, String)>,
-    /// The items that the command gets.
-    pub items: Vec<AskedItem>,
-    /// Those of them that the profile says to ask about. The call does not start while there are any.
-    pub unapproved: Vec<AskedItem>,
-    /// Those of them whose titles the caller may not learn.
-    pub unlisted: Vec<i64>,
-    /// The hosts that those items open.
-    pub rules: Vec<HostRule>,
-    /// What is injected in this workspace for the first time.
-    pub first_uses: Vec<Injection>,
-    /// What is masked and would stay so.
-    pub masked: BTreeSet<Injection>,
-    /// Of the injections, when these were chosen.
-    pub generation: u64,
+pub struct SecretPlanner {
+    vault: Rc<Vault>,
+    grants: Rc<Grants>,
+    injections: Rc<Injections>,
 }
 
-impl Secrets {
-    fn add(
-        &mut self,
-        sealed: &Sealed,
-        asked: &SecretUse,
-        is_attached: bool,
-        asks: bool,
-    ) -> Result<(), Fault> {
-        let item = &sealed.item;
-        let field = asked.field.as_deref().unwrap_or(item.usual_field());
-        let name = asked.env_name.clone().unwrap_or_else(|| item.variable());
-        check_env_name(&name).map_err(|problem| Code::InvalidArguments.because(problem))?;
-        self.add_as(name, sealed, field, is_attached, asks)
+impl SecretPlanner {
+    pub(crate) fn new(vault: &Rc<Vault>, grants: &Rc<Grants>, injections: &Rc<Injections>) -> Rc<Self> {
+        Rc::new(Self { vault: vault.clone(), grants: grants.clone(), injections: injections.clone() })
     }
 
-    fn add_as(
-        &mut self,
-        name: String,
-        sealed: &Sealed,
-        field: &str,
-        is_attached: bool,
-        asks: bool,
-    ) -> Result<(), Fault> {
-        let item = &sealed.item;
-        let is_username = field == "username" && item.username.is_some();
-        let is_ssh_key = item.delivery == Delivery::SshAgent && !is_username;
-        let taken = self.roles.iter().filter_map(|role| role.env_name.as_ref());
-        if !is_ssh_key && taken.chain(self.plain.iter().map(|(name, _)| name)).any(|taken| *taken == name) {
-            let clash = Code::InvalidArguments
-                .because(format!("two secrets would set {name}; give each its own variable"));
-            return if is_attached { Ok(()) } else { Err(clash) };
-        }
-        if self.roles.len() + self.plain.len() == SECRETS_PER_CALL {
-            return Err(too_many());
-        }
-        match &item.username {
-            Some(username) if is_username => self.plain.push((name, username.clone())),
-            _ => {
-                self.wanted.push(sealed.want(field)?);
-                let brokered = (item.delivery != Delivery::Injected).then(|| Brokering {
-                    item: item.id,
-                    delivery: item.delivery,
-                    hosts: item.hosts.clone(),
-                    header: item.header.clone(),
-                    username: item.username.clone(),
-                });
-                // A User item could not be opened for later calls, and a code is soon worthless.
-                let lasts = !item.plain && item.library == Library::Agent && field != TOTP;
-                let injection = lasts.then(|| Injection {
-                    item: item.id,
-                    version: item.version,
-                    field: field.to_owned(),
-                });
-                self.first_uses.extend(injection.clone().filter(|_| brokered.is_none()));
-                self.masked.extend(injection);
-                self.roles.push(SecretRole {
-                    env_name: (!is_ssh_key).then_some(name),
-                    masked: if item.plain { Masked::No } else { Masked::AsOwn },
-                    brokered,
-                });
-            }
-        }
-        if self.items.iter().all(|known| known.id != item.id) {
-            let (title, hosts) = (item.title.clone(), item.hosts.clone());
-            let named = AskedItem { id: item.id, title, delivery: item.delivery, hosts };
-            self.unapproved.extend(asks.then(|| named.clone()));
-            self.items.push(named);
-            let source = format!("it is a host of the vault item {:?}", item.title);
-            self.rules.extend(
-                item.hosts
-                    .iter()
-                    .map(|host| HostRule { is_an_items: true, ..HostRule::whole(host.clone(), &source) }),
-            );
-        }
-        Ok(())
-    }
-}
-
-impl Warden {
     /// `asked` is `None` for a tool that runs no command, and so gets nothing attached either.
-    pub async fn secrets(
+    pub async fn plan(
         &self,
         who: &Principal,
         profile: &Profile,
         asked: Option<&[SecretUse]>,
     ) -> Result<Secrets, Fault> {
-        self.secrets_with(who, profile, asked, &[]).await
+        self.plan_with(who, profile, asked, &[]).await
     }
 
     /// The same, and what the references in a setting's `texts` need.
-    pub async fn secrets_with(
+    pub async fn plan_with(
         &self,
         who: &Principal,
         profile: &Profile,
@@ -150,36 +56,29 @@ impl Warden {
     ) -> Result<Secrets, Fault> {
         let mut secrets = Secrets { generation: self.injections.generation(), ..Secrets::default() };
         for (target, text) in texts {
-            self.fill(&mut secrets, who, profile, target, text).await?;
+            self.add_template(&mut secrets, who, profile, target, text).await?;
         }
         let mut tools_items = Vec::new();
         if let Some(asked) = asked {
             if asked.len() > SECRETS_PER_CALL {
-                return Err(too_many());
+                return Err(too_many_secrets());
             }
             for (one, is_attached) in with_attached(asked, profile) {
                 for (sealed, rule) in self.usable_items(who, profile, &one, is_attached).await? {
-                    // The owner's own command is the approval.
-                    let asks = !who.is_owner() && rule != SecretRule::Allow;
-                    let is_unknown = asks && !rule.is_listed();
-                    // Any other refusal could name its title or its fields.
-                    secrets
-                        .add(&sealed, &one, is_attached, asks)
-                        .map_err(|fault| if is_unknown { none_for_this_caller(&one.id) } else { fault })?;
+                    secrets.add(who, &sealed, rule, &one, is_attached)?;
                     tools_items.extend(sealed.item.made_by.is_some().then_some(sealed.item.id));
-                    secrets.unlisted.extend(is_unknown.then_some(sealed.item.id));
                 }
             }
         }
         if secrets.wanted.iter().any(|wanted| wanted.item.binding.library == Library::User) {
             // Before the owner is asked to approve what could not run.
-            self.require_unlocked().await?;
+            self.vault.require_unlocked().await?;
         }
         let mut tools_masks = 0;
-        for (earlier, was_here) in self.injections_near(who.workspace()?).await? {
+        for (earlier, was_here) in self.injections.overlapping(who.workspace()?).await? {
             secrets.first_uses.retain(|used| !was_here || *used != earlier);
             if secrets.masked.insert(earlier.clone()) {
-                let (wanted, is_a_tools) = self.want(&earlier).await?;
+                let (wanted, is_a_tools) = self.injections.values_of(&earlier).await?;
                 tools_masks += usize::from(is_a_tools);
                 secrets.roles.extend(wanted.iter().map(|_| SecretRole::only(Masked::AsEarlier)));
                 secrets.wanted.extend(wanted);
@@ -195,13 +94,13 @@ impl Warden {
     }
 
     /// What the input of a call that has not started may hold: all that is masked in its workspace, and what it would get.
-    pub async fn secrets_to_mask(
+    pub async fn to_mask(
         &self,
         who: &Principal,
         profile: &Profile,
         asked: &[SecretUse],
     ) -> Result<Secrets, Fault> {
-        let mut secrets = self.secrets(who, profile, None).await?;
+        let mut secrets = self.plan(who, profile, None).await?;
         for (one, is_attached) in with_attached(&asked[..asked.len().min(SECRETS_PER_CALL)], profile) {
             for (sealed, rule) in self.usable_items(who, profile, &one, is_attached).await.unwrap_or_default()
             {
@@ -221,19 +120,68 @@ impl Warden {
         }
         Ok(secrets)
     }
-}
 
-/// Each with whether it is the profile that names it.
-fn with_attached(asked: &[SecretUse], profile: &Profile) -> Vec<(SecretUse, bool)> {
-    let attached = profile.attach.iter().map(|name| SecretUse {
-        id: Reference(name.clone()),
-        env_name: None,
-        field: None,
-        subject_kind: None,
-    });
-    asked.iter().cloned().map(|one| (one, false)).chain(attached.map(|one| (one, true))).collect()
-}
+    pub async fn to_type(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        typed: &TypedSecret,
+    ) -> Result<Typing, Fault> {
+        if typed.id.0.starts_with("tag:") {
+            return Err(Code::InvalidArguments.because("name one item to type, not a tag"));
+        }
+        let named = SecretUse { id: typed.id.clone(), env_name: None, field: None, subject_kind: None };
+        let found = self.usable_items(who, profile, &named, false).await?.pop();
+        let (sealed, rule) = found.ok_or_else(|| none_for_this_caller(&typed.id))?;
+        let typing = Typing::new(who, &sealed, rule, typed)?;
+        if sealed.item.library == Library::User && !typing.secrets.wanted.is_empty() {
+            self.vault.require_unlocked().await?;
+        }
+        Ok(typing)
+    }
 
-fn too_many() -> Fault {
-    Code::InvalidArguments.because(format!("a call may have {SECRETS_PER_CALL} secrets"))
+    async fn usable_items(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        asked: &SecretUse,
+        is_attached: bool,
+    ) -> Result<Vec<(Sealed, SecretRule)>, Fault> {
+        let (location, mut named) = (self.grants.location(&who.context).await?, Vec::new());
+        for sealed in self.vault.items_named_near(&asked.id, Some(&location)).await? {
+            let rule = self.vault.rule_for(&location, profile, &sealed.item).await?;
+            named.push((sealed, rule));
+        }
+        usable_items(who, profile, asked, is_attached, &location, named)
+    }
+
+    /// Turns the references in a setting's text into secrets of the call.
+    async fn add_template(
+        &self,
+        secrets: &mut Secrets,
+        who: &Principal,
+        profile: &Profile,
+        target: &Target,
+        text: &str,
+    ) -> Result<(), Fault> {
+        let mut parts = Vec::new();
+        for piece in parse_references(text).map_err(blocked)? {
+            parts.push(match piece {
+                Piece::Text(text) => Part::Text(text.to_owned()),
+                // One that every jail inherits, such as HOME, is no secret, and masking it would ruin paths.
+                Piece::Env(name) => Part::Variable {
+                    name: name.to_owned(),
+                    masked: who.context.env.iter().all(|(inherited, _)| inherited != name),
+                },
+                Piece::Vault { item, field } => {
+                    let sealed = self.vault.item_of_setting(item).await?;
+                    // The owner has named it in the setting, so its workspaces do not count.
+                    let rule = self.vault.profiles_rule(profile, &sealed.item).await?;
+                    secrets.add_reference(who, profile, &sealed, rule, field)?
+                }
+            });
+        }
+        secrets.templates.push(Template { target: target.clone(), parts });
+        Ok(())
+    }
 }

@@ -2,18 +2,18 @@
 
 use habitat_api::limits::REVISIONS_PER_ITEM;
 use habitat_api::{Code, Fault, Item, Library, Reference, RestoreRevision, Revision, Time};
+use habitat_policy::items::Sealed;
+use habitat_policy::principal::Principal;
 use habitat_protocol::vault::{SealedFields, Sealing};
+use habitat_store::tables::items::{RevisionRow, Table};
+use habitat_store::{from_json, tables};
 use serde_json::json;
 
-use super::Keys;
-use super::rows::{self, COLUMNS, Sealed, Table, read_unchecked};
+use super::rows::{read_checked, read_unchecked};
+use super::{Keys, Vault, rows};
 use crate::audit::Entry;
-use crate::injections;
-use crate::principal::Principal;
-use crate::store::values;
-use crate::warden::Warden;
 
-impl Warden {
+impl Vault {
     /// Puts `new` in the place of `old`, which becomes a revision. Nothing is written unless something differs.
     pub(super) async fn store_version(
         &self,
@@ -44,35 +44,32 @@ impl Warden {
         let write =
             self.audit.record(entry.payload(json!({ "changed_fields": changed }).to_string()), |batch| {
                 keys.guard(batch);
-                rows::delete(id, batch);
-                sealed.insert(key, batch);
-                old.insert_as_revision(&new, &changed, key, batch);
-                batch.add("DELETE FROM revisions WHERE id = $1 AND version <= $2", values![id, last_dropped]);
-                injections::forget_versions(id, last_dropped, batch);
+                tables::items::delete_current(id, batch);
+                rows::insert(sealed, key, batch);
+                rows::insert_revision(old, &new, &changed, key, batch);
+                tables::items::delete_revisions(id, last_dropped, batch);
+                tables::injections::delete_versions(id, last_dropped, batch);
             });
         write.await.map(|()| new)
     }
 
     pub async fn list_revisions(&self, name: &Reference) -> Result<Vec<Revision>, Fault> {
         let id = self.find_unchecked(name).await?.id;
-        let statement =
-            "SELECT id, details, captured_at, changed FROM revisions WHERE id = $1 ORDER BY version DESC";
-        let read = |(revision_index, mut row)| {
-            let item = read_unchecked(&mut row)?;
-            Ok(Revision { revision_index, item, captured_at: row.take()?, changed_fields: row.take_json()? })
+        let read = |(revision_index, RevisionRow { details, captured_at, changed })| {
+            let item = read_unchecked(id, &details);
+            Ok(Revision { revision_index, item, captured_at, changed_fields: from_json(&changed)? })
         };
-        (0..).zip(self.store.query(statement, values![id]).await?).map(read).collect()
+        (0..).zip(tables::items::revisions(&self.store, id).await?).map(read).collect()
     }
 
     pub async fn revision(&self, id: i64, version: i64) -> Result<Option<Sealed>, Fault> {
-        let statement = format!("SELECT {COLUMNS} FROM revisions WHERE id = $1 AND version = $2");
-        let row = self.store.one(&statement, values![id, version]).await?;
-        row.map(|mut row| Sealed::read(&mut row, Table::Revisions, &self.audit.key)).transpose()
+        let row = tables::items::revision(&self.store, id, version).await?;
+        row.map(|row| read_checked(row, Table::Revisions, &self.audit.key)).transpose()
     }
 
     /// It needs no master key: a User item's envelope is put back as it was.
     pub async fn restore_revision(&self, owner: &Principal, restore: RestoreRevision) -> Result<Item, Fault> {
-        let keys = self.lock_vault().await?;
+        let keys = self.lock().await?;
         let (old, index) = (self.find_item(&restore.id).await?, restore.revision_index);
         let id = old.item.id;
         let earlier = self.revision(id, old.item.version - 1 - i64::from(index)).await?.ok_or_else(|| {

@@ -1,30 +1,26 @@
 //! The owner's unlocked client, which opens one field of a User item at a time, for the vault-keeper's eyes only.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_api::{AwaitOpenings, Bytes, Code, DONE, Done, Fault, Library, OfferToOpen, Opening, Wanted};
-use habitat_protocol::message::Message;
+use habitat_policy::faults::failed;
+use habitat_policy::principal::Principal;
 use habitat_protocol::vault::Source;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::Vault;
+use super::holder_queue::Holder;
 use super::pages::Pages;
-use super::wrong_answer;
 use crate::audit::Entry;
-use crate::connections::Caller;
-use crate::faults::failed;
-use crate::principal::Principal;
-use crate::warden::Warden;
+use crate::caller::Caller;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// After the warden's start, a client that was unlocked has this long to come back before a call is told `locked`.
 const RETURN: Duration = Duration::from_millis(500);
-/// Each may hold a whole item, and they go in one message.
-const OPENINGS_AT_ONCE: usize = 4;
 
 pub struct Holding {
     holder: RefCell<Option<Rc<Holder>>>,
@@ -32,33 +28,6 @@ pub struct Holding {
     offered: Notify,
     started: Instant,
     last_ticket: Cell<u64>,
-}
-
-#[derive(Default)]
-pub(super) struct Holder {
-    connection: u64,
-    unsent: RefCell<Vec<Opening>>,
-    unanswered: RefCell<HashMap<u64, oneshot::Sender<Result<Bytes, String>>>>,
-    pub has_news: Notify,
-}
-
-impl Holder {
-    pub fn answer(&self, ticket: u64, answer: Result<Bytes, String>) {
-        let _the_call_has_given_up =
-            self.unanswered.borrow_mut().remove(&ticket).map(|call| call.send(answer));
-    }
-
-    pub fn take_unsent(&self) -> Vec<Opening> {
-        let mut unsent = self.unsent.borrow_mut();
-        let count = unsent.len().min(OPENINGS_AT_ONCE);
-        unsent.drain(..count).collect()
-    }
-
-    /// The calls that wait for it are told `locked`.
-    pub fn give_up(&self) {
-        self.unanswered.borrow_mut().clear();
-        self.has_news.notify_one();
-    }
 }
 
 impl Default for Holding {
@@ -108,7 +77,7 @@ impl Holding {
     }
 }
 
-impl Warden {
+impl Vault {
     pub async fn offer_to_open(
         &self,
         owner: &Principal,
@@ -116,7 +85,7 @@ impl Warden {
         connection: u64,
         caller: &Caller,
     ) -> Result<Done, Fault> {
-        let (_keys, holding) = (self.lock_vault().await?, &self.vault.holding);
+        let (_keys, holding) = (self.lock().await?, &self.holding);
         self.check_master(Some(&offer.salt)).await?;
         self.audit.append(vec![Entry::new("vault.unlocked", owner.origin())], |_, _| {}).await?;
         if !caller.has_gone() {
@@ -132,7 +101,7 @@ impl Warden {
         AwaitOpenings { answers }: AwaitOpenings,
         connection: u64,
     ) -> Result<Vec<Opening>, Fault> {
-        let ours = || self.vault.holding.on(connection).ok_or_else(locked);
+        let ours = || self.holding.on(connection).ok_or_else(locked);
         let holder = ours()?;
         answers.into_iter().for_each(|(ticket, answer)| holder.answer(ticket, answer));
         while holder.unsent.borrow().is_empty() {
@@ -144,15 +113,19 @@ impl Warden {
 
     /// Fails as a call should, while the User library is locked.
     pub async fn require_unlocked(&self) -> Result<(), Fault> {
-        self.vault.holding.present().await.map(drop)
+        self.holding.present().await.map(drop)
     }
 
     /// Has the vault-keeper put these values in a runner's secret channel, in their order.
-    pub async fn deliver(&self, wanted: Vec<Wanted>, secret_channel: BorrowedFd<'_>) -> Result<(), Fault> {
+    pub(crate) async fn deliver(
+        &self,
+        wanted: Vec<Wanted>,
+        secret_channel: BorrowedFd<'_>,
+    ) -> Result<(), Fault> {
         self.deliver_tagged(wanted, None, secret_channel).await
     }
 
-    pub async fn deliver_tagged(
+    pub(crate) async fn deliver_tagged(
         &self,
         wanted: Vec<Wanted>,
         tag: Option<String>,
@@ -168,15 +141,12 @@ impl Warden {
             });
         }
         sources.extend(tag.map(Source::Tag));
-        self.ask_keeper(Message::Deliver(sources), Some(secret_channel)).await.map(drop)
+        self.keeper.deliver(sources, secret_channel).await
     }
 
     async fn have_opened(&self, wanted: Wanted) -> Result<Bytes, Fault> {
-        let Message::PublicKey(keepers_public_key) = self.ask_keeper(Message::ShowPublicKey, None).await?
-        else {
-            return Err(wrong_answer());
-        };
-        let (holding, (call, answer)) = (&self.vault.holding, oneshot::channel());
+        let keepers_public_key = self.keeper.public_key().await?;
+        let (holding, (call, answer)) = (&self.holding, oneshot::channel());
         let holder = holding.present().await?;
         let ticket = holding.last_ticket.replace(holding.last_ticket.get() + 1);
         holder.unanswered.borrow_mut().insert(ticket, call);

@@ -5,16 +5,16 @@ use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 
 use habitat_api::{Bytes, Code, DONE, Done, Envelope, Fault, ImportItems, Item, Library, StageItems, Time};
+use habitat_policy::items::Sealed;
+use habitat_policy::principal::Principal;
 use habitat_protocol::vault::Sealing;
 use serde_json::json;
 
-use super::rows::Sealed;
 use super::writes::check_envelope;
-use super::{Keys, invalid, wrong_answer};
+use super::{Keys, Vault, invalid, rows};
 use crate::audit::Entry;
-use crate::connections::Caller;
-use crate::principal::Principal;
-use crate::warden::Warden;
+use crate::caller::Caller;
+use crate::keeper::wrong_answer;
 
 /// By connection.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Imports {
     }
 }
 
-impl Warden {
+impl Vault {
     pub async fn stage_items(
         &self,
         StageItems { items, salt }: StageItems,
@@ -42,10 +42,10 @@ impl Warden {
         connection: u64,
         caller: &Caller,
     ) -> Result<Done, Fault> {
-        let keys = self.lock_vault().await?;
+        let keys = self.lock().await?;
         let whole = self.seal_part(&keys, items, secret_channel).await?;
         if !caller.has_gone() {
-            let mut imports = self.vault.imports.0.borrow_mut();
+            let mut imports = self.imports.0.borrow_mut();
             let staged = imports
                 .entry(connection)
                 .or_insert(Staged { rotations: keys.rotations, ..Staged::default() });
@@ -70,7 +70,7 @@ impl Warden {
         if items.is_empty() {
             return Ok(Vec::new());
         }
-        let keys = self.lock_vault().await?;
+        let keys = self.lock().await?;
         let items = self.seal_part(&keys, items, secret_channel).await?;
         self.store_import(&keys, owner, items, salt).await
     }
@@ -102,7 +102,7 @@ impl Warden {
         let agents = items.iter().filter(|(_, envelope)| envelope.is_none());
         let sealings =
             agents.map(|(item, _)| Sealing { binding: item.into(), replaces: None, restores: None });
-        let mut sealed = self.seal(sealings.collect(), Some(secret_channel)).await?.into_iter();
+        let mut sealed = self.keeper.seal(sealings.collect(), Some(secret_channel)).await?.into_iter();
         let whole = items.into_iter().map(|(item, envelope)| {
             let envelope = envelope.or_else(|| Some(sealed.next()?.envelope)).ok_or_else(wrong_answer)?;
             Ok(Sealed { item, envelope })
@@ -111,8 +111,8 @@ impl Warden {
     }
 
     pub async fn commit_items(&self, owner: &Principal, connection: u64) -> Result<Vec<i64>, Fault> {
-        let keys = self.lock_vault().await?;
-        let staged = self.vault.imports.0.borrow_mut().remove(&connection);
+        let keys = self.lock().await?;
+        let staged = self.imports.0.borrow_mut().remove(&connection);
         let Staged { items, rotations, salt } = staged.ok_or_else(|| invalid("nothing is staged"))?;
         if rotations != keys.rotations {
             return Err(Code::Conflict
@@ -136,7 +136,7 @@ impl Warden {
             .facts(json!({ "count": ids.len(), "first": ids.first(), "last": ids.last() }));
         let write = self.audit.record(entry, |batch| {
             keys.guard(batch);
-            items.into_iter().for_each(|sealed| sealed.insert(&self.audit.key, batch))
+            items.into_iter().for_each(|sealed| rows::insert(sealed, &self.audit.key, batch))
         });
         write.await.map(|()| ids)
     }

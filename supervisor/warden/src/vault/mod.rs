@@ -3,6 +3,7 @@
 mod find;
 mod history;
 mod holder;
+mod holder_queue;
 mod import;
 mod master;
 mod migration;
@@ -10,30 +11,27 @@ mod pages;
 mod reveal;
 mod rotation;
 mod rows;
-mod workspaces;
 mod writes;
 
-use std::os::fd::BorrowedFd;
+use std::rc::Rc;
 
 use habitat_api::{Code, Fault};
-use habitat_protocol::message::Message;
+use habitat_store::{Batch, Stamp, Store};
 use tokio::sync::{Mutex, MutexGuard};
 
-pub use self::find::only_one;
-pub use self::rows::Sealed;
-pub use self::workspaces::Location;
-use crate::faults::failed;
-use crate::store::{Batch, Stamp};
-use crate::warden::Warden;
+use crate::audit::Audit;
+use crate::keeper::Keeper;
 
-#[derive(Default)]
 pub struct Vault {
+    store: Rc<Store>,
+    audit: Rc<Audit>,
+    keeper: Rc<Keeper>,
     keys: Mutex<Keys>,
     holding: holder::Holding,
     imports: import::Imports,
 }
 
-/// Whoever has this may change items and keys.
+/// Whoever holds this lock may change items and keys.
 pub struct Keys {
     /// A rotation has begun, and the vault-keeper does not know yet how it ended.
     is_unsettled: bool,
@@ -55,22 +53,31 @@ impl Keys {
 }
 
 impl Vault {
+    pub(crate) fn new(store: &Rc<Store>, audit: &Rc<Audit>, keeper: &Rc<Keeper>) -> Rc<Self> {
+        Rc::new(Self {
+            store: store.clone(),
+            audit: audit.clone(),
+            keeper: keeper.clone(),
+            keys: Mutex::default(),
+            holding: holder::Holding::default(),
+            imports: import::Imports::default(),
+        })
+    }
+
     /// Drops what a connection to the control socket has left behind. Says whether that has locked the User library.
     pub fn forget(&self, connection: u64) -> bool {
         self.imports.forget(connection);
         self.holding.forget(connection)
     }
 
-    /// Its key is not the master key any more.
-    pub fn dismiss_holder(&self) {
+    /// Locks the User library, after another service has changed the master key.
+    pub fn lock_user_library(&self) {
         self.holding.dismiss();
     }
-}
 
-impl Warden {
-    /// No item or key changes while this is held, but by its holder.
-    pub async fn lock_vault(&self) -> Result<MutexGuard<'_, Keys>, Fault> {
-        let mut keys = self.vault.keys.lock().await;
+    /// While the lock is held, only its holder changes items and keys.
+    pub async fn lock(&self) -> Result<MutexGuard<'_, Keys>, Fault> {
+        let mut keys = self.keys.lock().await;
         if let Some(stamp) = keys.stamp.changed(&self.store).await? {
             // Another service may have rotated the machine key, and nothing must then be sealed under this one's.
             keys.is_unsettled |= self.store.is_shared();
@@ -79,26 +86,10 @@ impl Warden {
         self.settle_rotation(&mut keys).await?;
         Ok(keys)
     }
-
-    pub async fn ask_keeper(
-        &self,
-        message: Message,
-        secret_channel: Option<BorrowedFd<'_>>,
-    ) -> Result<Message, Fault> {
-        match self.keeper.ask(message, secret_channel.as_slice()).await {
-            Ok((Message::Failed(problem), _)) => Err(failed(problem)),
-            Ok((answer, _)) => Ok(answer),
-            Err(error) => Err(Code::Unavailable.because(format!("{error}; try again"))),
-        }
-    }
 }
 
-pub fn check_label(what: &str, label: &str) -> Result<(), Fault> {
+fn check_label(what: &str, label: &str) -> Result<(), Fault> {
     habitat_api::item::check_label(what, label).map_err(invalid)
-}
-
-fn wrong_answer() -> Fault {
-    Code::Unavailable.because("the vault-keeper answered another question")
 }
 
 fn invalid(problem: impl Into<String>) -> Fault {

@@ -5,15 +5,15 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use habitat_api::secret::random_name;
 use habitat_api::{AnswerOpenings, Code, Fault, Lease, List, OfferPage, Opening};
+use habitat_policy::principal::Principal;
 use tokio::time::{Instant, timeout};
 
-use super::holder::Holder;
+use super::Vault;
+use super::holder_queue::Holder;
 use crate::audit::Entry;
-use crate::connections::Caller;
-use crate::principal::Principal;
-use crate::tokens::random_name;
-use crate::warden::Warden;
+use crate::caller::Caller;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// From an answer to the page's next request.
@@ -73,13 +73,13 @@ impl Pages {
     }
 }
 
-impl Warden {
+impl Vault {
     pub async fn offer_page(&self, who: &Principal, offer: OfferPage) -> Result<Lease, Fault> {
-        let _keys = self.lock_vault().await?;
+        let _keys = self.lock().await?;
         self.check_master(Some(&offer.salt)).await?;
         self.audit.append(vec![Entry::new("vault.unlocked", who.origin())], |_, _| {}).await?;
         let lease = random_name::<24>();
-        self.vault.holding.pages.add(Page {
+        self.holding.pages.add(Page {
             lease: lease.clone(),
             principal: who.name.clone(),
             holder: Rc::default(),
@@ -96,7 +96,7 @@ impl Warden {
         AnswerOpenings { lease, answers }: AnswerOpenings,
         mut caller: Caller,
     ) -> Result<List<Opening>, Fault> {
-        let page = self.vault.holding.pages.find(who, &lease)?;
+        let page = self.holding.pages.find(who, &lease)?;
         for answer in answers {
             let problem =
                 || format!("{:.300}", answer.problem.as_deref().unwrap_or("the item does not open"));
@@ -106,7 +106,7 @@ impl Warden {
         if items.is_empty() {
             page.lapses.set(Instant::now() + LONGEST_WAIT + RETURN);
             if caller.unless_gone(timeout(LONGEST_WAIT, page.holder.has_news.notified())).await.is_none() {
-                self.vault.holding.pages.0.borrow_mut().retain(|other| !Rc::ptr_eq(other, &page));
+                self.holding.pages.0.borrow_mut().retain(|other| !Rc::ptr_eq(other, &page));
                 page.holder.give_up();
                 self.audit.append(vec![Entry::new("vault.locked", who.origin())], |_, _| {}).await?;
                 return Ok(List { items });
@@ -117,7 +117,7 @@ impl Warden {
     }
 
     pub async fn lock_pages(&self, owner: &Principal) -> Result<bool, Fault> {
-        let pages = &self.vault.holding.pages;
+        let pages = &self.holding.pages;
         let was_unlocked = pages.newest().is_some();
         pages.dismiss();
         if was_unlocked {

@@ -1,24 +1,21 @@
 //! `rotate-key`. The vault-keeper's `keyring` says why a crash at any point loses nothing.
 
-use std::os::fd::BorrowedFd;
-
-use habitat_api::{Bytes, Code, Fault, Library, WrappedKeys};
-use habitat_protocol::message::Message;
+use habitat_api::{Bytes, Code, Fault, ItemKey, Library, WrappedKeys};
+use habitat_policy::principal::Principal;
+use habitat_store::tables::items::Table;
+use habitat_store::{Batch, damaged, has_raced, tables};
 use serde_json::json;
 
-use super::rows::Table;
-use super::{Keys, wrong_answer};
+use super::{Keys, Vault};
 use crate::audit::Entry;
-use crate::principal::Principal;
-use crate::store::{Batch, damaged, has_raced, values};
-use crate::warden::Warden;
+use crate::keeper::wrong_answer;
 
 /// Between two such parts the vault-keeper serves calls.
 const KEYS_AT_ONCE: usize = 2000;
 
-impl Warden {
+impl Vault {
     pub async fn rotate_key(&self, owner: &Principal) -> Result<u64, Fault> {
-        let mut keys = self.lock_vault().await?;
+        let mut keys = self.lock().await?;
         (keys.is_unsettled, keys.rotations) = (true, keys.rotations + 1);
         let rotated = self.store_under_the_next_key(&keys, owner).await;
         let settled = self.settle_rotation(&mut keys).await;
@@ -27,15 +24,19 @@ impl Warden {
 
     async fn store_under_the_next_key(&self, keys: &Keys, owner: &Principal) -> Result<u64, Fault> {
         let data_key = WrappedKeys { data_key: Some(self.wrapped_data_key().await?), item_keys: Vec::new() };
-        let data_key = self.rewrap(data_key, None).await?.data_key.ok_or_else(wrong_answer)?;
-        let mut rows = Batch::of("UPDATE keys SET wrapped = $1 WHERE name = 'data'", values![data_key.0]);
+        let data_key = self.keeper.rewrap(data_key, None).await?.data_key.ok_or_else(wrong_answer)?;
+        let mut rows = Batch::default();
+        tables::keys::update_data_key(data_key.0, &mut rows);
         let mut count = 0;
         for table in Table::BOTH {
-            for part in self.item_keys(table, Library::Agent).await?.chunks(KEYS_AT_ONCE) {
+            for part in
+                tables::items::wrapped_keys(&self.store, table, Library::Agent).await?.chunks(KEYS_AT_ONCE)
+            {
                 let item_keys = part.iter().map(|key| key.dek_wrapped.clone()).collect();
-                let rewrapped = self.rewrap(WrappedKeys { data_key: None, item_keys }, None).await?.item_keys;
+                let rewrapped =
+                    self.keeper.rewrap(WrappedKeys { data_key: None, item_keys }, None).await?.item_keys;
                 for (old, new) in part.iter().zip(rewrapped) {
-                    rows.add(table.set_key(), values![new.0, old.id, old.version]);
+                    tables::items::update_wrapped_key(table, ItemKey { dek_wrapped: new, ..*old }, &mut rows);
                     count += 1;
                 }
             }
@@ -54,32 +55,18 @@ impl Warden {
         }
     }
 
-    /// Under the key in `secret_channel` or, without one, under the next machine key.
-    pub async fn rewrap(
-        &self,
-        keys: WrappedKeys,
-        secret_channel: Option<BorrowedFd<'_>>,
-    ) -> Result<WrappedKeys, Fault> {
-        let count = keys.item_keys.len();
-        match self.ask_keeper(Message::Rewrap(keys), secret_channel).await? {
-            Message::Rewrapped(keys) if keys.item_keys.len() == count => Ok(keys),
-            _ => Err(wrong_answer()),
-        }
-    }
-
     /// Shows the vault-keeper which key the store is under, whether or not the commit seemed to succeed.
     pub(super) async fn settle_rotation(&self, keys: &mut Keys) -> Result<(), Fault> {
         if keys.is_unsettled {
             let wrapped = Some(self.wrapped_data_key().await?.0);
             self.store.sync().await?;
-            self.ask_keeper(Message::Unlock { wrapped }, None).await?;
+            self.keeper.unlock(wrapped).await?;
             keys.is_unsettled = false;
         }
         Ok(())
     }
 
     async fn wrapped_data_key(&self) -> Result<Bytes, Fault> {
-        let row = self.store.one("SELECT wrapped FROM keys WHERE name = 'data'", values![]).await?;
-        row.ok_or_else(damaged)?.take().map(Bytes)
+        tables::keys::data_key(&self.store).await?.map(Bytes).ok_or_else(damaged)
     }
 }

@@ -2,35 +2,33 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
+use habitat_api::item::does_not_open;
+use habitat_api::limits::{FIELDS_PER_ITEM, ITEM_BYTES};
 use habitat_api::{
     AddItem, Binding, ClientSealed, Code, EditItem, Envelope, Fault, Item, Library, Reference, Time,
 };
-
-use habitat_api::item::does_not_open;
-use habitat_api::limits::{FIELDS_PER_ITEM, ITEM_BYTES};
-use habitat_protocol::message::Message;
+use habitat_policy::items::Sealed;
+use habitat_policy::principal::{Origin, Principal};
 use habitat_protocol::vault::{SealedFields, Sealing};
+use habitat_store::{Batch, tables};
 use serde_json::json;
 
-use super::rows::{self, Sealed};
-use super::{Keys, check_label, invalid, wrong_answer};
-use crate::audit::{Entry, Origin};
-use crate::principal::Principal;
-use crate::store::{Batch, values};
-use crate::warden::Warden;
+use super::{Keys, Vault, check_label, invalid, rows};
+use crate::audit::Entry;
+use crate::keeper::wrong_answer;
 
 /// Room for the most that an item's JSON can grow to, with its names.
 const SEALED_BYTES: usize = 7 * ITEM_BYTES;
 pub(super) const WRAPPED_KEY_BYTES: usize = 1024;
 
-impl Warden {
+impl Vault {
     pub async fn add_item(
         &self,
         owner: &Principal,
         add: AddItem,
         secret_channel: Option<OwnedFd>,
     ) -> Result<Item, Fault> {
-        let keys = self.lock_vault().await?;
+        let keys = self.lock().await?;
         let item = add.details.added_in(owner.context.project()).applied_to(&Item::default());
         let new = self.seal_new(&keys, item, add.sealed, secret_channel).await?;
         self.store_new(&keys, new, owner.origin(), None, |_| {}).await
@@ -67,7 +65,7 @@ impl Warden {
         Ok(Sealed { item, envelope: sealed.envelope })
     }
 
-    /// Commits it together with what it answers.
+    /// `cause` and `also` are committed with it, for an item that answers a request.
     pub async fn store_new(
         &self,
         keys: &Keys,
@@ -81,7 +79,7 @@ impl Warden {
         let entry = Entry::new("item.added", origin).facts(json!({ "item": item.id }));
         let write = |_, batch: &mut _| {
             keys.guard(batch);
-            new.insert(&self.audit.key, batch);
+            rows::insert(new, &self.audit.key, batch);
             also(batch);
         };
         self.audit.append(cause.into_iter().chain([entry]).collect(), write).await?;
@@ -94,7 +92,7 @@ impl Warden {
         edit: EditItem,
         secret_channel: Option<OwnedFd>,
     ) -> Result<Item, Fault> {
-        let keys = self.lock_vault().await?;
+        let keys = self.lock().await?;
         let old = self.find_item(&edit.item).await?;
         let Item { id, library, version, .. } = old.item;
         if edit.library.is_some_and(|expected| expected != library)
@@ -149,7 +147,7 @@ impl Warden {
     }
 
     pub async fn remove_item(&self, owner: &Principal, name: &Reference) -> Result<Item, Fault> {
-        let keys = self.lock_vault().await?;
+        let keys = self.lock().await?;
         let item = self.find_unchecked(name).await?;
         self.delete_item(&keys, item.id, owner.origin()).await.map(|()| item)
     }
@@ -158,10 +156,7 @@ impl Warden {
         let entry = Entry::new("item.removed", origin).facts(json!({ "item": id }));
         let write = self.audit.record(entry, |batch| {
             keys.guard(batch);
-            rows::delete(id, batch);
-            batch.add("DELETE FROM revisions WHERE id = $1", values![id]);
-            batch.add("DELETE FROM injections WHERE item_id = $1", values![id]);
-            batch.add("DELETE FROM grants WHERE kind = 'item' AND target = $1", values![id.to_string()]);
+            tables::items::delete(id, batch);
         });
         write.await
     }
@@ -172,8 +167,8 @@ impl Warden {
         secret_channel: Option<OwnedFd>,
     ) -> Result<SealedFields, Fault> {
         let damaged_row = does_not_open(item.binding.item_id);
-        let mut sealed = self.seal(vec![item], secret_channel).await.map_err(|fault| {
-            // But for the row, the vault-keeper finds fault only with the values.
+        let mut sealed = self.keeper.seal(vec![item], secret_channel).await.map_err(|fault| {
+            // Any other refusal by the vault-keeper is about the values that the caller gave.
             if fault.code == Code::Conflict && fault.message != damaged_row {
                 invalid(fault.message)
             } else {
@@ -181,17 +176,6 @@ impl Warden {
             }
         })?;
         sealed.pop().ok_or_else(wrong_answer)
-    }
-
-    pub(super) async fn seal(
-        &self,
-        items: Vec<Sealing>,
-        secret_channel: Option<OwnedFd>,
-    ) -> Result<Vec<SealedFields>, Fault> {
-        match self.ask_keeper(Message::Seal(items), secret_channel.as_ref().map(AsFd::as_fd)).await? {
-            Message::Sealed(sealed) => Ok(sealed),
-            _ => Err(wrong_answer()),
-        }
     }
 
     /// Takes a client's word for what it has sealed.

@@ -1,0 +1,64 @@
+//! The little of a setting that the warden must know to decide: a folder, or a host. All else goes past it.
+
+use habitat_api::Fault;
+use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT, HostRule, Network};
+use habitat_policy::faults::blocked;
+use habitat_policy::references::{Piece, parse_references};
+
+use super::Settings;
+
+const ENDS_OF_HOST: [char; 3] = ['/', '?', '#'];
+
+impl Settings {
+    /// Fills in `env()`, in a setting that is no secret. `what` names it in an error.
+    pub async fn plain_text(&self, what: &str, text: &str) -> Result<String, Fault> {
+        self.plain_start(what, text, |_| false).await
+    }
+
+    /// Lets a call reach the host of `url`. A rule of its profile for that host still decides.
+    pub async fn open_address(&self, url: &str, network: &mut Network, source: &str) -> Result<(), Fault> {
+        let has_host =
+            |start: &str| start.split_once("://").is_some_and(|(_, rest)| rest.contains(ENDS_OF_HOST));
+        let start = self.plain_start("an address's host", url, has_host).await?.to_ascii_lowercase();
+        let (port, rest) = match start.split_once("://") {
+            Some(("https", rest)) => (HTTPS_PORT, rest),
+            Some(("http", rest)) => (HTTP_PORT, rest),
+            _ => return Err(blocked("an address must start with https:// or http://")),
+        };
+        let host = rest.split(ENDS_OF_HOST).next().unwrap_or_default();
+        if host.contains(['@', '*']) {
+            return Err(blocked(
+                "an address must name one host, with no account; give that in an Authorization header",
+            ));
+        }
+        match Endpoint::parse(host, port).map_err(|problem| blocked(&problem))? {
+            local if local.is_loopback() => network.host_ports.push(local.port),
+            remote => network.rules.push(HostRule { is_an_items: true, ..HostRule::whole(remote, source) }),
+        }
+        Ok(())
+    }
+
+    async fn plain_start(
+        &self,
+        what: &str,
+        text: &str,
+        is_enough: impl Fn(&str) -> bool,
+    ) -> Result<String, Fault> {
+        let mut plain = String::new();
+        for piece in parse_references(text).map_err(blocked)? {
+            match piece {
+                _ if is_enough(&plain) => break,
+                Piece::Text(text) => plain += text,
+                Piece::Env(name) => {
+                    plain.extend(self.supervisor.read_variables(vec![name.to_owned()], None).await?)
+                }
+                Piece::Vault { .. } => {
+                    return Err(blocked(&format!(
+                        "{what} cannot come from the vault; write it out, or use env()"
+                    )));
+                }
+            }
+        }
+        Ok(plain)
+    }
+}

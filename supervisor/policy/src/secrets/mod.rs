@@ -1,0 +1,209 @@
+//! Which secrets a call gets, under which variables, and which of them need the owner's approval.
+
+mod typing;
+mod usable;
+
+use std::collections::BTreeSet;
+
+use habitat_api::env_name::check_env_name;
+use habitat_api::item::TOTP;
+use habitat_api::limits::SECRETS_PER_CALL;
+use habitat_api::network::HostRule;
+use habitat_api::tools::SecretUse;
+use habitat_api::{AskedItem, Code, Delivery, Fault, Library, Reference, Wanted};
+use habitat_protocol::call::{Brokering, Masked, Part, SecretRole, Template};
+
+pub use self::typing::Typing;
+pub use self::usable::{none_for_this_caller, usable_items};
+use crate::faults::blocked;
+use crate::items::Sealed;
+use crate::principal::Principal;
+use crate::profiles::{Profile, SecretRule};
+
+/// One field of one version of an item.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Injection {
+    pub item: i64,
+    pub version: i64,
+    pub field: String,
+}
+
+#[derive(Default)]
+pub struct Secrets {
+    /// For the vault-keeper, in the order of `roles`.
+    pub wanted: Vec<Wanted>,
+    pub roles: Vec<SecretRole>,
+    /// The texts of a setting that have references in them.
+    pub templates: Vec<Template>,
+    /// Variables whose values are no secret: user names.
+    pub plain: Vec<(String, String)>,
+    /// The items that the command gets.
+    pub items: Vec<AskedItem>,
+    /// Those of them that the profile says to ask about. The call does not start while there are any.
+    pub unapproved: Vec<AskedItem>,
+    /// Those of them whose titles the caller may not learn.
+    pub unlisted: Vec<i64>,
+    /// The hosts that those items open.
+    pub rules: Vec<HostRule>,
+    /// What is injected in this workspace for the first time.
+    pub first_uses: Vec<Injection>,
+    /// What this call masks that later calls would mask too.
+    pub masked: BTreeSet<Injection>,
+    /// How many first injections the warden had announced when these were chosen.
+    pub generation: u64,
+}
+
+impl Secrets {
+    /// Adds an item that the call has named or its profile attaches. `rule` is what the profile says about it.
+    pub fn add(
+        &mut self,
+        who: &Principal,
+        sealed: &Sealed,
+        rule: SecretRule,
+        asked: &SecretUse,
+        is_attached: bool,
+    ) -> Result<(), Fault> {
+        self.add_under_rule(who, sealed, rule, &asked.id, |secrets, asks| {
+            secrets.add_named(sealed, asked, is_attached, asks)
+        })
+    }
+
+    /// Adds an item that a `vault()` in a setting refers to. Gives what stands in the reference's place.
+    pub fn add_reference(
+        &mut self,
+        who: &Principal,
+        profile: &Profile,
+        sealed: &Sealed,
+        rule: SecretRule,
+        field: &str,
+    ) -> Result<Part, Fault> {
+        let item = &sealed.item;
+        match &item.username {
+            _ if rule == SecretRule::Deny => Err(blocked(&format!(
+                "its settings name the vault item {}, which the profile {:?} does not give",
+                item.id, profile.name
+            ))),
+            Some(username) if field == "username" => Ok(Part::Text(username.clone())),
+            _ if item.delivery == Delivery::SshAgent => Err(blocked(&format!(
+                "the vault item {} is an ssh key, which has no text; attach it in a profile",
+                item.id
+            ))),
+            _ => {
+                // No variable has such a name.
+                let slot = format!("#{}", self.roles.len());
+                // A User item that no profile names is still one that the owner has named here.
+                let asks = rule == SecretRule::Ask && !who.is_owner();
+                self.add_as(slot.clone(), &sealed, field, false, asks).map(|()| Part::Secret(slot))
+            }
+        }
+    }
+
+    /// `add` is told whether the owner must approve the item.
+    fn add_under_rule(
+        &mut self,
+        who: &Principal,
+        sealed: &Sealed,
+        rule: SecretRule,
+        name: &Reference,
+        add: impl FnOnce(&mut Self, bool) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        // The owner's own command is the approval.
+        let asks = !who.is_owner() && rule != SecretRule::Allow;
+        let is_unlisted = asks && !rule.is_listed();
+        // Any other refusal could reveal its title or its fields.
+        add(self, asks).map_err(|fault| if is_unlisted { none_for_this_caller(name) } else { fault })?;
+        self.unlisted.extend(is_unlisted.then_some(sealed.item.id));
+        Ok(())
+    }
+
+    fn add_named(
+        &mut self,
+        sealed: &Sealed,
+        asked: &SecretUse,
+        is_attached: bool,
+        asks: bool,
+    ) -> Result<(), Fault> {
+        let item = &sealed.item;
+        let field = asked.field.as_deref().unwrap_or(item.usual_field());
+        let name = asked.env_name.clone().unwrap_or_else(|| item.variable());
+        check_env_name(&name).map_err(|problem| Code::InvalidArguments.because(problem))?;
+        self.add_as(name, sealed, field, is_attached, asks)
+    }
+
+    fn add_as(
+        &mut self,
+        name: String,
+        sealed: &Sealed,
+        field: &str,
+        is_attached: bool,
+        asks: bool,
+    ) -> Result<(), Fault> {
+        let item = &sealed.item;
+        let is_username = field == "username" && item.username.is_some();
+        let is_ssh_key = item.delivery == Delivery::SshAgent && !is_username;
+        let taken = self.roles.iter().filter_map(|role| role.env_name.as_ref());
+        if !is_ssh_key && taken.chain(self.plain.iter().map(|(name, _)| name)).any(|taken| *taken == name) {
+            let clash = Code::InvalidArguments
+                .because(format!("two secrets would set {name}; give each its own variable"));
+            return if is_attached { Ok(()) } else { Err(clash) };
+        }
+        if self.roles.len() + self.plain.len() == SECRETS_PER_CALL {
+            return Err(too_many_secrets());
+        }
+        match &item.username {
+            Some(username) if is_username => self.plain.push((name, username.clone())),
+            _ => {
+                self.wanted.push(sealed.want(field)?);
+                let brokered = (item.delivery != Delivery::Injected).then(|| Brokering {
+                    item: item.id,
+                    delivery: item.delivery,
+                    hosts: item.hosts.clone(),
+                    header: item.header.clone(),
+                    username: item.username.clone(),
+                });
+                // A User item could not be opened for later calls, and a code is soon worthless.
+                let lasts = !item.plain && item.library == Library::Agent && field != TOTP;
+                let injection = lasts.then(|| Injection {
+                    item: item.id,
+                    version: item.version,
+                    field: field.to_owned(),
+                });
+                self.first_uses.extend(injection.clone().filter(|_| brokered.is_none()));
+                self.masked.extend(injection);
+                self.roles.push(SecretRole {
+                    env_name: (!is_ssh_key).then_some(name),
+                    masked: if item.plain { Masked::No } else { Masked::AsOwn },
+                    brokered,
+                });
+            }
+        }
+        if self.items.iter().all(|known| known.id != item.id) {
+            let (title, hosts) = (item.title.clone(), item.hosts.clone());
+            let named = AskedItem { id: item.id, title, delivery: item.delivery, hosts };
+            self.unapproved.extend(asks.then(|| named.clone()));
+            self.items.push(named);
+            let source = format!("it is a host of the vault item {:?}", item.title);
+            self.rules.extend(
+                item.hosts
+                    .iter()
+                    .map(|host| HostRule { is_an_items: true, ..HostRule::whole(host.clone(), &source) }),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The items that a call names, and then those that its profile attaches. Each comes with whether it is attached.
+pub fn with_attached(asked: &[SecretUse], profile: &Profile) -> Vec<(SecretUse, bool)> {
+    let attached = profile.attach.iter().map(|name| SecretUse {
+        id: Reference(name.clone()),
+        env_name: None,
+        field: None,
+        subject_kind: None,
+    });
+    asked.iter().cloned().map(|one| (one, false)).chain(attached.map(|one| (one, true))).collect()
+}
+
+pub fn too_many_secrets() -> Fault {
+    Code::InvalidArguments.because(format!("a call may have {SECRETS_PER_CALL} secrets"))
+}

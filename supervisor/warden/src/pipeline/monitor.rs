@@ -1,0 +1,226 @@
+//! Follows a running call: its output goes to the audit as it comes, and its end is recorded.
+
+use std::future::pending;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use habitat_api::Fault;
+use habitat_api::network::{APPROVAL_PENDING, Endpoint};
+use habitat_policy::machine::Machine;
+use habitat_protocol::call::{CallControl, End, Outcome, Stream, Withheld};
+use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep_until};
+
+use crate::activity::Activity;
+use crate::admission::Slot;
+use crate::approvals::{Approvals, OwnerAnswer, Question, Subject, WAIT, how_to_go_on};
+use crate::audit::Audit;
+use crate::audit::worker;
+use crate::baselines::{Baselines, Hold};
+use crate::injections::MaskedRunner;
+use crate::process::{Ending, Process, ProcessFacts, Running};
+
+/// Output becomes an audit entry when it is this old at the latest.
+const ENTRY_AGE: Duration = Duration::from_secs(1);
+
+/// What a call that has just started holds until it ends.
+pub(super) struct Started {
+    pub channel: AsyncChannel,
+    pub slot: Slot,
+    pub namespaces: Vec<OwnedFd>,
+    pub hold: Option<Hold>,
+    pub masked_runner: Rc<MaskedRunner>,
+    /// Set if the owner is asked about hosts that no rule names.
+    pub question: Option<Question>,
+}
+
+pub struct Monitor {
+    machine: Rc<Machine>,
+    audit: Rc<Audit>,
+    activity: Rc<Activity>,
+    running: Rc<Running>,
+    approvals: Rc<Approvals>,
+    baselines: Rc<Baselines>,
+}
+
+impl Monitor {
+    pub(crate) fn new(
+        machine: &Rc<Machine>,
+        audit: &Rc<Audit>,
+        activity: &Rc<Activity>,
+        running: &Rc<Running>,
+        approvals: &Rc<Approvals>,
+        baselines: &Rc<Baselines>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            machine: machine.clone(),
+            audit: audit.clone(),
+            activity: activity.clone(),
+            running: running.clone(),
+            approvals: approvals.clone(),
+            baselines: baselines.clone(),
+        })
+    }
+
+    pub(super) fn follow(self: &Rc<Self>, facts: ProcessFacts, started: Started) -> Rc<Process> {
+        let Started { channel, slot, namespaces, hold, masked_runner, question } = started;
+        let transcript = self.audit.open_call(facts.id);
+        let (process, mut controls) = Process::new(facts, slot, namespaces, &masked_runner, transcript);
+        self.running.add(&process);
+        let (monitor, followed, work) = (self.clone(), process.clone(), self.activity.work());
+        spawn_local(async move {
+            let pass_on = async {
+                while let Some(control) = controls.recv().await {
+                    let _noticed_when_receiving = channel.send(Message::CallControl(control), &[]).await;
+                }
+            };
+            let outcome = tokio::select! {
+                outcome = monitor.listen(&followed, &channel, question) => outcome,
+                () = pass_on => None,
+            };
+            // A runner that loses its channel ends its jail.
+            drop((channel, controls, masked_runner, followed.namespaces.take()));
+            let ending = monitor.finish(&followed, outcome, hold).await;
+            monitor.running.remove(followed.id);
+            monitor.audit.close_call(followed.id);
+            let _set_only_here = followed.ending.set(ending);
+            drop((followed.slot.take(), work));
+        });
+        process
+    }
+
+    /// `None` if the runner was lost, or what the command prints can no longer be recorded.
+    async fn listen(
+        &self,
+        process: &Rc<Process>,
+        runner: &AsyncChannel,
+        question: Option<Question>,
+    ) -> Option<Outcome> {
+        let mut due = None;
+        loop {
+            let received = tokio::select! {
+                biased;
+                () = async { sleep_until(due.unwrap_or(process.started)).await }, if due.is_some() => None,
+                received = runner.receive() => Some(received),
+            };
+            let is_due = received.is_none();
+            match received {
+                Some(Ok((Message::Finished(outcome), _))) => return Some(*outcome),
+                Some(Ok((Message::Output { stream, bytes, masked }, _))) => {
+                    process.masked.set(masked);
+                    process.transcript.borrow_mut().push(stream, bytes, false);
+                }
+                Some(Ok((Message::Traffic(traffic), _))) => {
+                    process.transcript.borrow_mut().traffic.insert(traffic.number, *traffic);
+                }
+                // At once, so that a tool call which a crash cuts off is on record.
+                Some(Ok((Message::Worker(event), _))) => {
+                    let mut entries = process.transcript.borrow_mut().take_entries(process.id);
+                    entries.push(worker::entry(*event, process.id));
+                    self.audit.append(entries, |_, _| {}).await.ok()?;
+                    tokio::task::yield_now().await;
+                }
+                Some(Ok((Message::Answered(number, answer), _))) => process.queries.answer(number, *answer),
+                Some(Ok((Message::DriverRequest(number, request), mut secret_channel))) => {
+                    process.queue_driver_call((number, *request, secret_channel.pop()))?;
+                }
+                Some(Ok((Message::MayConnect(host), _))) if question.is_some() && !host.is_wildcard() => {
+                    self.ask_about_host(process, host, question.as_ref()?).await;
+                }
+                Some(other) => {
+                    log_end(
+                        Role::Runner,
+                        &other.map_or_else(|error| error, |(message, _)| out_of_turn(&message)),
+                    );
+                    return None;
+                }
+                None => {}
+            }
+            if !is_due && !process.transcript.borrow().is_full() {
+                due.get_or_insert_with(|| Instant::now() + ENTRY_AGE);
+                continue;
+            }
+            due = None;
+            self.audit.flush_output(process.id).await.ok()?;
+            // A flood must not keep other calls waiting.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn finish(&self, process: &Process, outcome: Option<Outcome>, hold: Option<Hold>) -> Ending {
+        let is_interrupted = outcome.is_none();
+        let lost =
+            || End::Failed("the call was cut off while it ran; what it did before that stands".to_owned());
+        let mut outcome =
+            outcome.unwrap_or_else(|| Outcome { jail: self.machine.jail, ..Outcome::of(lost()) });
+        process.name_approvals(&mut outcome.denials);
+        let mut swept = outcome.swept.take();
+        if let Some(hold) = hold.as_ref().filter(|_| is_interrupted) {
+            swept = Some(hold.sweep().await);
+        }
+        let mut ending = Ending::new(process, outcome, is_interrupted);
+        ending.warnings.extend(swept.iter().flat_map(|swept| swept.failures.clone()));
+        let entries = |held_back, warning| {
+            ending.held_back = held_back;
+            ending.warnings.extend(warning);
+            let mut transcript = process.transcript.borrow_mut();
+            for stream in [Stream::Stdin, Stream::Stdout, Stream::Stderr] {
+                transcript.push(stream, Vec::new(), true);
+            }
+            transcript.take_entries(process.id).into_iter().chain([ending.entry(process.id)]).collect()
+        };
+        if let Err(fault) = self.baselines.finish_call(process.id, hold, swept, entries).await {
+            ending.warnings.push(format!("the call's end could not be recorded: {fault}"));
+        }
+        self.running.note_denials(&process.workspace, &ending.denials);
+        ending
+    }
+
+    /// The request is filed before this returns, since the command may already have failed and ended.
+    async fn ask_about_host(&self, process: &Rc<Process>, host: Endpoint, call: &Question) {
+        let question = Question { subject: Subject::Host(host.clone()), ..call.clone() };
+        // A program that tries again and again waits only the first time.
+        let has_waited = process.pending_hosts.borrow().contains_key(&host);
+        let answer = self.approvals.ask_owner(question.clone(), Instant::now(), pending(), drop).await;
+        let (Ok(OwnerAnswer::Pending(id)), false) = (&answer, has_waited) else {
+            return send_verdict(process, host, answer);
+        };
+        process.pending_hosts.borrow_mut().insert(host.clone(), *id);
+        let (approvals, process, work) = (self.approvals.clone(), process.clone(), self.activity.work());
+        tokio::task::spawn_local(async move {
+            let noted = |id| _ = process.pending_hosts.borrow_mut().insert(host.clone(), id);
+            let answer =
+                approvals.ask_owner(question, Instant::now() + WAIT, process.runner_left(), noted).await;
+            send_verdict(&process, host, answer);
+            drop(work);
+        });
+    }
+}
+
+fn send_verdict(process: &Process, host: Endpoint, answer: Result<OwnerAnswer, Fault>) {
+    let withheld = |reason: &str, fix, is_final| Err(Withheld { reason: reason.to_owned(), fix, is_final });
+    let mut pending = process.pending_hosts.borrow_mut();
+    let verdict = match answer {
+        Ok(OwnerAnswer::Pending(id)) => {
+            pending.insert(host.clone(), id);
+            withheld(APPROVAL_PENDING, how_to_go_on(id), false)
+        }
+        Ok(OwnerAnswer::Allowed) => {
+            pending.remove(&host);
+            Ok(())
+        }
+        Ok(_) => {
+            pending.remove(&host);
+            withheld("the owner has denied this host", "do without it, or ask the owner why".into(), true)
+        }
+        Err(fault) => {
+            let fix = format!("the owner can run `{}`", host.allow_command());
+            withheld(fault.message.trim_start_matches("blocked: "), fix, false)
+        }
+    };
+    process.control(CallControl::Verdict(host, verdict));
+}
