@@ -6,26 +6,26 @@ use std::os::fd::OwnedFd;
 use anyhow::{Context, bail, ensure};
 use habitat_api::item::Fields;
 use habitat_api::{Bound, Bytes, Envelope, Wanted, WrappedKeys};
+use habitat_crypto::envelope::{self, ITEM_KEY};
+use habitat_crypto::handover::Recipient;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
 use habitat_protocol::vault::{Field, SealedFields, Sealing, SecretChannel, Source};
 
-use crate::envelope::{self, ITEM_KEY};
-use crate::handover::Inbox;
 use crate::keyring::{self, Keyring};
 use crate::machine_key::MachineKey;
 
 pub struct Keeper {
     keys: Keyring,
-    inbox: Inbox,
+    recipient: Recipient,
 }
 
 impl Keeper {
     pub fn open(home: &Home, credential: Option<File>) -> anyhow::Result<Self> {
         let keys =
             credential.map_or_else(|| Keyring::load(home), |file| Keyring::with_credential(home, file))?;
-        Ok(Self { keys, inbox: Inbox::new() })
+        Ok(Self { keys, recipient: Recipient::generate() })
     }
 
     pub fn answer(&mut self, message: Message, secret_channel: Option<OwnedFd>) -> anyhow::Result<Message> {
@@ -69,7 +69,7 @@ impl Keeper {
                     &MachineKey::new(&key.context("no key came in the secret channel")?.value)?,
                 ))
             }
-            (Message::ShowPublicKey, _) => Ok(Message::PublicKey(self.inbox.public_key.clone())),
+            (Message::ShowPublicKey, _) => Ok(Message::PublicKey(self.recipient.public_key.clone())),
             (Message::Anchor(head), None) => self.keys.anchor(head).map(|()| Message::Done),
             _ => bail!("the request lacks its secret channel"),
         }
@@ -104,8 +104,10 @@ impl Keeper {
                 Field { value: envelope::value(self.fields(&item)?, &field)?, name: field }
             }
             Source::User { field, sealed } => {
-                let value =
-                    self.inbox.open(&field, &sealed).context("the unlocked client's answer does not open")?;
+                let value = self
+                    .recipient
+                    .open(&field, &sealed)
+                    .context("the unlocked client's answer does not open")?;
                 Field { name: field, value }
             }
         })

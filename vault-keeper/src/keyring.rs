@@ -9,12 +9,11 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use habitat_api::secret::Secret;
 use habitat_api::{Bytes, Head, WrappedKeys};
+use habitat_crypto::envelope::ITEM_KEY;
 use habitat_protocol::home::Home;
 use habitat_protocol::vault::Unlocked;
-
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
-use crate::envelope::ITEM_KEY;
 use crate::head::{self, HeadFile};
 use crate::machine_key::MachineKey;
 

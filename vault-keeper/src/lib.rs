@@ -1,19 +1,13 @@
 //! The vault-keeper: the one process that holds the machine key. It seals and opens for the warden, hands
-//! plaintext only to secret channels, and remembers the audit's head. The public modules are what the owner's clients
-//! need to do the same for the User library.
+//! plaintext only to secret channels, and remembers the audit's head. The public modules let `anima doctor`
+//! and `anima restore` work on the key file without seeing the key.
 
-pub mod envelope;
-pub mod handover;
 mod head;
 pub mod inspection;
 mod keeper;
 mod keyring;
 mod machine_key;
-pub mod master_key;
 pub mod restore;
-pub mod totp;
-#[cfg(test)]
-mod vectors;
 
 use std::cell::RefCell;
 use std::io;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use habitat_api::secret::Secret;
-use habitat_protocol::seal::Key;
+use habitat_crypto::seal::Key;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 const KEY_BYTES: usize = 32;

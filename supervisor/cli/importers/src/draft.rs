@@ -10,7 +10,7 @@ use habitat_api::item::{
     check_fields,
 };
 use habitat_api::secret::Secret;
-use habitat_vault_keeper::totp;
+use habitat_crypto::totp;
 
 use crate::{Entry, Import, Remark, address, labels};
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use habitat_api::secret::Secret;
 use habitat_api::*;
-use habitat_vault_keeper::master_key::MasterKey;
+use habitat_crypto::master_key::MasterKey;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 

@@ -6,8 +6,8 @@ use anyhow::ensure;
 use habitat_api::item::{Fields, ItemChanges};
 use habitat_api::secret::Secret;
 use habitat_api::{Binding, ClientSealed, Delivery, EditItem, Library, Reference, ShowItem};
+use habitat_crypto::envelope;
 use habitat_protocol::vault::SecretChannel;
-use habitat_vault_keeper::envelope;
 
 use super::add::how_it_is_used;
 use super::details::Details;

@@ -3,11 +3,11 @@
 use anyhow::{bail, ensure};
 use habitat_api::item::Fields;
 use habitat_api::{Bound, Bytes, ClientSealed, Envelope, GetMaster, Item};
+use habitat_crypto::envelope;
+use habitat_crypto::master_key::MasterKey;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
-use habitat_vault_keeper::envelope;
-use habitat_vault_keeper::master_key::MasterKey;
 
 use super::password::Passwords;
 use super::{holder, unlock};

@@ -25,7 +25,7 @@ use habitat_api::secret::Secret;
 use habitat_api::{
     Item, Library, ListSettingsNaming, Reference, RemoveItem, RestoreRevision, RotateKey, ShowItem,
 };
-use habitat_vault_keeper::envelope;
+use habitat_crypto::envelope;
 
 use self::master::Master;
 use crate::approvals::keyboard;

@@ -8,9 +8,9 @@ use habitat_api::{
     Bytes, ChangeMaster, Fault, ForgetMaster, GetMaster, InitMaster, LockPages, MasterLock, MasterState,
     Method,
 };
+use habitat_crypto::master_key::MasterKey;
 use habitat_protocol::boot::HolderBoot;
 use habitat_protocol::home::Home;
-use habitat_vault_keeper::master_key::MasterKey;
 use tokio::time::timeout;
 
 use super::holder;

@@ -1,5 +1,5 @@
-//! One value on its way from an unlocked client to the vault-keeper, unreadable to all that carries it. It is
-//! HPKE (RFC 9180) in base mode: the encapsulated key, then the ciphertext.
+//! Encrypts one value from an unlocked client to the vault-keeper, so that no process in between can read it. The
+//! format is HPKE (RFC 9180) in base mode: the encapsulated key, then the ciphertext.
 
 use anyhow::Context;
 use habitat_api::Bytes;
@@ -29,13 +29,13 @@ pub fn seal(public_key: &Bytes, field: &str, value: &Secret) -> anyhow::Result<B
 }
 
 /// The vault-keeper's key pair, which lasts as long as its process.
-pub(crate) struct Inbox {
+pub struct Recipient {
     private_key: <X25519 as Kem>::PrivateKey,
     pub public_key: Bytes,
 }
 
-impl Inbox {
-    pub fn new() -> Self {
+impl Recipient {
+    pub fn generate() -> Self {
         let (private_key, public_key) = X25519::gen_keypair();
         Self { private_key, public_key: Bytes(public_key.to_bytes().to_vec()) }
     }
@@ -62,12 +62,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_opens_only_in_its_inbox_as_its_field() {
-        let (inbox, value) = (Inbox::new(), Secret::new("value"));
-        let sealed = seal(&inbox.public_key, "password", &value).unwrap();
-        assert_eq!(inbox.open("password", &sealed), Some(value));
-        assert_eq!(inbox.open("notes", &sealed), None);
-        assert_eq!(inbox.open("password", &Bytes(sealed.0[..20].to_vec())), None);
-        assert_eq!(Inbox::new().open("password", &sealed), None);
+    fn a_value_opens_only_for_its_recipient_and_its_field() {
+        let (recipient, value) = (Recipient::generate(), Secret::new("value"));
+        let sealed = seal(&recipient.public_key, "password", &value).unwrap();
+        assert_eq!(recipient.open("password", &sealed), Some(value));
+        assert_eq!(recipient.open("notes", &sealed), None);
+        assert_eq!(recipient.open("password", &Bytes(sealed.0[..20].to_vec())), None);
+        assert_eq!(Recipient::generate().open("password", &sealed), None);
     }
 }

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 const SHORTEST_SEED_BYTES: usize = 5;
 const STEAM_DIGITS: u8 = 5;
 
-/// No error quotes the seed.
+/// Checks that codes can be made from `seed`. The error never quotes the seed.
 pub fn check(seed: &Secret) -> Result<(), String> {
     parse(seed).map(drop)
 }
@@ -19,7 +19,8 @@ pub fn current_code(seed: &Secret) -> Result<Secret, String> {
     code_at(seed, SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
 }
 
-pub(crate) fn code_at(seed: &Secret, seconds: u64) -> Result<Secret, String> {
+/// The code at a Unix time. WebAssembly has no system clock, so callers there must use this.
+pub fn code_at(seed: &Secret, seconds: u64) -> Result<Secret, String> {
     Ok(Secret::new(parse(seed)?.generate(seconds).to_string()))
 }
 

@@ -4,11 +4,11 @@ use anyhow::{Context, anyhow, ensure};
 use argon2::{Algorithm, Argon2, Block, Params, Version};
 use habitat_api::secret::{Secret, random};
 use habitat_api::{Bytes, Kdf, MasterLock};
-use habitat_protocol::seal::Key;
 use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 use crate::envelope::ITEM_KEY;
+use crate::seal::Key;
 
 const VERIFIER: &[u8] = b"habitat master key 1";
 
@@ -18,7 +18,7 @@ pub struct MasterKey {
 }
 
 impl MasterKey {
-    /// With a fresh salt. The lock is what the service keeps.
+    /// Derives a key with a fresh salt. The service stores only the returned lock.
     pub fn create(password: &Secret) -> anyhow::Result<(Self, MasterLock)> {
         let (salt, kdf) = (Bytes(random::<16>().into()), Kdf::default());
         let master = Self::from_bytes(derive(password, &salt, kdf)?)?;
@@ -37,7 +37,7 @@ impl MasterKey {
         Ok(Self { key: Key::new(&bytes).context("the master key has the wrong length")?, bytes })
     }
 
-    /// For the key-holder.
+    /// The raw key, to be sent to the key-holder process.
     pub fn into_bytes(self) -> Secret {
         self.bytes
     }

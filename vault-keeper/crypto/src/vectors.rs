@@ -1,4 +1,4 @@
-//! The vectors that the console's tests read too.
+//! Known-answer tests. The console's tests read the same vectors.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::master_key::MasterKey;
 use crate::{envelope, totp};
 
 fn vectors() -> Value {
-    include_str!("../../tests/fixtures/vault-vectors.json").parse().unwrap()
+    include_str!("../../../tests/fixtures/vault-vectors.json").parse().unwrap()
 }
 
 fn secret(text: &Value) -> Secret {

@@ -1,4 +1,4 @@
-//! An item's fields as a JSON object of strings, under a fresh key. That key is wrapped under the library's.
+//! Envelope encryption. An item's fields are sealed as JSON under a fresh key, which is wrapped under the library's key.
 
 use std::collections::BTreeMap;
 
@@ -6,24 +6,24 @@ use anyhow::{Context, anyhow, ensure};
 use habitat_api::item::{Delivery, Fields, Library, TOTP, check_fields};
 use habitat_api::secret::Secret;
 use habitat_api::{Binding, Bound, Bytes};
-use habitat_protocol::seal::Key;
 use zeroize::Zeroizing;
 
+use crate::seal::Key;
 use crate::totp;
 
-/// What an item's key is wrapped for.
+/// The associated data with which an item's key is wrapped.
 pub const ITEM_KEY: &[u8] = b"habitat item key 1";
-/// The most that JSON makes of one byte, as in `\u0001`.
+/// The longest JSON escape of one byte, as in `\u0001`.
 const ESCAPED: usize = 6;
 
-/// Gives the sealed fields, and the fresh key that they are under.
+/// Returns the sealed fields and the fresh key that opens them.
 pub fn seal(binding: &Binding, fields: &Fields) -> anyhow::Result<(Bytes, Secret)> {
     check_fields(fields).map_err(anyhow::Error::msg)?;
     fields.get(TOTP).map(totp::check).transpose().map_err(anyhow::Error::msg)?;
     check_delivery(binding.delivery, fields)?;
     let object: BTreeMap<_, _> =
         fields.iter().map(|(name, value)| (name, String::from_utf8_lossy(value.expose()))).collect();
-    // Sized first: a buffer that grows leaves copies behind.
+    // Allocate once, because a buffer that grows leaves unwiped copies in memory.
     let room = object.iter().map(|(name, text)| (name.len() + text.len() + 1) * ESCAPED).sum::<usize>() + 2;
     let mut plain = Zeroizing::new(Vec::with_capacity(room));
     serde_json::to_writer(&mut *plain, &object)?;
@@ -31,7 +31,7 @@ pub fn seal(binding: &Binding, fields: &Fields) -> anyhow::Result<(Bytes, Secret
     Ok((Bytes(Key::new(&item_key).context("no item key")?.seal(&context(binding), &plain)), item_key))
 }
 
-/// Of the field that a call gets when it names none.
+/// Checks that the default field, which a call gets when it names none, can be delivered in this way.
 fn check_delivery(delivery: Delivery, fields: &Fields) -> anyhow::Result<()> {
     let usual = fields.iter().find(|(name, _)| *name == "password" || fields.len() == 1 && *name != TOTP);
     let Some(text) = usual.map(|(_, value)| String::from_utf8_lossy(value.expose())) else { return Ok(()) };
@@ -55,7 +55,7 @@ fn check_delivery(delivery: Delivery, fields: &Fields) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// `item_key` is absent if it did not unwrap.
+/// Pass `None` for an item key that could not be unwrapped, so that both failures give the same error.
 pub fn open(Bound { binding, envelope }: &Bound, item_key: Option<Secret>) -> anyhow::Result<Fields> {
     let object: BTreeMap<String, String> = item_key
         .and_then(|item_key| Key::new(&item_key)?.open(&context(binding), &envelope.secrets_enc.0))
@@ -64,7 +64,7 @@ pub fn open(Bound { binding, envelope }: &Bound, item_key: Option<Secret>) -> an
     Ok(object.into_iter().map(|(name, value)| (name, Secret::new(value))).collect())
 }
 
-/// An empty value removes its field.
+/// Applies `changes`. An empty value removes its field.
 pub fn change(fields: &mut Fields, changes: Fields) {
     fields.extend(changes);
     fields.retain(|_, value| !value.expose().is_empty());
@@ -76,7 +76,7 @@ pub fn differences(old: &Fields, new: &Fields) -> Vec<String> {
     names.filter(|name| old.get(*name) != new.get(*name)).cloned().collect()
 }
 
-/// What a field gives to whoever uses it: for `totp` the current code, never the seed.
+/// The value to use for a field. For `totp` that is the current code, never the seed.
 pub fn value(mut fields: Fields, name: &str) -> anyhow::Result<Secret> {
     let names = Vec::from_iter(fields.keys().cloned()).join(", ");
     let value =
