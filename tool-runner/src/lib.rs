@@ -1,22 +1,155 @@
-//! The runner, which carries out one call, and the jail that holds its command.
+//! The runner: forks its jail, confines itself, waits for one call, and stays outside while it runs.
 
-mod broker;
-pub mod credential_files;
-pub mod denials;
-mod drivers;
-pub mod files;
-pub mod guard;
-mod jail;
-pub mod mask;
+mod call;
+mod confinement;
+mod control;
+mod masking;
+mod output;
+mod pipe;
 mod probe;
-mod runner;
-mod sys;
-mod view;
+mod relay;
+mod report;
+mod template;
+mod text_check;
+mod transcript;
 mod workers;
 
-pub use self::broker::{dns, requests};
-pub use self::jail::private_home::PrivateHome;
-pub use self::jail::trust::{certificates_in, system_roots};
+use std::cell::Cell;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use habitat_protocol::boot::{self, RunnerBoot};
+use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn, welcomed};
+
+use habitat_protocol::confine::{self, Reach};
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
+use habitat_protocol::socket;
+use habitat_protocol::vault::SecretChannel;
+use nix::sched::{CloneFlags, setns};
+use nix::unistd::Pid;
+
+use habitat_helpers::BuiltInHelpers;
+use habitat_jail::Start;
+pub use habitat_broker::certificates_in;
+pub use habitat_jail::trust::system_roots;
+pub use habitat_jail::{PrivateHome, credential_files};
+pub use habitat_guard as guard;
+
 pub use self::probe::{full_jail_works, probe};
-pub use self::runner::run;
 pub use self::workers::{Listener, Told};
+
+/// Ending a jail and building the next take the processor, so they wait while the answer reaches the caller.
+const ANSWER_FIRST: Duration = Duration::from_millis(2);
+
+/// The jail's channel, or why there is no jail. The reason is kept for the call that this runner gets.
+type Jail = Result<AsyncChannel, String>;
+
+struct Runner<'a> {
+    boot: &'a RunnerBoot,
+    supervisor: &'a Channel,
+    warden: AsyncChannel,
+    jail: Jail,
+    secret_channel: SecretChannel,
+    /// The system's trusted roots, where the jail's word on them does not count.
+    roots: Cell<Option<File>>,
+}
+
+/// `link` leads to the supervisor. The jail's copy of it is taken and dropped.
+pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
+    // First of all, because confinement and secrets would be inherited.
+    let forked = fork_jail(boot, descriptors, link).map_err(|error| format!("{error:#}"));
+    let supervisor = link.as_ref().context("the link to the supervisor is gone")?;
+    let pid = forked.as_ref().ok().map(|(pid, _)| *pid);
+
+    let (Message::RunnerToken(token), _) = supervisor.receive()? else { bail!("the token did not come") };
+    let warden = Channel::new(socket::connect(&boot.home, Role::Runner)?, Role::Runner, Role::Warden);
+    let (secret_channel, secret_channel_peer) = SecretChannel::pair()?;
+    let roots = Cell::new(boot.opens_roots.then(|| File::open(habitat_jail::trust::system_roots()?).ok()).flatten());
+    // For the broker's connections. The jail is forked, and keeps the usual limit.
+    boot::allow_most_descriptors()?;
+    let runtime = boot::runtime()?;
+    runtime.block_on(async {
+        let half_confined = confine::role(None, Reach::Sockets)?;
+        warden.greet(&token)?;
+        drop(token);
+        confinement::for_any_call(half_confined)?;
+        let jail = match forked {
+            Ok((_, jail)) => built(jail.into_async()?).await,
+            Err(problem) => Err(problem),
+        };
+        supervisor.send(Message::Ready, &[])?;
+        habitat_protocol::sys::set_title("runner ready");
+        let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, secret_channel, roots };
+        // Each way to fail from here on is the end of a peer, which has its own word in the log.
+        match runner.serve(secret_channel_peer).await {
+            Ok(()) => std::thread::sleep(ANSWER_FIRST),
+            Err(error) => tracing::debug!("the call was cut off: {error}"),
+        }
+        anyhow::Ok(())
+    })?;
+    // The kernel takes a while to take a jail apart. The next runner need not wait for that.
+    supervisor.send(Message::Taken, &[])?;
+    pid.map(|pid| nix::sys::wait::waitpid(pid, None)).transpose()?;
+    Ok(())
+}
+
+fn fork_jail(
+    boot: &RunnerBoot,
+    descriptors: Vec<OwnedFd>,
+    link: &mut Option<Channel>,
+) -> anyhow::Result<(Pid, Channel)> {
+    let kind = boot.jail.kind.clone().map_err(anyhow::Error::msg)?;
+    let mut descriptors = descriptors.into_iter();
+    let cgroup = boot.has_cgroup.then(|| descriptors.next()).flatten();
+    if let Some(user) = descriptors.next() {
+        setns(user, CloneFlags::CLONE_NEWUSER).context("cannot join the conversation")?;
+    }
+    let system_secrets = &boot.jail.system_secrets;
+    habitat_jail::fork(
+        Start {
+            home: &boot.home,
+            kind,
+            system_secrets,
+            more_roots: &boot.more_roots,
+            cgroup,
+            network: descriptors.next(),
+helpers: &BuiltInHelpers,
+        },
+        Some(link),
+    )
+}
+
+async fn built(jail: AsyncChannel) -> Jail {
+    match jail.receive().await {
+        Ok((Message::Ready, _)) => Ok(jail),
+        Ok((Message::Failed(problem), _)) => Err(problem),
+        _ => Err("the jail ended as it was built".to_owned()),
+    }
+}
+
+impl Runner<'_> {
+    async fn serve(&self, secret_channel_peer: OwnedFd) -> std::io::Result<()> {
+        welcomed(self.warden.receive().await?.0)?;
+        self.warden
+            .send(Message::Waiting { ticket: self.boot.ticket }, &[secret_channel_peer.as_fd()])
+            .await?;
+        drop(secret_channel_peer);
+        let jail_ends = async {
+            match &self.jail {
+                Ok(jail) => jail.receive().await,
+                Err(_) => std::future::pending().await,
+            }
+        };
+        let received = tokio::select! {
+            received = self.warden.receive() => received?,
+            received = jail_ends => received?,
+        };
+        match received {
+            (Message::Call(plan), streams) => self.carry_out(*plan, streams).await,
+            (other, _) => Err(out_of_turn(&other)),
+        }
+    }
+}

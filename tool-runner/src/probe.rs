@@ -11,7 +11,8 @@ use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
 use nix::unistd::{AccessFlags, access};
 
-use crate::jail::{self, Start};
+use habitat_helpers::BuiltInHelpers;
+use habitat_jail::Start;
 
 /// The process must have one thread.
 pub fn probe(home: &Home, require_full: bool) -> JailSettings {
@@ -43,8 +44,9 @@ pub fn full_jail_works(home: &Home) -> anyhow::Result<()> {
         more_roots: "",
         cgroup: None,
         network: None,
+helpers: &BuiltInHelpers,
     };
-    let (pid, channel) = jail::fork::<()>(start, None)?;
+    let (pid, channel) = habitat_jail::fork::<()>(start, None)?;
     let report = channel.receive();
     drop(channel);
     nix::sys::wait::waitpid(pid, None)?;

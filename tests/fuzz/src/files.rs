@@ -5,7 +5,7 @@ use std::path::Path;
 
 use habitat_api::item::check_fields;
 use habitat_importers::{Exporter, Format, Import, read};
-use habitat_tool_runner::guard::settings::{Config, Key};
+use habitat_guard::settings::{Config, Key};
 use habitat_warden::Profiles;
 use tempfile::NamedTempFile;
 

@@ -3,8 +3,8 @@
 use std::net::Ipv4Addr;
 
 use habitat_api::network::{Endpoint, HTTPS_PORT, HostRule, canonical_name};
-use habitat_tool_runner::dns::Query;
-use habitat_tool_runner::requests::allows;
+use habitat_broker::dns::Query;
+use habitat_broker::requests::allows;
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use habitat_api::limits::SECRET_BYTES;
 use habitat_api::{Program, ToolStatus};
 use habitat_protocol::call::{End, Worker, WorkerEvent};
-use habitat_tool_runner::mask::{Masker, Masks};
+use habitat_mask::{Masker, Masks};
 use habitat_tool_runner::{Listener, Told};
 use memchr::memmem;
 

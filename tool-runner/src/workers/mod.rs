@@ -2,48 +2,17 @@
 
 mod claude;
 mod codex;
-mod driver;
-pub mod settings;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
 use habitat_api::{Json, Program, ToolStatus, WorkerFailure};
+use habitat_helpers::News;
 use habitat_protocol::call::{End, Worker, WorkerEnd, WorkerEvent};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::driver::{Caused, tell_the_end};
-
 const NAME_BYTES: usize = 100;
-
-/// One thing that an event says, in the terms that the programs share.
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "type", content = "of")]
-pub enum News {
-    Conversation(String),
-    Words(String),
-    /// Of words that are still coming.
-    Piece(String),
-    /// The last words, which have come in pieces.
-    Answer(String),
-    Message(Value),
-    Notice(String),
-    ToolBegun {
-        id: String,
-        name: String,
-        input: Value,
-    },
-    ToolEnded {
-        id: String,
-        has_failed: bool,
-        output: Value,
-    },
-    Done,
-    Failed(String),
-    Cause(WorkerFailure),
-}
 
 /// What comes of an event.
 pub enum Told {

@@ -1,12 +1,8 @@
-use std::fs;
-
-use habitat_protocol::call::JailPlan;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
-use super::settings::{self, billing_key};
 use super::*;
 
 fn listener(program: Program) -> Listener {
@@ -80,51 +76,6 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
         }
     }
     assert!(ends > 0);
-}
-
-#[test]
-fn a_setting_that_changes_billing_is_named_and_others_pass() {
-    for (program, text, found) in [
-        (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
-        (Program::Claude, r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#, Ok(Some("env.ANTHROPIC_BASE_URL"))),
-        (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
-        (Program::Claude, r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
-        (
-            Program::Claude,
-            r#"{"env": {"CLAUDE_CODE_API_BASE_URL": "x"}}"#,
-            Ok(Some("env.CLAUDE_CODE_API_BASE_URL")),
-        ),
-        (
-            Program::Claude,
-            r#"{"env": {"ANTHROPIC_MODEL_API_KEY": "x"}}"#,
-            Ok(Some("env.ANTHROPIC_MODEL_API_KEY")),
-        ),
-        (Program::Claude, r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#, Ok(None)),
-        (Program::Claude, "[]", Ok(None)),
-        (Program::Claude, "{", Err("JSON")),
-        (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
-        (Program::Codex, "model = 'x' # no model_provider", Ok(None)),
-        (Program::Codex, "=", Err("TOML")),
-    ] {
-        assert_eq!(
-            billing_key(program, text),
-            found.map(|key: Option<&str>| key.map(str::to_owned)),
-            "{text}"
-        );
-    }
-}
-
-#[test]
-fn padding_hides_no_setting() {
-    let top = tempfile::tempdir().unwrap();
-    let plan = JailPlan { workspace: top.path().into(), workdir: top.path().into(), ..JailPlan::default() };
-    fs::create_dir(top.path().join(".claude")).unwrap();
-    let check = |spaces, text| {
-        fs::write(top.path().join(".claude/settings.json"), " ".repeat(spaces) + text).unwrap();
-        settings::check(Program::Claude, &plan)
-    };
-    assert!(check(100, "{}").is_ok());
-    assert!([100, 4 << 20].into_iter().all(|spaces| check(spaces, r#"{"apiKeyHelper": "x"}"#).is_err()));
 }
 
 #[test]

@@ -1,0 +1,177 @@
+//! A connection to a host: it becomes a tunnel, or its requests are read.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use habitat_api::network::{Endpoint, HTTP_PORT, canonical_name};
+use rustls::server::{Acceptor, ClientHello};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_util::io::{InspectReader, InspectWriter};
+
+use crate::dial::Dialled;
+use crate::gate::Route;
+use crate::http::{self, Security};
+use crate::ledger::{Record, Refusal};
+use crate::{Broker, relay, tls};
+
+/// The first byte of any kind of TLS record.
+const TLS_RECORDS: std::ops::RangeInclusive<u8> = 0x14..=0x18;
+const PEEK_BYTES: usize = 1024;
+const READ_BYTES: usize = 32 << 10;
+
+#[derive(Debug, PartialEq)]
+enum Opening {
+    Tls,
+    Http,
+    Other,
+}
+
+impl Broker {
+    pub(crate) async fn carry_to_host(
+        self: &Arc<Self>,
+        client: OwnedFd,
+        target: Endpoint,
+        record: &Arc<Record>,
+    ) -> Result<(), Refusal> {
+        let route = self.decide(&target).await?;
+        let mut client = TcpStream::from_std(client.into()).map_err(broken)?;
+        client.set_nodelay(true).map_err(broken)?;
+        if route.is_narrowed() || self.credentials.has_any_for(&target) || target.port == HTTP_PORT {
+            return self.read_requests(client, route, None, record).await;
+        }
+        // Dialled at once, since some servers speak first. Those that do speak neither TLS nor HTTP.
+        let mut server = self.dialer.dial(&route).await?;
+        let opening = tokio::select! {
+            biased;
+            opening = opening_of(&client) => opening,
+            () = server.has_spoken() => Opening::Other,
+        };
+        match opening {
+            Opening::Http => return self.read_requests(client, route, Some(server), record).await,
+            Opening::Tls => {
+                let hello = checked_hello(&mut client, &target).await?;
+                server.stream.write_all(&hello).await.map_err(broken)?;
+                record.sent(hello.len());
+            }
+            Opening::Other => {}
+        }
+        client.write_all(&server.early).await.map_err(broken)?;
+        record.received(server.early.len());
+        let (inner, outer) = (relay::descriptor(client), relay::descriptor(server.stream));
+        relay::between(&self.tasks, inner.map_err(broken)?, outer.map_err(broken)?, record).await;
+        Ok(())
+    }
+
+    async fn read_requests(
+        self: &Arc<Self>,
+        client: TcpStream,
+        route: Route,
+        dialled: Option<Dialled>,
+        record: &Arc<Record>,
+    ) -> Result<(), Refusal> {
+        let ends_tls = route.is_narrowed() || self.credentials.has_any_for(&route.target);
+        let is_tls = opening_of(&client).await == Opening::Tls;
+        let (sent, received) = (record.clone(), record.clone());
+        let client = InspectReader::new(client, move |bytes| sent.sent(bytes.len()));
+        let client = InspectWriter::new(client, move |bytes| received.received(bytes.len()));
+        let Some(authority) = self.authority.as_ref().filter(|_| is_tls && ends_tls) else {
+            return http::serve(self, route, client, Security::Plain(dialled)).await;
+        };
+        let client = BufReader::with_capacity(READ_BYTES, client);
+        let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(no_handshake)?;
+        check_name(&started.client_hello(), &route.target)?;
+        let settings = authority.settings_for(&route.target.host).map_err(broken)?;
+        let client = match started.into_stream(settings).await {
+            Ok(client) => client,
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => return Err(no_handshake(error)),
+            Err(_hung_up) => return Ok(()),
+        };
+        let is_http2 = client.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
+        http::serve(self, route, client, Security::Tls { is_http2 }).await
+    }
+}
+
+async fn opening_of(client: &TcpStream) -> Opening {
+    let mut start = [0; PEEK_BYTES];
+    let length = client.peek(&mut start).await.unwrap_or(0);
+    classify(&start[..length])
+}
+
+fn classify(start: &[u8]) -> Opening {
+    let line = start.trim_ascii_start().split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+    let method = line.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-').count();
+    let is_request = match line.ends_with(b"\n") {
+        true => line
+            .trim_ascii_end()
+            .rsplit(|byte| *byte == b' ')
+            .next()
+            .is_some_and(|last| last.starts_with(b"HTTP/1.")),
+        false => line[method..].starts_with(b" /"),
+    };
+    match start.first() {
+        Some(first) if TLS_RECORDS.contains(first) => Opening::Tls,
+        _ if method > 0 && is_request => Opening::Http,
+        _ => Opening::Other,
+    }
+}
+
+/// Reads up to the end of the client's hello, and gives all that it read. Rustls bounds a hello's size.
+async fn checked_hello(client: &mut TcpStream, target: &Endpoint) -> Result<Vec<u8>, Refusal> {
+    let (mut acceptor, mut read) = (Acceptor::default(), Vec::with_capacity(4 << 10));
+    loop {
+        let known = read.len();
+        if client.read_buf(&mut read).await.map_err(broken)? == 0 || known > 128 << 10 {
+            return Err(broken("the TLS hello has no end"));
+        }
+        let mut fresh = &read[known..];
+        while !fresh.is_empty() {
+            acceptor.read_tls(&mut fresh).map_err(broken)?;
+            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| broken(error))? {
+                return check_name(&accepted.client_hello(), target).map(|()| read);
+            }
+        }
+    }
+}
+
+/// Many sites share an address, and the name in the hello picks among them.
+fn check_name(hello: &ClientHello<'_>, target: &Endpoint) -> Result<(), Refusal> {
+    match hello.server_name() {
+        Some(name) if canonical_name(name).as_ref() != Some(&target.host) => Err(Refusal::new(
+            "the TLS hello names another host than the one that was connected to",
+            "connect to a host by its own name",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn no_handshake(error: io::Error) -> Refusal {
+    Refusal::new(
+        format!("the command did not complete TLS with the broker: {error}"),
+        "have it trust the file that $SSL_CERT_FILE names; a program that pins certificates needs an injected item",
+    )
+}
+
+fn broken(error: impl std::fmt::Display) -> Refusal {
+    Refusal::new(format!("the connection broke off as it opened: {error}"), "try again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_tls_and_http_are_looked_into() {
+        assert_eq!(classify(b"\x16\x03\x01"), Opening::Tls);
+        for start in ["GET / HTTP/1.1\r\nHost", "\r\nget http://a.test/ HTTP/1.0\n", "POST /a-long-path"] {
+            assert_eq!(classify(start.as_bytes()), Opening::Http, "{start}");
+        }
+        for start in
+            ["", "SSH-2.0-OpenSSH_9.2 Debian\r\n", "GET /key\r\n", "\0\0\0\x08", "PRI * HTTP/2.0\r\n", "PING"]
+        {
+            assert_eq!(classify(start.as_bytes()), Opening::Other, "{start}");
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Connections from the runner to the hosts that a call may reach.
+
+mod addresses;
+mod proxy;
+mod resolver;
+mod verifier;
+
+use std::fs::File;
+use std::net::IpAddr;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use habitat_api::network::{Endpoint, HostRule, Proxies};
+use hyper::body::Bytes;
+use hyper_util::client::proxy::matcher::Matcher;
+
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tokio::io::BufReader;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use self::resolver::Resolver;
+use self::verifier::Verifier;
+use crate::gate::Route;
+use crate::tls::{HTTP1, HTTP2, ciphers};
+use crate::ledger::Refusal;
+
+/// For one address to answer, and for a proxy or TLS to finish its handshake.
+const PATIENCE: Duration = Duration::from_secs(15);
+const ADDRESSES_PER_FAMILY: usize = 2;
+const FILE_BYTES: usize = 32 << 20;
+/// Rustls would read a few kilobytes at a time.
+const READ_BYTES: usize = 128 << 10;
+
+/// The host's own files, which the jail's pid 1 opened. They are read when first needed.
+#[derive(Default)]
+pub struct HostFiles {
+    pub resolver_settings: Option<File>,
+    pub hosts: Option<File>,
+    pub roots: Option<File>,
+}
+
+pub struct Dialer {
+    pub files: HostFiles,
+    proxies: Matcher,
+    more_roots: String,
+    resolver: OnceLock<Resolver>,
+    /// Without HTTP/2, and with it.
+    tls: OnceLock<Option<[Arc<ClientConfig>; 2]>>,
+}
+
+pub struct Dialled {
+    pub stream: TcpStream,
+    /// What the server said together with its proxy's answer.
+    pub early: Bytes,
+}
+
+impl Dialled {
+    pub async fn has_spoken(&self) {
+        if self.early.is_empty() {
+            let _or_hung_up = self.stream.peek(&mut [0]).await;
+        }
+    }
+}
+
+impl Dialer {
+    pub fn new(proxies: &Proxies, more_roots: &str) -> Self {
+        Self {
+            files: HostFiles::default(),
+            proxies: proxy::matcher(proxies),
+            more_roots: more_roots.to_owned(),
+            resolver: OnceLock::new(),
+            tls: OnceLock::new(),
+        }
+    }
+
+    /// All the ports that a rule may have it dial.
+    pub fn ports_for(&self, rule: &HostRule) -> Vec<u16> {
+        let direct = rule.connect.as_ref().unwrap_or(&rule.endpoint);
+        [direct.port, resolver::PORT].into_iter().chain(self.proxy_port(&rule.endpoint)).collect()
+    }
+
+    pub async fn dial(&self, route: &Route) -> Result<Dialled, Refusal> {
+        let stream = match (route.connect(), self.proxy_for(route)) {
+            (Some(named), _) => self.dial_as_named(named).await?,
+            (_, Some(proxy)) => return self.dial_through(&proxy, &route.target).await,
+            _ if route.target.address().is_some() => self.dial_as_named(&route.target).await?,
+            _ => self.dial_public(&route.target).await?,
+        };
+        Ok(Dialled { stream, early: Bytes::new() })
+    }
+
+    /// The certificate must be the target's own, also where a rule has another address dialled.
+    pub async fn dial_tls(
+        &self,
+        route: &Route,
+        offers_http2: bool,
+    ) -> Result<TlsStream<BufReader<TcpStream>>, Refusal> {
+        let stream = BufReader::with_capacity(READ_BYTES, self.dial(route).await?.stream);
+        let name = ServerName::try_from(route.target.host.clone()).map_err(unreachable)?;
+        let settings = self.tls.get_or_init(|| self.tls_settings()).as_ref().ok_or_else(|| {
+            Refusal::new(
+                "this machine trusts no certificate authority",
+                "the owner can install `ca-certificates`",
+            )
+        })?;
+        let connector = TlsConnector::from(settings[usize::from(offers_http2)].clone());
+        timeout(PATIENCE, connector.connect(name, stream)).await.map_err(unreachable)?.map_err(|error| {
+            Refusal::new(
+                format!("TLS with the server failed: {error}"),
+                "if its certificate is from an authority of your own, name that in `network.ca_file` in config.yaml",
+            )
+        })
+    }
+
+    /// For what the owner has named by address or as a place to dial, wherever that is.
+    async fn dial_as_named(&self, named: &Endpoint) -> Result<TcpStream, Refusal> {
+        connect(self.addresses_of(named).await?, named.port).await
+    }
+
+    /// The addresses that are checked are the ones that are dialled.
+    async fn dial_public(&self, target: &Endpoint) -> Result<TcpStream, Refusal> {
+        let mut addresses = self.addresses_of(target).await?;
+        addresses.retain(|address| addresses::is_public(*address));
+        if addresses.is_empty() {
+            let (host, port) = (&target.host, target.port);
+            return Err(Refusal::new(
+                "the name resolves to a loopback, private or link-local address",
+                format!(
+                    "if that is meant, the owner can add `{{host: \"{target}\", connect: \"{host}:{port}\"}}` to `network.allow` in profiles.yaml"
+                ),
+            ));
+        }
+        connect(addresses, target.port).await
+    }
+
+    async fn addresses_of(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>, Refusal> {
+        if let Some(address) = endpoint.address() {
+            return Ok(vec![address]);
+        }
+        let HostFiles { resolver_settings, hosts, .. } = &self.files;
+        let resolver = self.resolver.get_or_init(|| Resolver::new(&read(resolver_settings), &read(hosts)));
+        let addresses = resolver.resolve(&endpoint.host).await;
+        match addresses.is_empty() {
+            true => Err(Refusal::new(
+                "it is allowed, but its name does not resolve",
+                "check the name, and this machine's network",
+            )),
+            false => Ok(addresses),
+        }
+    }
+
+    fn tls_settings(&self) -> Option<[Arc<ClientConfig>; 2]> {
+        let verifier = Verifier::new(&read(&self.files.roots), self.more_roots.as_bytes())?;
+        let versions = ClientConfig::builder_with_provider(ciphers())
+            .with_safe_default_protocol_versions()
+            .ok()?;
+        let settings =
+            versions.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+        Some([&[HTTP1][..], &[HTTP2, HTTP1]].map(|protocols| {
+            let mut settings = settings.clone();
+            settings.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
+            Arc::new(settings)
+        }))
+    }
+}
+
+async fn connect(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, Refusal> {
+    let mut first_failure = None;
+    let of_family = |is_ipv4| {
+        addresses.iter().filter(move |address| address.is_ipv4() == is_ipv4).take(ADDRESSES_PER_FAMILY)
+    };
+    for address in Vec::from_iter(of_family(true).chain(of_family(false)).copied()) {
+        let connected = timeout(PATIENCE, TcpStream::connect((address, port))).await;
+        match connected
+            .unwrap_or_else(|late| Err(late.into()))
+            .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+        {
+            Ok(stream) => return Ok(stream),
+            Err(error) => drop(first_failure.get_or_insert(error)),
+        }
+    }
+    Err(unreachable(first_failure.map(|error| error.to_string()).unwrap_or_default()))
+}
+
+fn unreachable(error: impl std::fmt::Display) -> Refusal {
+    Refusal::new(
+        format!("it is allowed, but cannot be reached: {error}"),
+        "check the server, and this machine's network",
+    )
+}
+
+/// Without asking for the file's size, which the runner may not.
+fn read(file: &Option<File>) -> Vec<u8> {
+    let (mut bytes, mut piece) = (Vec::new(), vec![0; 64 << 10]);
+    while let Some(Ok(length @ 1..)) = file.as_ref().map(|file| file.read_at(&mut piece, bytes.len() as u64))
+        && bytes.len() < FILE_BYTES
+    {
+        bytes.extend_from_slice(&piece[..length]);
+    }
+    bytes
+}

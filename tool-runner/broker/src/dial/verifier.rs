@@ -1,0 +1,104 @@
+//! Checks a server's certificate.
+
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+/// Rustls's own check, with one addition. `openssl req -x509` marks a server's self-signed certificate as an
+/// authority, which rustls never takes from a server. Here it does if `network.ca_file` has that very certificate.
+#[derive(Debug)]
+pub struct Verifier {
+    usual: Arc<WebPkiServerVerifier>,
+    named: Vec<CertificateDer<'static>>,
+}
+
+impl Verifier {
+    /// Both are PEM. `None` if there is no root at all.
+    pub fn new(system_roots: &[u8], named_roots: &[u8]) -> Option<Self> {
+        let named: Vec<_> = CertificateDer::pem_slice_iter(named_roots).flatten().collect();
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            CertificateDer::pem_slice_iter(system_roots).flatten().chain(named.clone()),
+        );
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::tls::ciphers())
+            .build()
+            .ok()?;
+        Some(Self { usual, named })
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.usual.verify_server_cert(own, chain, name, ocsp, now) {
+            // The dates are checked before this error can come.
+            Err(Error::InvalidCertificate(CertificateError::Other(error)))
+                if error.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
+                    && self.named.contains(own) =>
+            {
+                verify_server_name(&own.try_into()?, name).map(|()| ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual.verify_tls12_signature(message, own, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual.verify_tls13_signature(message, own, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.usual.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, Certificate, CertificateParams, IsCa, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    fn self_signed(last_year: i32) -> Certificate {
+        let mut parameters = CertificateParams::new(["a.test".to_owned()]).unwrap();
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        parameters.not_after = date_time_ymd(last_year, 1, 1);
+        parameters.self_signed(&KeyPair::generate().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_self_signed_certificate_counts_only_if_it_is_named_current_and_for_the_host() {
+        let [named, expired, systems, unknown] = [4000, 2000, 4000, 4000].map(self_signed);
+        let verifier =
+            Verifier::new(systems.pem().as_bytes(), (named.pem() + &expired.pem()).as_bytes()).unwrap();
+        let passes = |certificate: &Certificate, host: &'static str| {
+            verifier
+                .verify_server_cert(certificate.der(), &[], &host.try_into().unwrap(), &[], UnixTime::now())
+                .is_ok()
+        };
+        assert!(passes(&named, "a.test") && !passes(&named, "b.test"));
+        assert!(![expired, systems, unknown].iter().any(|certificate| passes(certificate, "a.test")));
+    }
+}

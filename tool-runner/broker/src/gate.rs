@@ -1,0 +1,105 @@
+//! Whether a host is allowed: by the call's rules, or by the owner's answer.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use habitat_api::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
+use habitat_protocol::call::Withheld;
+use habitat_protocol::message::Message;
+use habitat_protocol::mutex::lock;
+use tokio::sync::SetOnce;
+
+use crate::Broker;
+use crate::ledger::Refusal;
+
+/// More would bury the owner, who might then allow them unread.
+const MOST_QUESTIONS: usize = 16;
+
+type Question = Arc<SetOnce<Result<(), Withheld>>>;
+
+pub struct Gate {
+    network: Mutex<Network>,
+    /// Those that are open, and those that the owner has refused.
+    questions: Mutex<HashMap<Endpoint, Question>>,
+}
+
+/// A host that may be connected to.
+pub struct Route {
+    pub target: Endpoint,
+    /// A request needs one of them.
+    pub rules: Vec<HostRule>,
+}
+
+impl Route {
+    pub fn connect(&self) -> Option<&Endpoint> {
+        self.rules.iter().find_map(|rule| rule.connect.as_ref())
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        self.rules.iter().all(HostRule::narrows)
+    }
+}
+
+impl Gate {
+    pub fn new(network: Network) -> Self {
+        Self { network: Mutex::new(network), questions: Mutex::default() }
+    }
+
+    /// Where to listen for a name. With no port, the name does not resolve.
+    pub fn ports_of(&self, name: &str) -> BTreeSet<u16> {
+        let network = lock(&self.network);
+        network.ports_of(name).into_iter().chain(USUAL_PORTS.into_iter().filter(|_| network.asks)).collect()
+    }
+
+    pub fn route(&self, target: &Endpoint) -> Option<Route> {
+        let rules: Vec<_> = lock(&self.network).deciding(target).into_iter().cloned().collect();
+        (!rules.is_empty()).then(|| Route { target: target.clone(), rules })
+    }
+
+    pub fn hear(&self, target: Endpoint, verdict: Result<(), Withheld>) {
+        let mut questions = lock(&self.questions);
+        let Some(question) = questions.get(&target).cloned() else { return };
+        if !verdict.as_ref().is_err_and(|withheld| withheld.is_final) {
+            questions.remove(&target);
+        }
+        if verdict.is_ok() {
+            lock(&self.network).rules.push(HostRule::whole(target, "the owner approved it"));
+        }
+        let _answered_twice = question.set(verdict);
+    }
+
+    /// The question about `target`, and whether it is new. `None` if the owner is not to be asked.
+    fn question(&self, target: &Endpoint) -> Option<(Question, bool)> {
+        let mut questions = lock(&self.questions);
+        let is_new = !questions.contains_key(target);
+        let may_ask = lock(&self.network).asks && (!is_new || questions.len() < MOST_QUESTIONS);
+        may_ask.then(|| (questions.entry(target.clone()).or_default().clone(), is_new))
+    }
+}
+
+impl Broker {
+    pub(crate) async fn decide(&self, target: &Endpoint) -> Result<Route, Refusal> {
+        if let Some(route) = self.gate.route(target) {
+            return Ok(route);
+        }
+        let (question, is_new) = self.gate.question(target).ok_or_else(|| not_allowed(target))?;
+        if is_new {
+            self.ledger.tell(Message::MayConnect(target.clone())).await;
+        }
+        match self.tasks.while_running(question.wait()).await {
+            Some(Ok(())) => self.gate.route(target).ok_or_else(|| not_allowed(target)),
+            Some(Err(withheld)) => Err(Refusal::new(&withheld.reason, &withheld.fix)),
+            None => Err(Refusal::new(
+                APPROVAL_PENDING,
+                "the owner can answer with `anima approvals`; then run the same command again",
+            )),
+        }
+    }
+}
+
+pub fn not_allowed(target: &Endpoint) -> Refusal {
+    Refusal::new(
+        "this host and port are not allowed",
+        format!("the owner can run `{}`", target.allow_command()),
+    )
+}

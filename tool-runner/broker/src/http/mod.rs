@@ -1,0 +1,185 @@
+//! A connection whose requests are read: each is checked, given its credential, passed on and recorded.
+
+mod reply;
+mod request;
+mod upload;
+mod upstream;
+mod websocket;
+
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+
+use habitat_api::network::TrafficKind;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
+
+use self::upload::Upload;
+use self::upstream::Upstream;
+use crate::Broker;
+use crate::dial::Dialled;
+use crate::gate::Route;
+use crate::ledger::{Record, Refusal};
+use habitat_mask::Masks;
+
+const STREAMS_PER_CONNECTION: u32 = 100;
+/// For each request, on each side.
+const BUFFER_BYTES: usize = 128 << 10;
+const GATHERED_BYTES: usize = 128 << 10;
+
+type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+pub enum Security {
+    /// With the connection to the server, if there is one already.
+    Plain(Option<Dialled>),
+    Tls {
+        is_http2: bool,
+    },
+}
+
+struct Session {
+    broker: Arc<Broker>,
+    route: Arc<Route>,
+    is_tls: bool,
+    /// Set if the server may know a brokered value.
+    masks: Option<Masks>,
+    upstream: Upstream,
+}
+
+pub async fn serve(
+    broker: &Arc<Broker>,
+    route: Route,
+    mut client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    security: Security,
+) -> Result<(), Refusal> {
+    let (is_tls, is_http2) = match security {
+        Security::Plain(_) => (false, false),
+        Security::Tls { is_http2 } => (true, is_http2),
+    };
+    let route = Arc::new(route);
+    let (masks, upstream) =
+        (broker.credentials.masks_for(&route.target), Upstream::new(broker, &route, security));
+    let session = Arc::new(Session { broker: broker.clone(), route, is_tls, masks, upstream });
+    // An upgraded connection goes on in a task of its own, and must keep counting as open.
+    let (still_open, mut closed) = tokio::sync::mpsc::channel::<()>(1);
+    let service = service_fn(move |request| session.clone().answer(request, still_open.clone()));
+    let served = match is_http2 {
+        true => {
+            let mut settings = http2::Builder::new(broker.tasks.clone());
+            settings
+                .max_concurrent_streams(STREAMS_PER_CONNECTION)
+                .max_send_buf_size(BUFFER_BYTES)
+                .auto_date_header(false);
+            // Hyper flushes each frame. Through this buffer, many leave in one write.
+            let (near, mut far) = tokio::io::duplex(GATHERED_BYTES);
+            let carry = async move {
+                copy_bidirectional_with_sizes(&mut client, &mut far, 32 << 10, GATHERED_BYTES).await
+            };
+            tokio::join!(settings.serve_connection(TokioIo::new(near), service), carry).0
+        }
+        false => {
+            let mut settings = http1::Builder::new();
+            // For `nc`. With TLS, a client that closes its half has gone, and the server should hear so at once.
+            settings.half_close(!is_tls).max_buf_size(BUFFER_BYTES);
+            settings.preserve_header_case(true).title_case_headers(true).auto_date_header(false);
+            settings.serve_connection(TokioIo::new(client), service).with_upgrades().await
+        }
+    };
+    closed.recv().await;
+    match served {
+        Err(error) if error.is_parse() => Err(Refusal::new(
+            format!("requests to this host are read, and this one is not plain HTTP: {error}"),
+            "percent-encode `\"`, `<` and `>` in a URL; another protocol needs a port other than 80, with no brokered item and no method or path rule",
+        )),
+        _ => Ok(()),
+    }
+}
+
+impl Session {
+    /// An error ends the connection, as the server's own failure would have.
+    async fn answer(
+        self: Arc<Self>,
+        mut request: Request<Incoming>,
+        still_open: tokio::sync::mpsc::Sender<()>,
+    ) -> io::Result<Response<Body>> {
+        let (ledger, target) = (&self.broker.ledger, &self.route.target);
+        let checked = request::check(&request, &self.route);
+        let swapped = checked
+            .map(|()| self.broker.credentials.swap(request.headers_mut(), self.is_tls.then_some(target)));
+        let record = ledger.open_with(TrafficKind::Request, target, |traffic| {
+            traffic.method = Some(request.method().to_string());
+            traffic.path = Some(request.uri().path().to_owned());
+            traffic.items = swapped.as_ref().map(|swapped| swapped.items.clone()).unwrap_or_default();
+        });
+        let places = if self.masks.is_some() && websocket::is_asked_for(&request) {
+            &self.broker.websockets
+        } else {
+            &self.broker.requests
+        };
+        let place = places.clone().acquire_owned().await.map_err(io::Error::other)?;
+        let record = Arc::new(record.await.holding(place));
+        let mut request = request.map(|body| Upload::new(body, &record, &self.broker.tasks));
+        match swapped {
+            Err(refusal) => return Ok(self.refuse(&record, StatusCode::FORBIDDEN, &refusal)),
+            Ok(swapped) if swapped.has_left_one => ledger.deny(&target.to_string(), &not_swapped()),
+            Ok(_) => {}
+        }
+
+        let upgrade = websocket::is_asked_for(&request).then(|| hyper::upgrade::on(&mut request));
+        let request = request::forwarded(request, &self, upgrade.is_some())?;
+        let mut response = match self.upstream.send(request).await {
+            Ok(response) => response,
+            Err(error) => {
+                if let Some(refusal) = error.source().and_then(|source| source.downcast_ref()) {
+                    return Ok(self.refuse(&record, StatusCode::BAD_GATEWAY, refusal));
+                }
+                let cause = error.source().map_or(error.to_string(), ToString::to_string);
+                record
+                    .update(|traffic| traffic.refused = Some(format!("the server gave no answer: {cause}")));
+                return Err(io::Error::other(error));
+            }
+        };
+        record.update(|traffic| traffic.status = Some(response.status().as_u16()));
+        if let Some(client) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            let carry = websocket::carry(
+                client,
+                hyper::upgrade::on(&mut response),
+                self.masks.clone(),
+                record.clone(),
+            );
+            self.broker.tasks.spawn(async move { (carry.await, still_open) });
+        }
+        match reply::passed_on(response, &self, record.clone()).await? {
+            Ok(response) => Ok(response),
+            Err(refusal) => Ok(self.refuse(&record, StatusCode::BAD_GATEWAY, &refusal)),
+        }
+    }
+
+    fn refuse(&self, record: &Record, status: StatusCode, refusal: &Refusal) -> Response<Body> {
+        self.broker.ledger.refuse(record, refusal);
+        record.update(|traffic| traffic.status = Some(status.as_u16()));
+        let text = format!("anima: {}: {}; fix: {}\n", self.route.target, refusal.reason, refusal.fix);
+        let mut response = Response::new(whole(self.broker.ledger.masks.mask_text(&text)));
+        *response.status_mut() = status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        response
+    }
+}
+
+fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+fn not_swapped() -> Refusal {
+    Refusal::new(
+        "a placeholder was sent as it is: it is swapped only over TLS, for its item's hosts, and in its item's header",
+        "send it as `Authorization: Bearer …`; for another header or host, the owner adds the item with --header or --host",
+    )
+}

@@ -1,0 +1,124 @@
+//! A request on its way out.
+
+use std::io;
+
+use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
+use hyper::header::{
+    ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderName, HeaderValue,
+    PROXY_AUTHORIZATION, SEC_WEBSOCKET_EXTENSIONS, TE, TRANSFER_ENCODING, UPGRADE,
+};
+use hyper::http::uri::PathAndQuery;
+use hyper::{HeaderMap, Method, Request, Uri, Version};
+
+use super::{Session, Upload};
+use crate::gate::Route;
+use crate::ledger::Refusal;
+use crate::requests;
+
+/// With one of these, many servers act on another method or path than the request's.
+const OVERRIDES: [&str; 5] =
+    ["x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url"];
+
+pub fn check<B>(request: &Request<B>, route: &Route) -> Result<(), Refusal> {
+    let (headers, target) = (request.headers(), &route.target);
+    let hosts = headers.get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default());
+    let mut named = hosts.chain(request.uri().authority().map(|authority| authority.as_str()));
+    if request.method() == Method::CONNECT
+        || !named.all(|host| Endpoint::parse(host, target.port).as_ref() == Ok(target))
+    {
+        return Err(Refusal::new(
+            "the request names another host than the one that was connected to",
+            "connect to a host by its own name, and not as a proxy",
+        ));
+    }
+    let (method, path) = (request.method().as_str(), request.uri().path());
+    // CGI and its heirs read `_` as `-`.
+    let is_overridden = route.is_narrowed()
+        && headers.keys().any(|name| OVERRIDES.contains(&&*name.as_str().replace('_', "-")));
+    if is_overridden || !route.rules.iter().any(|rule| requests::allows(rule, method, path)) {
+        let what = if is_overridden {
+            "a header that overrides the method or the path".to_owned()
+        } else {
+            format!("{method} {path}")
+        };
+        return Err(Refusal::new(
+            format!("{what} is not allowed at this host"),
+            "the owner can widen its `methods` or `paths` under `network.allow` in profiles.yaml",
+        ));
+    }
+    Ok(())
+}
+
+pub fn forwarded(
+    request: Request<Upload>,
+    session: &Session,
+    is_websocket: bool,
+) -> io::Result<Request<Upload>> {
+    let (mut head, body) = request.into_parts();
+    let (scheme, port) = if session.is_tls { ("https", HTTPS_PORT) } else { ("http", HTTP_PORT) };
+    let path = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
+    let uri =
+        Uri::builder().scheme(scheme).authority(session.route.target.authority(port)).path_and_query(path);
+    head.uri = uri.build().map_err(io::Error::other)?;
+
+    let headers = &mut head.headers;
+    let is_chunked = headers.contains_key(TRANSFER_ENCODING);
+    let wants_trailers = listed(headers, TE).any(|coding| coding == "trailers");
+    drop_hop_by_hop(headers);
+    // Hyper has told the client to go on by the time the body is read.
+    headers.remove(EXPECT);
+    let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
+    if wants_trailers {
+        set(TE, "trailers");
+    }
+    if is_websocket {
+        set(CONNECTION, "Upgrade");
+        set(UPGRADE, "websocket");
+    }
+    if is_chunked {
+        set(TRANSFER_ENCODING, "chunked");
+        headers.remove(CONTENT_LENGTH);
+    }
+    if head.version == Version::HTTP_2 {
+        // It may go on as HTTP/1.1, which takes its host from the address and has one line for all cookies.
+        headers.remove(HOST);
+        let cookies =
+            Vec::from_iter(headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes)).join(&b"; "[..]);
+        if let Some(mut cookies) =
+            HeaderValue::from_bytes(&cookies).ok().filter(|cookies| !cookies.is_empty())
+        {
+            cookies.set_sensitive(true);
+            headers.insert(COOKIE, cookies);
+        }
+    }
+    head.version = Version::HTTP_11;
+    if session.masks.is_some() {
+        // The reply must come in a form that can be masked.
+        let takes_gzip = listed(headers, ACCEPT_ENCODING).any(|coding| coding.starts_with("gzip"));
+        headers
+            .insert(ACCEPT_ENCODING, HeaderValue::from_static(if takes_gzip { "gzip" } else { "identity" }));
+        headers.remove(SEC_WEBSOCKET_EXTENSIONS);
+    }
+    Ok(Request::from_parts(head, body))
+}
+
+/// The entries of a header that is a list, in lower case.
+pub fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> + use<> {
+    let values = headers
+        .get_all(name)
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase());
+    let entries =
+        values.flat_map(|value| Vec::from_iter(value.split(',').map(|entry| entry.trim().to_owned())));
+    Vec::from_iter(entries.filter(|entry| !entry.is_empty())).into_iter()
+}
+
+/// They are about one connection, and the broker has one to each side.
+pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
+    for name in listed(headers, CONNECTION).chain(["keep-alive", "proxy-connection"].map(String::from)) {
+        headers.remove(name);
+    }
+    for name in [CONNECTION, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE] {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,256 @@
+//! The sockets on which connections come to the broker, and where each leads.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use habitat_api::limits::CONNECTIONS_PER_CALL;
+use habitat_api::network::{Endpoint, Network, Published, TrafficKind};
+use habitat_protocol::call::DescriptorKind;
+use habitat_protocol::mutex::lock;
+use rustix::net::{SocketFlags, accept_with};
+use tokio::io::Interest;
+use tokio::net::{TcpStream, UdpSocket, UnixStream};
+use tokio::time::sleep;
+
+use crate::ledger::{Record, Refusal};
+use crate::{Broker, relay};
+use crate::sys;
+
+/// Between tries at a port that another call holds.
+const RETRY: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+enum Destination {
+    Host(Endpoint),
+    HostPort(u16),
+    HostSocket(PathBuf, Arc<OwnedFd>),
+    JailPort(u16),
+    SshAgent,
+}
+
+impl Destination {
+    fn name(&self) -> String {
+        match self {
+            Self::Host(target) => target.to_string(),
+            Self::HostPort(port) | Self::JailPort(port) => format!("localhost:{port}"),
+            Self::HostSocket(path, _) => path.display().to_string(),
+            Self::SshAgent => "ssh agent".to_owned(),
+        }
+    }
+}
+
+pub fn publish_all(network: &Network) -> anyhow::Result<Vec<Option<TcpListener>>> {
+    let bind = |Published { host, jail }: &Published| match publish(*host) {
+        Err(_) if !network.must_publish => Ok(None),
+        bound => bound.map(Some).with_context(|| {
+            format!("cannot publish on port {host} (choose another with `--publish HOST_PORT:{jail}`)")
+        }),
+    };
+    network.publish.iter().map(bind).collect()
+}
+
+fn publish(port: u16) -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+}
+
+impl Broker {
+    pub(crate) fn serve_wires(
+        self: &Arc<Self>,
+        mut missing: BTreeSet<SocketAddr>,
+        wires: Vec<(DescriptorKind, OwnedFd)>,
+    ) -> io::Result<()> {
+        let mut wires = wires.into_iter();
+        while let Some((wire, socket)) = wires.next() {
+            match wire {
+                DescriptorKind::NameServer { .. } => {
+                    self.tasks.spawn(self.clone().serve_names(UdpSocket::from_std(socket.into())?))
+                }
+                DescriptorKind::ClosedPorts => self.tasks.spawn(self.clone().notice_closed_ports(socket)),
+                DescriptorKind::SshAgent => {
+                    self.tasks.spawn(self.clone().accept(socket, Destination::SshAgent))
+                }
+                DescriptorKind::Listener(address) => {
+                    missing.remove(&address);
+                    self.tasks.spawn(self.clone().accept(socket, destination_of(address)));
+                }
+                DescriptorKind::SocketListener(path) => {
+                    let (_, target) = wires.next().ok_or(io::ErrorKind::InvalidData)?;
+                    self.tasks
+                        .spawn(self.clone().accept(socket, Destination::HostSocket(path, target.into())));
+                }
+                _ => {}
+            }
+        }
+        // Another call of the conversation listens there, and carries this call's connections until it ends.
+        // SO_REUSEPORT would leave no gap then, but would let a command take the other calls' connections.
+        for address in missing {
+            let broker = self.clone();
+            self.tasks.spawn(async move {
+                let listener = broker.keep_trying(|| broker.inside.listen(address)).await?;
+                broker.accept(listener, destination_of(address)).await
+            });
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn serve_published(
+        self: Arc<Self>,
+        Published { host, jail }: Published,
+        listener: Option<TcpListener>,
+        is_joined: bool,
+    ) -> Option<()> {
+        let listener = match listener {
+            None => self.keep_trying(|| async { publish(host) }).await,
+            listener => listener,
+        };
+        // In a call that has joined a background process, it is that process which has the port.
+        if listener.is_none() && !is_joined {
+            let refusal = Refusal::new(
+                "the host's port was taken, so it was not published",
+                "free it, or change `network.publish`",
+            );
+            self.ledger.deny(&format!("localhost:{host}"), &refusal);
+        }
+        self.accept(listener?.into(), Destination::JailPort(jail)).await
+    }
+
+    /// Listens at a name's address.
+    pub(crate) async fn open_port(self: &Arc<Self>, address: Ipv4Addr, target: Endpoint) {
+        let address = SocketAddr::from((address, target.port));
+        if !lock(&self.listening).insert(address) {
+            return;
+        }
+        let listener = self.inside.listen(address).await;
+        if listener.is_err() {
+            lock(&self.listening).remove(&address);
+        }
+        match listener {
+            Ok(listener) => self.tasks.spawn(self.clone().accept(listener, Destination::Host(target))),
+            Err(error) if error.kind() == io::ErrorKind::Other && self.gate.route(&target).is_some() => {
+                let reason = format!("the jail's own port {} is taken: {error}", target.port);
+                let fix = "have the jail's server listen on 127.0.0.1, not on every address";
+                self.ledger.deny(&target.to_string(), &Refusal::new(reason, fix));
+            }
+            Err(_) => {}
+        }
+    }
+
+    async fn keep_trying<T, F: Future<Output = io::Result<T>>>(&self, attempt: impl Fn() -> F) -> Option<T> {
+        loop {
+            self.tasks.while_running(sleep(RETRY)).await?;
+            if let Ok(done) = self.tasks.while_running(attempt()).await? {
+                return Some(done);
+            }
+        }
+    }
+
+    async fn accept(self: Arc<Self>, listener: OwnedFd, destination: Destination) -> Option<()> {
+        rustix::io::ioctl_fionbio(&listener, true).ok()?;
+        let listener = sys::register(listener).ok()?;
+        let accept =
+            |listener: &OwnedFd| Ok(accept_with(listener, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC)?);
+        loop {
+            match self.tasks.while_running(listener.async_io(Interest::READABLE, accept)).await? {
+                Ok(client) => self.admit(client, destination.clone()).await,
+                Err(_) => self.tasks.while_running(sleep(RETRY)).await?,
+            }
+        }
+    }
+
+    async fn admit(self: &Arc<Self>, client: OwnedFd, destination: Destination) {
+        let is_visit = matches!(destination, Destination::JailPort(_));
+        let kind = if is_visit { TrafficKind::Visit } else { TrafficKind::Connection };
+        let record = Arc::new(self.ledger.open(kind, destination.name()).await);
+        let Ok(place) = self.connections.clone().try_acquire_owned() else {
+            let reason = format!("a call may have {CONNECTIONS_PER_CALL} connections open");
+            return self.ledger.refuse(&record, &Refusal::new(reason, "open fewer at once"));
+        };
+        let broker = self.clone();
+        self.tasks.spawn(async move {
+            if let Err(refusal) = Box::pin(broker.carry(client, destination, &record)).await {
+                broker.ledger.refuse(&record, &refusal);
+            }
+            drop(place);
+        });
+    }
+
+    async fn carry(
+        self: &Arc<Self>,
+        client: OwnedFd,
+        destination: Destination,
+        record: &Arc<Record>,
+    ) -> Result<(), Refusal> {
+        let absent =
+            |error| Refusal::new(format!("nothing answers there on the host: {error}"), "start that server");
+        let other = match destination {
+            Destination::Host(target) => return self.carry_to_host(client, target, record).await,
+            Destination::SshAgent => {
+                let _hung_up = self.serve_agent(client).await;
+                return Ok(());
+            }
+            Destination::HostPort(port) => {
+                let addresses: [SocketAddr; 2] =
+                    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+                let first = TcpStream::connect(addresses[0]).await;
+                let stream = match first {
+                    Err(error) => TcpStream::connect(addresses[1]).await.map_err(|_| error),
+                    stream => stream,
+                };
+                stream.and_then(relay::descriptor).map_err(absent)?
+            }
+            // By descriptor, so that it is the very socket that was checked as the jail was built.
+            Destination::HostSocket(_, socket) => {
+                let stream = UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await;
+                stream.and_then(UnixStream::into_std).map_err(absent)?.into()
+            }
+            Destination::JailPort(port) => {
+                match self.inside.connect(port).await.and_then(relay::descriptor) {
+                    Ok(server) => relay::between(&self.tasks, server, client, record).await,
+                    Err(error) => record.update(|visit| visit.refused = Some(error.to_string())),
+                }
+                return Ok(());
+            }
+        };
+        relay::between(&self.tasks, client, other, record).await;
+        Ok(())
+    }
+
+    /// The kernel refuses a connection to a port that has no listener. This tells the result and the owner of it.
+    async fn notice_closed_ports(self: Arc<Self>, socket: OwnedFd) -> Option<()> {
+        let (socket, mut packet) = (sys::register(socket).ok()?, [0; 22]);
+        loop {
+            let read =
+                socket.async_io(Interest::READABLE, |socket| Ok(rustix::io::read(socket, &mut packet)?));
+            self.tasks.while_running(read).await?.ok()?;
+            // An IPv4 header's source address, and after the header TCP's source port.
+            let [.., a, b, c, d, _, _, _, _, high, low] = packet;
+            let (address, port) = (Ipv4Addr::new(a, b, c, d), u16::from_be_bytes([high, low]));
+            let Some(host) = self.names.at(address).or((!address.is_loopback()).then(|| address.to_string()))
+            else {
+                continue;
+            };
+            let (broker, target) = (self.clone(), Endpoint { host, port });
+            let record = self.ledger.open(TrafficKind::Connection, &target).await;
+            self.tasks.spawn(async move {
+                record.update(|traffic| traffic.refused = Some("the port was closed".to_owned()));
+                match broker.decide(&target).await {
+                    Ok(_) => broker.open_port(address, target).await,
+                    Err(refusal) => broker.ledger.refuse(&record, &refusal),
+                }
+            });
+        }
+    }
+}
+
+fn destination_of(address: SocketAddr) -> Destination {
+    match address.ip().is_loopback() {
+        true => Destination::HostPort(address.port()),
+        false => Destination::Host(Endpoint { host: address.ip().to_string(), port: address.port() }),
+    }
+}

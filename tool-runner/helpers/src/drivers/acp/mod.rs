@@ -1,0 +1,254 @@
+//! The client of an ACP agent. It gives the agent one prompt, and serves it until that is answered.
+
+mod files;
+mod progress;
+mod terminals;
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use agent_client_protocol::{self as acp, Agent, AgentNotification, AgentRequest, ClientResponse};
+use anyhow::{Context, anyhow, bail, ensure};
+use futures_util::io::{AllowStdIo, AsyncRead};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use habitat_api::limits::WORKER_EVENT_BYTES;
+use habitat_api::tools::ToolCall;
+use habitat_api::{Json, WorkerFailure};
+use habitat_protocol::call::{Answer, Brief, DriverRequest};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::net::unix::pipe;
+use tokio::task::{LocalSet, spawn_local, yield_now};
+use tokio::time::timeout;
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+use self::progress::Progress;
+use self::terminals::Terminals;
+use super::needs::Needs;
+use crate::agent_event::{Caused, News, tell_the_end};
+
+/// The program may first have to be fetched, as by `npx`.
+const OPENING: Duration = Duration::from_secs(3 * 60);
+
+struct Host {
+    needs: Needs,
+    /// Absent until the prompt is sent: an agent replays the session that it loads.
+    progress: RefCell<Option<Progress>>,
+    terminals: Terminals,
+}
+
+struct Handler(Rc<Host>);
+
+pub async fn serve(needs: Needs, from_agent: pipe::Receiver, to_agent: pipe::Sender) -> anyhow::Result<()> {
+    let host = Rc::new(Host { needs, progress: RefCell::default(), terminals: Terminals::default() });
+    let to_agent = AllowStdIo::new(File::from(to_agent.into_blocking_fd()?));
+    let serve = async {
+        let spawn = |task| drop(spawn_local(task));
+        let (agent, carry) =
+            acp::ClientSideConnection::new(Handler(host.clone()), to_agent, whole_lines(from_agent), spawn);
+        tokio::select! {
+            biased;
+            ended = host.needs.during(host.converse(&agent)) => tell_the_end(ended),
+            // If it has only hung up, its exit and its stderr say why.
+            carried = carry => carried.or_else(|error| tell_the_end(Err(failure("sends no ACP", error)))),
+        }
+    };
+    Ok(LocalSet::new().run_until(serve).await?)
+}
+
+/// The library would lose half a line if it had something to send meanwhile, and sets no limit. The pause before each
+/// line lets it handle the one before, so that the last words are heard before the end.
+fn whole_lines(source: pipe::Receiver) -> impl AsyncRead + Unpin {
+    let lines = FramedRead::new(source, LinesCodec::new_with_max_length(WORKER_EVENT_BYTES));
+    let paced = stream::unfold(lines, async |mut lines| {
+        yield_now().await;
+        lines.next().await.map(|line| (line, lines))
+    });
+    let too_much = |_| io::Error::other("a message is over the limit of 16 MiB, or is not UTF-8");
+    Box::pin(paced.map_ok(|line| line + "\n").map_err(too_much)).into_async_read()
+}
+
+impl Host {
+    /// Gives the agent's last words.
+    async fn converse(&self, agent: &impl Agent) -> anyhow::Result<String> {
+        let brief: Brief = self.needs.get(DriverRequest::Brief).await?;
+        let silent =
+            "the agent has opened no session in three minutes; check that its `args` make it speak ACP";
+        let session = timeout(OPENING, open_session(agent, &brief)).await.ok().context(silent)??;
+        News::Conversation(session.clone()).tell()?;
+        self.progress.replace(Some(Progress::default()));
+        let prompt = json!({ "sessionId": session, "prompt": [{ "type": "text", "text": brief.prompt }] });
+        let ended = agent.prompt(typed(prompt)?).await.map_err(|error| failure("has failed", error))?;
+        match ended.stop_reason {
+            acp::StopReason::EndTurn => Ok(self.progress.take().unwrap_or_default().last_words),
+            acp::StopReason::MaxTurnRequests => Err(Caused::error(
+                WorkerFailure::MaxTurns,
+                "MaxTurnsExceeded: the agent has stopped at its own limit; send it a message to go on"
+                    .to_owned(),
+            )),
+            acp::StopReason::MaxTokens => Err(Caused::error(
+                WorkerFailure::CutOff,
+                "the agent has stopped early, for \"max_tokens\"; send it a message to go on".to_owned(),
+            )),
+            reason => bail!("the agent has stopped early, for {}", json!(reason)),
+        }
+    }
+
+    async fn answer(&self, request: AgentRequest) -> acp::Result<ClientResponse> {
+        let (needs, terminals) = (&self.needs, &self.terminals);
+        Ok(match request {
+            AgentRequest::RequestPermissionRequest(request) => {
+                let outcome = self.permit(request).await?;
+                ClientResponse::RequestPermissionResponse(acp::RequestPermissionResponse {
+                    outcome,
+                    meta: None,
+                })
+            }
+            AgentRequest::ReadTextFileRequest(request) => {
+                let content = files::read(needs, request).await?;
+                ClientResponse::ReadTextFileResponse(acp::ReadTextFileResponse { content, meta: None })
+            }
+            AgentRequest::WriteTextFileRequest(request) => {
+                files::write(needs, request).await?;
+                ClientResponse::WriteTextFileResponse(Default::default())
+            }
+            AgentRequest::CreateTerminalRequest(request) => {
+                let terminal_id = terminals.create(needs, request).await?;
+                ClientResponse::CreateTerminalResponse(acp::CreateTerminalResponse {
+                    terminal_id,
+                    meta: None,
+                })
+            }
+            AgentRequest::TerminalOutputRequest(request) => ClientResponse::TerminalOutputResponse(
+                terminals.find(&request.terminal_id)?.output(needs).await?,
+            ),
+            AgentRequest::WaitForTerminalExitRequest(request) => {
+                let exit_status = terminals.find(&request.terminal_id)?.wait(needs).await?;
+                ClientResponse::WaitForTerminalExitResponse(acp::WaitForTerminalExitResponse {
+                    exit_status,
+                    meta: None,
+                })
+            }
+            AgentRequest::KillTerminalCommandRequest(request) => {
+                terminals.find(&request.terminal_id)?.kill(needs).await?;
+                ClientResponse::KillTerminalResponse(Default::default())
+            }
+            AgentRequest::ReleaseTerminalRequest(request) => {
+                terminals.release(needs, &request.terminal_id).await?;
+                ClientResponse::ReleaseTerminalResponse(Default::default())
+            }
+            AgentRequest::ExtMethodRequest(_) => return Err(acp::Error::method_not_found()),
+        })
+    }
+
+    /// A yes is only ever for once, or the agent would keep it for a job under another mode.
+    async fn permit(
+        &self,
+        request: acp::RequestPermissionRequest,
+    ) -> anyhow::Result<acp::RequestPermissionOutcome> {
+        use acp::PermissionOptionKind::{AllowOnce, RejectAlways, RejectOnce};
+        let wish = self.progress.borrow_mut().as_mut().map(|progress| progress.note(request.tool_call));
+        let wish = wish.context("there is no prompt to work on")??;
+        let title = format!("{:.200}", wish["title"].as_str().unwrap_or_default()).replace('\n', " ");
+        let offered = |kind| request.options.iter().find(|option| option.kind == kind);
+        let verdict = match offered(AllowOnce) {
+            Some(_) => self.needs.ask(DriverRequest::Permission(Json(wish))).await?,
+            None => Answer::error("the agent offers no way to allow it just once"),
+        };
+        let chosen = if verdict.is_error {
+            News::Notice(format!("denied: {title}: {}", verdict.text)).tell()?;
+            offered(RejectOnce).or(offered(RejectAlways))
+        } else {
+            News::Notice(format!("allowed: {title}")).tell()?;
+            offered(AllowOnce)
+        };
+        Ok(chosen.map_or(acp::RequestPermissionOutcome::Cancelled, |option| {
+            acp::RequestPermissionOutcome::Selected { option_id: option.id.clone() }
+        }))
+    }
+}
+
+impl acp::MessageHandler<acp::ClientSide> for Handler {
+    async fn handle_request(&self, request: AgentRequest) -> acp::Result<ClientResponse> {
+        self.0.answer(request).await
+    }
+
+    async fn handle_notification(&self, notification: AgentNotification) -> acp::Result<()> {
+        match (notification, self.0.progress.borrow_mut().as_mut()) {
+            (AgentNotification::SessionNotification(news), Some(progress)) => Ok(progress.hear(news.update)?),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn open_session(agent: &impl Agent, brief: &Brief) -> anyhow::Result<String> {
+    let hello = json!({
+        "protocolVersion": acp::V1,
+        "clientInfo": { "name": "habitat", "version": habitat_protocol::VERSION },
+        "clientCapabilities": { "fs": { "readTextFile": true, "writeTextFile": true }, "terminal": true },
+    });
+    let hello = agent.initialize(typed(hello)?).await.map_err(|error| failure("does not start", error))?;
+    ensure!(hello.protocol_version == acp::V1, "the agent does not speak version 1 of ACP");
+    ensure!(
+        brief.conversation.is_none() || hello.agent_capabilities.load_session,
+        "the agent cannot load an earlier session, so it takes no message; submit a new job"
+    );
+    let open = async || {
+        let mut place = json!({ "cwd": brief.workdir, "mcpServers": [] });
+        let Some(session) = &brief.conversation else {
+            return agent.new_session(typed(place)?).await.map(|new| new.session_id.0.to_string());
+        };
+        place["sessionId"] = session.as_str().into();
+        agent.load_session(typed(place)?).await.map(|_| session.clone())
+    };
+    let opened = match (open().await, hello.auth_methods.as_slice()) {
+        // Some have a login or a key, and still want to be told to use it. Among several ways, none is guessed.
+        (Err(error), [only]) if is_logged_out(&error) => {
+            match agent.authenticate(typed(json!({ "methodId": only.id }))?).await {
+                Ok(_) => open().await,
+                Err(refusal) => Err(acp::Error { code: error.code, ..refusal }),
+            }
+        }
+        (opened, _) => opened,
+    };
+    opened.map_err(|error| failure("opens no session", error))
+}
+
+fn is_logged_out(error: &acp::Error) -> bool {
+    error.code == acp::Error::auth_required().code
+}
+
+fn failure(what: &str, error: acp::Error) -> anyhow::Error {
+    let said =
+        format!("{}{}", error.message, error.data.as_ref().map(|it| format!(": {it}")).unwrap_or_default());
+    if !is_logged_out(&error) {
+        return anyhow!("the agent {what}: {said}");
+    }
+    let fix = "give it a key in its `env`, or run its login with `anima run` under this profile";
+    Caused::error(WorkerFailure::LoggedOut, format!("the agent is not signed in; {fix}. It says: {said}"))
+}
+
+fn typed<T: DeserializeOwned>(value: Value) -> serde_json::Result<T> {
+    serde_json::from_value(value)
+}
+
+/// A refusal, which has no result or says so in it, becomes the agent's error. A command's own failure does not.
+async fn call(needs: &Needs, tool: &str, arguments: Value) -> acp::Result<Answer> {
+    let answer =
+        needs.call(ToolCall::parse(tool, arguments).map_err(|fault| refusal(fault.message))?).await?;
+    if answer.is_error && answer.result.0["process_id"].is_null() {
+        let is_absent = answer.result.0["error"] == "not_found";
+        let code =
+            if is_absent { acp::ErrorCode::RESOURCE_NOT_FOUND } else { acp::ErrorCode::INTERNAL_ERROR };
+        return Err(acp::Error::new((code.code, answer.text.trim_end().to_owned())));
+    }
+    Ok(answer)
+}
+
+/// In the error's message, since that is what an agent shows its model.
+fn refusal(problem: impl Into<String>) -> acp::Error {
+    acp::Error::new((acp::ErrorCode::INVALID_PARAMS.code, problem.into()))
+}

@@ -1,0 +1,36 @@
+//! The profile that Chromium starts with. It is in the jail's /tmp, which is memory, and ends with the call.
+
+use std::path::Path;
+use std::{fs, io};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use habitat_protocol::call::BROWSER_PROFILE;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::json;
+
+use habitat_jail::trust::ADDED_ROOTS;
+
+pub fn write() -> io::Result<()> {
+    // Chromium has roots of its own, and reads none of the variables that name others.
+    let added = fs::read(ADDED_ROOTS).unwrap_or_default();
+    let roots = CertificateDer::pem_slice_iter(&added).flatten().map(|root| BASE64_STANDARD.encode(root));
+    let preferences = json!({
+        "certificates": { "ca_certificates": Vec::from_iter(roots) },
+        // Past a warning, a stranger's page would have the origin that a secret is for.
+        "ssl": { "error_override_allowed": false },
+        // Each of these would keep what is typed, or call hosts that no page has named.
+        "credentials_enable_service": false,
+        "autofill": { "profile_enabled": false, "credit_card_enabled": false },
+        "alternate_error_pages": { "enabled": false },
+        "browser": { "enable_spellchecking": false },
+        "net": { "network_prediction_options": 2 },
+        "safebrowsing": { "enabled": false },
+        "search": { "suggest_enabled": false },
+        "signin": { "allowed": false, "allowed_on_next_startup": false },
+        "spellcheck": { "dictionaries": [], "dictionary": "" },
+    });
+    let folder = Path::new(BROWSER_PROFILE).join("Default");
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("Preferences"), preferences.to_string())
+}

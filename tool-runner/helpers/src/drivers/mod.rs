@@ -1,0 +1,53 @@
+//! Drivers. Each runs inside a jail, under its limits, and turns the runner's requests into a program's protocol.
+
+mod acp;
+mod browser;
+mod chat;
+mod link;
+mod mcp;
+mod needs;
+mod tunnel;
+
+use std::io;
+
+use habitat_api::secret::Secret;
+use habitat_jail::helpers::DriverStreams;
+use habitat_protocol::call::Driver;
+use habitat_protocol::channel::Channel;
+use habitat_protocol::permit::Role;
+use tokio::net::unix::pipe;
+
+use self::needs::Needs;
+use crate::agent_event::tell_the_end;
+
+/// What must be in the jail before the program starts.
+pub fn prepare(driver: Driver) -> io::Result<()> {
+    if matches!(driver, Driver::Browser) { browser::profile::write() } else { Ok(()) }
+}
+
+/// Returns when the program or the runner has hung up.
+pub fn run(driver: Driver, streams: DriverStreams, variables: &[(String, Secret)]) -> anyhow::Result<()> {
+    let runtime = habitat_protocol::boot::runtime()?;
+    let ended = runtime.block_on(async {
+        let link = Channel::new(streams.link, Role::Driver, Role::Runner).into_async()?;
+        let from_program = pipe::Receiver::from_owned_fd(streams.from_program)?;
+        let to_program = pipe::Sender::from_owned_fd(streams.to_program)?;
+        match driver {
+            Driver::Acp => acp::serve(Needs::new(link), from_program, to_program).await,
+            Driver::Browser => {
+                browser::serve(&link, from_program, to_program).await;
+                Ok(())
+            }
+            Driver::Chat => {
+                let needs = &Needs::new(link);
+                Ok(tell_the_end(needs.during(chat::work(needs, variables)).await)?)
+            }
+            Driver::Mcp | Driver::StatelessMcp => {
+                mcp::serve_pipes(driver, &link, from_program, to_program).await
+            }
+            Driver::RemoteMcp => mcp::serve(driver, &link, mcp::remote(variables)?).await,
+        }
+    });
+    runtime.shutdown_background();
+    ended
+}

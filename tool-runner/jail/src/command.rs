@@ -1,0 +1,164 @@
+//! Starts what runs in a sealed jail: a command, or a file tool.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::Context;
+use habitat_api::secret::Secret;
+use habitat_api::{JailKind, StreamSetup, Terminal};
+use habitat_protocol::call::{End, FileOutcome, JailPlan, Task};
+use habitat_protocol::codec::{self, Wait};
+use habitat_protocol::conditions::Conditions;
+use habitat_protocol::confine;
+use habitat_protocol::socket;
+use nix::sched::CloneFlags;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, Winsize};
+
+use crate::sys;
+
+/// The command's ends of its streams.
+pub struct Streams {
+    pub standard: [OwnedFd; 3],
+    terminal: Option<OwnedFd>,
+    /// The terminal's other end, for the runner.
+    pub master: Option<OwnedFd>,
+}
+
+impl Streams {
+    pub fn connect(task: &Task, pipes: Vec<OwnedFd>) -> anyhow::Result<Self> {
+        let [mut stdin, mut stdout, mut stderr] = pipes.try_into().ok().context("the pipes are missing")?;
+        let stream_setup = if let Task::Command { stream_setup, .. } = task {
+            *stream_setup
+        } else {
+            StreamSetup::default()
+        };
+        let (master, terminal) = stream_setup.terminal.map(open_terminal).transpose()?.unzip();
+        if stream_setup.no_input {
+            stdin = File::open("/dev/null")?.into();
+        }
+        if let (Some(terminal), Some(Terminal { input, output, .. })) = (&terminal, stream_setup.terminal) {
+            if input {
+                stdin = terminal.try_clone()?;
+            }
+            if output {
+                stdout = terminal.try_clone()?;
+            }
+        }
+        if stream_setup.merged {
+            stderr = stdout.try_clone()?;
+        }
+        Ok(Self { standard: [stdin, stdout, stderr], terminal, master })
+    }
+}
+
+fn open_terminal(wanted: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = pty::openpt(flags)?;
+    pty::unlockpt(&master)?;
+    let slave = pty::ioctl_tiocgptpeer(&master, flags)?;
+    let size = Winsize { ws_row: wanted.size.rows, ws_col: wanted.size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    termios::tcsetwinsize(&slave, size)?;
+    let mut modes = termios::tcgetattr(&slave)?;
+    modes.input_modes |= InputModes::IUTF8;
+    // Unless both directions come here, the caller's own terminal still echoes and turns line ends.
+    if !(wanted.input && wanted.output) {
+        modes.local_modes -= LocalModes::ECHO;
+        modes.output_modes -= OutputModes::OPOST;
+    }
+    termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
+    Ok((master, slave))
+}
+
+pub struct Running {
+    pub pid: Pid,
+    /// Held so that the runner's end does not read as closed while the command has no descriptor for it.
+    _terminal: Option<OwnedFd>,
+    report: Option<OwnedFd>,
+}
+
+impl Running {
+    /// What a file tool reported before it ended.
+    pub fn outcome(&self) -> Option<FileOutcome> {
+        codec::receive(self.report.as_ref()?, Wait::No).ok().map(|(outcome, _)| outcome)
+    }
+}
+
+/// Starts the first of `choices` whose program exists.
+pub fn spawn(
+    choices: &[Vec<OsString>],
+    plan: &JailPlan,
+    places: &[(&str, OsString)],
+    secrets: &[(String, Secret)],
+    streams: Streams,
+    kind: JailKind,
+) -> Result<Running, Box<End>> {
+    let mut variables = BTreeMap::new();
+    variables.extend(plan.env.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
+    variables.extend(places.iter().map(|(name, value)| (*name, value.as_bytes())));
+    variables.insert("PWD", plan.workdir.as_os_str().as_bytes());
+    variables.extend(secrets.iter().map(|(name, value)| (name.as_str(), value.expose())));
+    let start = |argv: &[OsString]| {
+        let argv = c_strings(argv.iter().map(|word| word.as_bytes().to_vec()))?;
+        let env = c_strings(variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value].concat()))?;
+        sys::spawn(&argv, &env, || {
+            let [stdin, stdout, stderr] = &streams.standard;
+            dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
+            detach(streams.terminal.as_ref(), !secrets.is_empty(), kind)?;
+            // Last, since the steps before may need what these limits forbid.
+            plan.conditions.as_ref().map_or(Ok(()), Conditions::apply)
+        })
+    };
+    for (program, argv) in choices.iter().filter_map(|argv| Some((argv.first()?, argv))) {
+        match start(argv) {
+            Ok(pid) => return Ok(Running { pid, _terminal: streams.terminal, report: None }),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(End::NotExecutable(format!("{}: {error}", program.display())).into()),
+        }
+    }
+    let programs: Vec<_> = choices.iter().filter_map(|argv| Some(argv.first()?.to_string_lossy())).collect();
+    Err(End::NoProgram(programs.join(" or ")).into())
+}
+
+fn c_strings(words: impl Iterator<Item = Vec<u8>>) -> io::Result<Vec<CString>> {
+    // The error of `CString` holds the word, which may be a secret.
+    let refused = |_| io::Error::other("an argument or a variable holds a NUL character");
+    words.map(CString::new).collect::<Result<_, _>>().map_err(refused)
+}
+
+/// Runs in the command's process, just before its program does.
+pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> io::Result<()> {
+    SigSet::empty().thread_set_mask()?;
+    nix::unistd::setsid()?;
+    terminal.map(rustix::process::ioctl_tiocsctty).transpose()?;
+    if has_secrets {
+        setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    }
+    if kind == JailKind::Reduced {
+        // No namespace protects the process that cleans up, or ends the command with it.
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        confine::keep_signals_inside().map_err(io::Error::other)?;
+        crate::truncation::refuse_where_landlock_cannot().map_err(io::Error::other)?;
+    }
+    Ok(())
+}
+
+/// Runs a file tool in a child, so that it can be stopped and limited like a command.
+pub fn spawn_file_tool(run: impl FnOnce(&mut BufWriter<File>) -> anyhow::Result<FileOutcome>, streams: Streams) -> io::Result<Running> {
+    let (report, reporter) = socket::pair()?;
+    if let Some(pid) = sys::fork_into(CloneFlags::empty())? {
+        return Ok(Running { pid, _terminal: None, report: Some(report) });
+    }
+    let [_, stdout, _] = streams.standard;
+    let mut text = BufWriter::with_capacity(64 << 10, File::from(stdout));
+    let Ok(outcome) = run(&mut text) else { sys::exit(1) };
+    let sent = text.flush().and_then(|()| codec::send(&reporter, &codec::encode(&outcome)?, &[], Wait::No));
+    sys::exit(sent.is_err().into())
+}

@@ -1,0 +1,152 @@
+//! The part of the full jail's file tree that is the same for every call, and so is built ahead.
+
+use std::fs::{self, OpenOptions, Permissions};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use habitat_api::Access;
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::stat::{Mode, umask};
+use rustix::fs::CWD;
+
+use crate::mounts::{self, Tree, relative};
+use crate::view::SYSTEM;
+
+/// The jail's own files: the covers, and git's settings.
+pub const OWN: &str = "/.habitat";
+pub const EMPTY_FILE: &str = "/.habitat/empty";
+pub const UNREADABLE_FILE: &str = "/.habitat/unreadable";
+pub const EMPTY_FOLDER: &str = "/.habitat/folder";
+/// They share one file system in memory, and so one limit.
+pub const TEMPORARY: [&str; 3] = ["/dev/shm", "/tmp", "/var/tmp"];
+
+pub const DEVICES: [&str; 6] =
+    ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+];
+const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+
+/// The future root, staged where only this mount namespace sees it.
+pub struct Root {
+    path: PathBuf,
+    folder: OwnedFd,
+}
+
+impl Root {
+    pub fn build(stage: &Path) -> anyhow::Result<Self> {
+        umask(Mode::empty());
+        // As a slave it lets go of a disk that the host unmounts, and sees one that the host mounts.
+        propagate(Path::new("/"), MsFlags::MS_REC | MsFlags::MS_SLAVE).context("cannot change mounts")?;
+        mount_new("tmpfs", stage, PLAIN, "mode=755")?;
+        // A grant of a folder around Habitat's home must not copy the stage into itself.
+        propagate(stage, MsFlags::MS_UNBINDABLE)?;
+        let root = Self { path: stage.to_owned(), folder: mounts::locate(CWD, stage)? };
+        for folder in SYSTEM.iter().map(Path::new) {
+            root.add_system(folder).with_context(|| format!("cannot mount {}", folder.display()))?;
+        }
+        root.add_devices().context("cannot make /dev")?;
+        root.add_temporary().context("cannot make /tmp")?;
+        // Programs name sockets under either.
+        mounts::make_link(root.folder(), "/var/run".as_ref(), "/run".as_ref())?;
+        root.add_covers().context("cannot make the covers")?;
+        // Root needs no capability to write most of /proc/sys.
+        let access = if nix::unistd::geteuid().is_root() { MsFlags::MS_RDONLY } else { MsFlags::empty() };
+        mount_new("proc", &root.make_folder("/proc")?, PLAIN | MsFlags::MS_NOEXEC | access, "")?;
+        Ok(root)
+    }
+
+    pub fn folder(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
+    }
+
+    /// Where a path of the jail is while it is staged. Only for places that no command can have touched.
+    pub fn staged(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.path.join(relative(path.as_ref()))
+    }
+
+    pub fn limit_temporary(&self, megabytes: u64) -> nix::Result<()> {
+        let size = format!("size={megabytes}m");
+        mount(
+            None::<&str>,
+            &self.staged("/dev/shm"),
+            None::<&str>,
+            MsFlags::MS_REMOUNT | PLAIN,
+            Some(size.as_str()),
+        )
+    }
+
+    /// Makes this the root, and drops the host's whole tree.
+    pub fn enter(&self) -> nix::Result<()> {
+        // The covers are bound from it.
+        propagate(&self.path, MsFlags::MS_PRIVATE)?;
+        nix::unistd::fchdir(&self.folder)?;
+        nix::unistd::pivot_root(".", ".")?;
+        umount2(".", MntFlags::MNT_DETACH)
+    }
+
+    fn add_system(&self, folder: &Path) -> std::io::Result<()> {
+        if let Ok(target) = fs::read_link(folder) {
+            return mounts::make_link(self.folder(), folder, &target);
+        }
+        match folder.canonicalize() {
+            Ok(real) => Tree::of(&real, Access::Read)?.attach_making(self.folder(), folder),
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn add_devices(&self) -> anyhow::Result<()> {
+        for device in DEVICES.iter().map(Path::new).filter(|device| device.exists()) {
+            Tree::of_device(device)?.attach_making(self.folder(), device)?;
+        }
+        for (path, target) in DEVICE_LINKS {
+            mounts::make_link(self.folder(), path.as_ref(), target.as_ref())?;
+        }
+        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
+        mount_new(
+            "devpts",
+            &self.make_folder("/dev/pts")?,
+            flags,
+            "newinstance,ptmxmode=0666,mode=0620,max=256",
+        )
+    }
+
+    fn add_temporary(&self) -> anyhow::Result<()> {
+        let backing = self.make_folder("/run")?;
+        mount_new("tmpfs", &backing, PLAIN, "mode=755,nr_inodes=1m")?;
+        for (index, place) in TEMPORARY.iter().enumerate() {
+            let folder = backing.join(index.to_string());
+            fs::create_dir(&folder)?;
+            fs::set_permissions(&folder, Permissions::from_mode(0o1777))?;
+            Tree::of(&folder, Access::Write)?.attach_making(self.folder(), place.as_ref())?;
+        }
+        Ok(umount2(&backing, MntFlags::MNT_DETACH)?)
+    }
+
+    fn add_covers(&self) -> std::io::Result<()> {
+        self.make_folder(EMPTY_FOLDER)?;
+        for (path, mode) in [(EMPTY_FILE, 0o444), (UNREADABLE_FILE, 0)] {
+            OpenOptions::new().write(true).create_new(true).mode(mode).open(self.staged(path))?;
+        }
+        Ok(())
+    }
+
+    fn make_folder(&self, path: &str) -> std::io::Result<PathBuf> {
+        mounts::make_folder(self.folder(), path.as_ref()).map(|_| self.staged(path))
+    }
+}
+
+fn propagate(path: &Path, how: MsFlags) -> nix::Result<()> {
+    mount(None::<&str>, path, None::<&str>, how, None::<&str>)
+}
+
+fn mount_new(kind: &str, path: &Path, flags: MsFlags, options: &str) -> anyhow::Result<()> {
+    mount(Some(kind), path, Some(kind), flags, Some(options))
+        .with_context(|| format!("cannot mount a new {kind}"))
+}

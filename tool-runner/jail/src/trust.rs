@@ -1,0 +1,82 @@
+//! Has the jail's programs trust the call's authority and `network.ca_file`, besides the system's roots. The
+//! host's own files stay as they are.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use habitat_protocol::call::JailPlan;
+use sha1::{Digest, Sha1};
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
+
+use crate::view::variable;
+
+pub const ALL_ROOTS: &str = "/.habitat/ca-certificates.crt";
+pub const ADDED_ROOTS: &str = "/.habitat/ca-added.crt";
+const JAVA_ROOTS: &str = "/.habitat/cacerts";
+const SYSTEM_ROOTS: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+/// For programs that bring roots of their own.
+const VARIABLES: [&str; 10] = [
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NIX_SSL_CERT_FILE",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+];
+
+/// Without links.
+pub fn system_roots() -> Option<PathBuf> {
+    SYSTEM_ROOTS.iter().find_map(|path| fs::canonicalize(path).ok())
+}
+
+/// Writes the files, in a jail whose root is entered, and gives the variables that name them.
+pub(crate) fn write(plan: &JailPlan, added: &str) -> io::Result<Vec<(&'static str, OsString)>> {
+    let system = system_roots().and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    let all = [added.as_bytes(), &system].concat();
+    for (path, content) in
+        [(ADDED_ROOTS, added.as_bytes()), (ALL_ROOTS, &all), (JAVA_ROOTS, &java_store(&all))]
+    {
+        fs::write(Path::new(path), content)?;
+    }
+    let java = format!(
+        "{} -Djavax.net.ssl.trustStore={JAVA_ROOTS}",
+        variable(plan, "JAVA_TOOL_OPTIONS").unwrap_or_default()
+    );
+    let own = [("NODE_EXTRA_CA_CERTS", ADDED_ROOTS), ("JAVA_TOOL_OPTIONS", java.trim_start())];
+    Ok(VARIABLES
+        .map(|name| (name, ALL_ROOTS))
+        .into_iter()
+        .chain(own)
+        .map(|(name, value)| (name, value.into()))
+        .collect())
+}
+
+/// Java reads no PEM. This is a JKS file, version 2, of trusted certificates, with Java's usual password.
+fn java_store(pem: &[u8]) -> Vec<u8> {
+    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
+    let mut store = [0xfeed_feed, 2, certificates.len() as u32].map(u32::to_be_bytes).concat();
+    for (index, certificate) in certificates.iter().enumerate() {
+        let (is_trusted, date, length) =
+            (2u32.to_be_bytes(), [0; 8], (certificate.len() as u32).to_be_bytes());
+        store.extend(
+            [&is_trusted[..], &text(&index.to_string()), &date, &text("X.509"), &length, certificate]
+                .concat(),
+        );
+    }
+    let password: Vec<_> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let checksum = Sha1::digest([&password, &b"Mighty Aphrodite"[..], &store].concat());
+    [&store[..], &checksum[..]].concat()
+}

@@ -1,0 +1,225 @@
+//! Which of the host's places a call sees. Both kinds of jail are built from this one answer.
+
+mod credentials;
+pub mod git_identity;
+pub mod standing;
+mod toolchains;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, ensure};
+use habitat_api::Access;
+use habitat_protocol::call::{JailPlan, PathGrant};
+use habitat_protocol::home::{Home, check_workspace, is_kernel_folder};
+
+use crate::resolve::{Link, Resolved, resolve};
+
+/// Readable in every jail, where they exist.
+pub const SYSTEM: &[&str] = &[
+    "/bin",
+    "/etc",
+    "/gnu",
+    "/home/linuxbrew",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix",
+    "/opt",
+    "/run/current-system",
+    "/sbin",
+    "/sys/devices/system/cpu",
+    "/sys/devices/system/node",
+    "/sys/kernel/mm/transparent_hugepage",
+    "/usr",
+    "/var/cache/fontconfig",
+    "/var/lib/dpkg",
+];
+
+pub struct View {
+    /// Without links, and parents first. None is already granted by another, or by the system folders.
+    pub granted: Vec<PathGrant>,
+    /// The links that lead to them, for the jail to make again.
+    pub links: Vec<Link>,
+    /// What must not show, though something around it does.
+    pub withheld: Vec<PathBuf>,
+    /// Credential files, and links to them, in writable folders. Moved or removed, they would not be recognised by
+    /// the next call.
+    pub pinned: Vec<PathBuf>,
+    /// The host's sockets that the call may reach, without links.
+    pub sockets: Vec<PathBuf>,
+}
+
+impl View {
+    pub fn of(plan: &JailPlan, home: &Home, system_secrets: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut builder =
+            Builder { plan, home, writable: Vec::new(), granted: Vec::new(), links: Vec::new() };
+        builder.add_asked_for()?;
+        let asked_for = Vec::from_iter(builder.granted.iter().map(|grant| grant.path.as_path()));
+        let kept = credentials::kept_from(plan, &asked_for);
+        builder.granted.retain(|grant| !kept.files.iter().any(|file| grant.path.starts_with(file)));
+        let is_asked_for =
+            |path: &&PathBuf| builder.granted.iter().any(|grant| path.starts_with(&grant.path));
+        let credentials = Vec::from_iter(kept.files.iter().filter(is_asked_for).cloned());
+        toolchains::add(&mut builder);
+        builder.add_other_names();
+        let sockets = builder.find_sockets()?;
+        let Builder { mut granted, links, .. } = builder;
+        granted.sort_by(|a, b| a.path.cmp(&b.path).then(b.access.cmp(&a.access)));
+        let mut view = Self { granted: Vec::new(), links, withheld: Vec::new(), pinned: Vec::new(), sockets };
+        for grant in granted {
+            if access(plan, &view.granted, &grant.path).map(|(access, _)| access) < Some(grant.access) {
+                view.granted.push(grant);
+            }
+        }
+        view.links.retain(|link| access(plan, &view.granted, &link.path).is_none());
+        let secrets = system_secrets.iter().cloned().chain(toolchains::credentials(plan)).chain(credentials);
+        view.withheld = (secrets.chain([home.path().to_owned()]))
+            .filter(|path| access(plan, &view.granted, path).is_some() && !plan.workspace.starts_with(path))
+            .collect();
+        view.pinned =
+            kept.files.into_iter().chain(kept.links).filter(|path| view.is_writable(plan, path)).collect();
+        if plan.is_apart && view.shows(plan, &plan.workspace) {
+            view.withheld.push(plan.workspace.clone());
+        }
+        Ok(view)
+    }
+
+    /// Whether `path` is granted as a cache that a toolchain downloads into.
+    pub fn has_downloads_at(&self, path: &Path) -> bool {
+        self.granted.iter().any(|grant| grant.path == path && grant.rule == toolchains::DOWNLOADS)
+    }
+
+    pub fn is_writable(&self, plan: &JailPlan, path: &Path) -> bool {
+        matches!(access(plan, &self.granted, path), Some((Access::Write, _)))
+    }
+
+    /// Whether the host's own file or folder is what the jail has at `path`.
+    pub fn shows(&self, plan: &JailPlan, path: &Path) -> bool {
+        access(plan, &self.granted, path).is_some()
+    }
+}
+
+/// What may be done with the real `path`, and by which rule. The deepest grant decides.
+pub fn access<'a>(plan: &JailPlan, granted: &'a [PathGrant], path: &Path) -> Option<(Access, &'a str)> {
+    if let Some(grant) = granted.iter().rev().find(|grant| path.starts_with(&grant.path)) {
+        return Some((grant.access, &grant.rule));
+    }
+    let is_system =
+        !path.starts_with(&plan.owner_home) && SYSTEM.iter().any(|folder| path.starts_with(folder));
+    is_system.then_some((Access::Read, "system folders are readable"))
+}
+
+/// The last setting of a variable, which is the one that the command gets.
+pub fn variable<'a>(plan: &'a JailPlan, name: &str) -> Option<&'a str> {
+    plan.env.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+}
+
+struct Builder<'a> {
+    plan: &'a JailPlan,
+    home: &'a Home,
+    /// Where a command may have planted a link.
+    writable: Vec<PathBuf>,
+    granted: Vec<PathGrant>,
+    links: Vec<Link>,
+}
+
+impl Builder<'_> {
+    /// The workspace, and what the profile and the owner name. A path that is missing grants nothing.
+    fn add_asked_for(&mut self) -> anyhow::Result<()> {
+        let plan = self.plan;
+        let own = [
+            (Some(&plan.workspace), "the workspace"),
+            (plan.repository.as_ref(), "the workspace's repository"),
+        ];
+        let own = own.into_iter().filter_map(|(path, rule)| {
+            let grant =
+                PathGrant { path: path?.clone(), access: Access::Write, rule: format!("it is in {rule}") };
+            Some((Resolved { real: grant.path.clone(), links: Vec::new() }, grant))
+        });
+        let found = |grant: &PathGrant| Some((resolve(&grant.path)?, grant.clone()));
+        let asked: Vec<_> = own
+            .chain(plan.profile_grants.iter().filter_map(found))
+            .chain(plan.owner_grants.iter().filter_map(found).filter(|(place, _)| place.links.is_empty()))
+            .collect();
+        let writable = asked.iter().filter(|(_, grant)| grant.access == Access::Write);
+        self.writable = writable.map(|(place, _)| place.real.clone()).collect();
+        // A jail that is apart lacks them, but other calls can still plant links there.
+        let left_out = if plan.is_apart { 1 + usize::from(plan.repository.is_some()) } else { 0 };
+        for (place, grant) in asked.into_iter().skip(left_out) {
+            if self.may_be_planted(&place) {
+                continue;
+            }
+            let name = place.real.display();
+            if grant.access == Access::Write {
+                check_workspace(&place.real, &plan.owner_home, self.home).map_err(|problem| {
+                    anyhow!("{name} cannot be made writable: as a workspace, {problem}")
+                })?;
+            }
+            ensure!(!self.is_never_granted(&place.real), "{name} cannot be granted; name a narrower path");
+            self.add(place, grant.access, grant.rule);
+        }
+        Ok(())
+    }
+
+    /// One that is missing is missing in the jail too.
+    fn find_sockets(&mut self) -> anyhow::Result<Vec<PathBuf>> {
+        let mut sockets = Vec::new();
+        for place in self.plan.network.host_sockets.iter().filter_map(|path| resolve(path)) {
+            ensure!(
+                !self.is_never_granted(&place.real),
+                "{} cannot be granted as a host socket",
+                place.real.display()
+            );
+            if !self.may_be_planted(&place) && !sockets.contains(&place.real) {
+                sockets.push(place.real);
+                self.add_links(place.links);
+            }
+        }
+        Ok(sockets)
+    }
+
+    /// The owner's shell may know the home and the working folder through links. Those grant nothing.
+    fn add_other_names(&mut self) {
+        let plan = self.plan;
+        for (name, real) in [("HOME", &plan.owner_home), ("PWD", &plan.workspace)] {
+            let place = variable(plan, name).and_then(|path| resolve(path.as_ref()));
+            self.add_links(
+                place.filter(|place| place.real.starts_with(real)).map_or(Vec::new(), |place| place.links),
+            );
+        }
+    }
+
+    /// Finds a place that is granted by convention and not by name, if it is safe to grant so.
+    fn find(&self, path: &Path) -> Option<Resolved> {
+        resolve(path).filter(|place| {
+            !self.may_be_planted(place)
+                && !self.writable.iter().any(|folder| place.real.starts_with(folder))
+                && !self.is_never_granted(&place.real)
+                && [&self.plan.owner_home, self.home.path(), Path::new("/tmp"), Path::new("/var/tmp")]
+                    .iter()
+                    .all(|kept| !kept.starts_with(&place.real))
+        })
+    }
+
+    fn may_be_planted(&self, place: &Resolved) -> bool {
+        place.links.iter().any(|link| self.writable.iter().any(|folder| link.path.starts_with(folder)))
+    }
+
+    fn is_never_granted(&self, path: &Path) -> bool {
+        path.parent().is_none() || path.starts_with(self.home.path()) || is_kernel_folder(path)
+    }
+
+    fn add(&mut self, place: Resolved, access: Access, rule: impl Into<String>) {
+        self.granted.push(PathGrant { path: place.real, access, rule: rule.into() });
+        self.add_links(place.links);
+    }
+
+    fn add_links(&mut self, links: Vec<Link>) {
+        for link in links {
+            if !self.links.contains(&link) {
+                self.links.push(link);
+            }
+        }
+    }
+}

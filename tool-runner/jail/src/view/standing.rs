@@ -1,0 +1,154 @@
+//! What a jail makes of a path, from its rules alone: for denials, and for `anima why`.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use habitat_api::{Access, Explanation, JailKind};
+use habitat_protocol::call::{JailPlan, PathGrant};
+use habitat_protocol::home::Home;
+use rustix::fs::{Mode, OFlags};
+
+use super::access;
+use super::credentials::{is_confirmed, is_in_workspace};
+use crate::credential_files;
+
+const PRIVATE: &[&str] = &["/dev", "/proc", "/tmp", "/var/tmp"];
+
+/// What a jail makes of a path. It follows from the rules alone, never from whether the path exists.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// The real thing can be changed.
+    Writable,
+    /// The real thing can be read.
+    ReadOnly,
+    /// The jail has its own in that place: `/tmp`, `/dev`, `/proc`.
+    Private,
+    /// In the owner's home, where the jail has a private home and none of the owner's files.
+    OwnersHome,
+    /// A name in the workspace that is hidden if it is there.
+    Hidden,
+    /// The name of a credential file in a granted folder, which is unreadable if it is there.
+    Credential,
+    /// Habitat's home and the system's secrets, which nothing grants.
+    Never,
+    Absent,
+}
+
+pub struct Rules<'a> {
+    pub plan: &'a JailPlan,
+    pub kind: JailKind,
+    pub granted: &'a [PathGrant],
+    pub home: &'a Home,
+    pub system_secrets: &'a [PathBuf],
+}
+
+impl Rules<'_> {
+    pub fn standing(&self, path: &Path) -> Standing {
+        let is_under = |folder: &Path| path.starts_with(folder);
+        let is_private = match self.kind {
+            JailKind::Full => PRIVATE.iter().any(|folder| is_under(folder.as_ref())),
+            JailKind::Reduced => is_under("/proc".as_ref()) || is_under(&self.home.homes()),
+        };
+        if is_under(self.home.path()) && !(is_private && self.kind == JailKind::Reduced)
+            || self.system_secrets.iter().any(|secret| is_under(secret))
+        {
+            return Standing::Never;
+        }
+        match access(self.plan, self.granted, path) {
+            Some(_) if self.kind == JailKind::Full && self.has_hidden_name(path) => Standing::Hidden,
+            Some(_) if self.has_credential_name(path) => Standing::Credential,
+            Some((Access::Write, _)) => Standing::Writable,
+            Some((Access::Read, _)) => Standing::ReadOnly,
+            None if is_under(&self.plan.owner_home) => Standing::OwnersHome,
+            None if is_private => Standing::Private,
+            None => Standing::Absent,
+        }
+    }
+
+    /// `hidden` is what the jail really covers, which only the owner may learn. Call it in the jail.
+    pub(crate) fn explain(&self, path: &Path, hidden: &[PathBuf]) -> Explanation {
+        let target = path.to_string_lossy().into_owned();
+        let quoted = shlex::try_quote(&target).unwrap_or_default();
+        let allow = |flag| Some(format!("anima allow {flag}{quoted}"));
+        let is_hidden = hidden.iter().any(|hidden| path.starts_with(hidden));
+        let (standing, granted) = (self.standing(path), access(self.plan, self.granted, path));
+        let named = credential_files::by_name(path);
+        let is_credential = if granted.is_some() { self.is_withheld(path) } else { named.is_some() };
+        let credential = format!(
+            "it holds {}, and no profile or folder grants that; only your confirmed grant of this very path does",
+            named.map_or("a credential", |kind| kind.holds)
+        );
+        let (access, rule, fix) = match (standing, granted) {
+            (Standing::Never, _) => (None, "nothing grants Habitat's home or the system's secrets", None),
+            _ if is_credential => {
+                let vault =
+                    named.map_or("anima vault add NAME".to_owned(), |kind| kind.vault_command(&target));
+                (None, credential.as_str(), Some(vault))
+            }
+            _ if is_hidden && self.kind == JailKind::Full => {
+                (None, "it is hidden in the workspace", allow(""))
+            }
+            (_, Some((Access::Write, rule))) => (Some(Access::Write), rule, None),
+            (_, Some((Access::Read, rule))) => (Some(Access::Read), rule, allow("--write ")),
+            (Standing::OwnersHome, _) => (None, "the jail has a private home in place of yours", allow("")),
+            (Standing::Private, _) if habitat_protocol::home::is_kernel_folder(path) => {
+                (None, "the jail has its own /dev and /proc", None)
+            }
+            (Standing::Private, _) => (None, "the jail has its own temporary folders", allow("")),
+            _ => (None, "no rule grants it", allow("")),
+        };
+        Explanation { target: target.clone(), access, rule: rule.to_owned(), fix }
+    }
+
+    fn has_credential_name(&self, path: &Path) -> bool {
+        self.is_granted_outside(path)
+            && credential_files::by_name(path).is_some()
+            && !is_confirmed(self.plan, path)
+    }
+
+    fn is_granted_outside(&self, path: &Path) -> bool {
+        !is_in_workspace(self.plan, path) && self.granted.iter().any(|grant| path.starts_with(&grant.path))
+    }
+
+    /// Tries it, since a link elsewhere can make a file of any name a credential file.
+    fn is_withheld(&self, path: &Path) -> bool {
+        let mut granted = path.ancestors().take_while(|place| self.is_granted_outside(place));
+        let Some((place, status)) = granted.find_map(|place| Some((place, place.metadata().ok()?))) else {
+            return false;
+        };
+        match self.kind {
+            // The covers come from the jail's own root.
+            JailKind::Full => Path::new("/").metadata().is_ok_and(|root| root.dev() == status.dev()),
+            JailKind::Reduced if !status.is_file() => self.has_credential_name(place),
+            JailKind::Reduced => {
+                let opened = rustix::fs::open(place, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+                opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+                    && rustix::fs::access(place, rustix::fs::Access::READ_OK).is_ok()
+            }
+        }
+    }
+
+    fn has_hidden_name(&self, path: &Path) -> bool {
+        [&self.plan.workspace, &self.plan.workdir].iter().any(|folder| {
+            let Ok(relative) = path.strip_prefix(folder) else { return false };
+            let name = relative.to_string_lossy();
+            let matches = |pattern: &String| {
+                let glob =
+                    globset::GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
+                glob.is_ok_and(|glob| relative.ancestors().any(|part| glob.compile_matcher().is_match(part)))
+            };
+            (name == ".env"
+                || name.starts_with(".env.") && !name.contains('/')
+                || self.plan.hide.iter().any(matches))
+                && !is_unhidden(self.plan, path)
+        })
+    }
+}
+
+/// The owner has granted this very file, or a folder of the workspace around it.
+pub fn is_unhidden(plan: &JailPlan, path: &Path) -> bool {
+    plan.owner_grants
+        .iter()
+        .any(|grant| path.starts_with(&grant.path) && !plan.workspace.starts_with(&grant.path))
+}

@@ -1,0 +1,206 @@
+//! Pid 1's part in the network: it makes the sockets on which the broker listens in the jail, and opens the
+//! host's files that the broker needs.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+
+use anyhow::Context;
+use habitat_api::Access;
+use habitat_api::network::Network;
+use habitat_protocol::call::{DescriptorKind, SocketOrder};
+use habitat_protocol::channel::{Channel, out_of_turn};
+use habitat_protocol::confine::{FileRules, Rights};
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
+use habitat_protocol::socket;
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use socket2::{Domain, Protocol, SockFilter, Socket, Type};
+
+use crate::mounts::{self, Tree};
+use crate::root::{OWN, Root};
+use crate::{loopback, trust};
+
+pub const SSH_AGENT: &str = "/.habitat/sockets/ssh-agent";
+const SOCKETS: &str = "/.habitat/sockets";
+const NAME_FILES: [(&str, DescriptorKind); 2] =
+    [("resolv.conf", DescriptorKind::ResolverSettings), ("hosts", DescriptorKind::HostsFile)];
+/// Each call in a network namespace takes one 127.N/16, since the calls of a conversation may share a namespace.
+const BLOCKS: std::ops::Range<u8> = 64..255;
+
+/// The sockets and files that go to the runner.
+pub struct Wiring {
+    wires: Vec<(DescriptorKind, OwnedFd)>,
+    name_server: Ipv4Addr,
+    /// Where the runner orders more sockets.
+    pub orders: Option<Channel>,
+}
+
+/// Where the broker listens from the start: at host ports, and at the addresses that rules name.
+pub fn fixed_addresses(network: &Network) -> BTreeSet<SocketAddr> {
+    let named =
+        network.rules.iter().filter_map(|rule| Some((rule.endpoint.address()?, rule.endpoint.port).into()));
+    named.chain(network.host_ports.iter().map(|port| (Ipv4Addr::LOCALHOST, *port).into())).collect()
+}
+
+impl Wiring {
+    /// Every jail has a name server, so that a refused name is known exactly, and fails at once.
+    pub fn ahead(root: &Root) -> io::Result<Self> {
+        let mut bound = BLOCKS.map(|block| Ipv4Addr::new(127, block, 0, 1)).filter_map(|address| {
+            match UdpSocket::bind((address, 53)) {
+                Err(error) if error.kind() == ErrorKind::AddrInUse => None,
+                socket => Some(socket.map(|socket| (address, socket))),
+            }
+        });
+        let (name_server, socket) = bound.next().ok_or(ErrorKind::AddrInUse)??;
+        socket.set_nonblocking(true)?;
+        let own_name = nix::unistd::gethostname()?.to_string_lossy().to_ascii_lowercase();
+        let own = root.staged(OWN);
+        fs::write(own.join("resolv.conf"), format!("nameserver {name_server}\nsearch .\n"))?;
+        fs::write(own.join("hosts"), format!("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 {own_name}\n"))?;
+        Ok(Self {
+            wires: vec![(DescriptorKind::NameServer { address: name_server, own_name }, socket.into())],
+            name_server,
+            orders: None,
+        })
+    }
+
+    /// While the host's files are still in sight. It gives each of `host_sockets` for [`Self::inside`].
+    pub fn outside(
+        &mut self,
+        network: &Network,
+        host_sockets: &[impl AsRef<Path>],
+    ) -> anyhow::Result<Vec<OwnedFd>> {
+        if network.is_closed() {
+            return Ok(Vec::new());
+        }
+        // Any other address than 127.0.0.1 makes the C library believe that there is an IPv4 network.
+        let addresses = fixed_addresses(network).into_iter().map(|address| address.ip());
+        for address in addresses.filter(|address| !address.is_loopback()).chain([self.name_server.into()]) {
+            loopback::add_address(address).context("cannot add an address to the loopback")?;
+        }
+        loopback::open_low_ports().context("cannot open the jail's ports below 1024")?;
+        let also = network.host_ports.iter().map(|port| (Ipv6Addr::LOCALHOST, *port).into());
+        for address in fixed_addresses(network).into_iter().chain(also) {
+            // The broker tries again for one that another call of the conversation holds.
+            self.wires.extend(
+                TcpListener::bind(address)
+                    .ok()
+                    .map(|socket| (DescriptorKind::Listener(address), socket.into())),
+            );
+        }
+        let (ours, theirs) = socket::pair()?;
+        self.orders = Some(Channel::new(ours, Role::Jail, Role::Runner));
+        self.wires.push((DescriptorKind::Sockets, theirs));
+        if network.leads_out() {
+            self.wires.push((
+                DescriptorKind::ClosedPorts,
+                watch_closed_ports().context("cannot watch the jail's ports")?,
+            ));
+            let files = NAME_FILES.map(|(name, wire)| (Some(Path::new("/etc").join(name)), wire));
+            let files = files.into_iter().chain([(trust::system_roots(), DescriptorKind::Roots)]);
+            self.wires.extend(files.filter_map(|(path, wire)| Some((wire, File::open(path?).ok()?.into()))));
+        }
+        let open = |path: &Path| {
+            let socket = mounts::locate(CWD, path)?;
+            let is_socket = FileType::from_raw_mode(rustix::fs::fstat(&socket)?.st_mode) == FileType::Socket;
+            anyhow::ensure!(is_socket, "it is not a socket");
+            Ok(socket)
+        };
+        let paths = host_sockets.iter().map(AsRef::as_ref);
+        paths
+            .map(|path| open(path).with_context(|| format!("cannot use {} as a host socket", path.display())))
+            .collect()
+    }
+
+    /// Once the jail's root is entered. Each host socket comes with whether the host's own file is in its place.
+    pub fn inside<'a>(
+        &mut self,
+        host_sockets: impl Iterator<Item = (&'a Path, bool, OwnedFd)>,
+        has_ssh_agent: bool,
+        rules: &mut FileRules,
+    ) -> anyhow::Result<()> {
+        for (name, _) in NAME_FILES {
+            // Over a link too, as `resolv.conf` often is.
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            if let Ok(place) = rustix::fs::open(Path::new("/etc").join(name), flags, Mode::empty()) {
+                let tree = Tree::of(&Path::new(OWN).join(name), Access::Read);
+                tree.and_then(|tree| tree.attach(place))
+                    .with_context(|| format!("cannot replace /etc/{name}"))?;
+            }
+        }
+        let mut listen = |path: &Path| {
+            fs::create_dir_all(SOCKETS)?;
+            let listener = UnixListener::bind(path)?;
+            rules.allow(mounts::locate(CWD, path)?, Rights::Socket).map(|()| OwnedFd::from(listener))
+        };
+        if has_ssh_agent {
+            self.wires.push((DescriptorKind::SshAgent, listen(SSH_AGENT.as_ref())?));
+        }
+        for (index, (path, is_shown, socket)) in host_sockets.enumerate() {
+            let own = Path::new(SOCKETS).join(index.to_string());
+            let (listener, tree) = (listen(&own)?, Tree::of(&own, Access::Read)?);
+            match is_shown {
+                true => tree.attach(mounts::locate(CWD, path)?),
+                false => tree.attach_making(mounts::locate(CWD, "/".as_ref())?.as_fd(), path),
+            }
+            .with_context(|| format!("cannot mount {}", path.display()))?;
+            self.wires.extend([
+                (DescriptorKind::SocketListener(path.to_owned()), listener),
+                (DescriptorKind::HostSocket, socket),
+            ]);
+        }
+        Ok(())
+    }
+
+    /// Keeps none of them, but for the channel for orders.
+    pub fn hand_over(self, runner: &Channel) -> io::Result<Option<Channel>> {
+        let (wires, descriptors): (Vec<_>, Vec<_>) = self.wires.into_iter().unzip();
+        runner.send(Message::Descriptors(wires), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
+        Ok(self.orders)
+    }
+}
+
+/// Takes one order. Nothing here waits, since pid 1 also enforces the limits.
+pub fn fill_order(orders: &Channel) -> io::Result<()> {
+    let socket = match orders.receive()?.0 {
+        Message::OpenSocket(SocketOrder::Listen(address)) => TcpListener::bind(address).map(OwnedFd::from),
+        Message::OpenSocket(SocketOrder::Connect(address)) => start_connecting(address),
+        other => return Err(out_of_turn(&other)),
+    };
+    match socket {
+        Ok(socket) => orders.send(Message::Opened, &[socket.as_fd()]),
+        Err(error) => orders.send(Message::Failed(error.to_string()), &[]),
+    }
+}
+
+fn start_connecting(address: SocketAddr) -> io::Result<OwnedFd> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    match socket.connect(&address.into()) {
+        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+        _ => Ok(socket.into()),
+    }
+}
+
+/// A closed port answers with a reset whose sequence number is 0. Those of 127.0/16 are the command's own business.
+fn watch_closed_ports() -> io::Result<OwnedFd> {
+    use libc::{BPF_ABS, BPF_B, BPF_H, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
+    let (source, sequence, flags, reset) = (12, 24, 33, 4);
+    let step = |code: u32, if_true, if_false, value| SockFilter::new(code as u16, if_true, if_false, value);
+    let socket = Socket::new(Domain::IPV4, Type::RAW.nonblocking(), Some(Protocol::TCP))?;
+    socket.attach_filter(&[
+        step(BPF_LD | BPF_B | BPF_ABS, 0, 0, flags),
+        step(BPF_JMP | BPF_JSET, 0, 5, reset),
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0, sequence),
+        step(BPF_JMP | BPF_JEQ, 0, 3, 0),
+        step(BPF_LD | BPF_H | BPF_ABS, 0, 0, source),
+        step(BPF_JMP | BPF_JEQ, 1, 0, 127 << 8),
+        step(BPF_RET, 0, 0, 64),
+        step(BPF_RET, 0, 0, 0),
+    ])?;
+    Ok(socket.into())
+}

@@ -1,0 +1,329 @@
+//! One call, from the warden's plan to its outcome.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use habitat_api::network::Proxies;
+use habitat_api::secret::Secret;
+use habitat_api::{JailKind, Terminal};
+use habitat_protocol::call::{
+    DescriptorKind, End, Feed, FileTool, Go, JailPlan, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
+    Stream, Task, Template,
+};
+use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
+use habitat_protocol::codec::Wait;
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
+use habitat_protocol::vault::Field;
+use tokio::sync::{mpsc, watch};
+
+use crate::control::{Controller, Input};
+use crate::masking::Masking;
+use crate::output::{Output, Progress};
+use crate::pipe::Pipe;
+use crate::relay::Relay;
+use crate::template::Templates;
+use crate::{Runner, confinement, report, transcript};
+use habitat_broker::{Broker, Provisions};
+use habitat_mask::{Masks, Source};
+use habitat_jail::Rules;
+use crate::workers::Listener;
+
+/// The runner's ends of the command's streams.
+struct Ends<'a> {
+    stdin: Pipe,
+    stdout: Pipe,
+    stderr: Pipe,
+    terminal: Option<(Pipe, Terminal)>,
+    /// The caller's own stdin, stdout and stderr, if it streams.
+    callers: Vec<OwnedFd>,
+    /// Takes stdout, if that is a worker's events.
+    listener: Option<&'a mut Listener>,
+    relay: Option<Relay<'a>>,
+}
+
+struct Terms {
+    feed: Feed,
+    timeout: Option<Duration>,
+    has_spares: bool,
+}
+
+/// A jail that waits for the word to start.
+struct Standing<'a> {
+    jail: &'a AsyncChannel,
+    prepared: Prepared,
+    /// Its namespaces, then any terminal.
+    passed: Vec<OwnedFd>,
+    provisions: Provisions,
+    wires: Vec<(DescriptorKind, OwnedFd)>,
+    variables: Vec<(String, Secret)>,
+}
+
+impl Runner<'_> {
+    pub(crate) async fn carry_out(&self, plan: Plan, callers_streams: Vec<OwnedFd>) -> io::Result<()> {
+        let Plan { jail: jail_plan, task, mut input, secrets, templates, feed, timeout_ms, proxies } = plan;
+        let fields = if secrets.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
+        if fields.len() != secrets.len() {
+            return Err(io::Error::other("the secret channel does not match the plan"));
+        }
+        let masked = secrets.iter().zip(&fields).filter(|(role, _)| role.masked != Masked::No);
+        let mut masked: Vec<_> = masked.map(|(role, field)| (role.clone(), field.value.clone())).collect();
+        let named = Vec::from_iter(Template::variables(&templates).map(|(_, is_masked)| is_masked));
+        let from_service = if named.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
+        let own = from_service.iter().zip(named).filter(|(_, is_masked)| *is_masked);
+        masked.extend(own.map(|(field, _)| (SecretRole::only(Masked::AsOwn), field.value.clone())));
+        let mut mask_input = || {
+            let masks = Masks::of(masked.iter().map(|(role, value)| (mask_source(role), value.expose())));
+            let masks = masks.map_err(io::Error::other)?;
+            input.iter_mut().for_each(|input| _ = masks.mask_json(&mut input.0));
+            io::Result::Ok((masks, input.take()))
+        };
+        if let Task::MaskInput = task {
+            let prepared = Prepared { masked_input: mask_input()?.1, ..Prepared::default() };
+            return self.warden.send(Message::Prepared(prepared), &[]).await;
+        }
+        let (argv, terminal) = match &task {
+            Task::Command { choices, stream_setup } => (choices.concat(), stream_setup.terminal),
+            _ => (Vec::new(), None),
+        };
+        let writes = matches!(task, Task::File(FileTool::Write(_)));
+        let needs_masks = matches!(&task, Task::File(tool) if habitat_helpers::needs_masks(tool));
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let jails_ends = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
+        let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
+
+        let secrets = secrets.into_iter().zip(fields);
+        let standing = self.have_built(
+            &jail_plan,
+            task,
+            &proxies,
+            secrets,
+            Templates { all: templates, from_service },
+            jails_ends,
+        );
+        // The masks are made while the jail mounts.
+        let (standing, made) = tokio::join!(biased; standing, async { mask_input() });
+        let (own_masks, masked_input) = made?;
+        let masks = Masking::new(&self.secret_channel, own_masks.clone());
+        let Standing { jail, mut prepared, mut passed, provisions, mut wires, mut variables } = match standing
+        {
+            Ok(standing) => standing,
+            Err(problem) => {
+                self.ask_to_go(Prepared { masked_input, ..Prepared::default() }, Vec::new()).await?;
+                return self.finish(Outcome::of(End::Failed(format!("{problem:#}"))), &masks).await;
+            }
+        };
+        let terminal = match terminal.and_then(|terminal| Some((passed.pop()?, terminal))) {
+            Some((master, terminal)) => Some((Pipe::new(master)?, terminal)),
+            None => None,
+        };
+        let granted = std::mem::take(&mut prepared.granted);
+        let go = self.ask_to_go(Prepared { masked_input, ..prepared }, passed).await?;
+        let title = format!("runner call {} {}", go.call_id, go.tool);
+        let has_spares = go.has_spares;
+        // Each of these has been in a jail of this workspace before, which a brokered value never is.
+        let earlier = masked.iter().filter(|(role, _)| needs_masks && role.masked == Masked::AsEarlier);
+        variables.extend(earlier.map(|(_, value)| (String::new(), value.clone())));
+        jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
+        habitat_protocol::sys::set_title(&title);
+        let driver = wires.extract_if(.., |(wire, _)| matches!(wire, DescriptorKind::Driver)).next();
+        let driver = driver.map(|(_, link)| Channel::new(link, Role::Runner, Role::Driver).into_async());
+        let fixed_addresses = habitat_jail::fixed_addresses(&jail_plan.network);
+        let (broker, mut reports) = provisions.start(wires, fixed_addresses, own_masks, self.boot.ticket.is_some())?;
+
+        let progress = watch::Sender::new(Progress::default());
+        let is_attended = jail_plan.worker.is_some_and(|worker| worker.is_attended);
+        let output = Output::new(&self.warden, &masks, &progress, !is_attended);
+        let mut listener = jail_plan.worker.filter(|_| !is_attended).map(Listener::new);
+        let kind = self.boot.jail.kind.clone().unwrap_or(JailKind::Reduced);
+        let (home, system_secrets) = (&self.boot.home, &self.boot.jail.system_secrets);
+        let rules = Rules { plan: &jail_plan, kind, granted: &granted, home, system_secrets };
+        let explain = &|text: &str| report::explain(&[], text, &masks, &rules);
+        let relay =
+            driver.transpose()?.map(|driver| Relay { driver, output: &output, broker: &broker, explain });
+        let ends = Ends {
+            stdin,
+            stdout,
+            stderr,
+            terminal,
+            callers: callers_streams,
+            listener: listener.as_mut(),
+            relay,
+        };
+        let timeout = timeout_ms.map(Duration::from_millis);
+        let mut outcome = report::while_passing_on(
+            &mut reports,
+            &output,
+            self.attend(jail, &broker, &output, ends, Terms { feed, timeout, has_spares }),
+        )
+        .await?;
+
+        if listener.as_ref().is_some_and(Listener::is_done_by_its_driver) {
+            outcome.end = End::Exited(0);
+        }
+        outcome.worker =
+            listener.map(|listener| listener.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
+        outcome.denials.extend(report::denials(&outcome, &argv, writes, &output, &rules));
+        self.finish(Outcome { unrecorded: output.unrecorded(), masked: output.masked(), ..outcome }, &masks)
+            .await
+    }
+
+    /// Has the jail finished, and meanwhile confines this process to the call.
+    async fn have_built(
+        &self,
+        plan: &JailPlan,
+        mut task: Task,
+        proxies: &Proxies,
+        secrets: impl Iterator<Item = (SecretRole, Field)>,
+        templates: Templates,
+        streams: [OwnedFd; 3],
+    ) -> anyhow::Result<Standing<'_>> {
+        let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
+        let (provisions, mut variables) =
+            Provisions::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
+        templates.apply(&mut task, &mut variables)?;
+        let build = Message::Build {
+            jail: Box::new(plan.clone()),
+            task: Box::new(task),
+            broker_setup: provisions.broker_setup(),
+        };
+        jail.send(build, &streams.each_ref().map(AsFd::as_fd)).await?;
+        drop(streams);
+        let confine = |wires: &[(DescriptorKind, OwnedFd)]| {
+            let sockets = wires.iter().filter(|(wire, _)| matches!(wire, DescriptorKind::HostSocket));
+            let sockets: Vec<_> = sockets.map(|(_, socket)| socket.as_fd()).collect();
+            confinement::for_this_call(&plan.network, provisions.ports().as_deref(), &sockets)
+        };
+        // Host sockets are known only once the jail has opened them.
+        let waits_for_sockets = !plan.network.host_sockets.is_empty();
+        if !waits_for_sockets {
+            confine(&[])?;
+        }
+        let mut wires = Vec::new();
+        let (prepared, passed) = loop {
+            match jail.receive().await {
+                Ok((Message::Descriptors(kinds), descriptors)) => {
+                    wires.extend(kinds.into_iter().zip(descriptors))
+                }
+                Ok((Message::Prepared(prepared), passed)) => break (prepared, passed),
+                Ok((Message::Failed(problem), _)) => bail!(problem),
+                _ => bail!("the jail ended before the command started"),
+            }
+        };
+        if self.boot.opens_roots {
+            wires.retain(|(wire, _)| !matches!(wire, DescriptorKind::Roots));
+            wires.extend(self.roots.take().map(|file| (DescriptorKind::Roots, file.into())));
+        }
+        if waits_for_sockets {
+            confine(&wires)?;
+        }
+        Ok(Standing { jail, prepared, passed, provisions, wires, variables })
+    }
+
+    async fn ask_to_go(&self, prepared: Prepared, namespaces: Vec<OwnedFd>) -> io::Result<Go> {
+        let namespaces: Vec<_> = namespaces.iter().map(AsFd::as_fd).collect();
+        self.warden.send(Message::Prepared(prepared), &namespaces).await?;
+        match self.warden.receive().await?.0 {
+            Message::Go(go) => Ok(go),
+            other => Err(out_of_turn(&other)),
+        }
+    }
+
+    /// Carries the streams until the jail has reported and its output has been passed on.
+    async fn attend(
+        &self,
+        jail: &AsyncChannel,
+        broker: &Broker,
+        output: &Output<'_>,
+        ends: Ends<'_>,
+        Terms { feed, timeout, has_spares }: Terms,
+    ) -> io::Result<Outcome> {
+        let mut callers = ends.callers.into_iter().map(Pipe::new);
+        let mut next = || callers.next().transpose();
+        let (caller_in, caller_out, caller_err) = (next()?, next()?, next()?);
+        let (terminal, wired) = ends.terminal.map(|(master, wired)| (Rc::new(master), wired)).unzip();
+        let typed_at = terminal.clone().filter(|_| wired.is_some_and(|wired| wired.input));
+        let input = Input {
+            is_terminal: typed_at.is_some(),
+            target: typed_at.unwrap_or_else(|| Rc::new(ends.stdin)),
+            output,
+        };
+        let (sender, controls) = mpsc::unbounded_channel();
+        let (queries, queried) = mpsc::unbounded_channel();
+        let controller = Controller {
+            supervisor: self.supervisor,
+            jail,
+            broker,
+            output,
+            terminal: terminal.as_deref(),
+            timeout,
+            is_paused: Default::default(),
+            limits_output: caller_out.is_none(),
+            has_spares,
+            input: sender,
+            queries,
+        };
+        let from_terminal = async {
+            let (stream, caller) = match wired.is_some_and(|wired| wired.output) {
+                true => (Stream::Stdout, &caller_out),
+                false => (Stream::Stderr, &caller_err),
+            };
+            match &terminal {
+                Some(master) => output.forward(stream, master.clone(), true, caller.as_ref()).await,
+                None => Ok(()),
+            }
+        };
+        let from_stdout = async {
+            match ends.listener {
+                Some(listener) => transcript::keep(ends.stdout, output, listener).await,
+                None => {
+                    output.forward(Stream::Stdout, Box::new(ends.stdout), false, caller_out.as_ref()).await
+                }
+            }
+        };
+        let relayed = async move {
+            match ends.relay {
+                Some(relay) => relay.run(queried).await,
+                None => {
+                    drop(queried);
+                    Ok(())
+                }
+            }
+        };
+        let carried = async {
+            let (outcome, stdout, stderr, terminal, relayed) = tokio::join!(
+                controller.outcome(),
+                from_stdout,
+                output.forward(Stream::Stderr, Box::new(ends.stderr), false, caller_err.as_ref()),
+                from_terminal,
+                relayed,
+            );
+            let mut outcome = stdout.and(stderr).and(terminal).and(relayed).and(outcome)?;
+            // A command may end before its last bytes turn out to be too many.
+            outcome.stop = outcome.stop.or(controller.cuts_output().then_some(Stop::Output));
+            Ok(outcome)
+        };
+        let fed_and_controlled =
+            async { tokio::join!(input.feed(feed, caller_in, controls), std::future::pending::<()>()) };
+        tokio::select! {
+            outcome = carried => outcome,
+            error = controller.obey() => Err(error),
+            error = output.masks.keep_up() => Err(error),
+            _ = fed_and_controlled => unreachable!("it never ends"),
+        }
+    }
+
+    async fn finish(&self, mut outcome: Outcome, masks: &Masking<'_>) -> io::Result<()> {
+        masks.catch_up()?;
+        outcome.jail = self.boot.jail.kind.clone().ok();
+        report::mask(&mut outcome, masks);
+        self.warden.send(Message::Finished(Box::new(outcome)), &[]).await
+    }
+}
+
+fn mask_source(role: &SecretRole) -> Source<'_> {
+    if role.masked == Masked::AsEarlier { Source::Earlier } else { Source::Own(role.env_name.as_deref()) }
+}

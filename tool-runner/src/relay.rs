@@ -1,0 +1,117 @@
+//! Carries the warden's requests to the call's driver, and the answers back, masked. The driver's own needs
+//! go the other way.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::future::pending;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use habitat_api::Denial;
+use habitat_api::limits::JSON_DEPTH;
+use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
+use habitat_protocol::channel::AsyncChannel;
+use habitat_protocol::message::Message;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::output::Output;
+use crate::report;
+use habitat_broker::Broker;
+
+/// The channel closes with the jail, unless its other end was passed out of it.
+const AFTER_THE_END: Duration = Duration::from_secs(1);
+
+pub struct Relay<'a> {
+    pub driver: AsyncChannel,
+    pub output: &'a Output<'a>,
+    pub broker: &'a Broker,
+    /// Finds what the jail withheld in the text of an error.
+    pub explain: &'a dyn Fn(&str) -> Vec<Denial>,
+}
+
+impl Relay<'_> {
+    /// Ends with the driver.
+    pub async fn run(&self, mut queries: UnboundedReceiver<(u64, Query)>) -> io::Result<()> {
+        let open = RefCell::new(HashSet::new());
+        let ask = async {
+            while let Some((number, query)) = queries.recv().await {
+                let query = match query {
+                    Query::Mask(result) => {
+                        self.answer(number, Answer { result, ..Answer::default() }).await?;
+                        continue;
+                    }
+                    Query::RequestWith(mut request, tag) => {
+                        let value = self.output.masks.take_tagged(&tag)?;
+                        request.0["value"] = String::from_utf8_lossy(value.expose()).into();
+                        Query::Request(request)
+                    }
+                    other => other,
+                };
+                match query {
+                    Query::Cancel => open.borrow_mut().remove(&number),
+                    Query::Met(_) => true,
+                    _ => open.borrow_mut().insert(number),
+                };
+                let _has_ended =
+                    self.driver.send(Message::CallControl(CallControl::Ask(number, query)), &[]).await;
+            }
+            pending().await
+        };
+        let hear = async {
+            loop {
+                match self.driver.receive().await {
+                    Ok((Message::Answered(number, answer), _)) => {
+                        if open.borrow_mut().remove(&number) {
+                            self.answer(number, self.checked(*answer)).await?;
+                        }
+                    }
+                    Ok((Message::DriverRequest(number, mut need), secret_channel)) => {
+                        if let DriverRequest::Permission(wish) = &mut *need {
+                            self.output.masks.catch_up()?;
+                            self.output.masks.mask_json(&mut wish.0);
+                        }
+                        let need = Message::DriverRequest(number, need);
+                        self.output
+                            .warden
+                            .send(need, &Vec::from_iter(secret_channel.iter().map(AsFd::as_fd)))
+                            .await?;
+                    }
+                    _ => break,
+                }
+            }
+            self.driver.close();
+            Ok(())
+        };
+        let outlast = async {
+            self.output.until(|progress| progress.has_ended).await;
+            tokio::time::sleep(AFTER_THE_END).await;
+        };
+        tokio::select! {
+            failed = ask => failed,
+            heard = hear => heard,
+            () = outlast => Ok(()),
+        }
+    }
+
+    fn checked(&self, mut answer: Answer) -> Answer {
+        // Wrapped once more, it might not be read by the next process.
+        if answer.result.is_too_deep() {
+            answer = Answer::error(format!("the answer nests deeper than the limit of {JSON_DEPTH}"));
+        }
+        answer.denials = self.broker.denials();
+        if answer.is_error {
+            answer.denials.extend((self.explain)(&answer.text));
+        }
+        answer
+    }
+
+    async fn answer(&self, number: u64, mut answer: Answer) -> io::Result<()> {
+        let masks = self.output.masks;
+        masks.catch_up()?;
+        // The structured result mostly repeats the text.
+        answer.masked = masks.mask_string(&mut answer.text).max(masks.mask_json(&mut answer.result.0));
+        report::mask_denials(&mut answer.denials, masks);
+        self.output.warden.send(Message::Answered(number, Box::new(answer)), &[]).await
+    }
+}

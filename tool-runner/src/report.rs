@@ -1,0 +1,139 @@
+//! The runner's last look at an outcome.
+
+use std::ffi::OsString;
+use std::io;
+
+use habitat_api::network::Traffic;
+use habitat_api::{Denial, DenialKind};
+use habitat_protocol::call::{End, FileOutcome, Outcome};
+use habitat_protocol::message::Message;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::masking::Masking;
+use crate::output::{Output, TAIL_BYTES};
+use habitat_jail::Standing;
+use habitat_jail::denials::{self, Evidence};
+use habitat_jail::Rules;
+
+const LONGEST_TEXT: usize = 4096;
+
+/// What the jail withheld from a command that failed by itself, or from a tool that `writes` a file.
+pub fn denials(
+    outcome: &Outcome,
+    argv: &[OsString],
+    writes: bool,
+    output: &Output<'_>,
+    rules: &Rules<'_>,
+) -> Vec<Denial> {
+    let text = match &outcome.end {
+        _ if outcome.stop.is_some() => return Vec::new(),
+        End::Exited(1..) => output.tail(),
+        End::File(FileOutcome { denial: Some(denial), .. }) => return vec![denial.clone()],
+        End::File(file) if file.is_error => output.tail(),
+        End::File(file) if writes => return Vec::from_iter(written_in_private(file, rules)),
+        End::NoProgram(program) => format!("{program}: No such file or directory"),
+        End::NotExecutable(problem) => problem.clone(),
+        _ => return Vec::new(),
+    };
+    explain(argv, &text, output.masks, rules)
+}
+
+/// What the jail withheld, as far as the `text` of a failure shows it.
+pub fn explain(argv: &[OsString], text: &str, masks: &Masking<'_>, rules: &Rules<'_>) -> Vec<Denial> {
+    let argv: Vec<_> = argv.iter().map(|word| masks.mask_text(&word.to_string_lossy())).collect();
+    let text = masks.mask_text(text);
+    denials::explain(&Evidence {
+        argv: &argv,
+        output: &text[text.floor_char_boundary(text.len().saturating_sub(2 * TAIL_BYTES))..],
+        workdir: &rules.plan.workdir,
+        owner_home: &rules.plan.owner_home,
+        jail: rules.kind,
+        standing: &|path| rules.standing(path),
+    })
+}
+
+/// An agent would otherwise believe that it had changed the owner's file.
+fn written_in_private(file: &FileOutcome, rules: &Rules<'_>) -> Option<Denial> {
+    let path = file.result.0["path"]
+        .as_str()
+        .filter(|path| rules.standing(path.as_ref()) == Standing::OwnersHome)?;
+    Some(Denial {
+        kind: DenialKind::Write,
+        target: path.to_owned(),
+        reason: "this went to the jail's private home, and the owner's own home is unchanged".to_owned(),
+        fix: denials::how_to_write(path.as_ref()),
+    })
+}
+
+/// Passes the broker's reports on until `work` has ended and none is left.
+pub async fn while_passing_on<T>(
+    reports: &mut mpsc::Receiver<Message>,
+    output: &Output<'_>,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let (has_ended, mut ended) = oneshot::channel::<()>();
+    let work = async move { work.await.inspect(|_| drop(has_ended)) };
+    let pass_on = async {
+        loop {
+            tokio::select! {
+                biased;
+                Some(report) = reports.recv() => send(report, output).await?,
+                _ = &mut ended => break,
+            }
+        }
+        while let Ok(report) = reports.try_recv() {
+            send(report, output).await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(work, pass_on).map(|(done, ())| done)
+}
+
+async fn send(mut report: Message, output: &Output<'_>) -> io::Result<()> {
+    if let Message::Traffic(traffic) = &mut report {
+        let Traffic { target, method, path, refused, .. } = &mut **traffic;
+        [method, path, refused]
+            .into_iter()
+            .flatten()
+            .chain([target])
+            .for_each(|text| mask_and_cut(text, output.masks));
+    }
+    output.warden.send(report, &[]).await
+}
+
+/// In this order, or the cut could leave the start of a secret.
+fn mask_and_cut(text: &mut String, masks: &Masking<'_>) {
+    *text = format!("{:.LONGEST_TEXT$}", masks.mask_text(text));
+}
+
+pub fn mask_denials(denials: &mut [Denial], masks: &Masking<'_>) {
+    for Denial { target, reason, fix, .. } in denials {
+        [target, reason, fix].into_iter().for_each(|text| mask_and_cut(text, masks));
+    }
+}
+
+/// A secret may be in a program's name, a file's name or a held-back file.
+pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
+    let mask = |text: &mut String| *text = masks.mask_text(text);
+    match &mut outcome.end {
+        End::NoProgram(text) | End::NotExecutable(text) | End::Failed(text) => mask(text),
+        End::File(file) => {
+            masks.mask_json(&mut file.result.0);
+            // It is among the outcome's own by now.
+            file.denial = None;
+        }
+        _ => {}
+    }
+    mask_denials(&mut outcome.denials, masks);
+    if let Some(worker) = &mut outcome.worker {
+        worker.answer.iter_mut().chain(&mut worker.error).for_each(mask);
+    }
+    if let Some(swept) = &mut outcome.swept {
+        swept.failures.iter_mut().for_each(mask);
+        for undone in &mut swept.undone {
+            undone.path = masks.mask_text(&undone.path.to_string_lossy()).into();
+            mask(&mut undone.reason);
+            mask(&mut undone.diff);
+        }
+    }
+}
