@@ -9,6 +9,9 @@ use anyhow::{anyhow, bail};
 use habitat_api::network::Proxies;
 use habitat_api::secret::Secret;
 use habitat_api::{JailKind, Terminal};
+use habitat_broker::{Broker, PendingBroker};
+use habitat_jail::PathRules;
+use habitat_mask::{Masks, Source};
 use habitat_protocol::call::{
     DescriptorKind, End, Feed, FileTool, Go, JailPlan, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
     Stream, Task, Template,
@@ -26,44 +29,41 @@ use crate::output::{Output, Progress};
 use crate::pipe::Pipe;
 use crate::relay::Relay;
 use crate::template::Templates;
+use crate::workers::EventReader;
 use crate::{Runner, confinement, report, transcript};
-use habitat_broker::{Broker, Provisions};
-use habitat_mask::{Masks, Source};
-use habitat_jail::Rules;
-use crate::workers::Listener;
 
 /// The runner's ends of the command's streams.
-struct Ends<'a> {
+struct CallStreams<'a> {
     stdin: Pipe,
     stdout: Pipe,
     stderr: Pipe,
     terminal: Option<(Pipe, Terminal)>,
     /// The caller's own stdin, stdout and stderr, if it streams.
     callers: Vec<OwnedFd>,
-    /// Takes stdout, if that is a worker's events.
-    listener: Option<&'a mut Listener>,
+    /// Set if stdout carries a worker's events instead of plain output.
+    event_reader: Option<&'a mut EventReader>,
     relay: Option<Relay<'a>>,
 }
 
-struct Terms {
+struct RunOptions {
     feed: Feed,
     timeout: Option<Duration>,
     has_spares: bool,
 }
 
-/// A jail that waits for the word to start.
-struct Standing<'a> {
+/// A jail that is sealed and waits to be told to start the command.
+struct PreparedJail<'a> {
     jail: &'a AsyncChannel,
     prepared: Prepared,
-    /// Its namespaces, then any terminal.
+    /// The jail's namespace descriptors, followed by the terminal's master if there is one.
     passed: Vec<OwnedFd>,
-    provisions: Provisions,
-    wires: Vec<(DescriptorKind, OwnedFd)>,
+    pending_broker: PendingBroker,
+    broker_descriptors: Vec<(DescriptorKind, OwnedFd)>,
     variables: Vec<(String, Secret)>,
 }
 
 impl Runner<'_> {
-    pub(crate) async fn carry_out(&self, plan: Plan, callers_streams: Vec<OwnedFd>) -> io::Result<()> {
+    pub(crate) async fn run_call(&self, plan: Plan, caller_streams: Vec<OwnedFd>) -> io::Result<()> {
         let Plan { jail: jail_plan, task, mut input, secrets, templates, feed, timeout_ms, proxies } = plan;
         let fields = if secrets.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
         if fields.len() != secrets.len() {
@@ -92,27 +92,33 @@ impl Runner<'_> {
         let writes = matches!(task, Task::File(FileTool::Write(_)));
         let needs_masks = matches!(&task, Task::File(tool) if habitat_helpers::needs_masks(tool));
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let jails_ends = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
+        let jail_streams = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
         let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
 
         let secrets = secrets.into_iter().zip(fields);
-        let standing = self.have_built(
+        let prepared_jail = self.prepare_jail(
             &jail_plan,
             task,
             &proxies,
             secrets,
             Templates { all: templates, from_service },
-            jails_ends,
+            jail_streams,
         );
-        // The masks are made while the jail mounts.
-        let (standing, made) = tokio::join!(biased; standing, async { mask_input() });
+        // Build the masks while the jail is busy mounting.
+        let (prepared_jail, made) = tokio::join!(biased; prepared_jail, async { mask_input() });
         let (own_masks, masked_input) = made?;
         let masks = Masking::new(&self.secret_channel, own_masks.clone());
-        let Standing { jail, mut prepared, mut passed, provisions, mut wires, mut variables } = match standing
-        {
-            Ok(standing) => standing,
+        let PreparedJail {
+            jail,
+            mut prepared,
+            mut passed,
+            pending_broker,
+            mut broker_descriptors,
+            mut variables,
+        } = match prepared_jail {
+            Ok(prepared_jail) => prepared_jail,
             Err(problem) => {
-                self.ask_to_go(Prepared { masked_input, ..Prepared::default() }, Vec::new()).await?;
+                self.wait_for_go(Prepared { masked_input, ..Prepared::default() }, Vec::new()).await?;
                 return self.finish(Outcome::of(End::Failed(format!("{problem:#}"))), &masks).await;
             }
         };
@@ -121,58 +127,65 @@ impl Runner<'_> {
             None => None,
         };
         let granted = std::mem::take(&mut prepared.granted);
-        let go = self.ask_to_go(Prepared { masked_input, ..prepared }, passed).await?;
+        let go = self.wait_for_go(Prepared { masked_input, ..prepared }, passed).await?;
         let title = format!("runner call {} {}", go.call_id, go.tool);
         let has_spares = go.has_spares;
-        // Each of these has been in a jail of this workspace before, which a brokered value never is.
+        // Only injected values go to the file tool. They have been in this workspace's jails before, unlike brokered
+        // ones.
         let earlier = masked.iter().filter(|(role, _)| needs_masks && role.masked == Masked::AsEarlier);
         variables.extend(earlier.map(|(_, value)| (String::new(), value.clone())));
         jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
-        let driver = wires.extract_if(.., |(wire, _)| matches!(wire, DescriptorKind::Driver)).next();
+        let driver =
+            broker_descriptors.extract_if(.., |(kind, _)| matches!(kind, DescriptorKind::Driver)).next();
         let driver = driver.map(|(_, link)| Channel::new(link, Role::Runner, Role::Driver).into_async());
         let fixed_addresses = habitat_jail::fixed_addresses(&jail_plan.network);
-        let (broker, mut reports) = provisions.start(wires, fixed_addresses, own_masks, self.boot.ticket.is_some())?;
+        let (broker, mut reports) = pending_broker.start(
+            broker_descriptors,
+            fixed_addresses,
+            own_masks,
+            self.boot.ticket.is_some(),
+        )?;
 
         let progress = watch::Sender::new(Progress::default());
         let is_attended = jail_plan.worker.is_some_and(|worker| worker.is_attended);
         let output = Output::new(&self.warden, &masks, &progress, !is_attended);
-        let mut listener = jail_plan.worker.filter(|_| !is_attended).map(Listener::new);
+        let mut event_reader = jail_plan.worker.filter(|_| !is_attended).map(EventReader::new);
         let kind = self.boot.jail.kind.clone().unwrap_or(JailKind::Reduced);
         let (home, system_secrets) = (&self.boot.home, &self.boot.jail.system_secrets);
-        let rules = Rules { plan: &jail_plan, kind, granted: &granted, home, system_secrets };
+        let rules = PathRules { plan: &jail_plan, kind, granted: &granted, home, system_secrets };
         let explain = &|text: &str| report::explain(&[], text, &masks, &rules);
         let relay =
             driver.transpose()?.map(|driver| Relay { driver, output: &output, broker: &broker, explain });
-        let ends = Ends {
+        let streams = CallStreams {
             stdin,
             stdout,
             stderr,
             terminal,
-            callers: callers_streams,
-            listener: listener.as_mut(),
+            callers: caller_streams,
+            event_reader: event_reader.as_mut(),
             relay,
         };
         let timeout = timeout_ms.map(Duration::from_millis);
-        let mut outcome = report::while_passing_on(
+        let mut outcome = report::while_forwarding(
             &mut reports,
             &output,
-            self.attend(jail, &broker, &output, ends, Terms { feed, timeout, has_spares }),
+            self.run_streams(jail, &broker, &output, streams, RunOptions { feed, timeout, has_spares }),
         )
         .await?;
 
-        if listener.as_ref().is_some_and(Listener::is_done_by_its_driver) {
+        if event_reader.as_ref().is_some_and(EventReader::is_done_by_its_driver) {
             outcome.end = End::Exited(0);
         }
-        outcome.worker =
-            listener.map(|listener| listener.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
+        outcome.worker = event_reader
+            .map(|event_reader| event_reader.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
         outcome.denials.extend(report::denials(&outcome, &argv, writes, &output, &rules));
         self.finish(Outcome { unrecorded: output.unrecorded(), masked: output.masked(), ..outcome }, &masks)
             .await
     }
 
-    /// Has the jail finished, and meanwhile confines this process to the call.
-    async fn have_built(
+    /// Asks pid 1 to finish building the jail, and meanwhile confines this process to what the call needs.
+    async fn prepare_jail(
         &self,
         plan: &JailPlan,
         mut task: Task,
@@ -180,33 +193,34 @@ impl Runner<'_> {
         secrets: impl Iterator<Item = (SecretRole, Field)>,
         templates: Templates,
         streams: [OwnedFd; 3],
-    ) -> anyhow::Result<Standing<'_>> {
+    ) -> anyhow::Result<PreparedJail<'_>> {
         let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
-        let (provisions, mut variables) =
-            Provisions::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
+        let (pending_broker, mut variables) =
+            PendingBroker::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
         templates.apply(&mut task, &mut variables)?;
         let build = Message::Build {
             jail: Box::new(plan.clone()),
             task: Box::new(task),
-            broker_setup: provisions.broker_setup(),
+            broker_setup: pending_broker.broker_setup(),
         };
         jail.send(build, &streams.each_ref().map(AsFd::as_fd)).await?;
         drop(streams);
-        let confine = |wires: &[(DescriptorKind, OwnedFd)]| {
-            let sockets = wires.iter().filter(|(wire, _)| matches!(wire, DescriptorKind::HostSocket));
+        let confine = |broker_descriptors: &[(DescriptorKind, OwnedFd)]| {
+            let sockets =
+                broker_descriptors.iter().filter(|(kind, _)| matches!(kind, DescriptorKind::HostSocket));
             let sockets: Vec<_> = sockets.map(|(_, socket)| socket.as_fd()).collect();
-            confinement::for_this_call(&plan.network, provisions.ports().as_deref(), &sockets)
+            confinement::for_this_call(&plan.network, pending_broker.ports().as_deref(), &sockets)
         };
         // Host sockets are known only once the jail has opened them.
         let waits_for_sockets = !plan.network.host_sockets.is_empty();
         if !waits_for_sockets {
             confine(&[])?;
         }
-        let mut wires = Vec::new();
+        let mut broker_descriptors = Vec::new();
         let (prepared, passed) = loop {
             match jail.receive().await {
                 Ok((Message::Descriptors(kinds), descriptors)) => {
-                    wires.extend(kinds.into_iter().zip(descriptors))
+                    broker_descriptors.extend(kinds.into_iter().zip(descriptors))
                 }
                 Ok((Message::Prepared(prepared), passed)) => break (prepared, passed),
                 Ok((Message::Failed(problem), _)) => bail!(problem),
@@ -214,16 +228,16 @@ impl Runner<'_> {
             }
         };
         if self.boot.opens_roots {
-            wires.retain(|(wire, _)| !matches!(wire, DescriptorKind::Roots));
-            wires.extend(self.roots.take().map(|file| (DescriptorKind::Roots, file.into())));
+            broker_descriptors.retain(|(kind, _)| !matches!(kind, DescriptorKind::Roots));
+            broker_descriptors.extend(self.roots.take().map(|file| (DescriptorKind::Roots, file.into())));
         }
         if waits_for_sockets {
-            confine(&wires)?;
+            confine(&broker_descriptors)?;
         }
-        Ok(Standing { jail, prepared, passed, provisions, wires, variables })
+        Ok(PreparedJail { jail, prepared, passed, pending_broker, broker_descriptors, variables })
     }
 
-    async fn ask_to_go(&self, prepared: Prepared, namespaces: Vec<OwnedFd>) -> io::Result<Go> {
+    async fn wait_for_go(&self, prepared: Prepared, namespaces: Vec<OwnedFd>) -> io::Result<Go> {
         let namespaces: Vec<_> = namespaces.iter().map(AsFd::as_fd).collect();
         self.warden.send(Message::Prepared(prepared), &namespaces).await?;
         match self.warden.receive().await?.0 {
@@ -232,23 +246,25 @@ impl Runner<'_> {
         }
     }
 
-    /// Carries the streams until the jail has reported and its output has been passed on.
-    async fn attend(
+    /// Forwards input and output until the jail has reported its outcome and all output has been sent.
+    async fn run_streams(
         &self,
         jail: &AsyncChannel,
         broker: &Broker,
         output: &Output<'_>,
-        ends: Ends<'_>,
-        Terms { feed, timeout, has_spares }: Terms,
+        streams: CallStreams<'_>,
+        RunOptions { feed, timeout, has_spares }: RunOptions,
     ) -> io::Result<Outcome> {
-        let mut callers = ends.callers.into_iter().map(Pipe::new);
+        let mut callers = streams.callers.into_iter().map(Pipe::new);
         let mut next = || callers.next().transpose();
         let (caller_in, caller_out, caller_err) = (next()?, next()?, next()?);
-        let (terminal, wired) = ends.terminal.map(|(master, wired)| (Rc::new(master), wired)).unzip();
-        let typed_at = terminal.clone().filter(|_| wired.is_some_and(|wired| wired.input));
+        let (terminal, terminal_setup) =
+            streams.terminal.map(|(master, terminal_setup)| (Rc::new(master), terminal_setup)).unzip();
+        let input_terminal =
+            terminal.clone().filter(|_| terminal_setup.is_some_and(|terminal_setup| terminal_setup.input));
         let input = Input {
-            is_terminal: typed_at.is_some(),
-            target: typed_at.unwrap_or_else(|| Rc::new(ends.stdin)),
+            is_terminal: input_terminal.is_some(),
+            target: input_terminal.unwrap_or_else(|| Rc::new(streams.stdin)),
             output,
         };
         let (sender, controls) = mpsc::unbounded_channel();
@@ -267,7 +283,7 @@ impl Runner<'_> {
             queries,
         };
         let from_terminal = async {
-            let (stream, caller) = match wired.is_some_and(|wired| wired.output) {
+            let (stream, caller) = match terminal_setup.is_some_and(|terminal_setup| terminal_setup.output) {
                 true => (Stream::Stdout, &caller_out),
                 false => (Stream::Stderr, &caller_err),
             };
@@ -277,15 +293,15 @@ impl Runner<'_> {
             }
         };
         let from_stdout = async {
-            match ends.listener {
-                Some(listener) => transcript::keep(ends.stdout, output, listener).await,
+            match streams.event_reader {
+                Some(event_reader) => transcript::record(streams.stdout, output, event_reader).await,
                 None => {
-                    output.forward(Stream::Stdout, Box::new(ends.stdout), false, caller_out.as_ref()).await
+                    output.forward(Stream::Stdout, Box::new(streams.stdout), false, caller_out.as_ref()).await
                 }
             }
         };
         let relayed = async move {
-            match ends.relay {
+            match streams.relay {
                 Some(relay) => relay.run(queried).await,
                 None => {
                     drop(queried);
@@ -297,12 +313,12 @@ impl Runner<'_> {
             let (outcome, stdout, stderr, terminal, relayed) = tokio::join!(
                 controller.outcome(),
                 from_stdout,
-                output.forward(Stream::Stderr, Box::new(ends.stderr), false, caller_err.as_ref()),
+                output.forward(Stream::Stderr, Box::new(streams.stderr), false, caller_err.as_ref()),
                 from_terminal,
                 relayed,
             );
             let mut outcome = stdout.and(stderr).and(terminal).and(relayed).and(outcome)?;
-            // A command may end before its last bytes turn out to be too many.
+            // The command may exit before its last output is found to exceed the limit.
             outcome.stop = outcome.stop.or(controller.cuts_output().then_some(Stop::Output));
             Ok(outcome)
         };
@@ -310,14 +326,14 @@ impl Runner<'_> {
             async { tokio::join!(input.feed(feed, caller_in, controls), std::future::pending::<()>()) };
         tokio::select! {
             outcome = carried => outcome,
-            error = controller.obey() => Err(error),
-            error = output.masks.keep_up() => Err(error),
+            error = controller.handle_controls() => Err(error),
+            error = output.masks.receive_continuously() => Err(error),
             _ = fed_and_controlled => unreachable!("it never ends"),
         }
     }
 
     async fn finish(&self, mut outcome: Outcome, masks: &Masking<'_>) -> io::Result<()> {
-        masks.catch_up()?;
+        masks.receive_pending()?;
         outcome.jail = self.boot.jail.kind.clone().ok();
         report::mask(&mut outcome, masks);
         self.warden.send(Message::Finished(Box::new(outcome)), &[]).await

@@ -17,7 +17,7 @@ const CALL: &[Rule] = &[
     call_with(SYS_ioctl, &[Is(1, TIOCSWINSZ)], "resize the command's terminal"),
 ];
 
-/// On sockets that it already has.
+/// Calls that the broker makes on sockets that it already has.
 const BROKER: &[Rule] = &[
     call(SYS_accept4, "take the command's connections"),
     call_with(SYS_sendto, &[Masked(3, MSG_FASTOPEN as u64, 0)], "send, but never connect by sending"),
@@ -35,18 +35,20 @@ const BROKER: &[Rule] = &[
 
 const KIND: u64 = 0xf;
 
-macro_rules! making {
+macro_rules! socket_rule {
     ($family:ident, $kind:ident, $reason:literal) => {
-        // Any other protocol than the default, such as MPTCP, would pass Landlock's port rules.
+        // Only the default protocol, because others such as MPTCP bypass Landlock's port rules.
         call_with(SYS_socket, &[Is(0, $family as u64), Masked(1, KIND, $kind as u64), Is(2, 0)], $reason)
     };
 }
 
 const TCP: &[Rule] =
-    &[making!(AF_INET, SOCK_STREAM, "dial a host"), making!(AF_INET6, SOCK_STREAM, "dial a host")];
-const UDP: &[Rule] =
-    &[making!(AF_INET, SOCK_DGRAM, "look a name up"), making!(AF_INET6, SOCK_DGRAM, "look a name up")];
-const UNIX: &[Rule] = &[making!(AF_UNIX, SOCK_STREAM, "reach a host socket")];
+    &[socket_rule!(AF_INET, SOCK_STREAM, "dial a host"), socket_rule!(AF_INET6, SOCK_STREAM, "dial a host")];
+const UDP: &[Rule] = &[
+    socket_rule!(AF_INET, SOCK_DGRAM, "look a name up"),
+    socket_rule!(AF_INET6, SOCK_DGRAM, "look a name up"),
+];
+const UNIX: &[Rule] = &[socket_rule!(AF_UNIX, SOCK_STREAM, "reach a host socket")];
 const CONNECT: &[Rule] = &[call(SYS_connect, "dial")];
 const PUBLISH: &[Rule] = &[
     call(SYS_bind, "publish a port"),
@@ -72,7 +74,7 @@ pub fn for_any_call(half_confined: HalfConfined) -> anyhow::Result<()> {
     half_confined.limit_syscalls(&[CALL, BROKER, TCP, UDP, UNIX, CONNECT, PUBLISH, NARROW])
 }
 
-/// `ports` are those that it may dial, or `None` for any.
+/// `ports` are the TCP ports that the broker may connect to, or `None` for any.
 pub fn for_this_call(
     network: &Network,
     ports: Option<&[u16]>,

@@ -1,10 +1,11 @@
-//! What goes towards a running command: its input, and the warden's orders.
+//! What is sent to a running command: its input, and the warden's control messages.
 
 use std::future::pending;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
+use habitat_broker::Broker;
 use habitat_protocol::call::{CallControl, Feed, Outcome, Query, Stop, Stream};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::message::Message;
@@ -14,7 +15,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::output::{CHUNK_BYTES, Output};
 use crate::pipe::{Chunk, Pipe};
-use habitat_broker::Broker;
 
 /// Building the next runner competes for the processor, so it waits until a short call is over. While other runners
 /// are ready, it can wait longer.
@@ -38,11 +38,11 @@ pub struct Controller<'a> {
 }
 
 impl Controller<'_> {
-    /// Ends with the jail's report. The warden's orders still count afterwards: see [`Self::obey`].
+    /// Waits for the jail's outcome. [`Self::handle_controls`] keeps running afterwards, while output drains.
     pub async fn outcome(&self) -> io::Result<Outcome> {
         let report = tokio::select! {
             report = self.jail.receive() => report,
-            () = self.keep_limits() => unreachable!("it never ends"),
+            () = self.enforce_limits() => unreachable!("it never ends"),
         };
         self.output.progress.send_modify(|progress| progress.has_ended = true);
         match report?.0 {
@@ -54,8 +54,8 @@ impl Controller<'_> {
         }
     }
 
-    /// Ends only with the warden's connection.
-    pub async fn obey(&self) -> io::Error {
+    /// Applies the warden's control messages. Returns only when that connection fails.
+    pub async fn handle_controls(&self) -> io::Error {
         loop {
             match self.output.warden.receive().await {
                 Ok((Message::CallControl(control), _)) => self.control(control).await,
@@ -69,10 +69,10 @@ impl Controller<'_> {
         self.limits_output && self.output.progress.borrow().is_over_the_limit
     }
 
-    async fn keep_limits(&self) {
-        let hand_over = async {
+    async fn enforce_limits(&self) {
+        let request_replacement = async {
             sleep(if self.has_spares { SHORT_CALL_WITH_SPARES } else { SHORT_CALL }).await;
-            let _said_again_at_the_end = self.supervisor.send(Message::Taken, &[]);
+            let _sent_again_at_exit = self.supervisor.send(Message::Taken, &[]);
         };
         let time = async {
             if let Some(limit) = self.timeout {
@@ -88,10 +88,10 @@ impl Controller<'_> {
             self.output.until(|progress| progress.has_too_many_turns).await;
             self.control(CallControl::Stop(Stop::Turns)).await;
         };
-        tokio::join!(hand_over, time, size, turns, pending::<()>());
+        tokio::join!(request_replacement, time, size, turns, pending::<()>());
     }
 
-    /// Pauses do not count.
+    /// Returns once the command has run for `left`, not counting the time that it is paused.
     async fn run_for(&self, mut left: Duration) {
         let mut state = self.is_paused.subscribe();
         while state.wait_for(|is_paused| !is_paused).await.is_ok() {
@@ -113,10 +113,10 @@ impl Controller<'_> {
                 let _stdin_is_closed = close.then(|| self.input.send(None));
             }
             CallControl::Ask(number, query) => _ = self.queries.send((number, query)),
-            CallControl::Verdict(target, verdict) => self.broker.hear(target, verdict),
+            CallControl::Verdict(target, verdict) => self.broker.apply_verdict(target, verdict),
             CallControl::Resize(size) => {
                 let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
-                let _cosmetic = self.terminal.map(|terminal| tcsetwinsize(terminal, size));
+                let _best_effort = self.terminal.map(|terminal| tcsetwinsize(terminal, size));
             }
             control => {
                 if matches!(control, CallControl::Stop(Stop::Caller | Stop::Shutdown)) {
@@ -136,7 +136,7 @@ pub struct Input<'a> {
 }
 
 impl Input<'_> {
-    /// Ends when the input does, or the command stops taking it.
+    /// Writes the input to the command, until it ends or the command stops reading.
     pub async fn feed(
         self,
         feed: Feed,
@@ -153,7 +153,7 @@ impl Input<'_> {
             let bytes = match (&feed, &caller) {
                 (Feed::Open(_), _) => controls.recv().await.flatten(),
                 (_, Some(caller)) => {
-                    let mut chunk = Chunk::with_room(CHUNK_BYTES);
+                    let mut chunk = Chunk::with_capacity(CHUNK_BYTES);
                     caller.read(&mut chunk).await;
                     (!chunk.is_empty()).then(|| chunk.to_vec())
                 }
@@ -173,7 +173,7 @@ impl Input<'_> {
             is_mid_line = bytes.last().map_or(is_mid_line, |last| *last != b'\n');
         }
         if self.is_terminal {
-            // In mid-line, the first only sends the line.
+            // In the middle of a line, the first Ctrl-D only flushes the line, so a second is needed.
             self.target.write_all(&END_OF_FILE.repeat(1 + usize::from(is_mid_line))).await?;
         }
         Ok(())

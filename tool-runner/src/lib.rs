@@ -1,4 +1,7 @@
-//! The runner: forks its jail, confines itself, waits for one call, and stays outside while it runs.
+//! The runner process. It forks a jail, confines itself, waits for one call, and stays outside the jail while that
+//! runs, masking its output and hosting its broker.
+//!
+//! `call.rs` has the steps of a call in order. `init.rs` in [`habitat_jail`] has the jail's side of them.
 
 mod call;
 mod confinement;
@@ -20,9 +23,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+pub use habitat_broker::certificates_in;
+pub use habitat_guard as guard;
+use habitat_helpers::BuiltInHelpers;
+use habitat_jail::JailConfig;
+pub use habitat_jail::trust::system_roots;
+pub use habitat_jail::{PrivateHome, credential_files};
 use habitat_protocol::boot::{self, RunnerBoot};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn, welcomed};
-
 use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
@@ -31,20 +39,13 @@ use habitat_protocol::vault::SecretChannel;
 use nix::sched::{CloneFlags, setns};
 use nix::unistd::Pid;
 
-use habitat_helpers::BuiltInHelpers;
-use habitat_jail::Start;
-pub use habitat_broker::certificates_in;
-pub use habitat_jail::trust::system_roots;
-pub use habitat_jail::{PrivateHome, credential_files};
-pub use habitat_guard as guard;
-
 pub use self::probe::{full_jail_works, probe};
-pub use self::workers::{Listener, Told};
+pub use self::workers::{EventReader, WorkerOutput};
 
-/// Ending a jail and building the next take the processor, so they wait while the answer reaches the caller.
-const ANSWER_FIRST: Duration = Duration::from_millis(2);
+/// Tearing down a jail and building the next one use the processor, so they wait for the answer to reach the caller.
+const TEARDOWN_DELAY: Duration = Duration::from_millis(2);
 
-/// The jail's channel, or why there is no jail. The reason is kept for the call that this runner gets.
+/// The channel to the jail, or why it could not be made. That error is reported to the call that this runner gets.
 type Jail = Result<AsyncChannel, String>;
 
 struct Runner<'a> {
@@ -53,13 +54,14 @@ struct Runner<'a> {
     warden: AsyncChannel,
     jail: Jail,
     secret_channel: SecretChannel,
-    /// The system's trusted roots, where the jail's word on them does not count.
+    /// The system's root certificates. Set in the system service, where the owner's processes can enter the jail, so
+    /// that a file from pid 1 cannot be trusted.
     roots: Cell<Option<File>>,
 }
 
-/// `link` leads to the supervisor. The jail's copy of it is taken and dropped.
+/// `link` is the channel to the supervisor. It is an `Option` so that the forked jail can drop its copy.
 pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
-    // First of all, because confinement and secrets would be inherited.
+    // Fork first, so that the jail inherits neither the runner's confinement nor its secrets.
     let forked = fork_jail(boot, descriptors, link).map_err(|error| format!("{error:#}"));
     let supervisor = link.as_ref().context("the link to the supervisor is gone")?;
     let pid = forked.as_ref().ok().map(|(pid, _)| *pid);
@@ -67,8 +69,9 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
     let (Message::RunnerToken(token), _) = supervisor.receive()? else { bail!("the token did not come") };
     let warden = Channel::new(socket::connect(&boot.home, Role::Runner)?, Role::Runner, Role::Warden);
     let (secret_channel, secret_channel_peer) = SecretChannel::pair()?;
-    let roots = Cell::new(boot.opens_roots.then(|| File::open(habitat_jail::trust::system_roots()?).ok()).flatten());
-    // For the broker's connections. The jail is forked, and keeps the usual limit.
+    let roots =
+        Cell::new(boot.opens_roots.then(|| File::open(habitat_jail::trust::system_roots()?).ok()).flatten());
+    // The broker needs many descriptors. The jail is already forked, so it keeps the usual limit.
     boot::allow_most_descriptors()?;
     let runtime = boot::runtime()?;
     runtime.block_on(async {
@@ -77,20 +80,20 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
         drop(token);
         confinement::for_any_call(half_confined)?;
         let jail = match forked {
-            Ok((_, jail)) => built(jail.into_async()?).await,
+            Ok((_, jail)) => wait_until_ready(jail.into_async()?).await,
             Err(problem) => Err(problem),
         };
         supervisor.send(Message::Ready, &[])?;
         habitat_protocol::sys::set_title("runner ready");
         let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, secret_channel, roots };
-        // Each way to fail from here on is the end of a peer, which has its own word in the log.
+        // An error here means that a peer has exited, and that peer logs its own reason.
         match runner.serve(secret_channel_peer).await {
-            Ok(()) => std::thread::sleep(ANSWER_FIRST),
+            Ok(()) => std::thread::sleep(TEARDOWN_DELAY),
             Err(error) => tracing::debug!("the call was cut off: {error}"),
         }
         anyhow::Ok(())
     })?;
-    // The kernel takes a while to take a jail apart. The next runner need not wait for that.
+    // Ask for the next runner now, because the kernel takes a while to tear down a jail.
     supervisor.send(Message::Taken, &[])?;
     pid.map(|pid| nix::sys::wait::waitpid(pid, None)).transpose()?;
     Ok(())
@@ -109,20 +112,20 @@ fn fork_jail(
     }
     let system_secrets = &boot.jail.system_secrets;
     habitat_jail::fork(
-        Start {
+        JailConfig {
             home: &boot.home,
             kind,
             system_secrets,
             more_roots: &boot.more_roots,
             cgroup,
             network: descriptors.next(),
-helpers: &BuiltInHelpers,
+            helpers: &BuiltInHelpers,
         },
         Some(link),
     )
 }
 
-async fn built(jail: AsyncChannel) -> Jail {
+async fn wait_until_ready(jail: AsyncChannel) -> Jail {
     match jail.receive().await {
         Ok((Message::Ready, _)) => Ok(jail),
         Ok((Message::Failed(problem), _)) => Err(problem),
@@ -148,7 +151,7 @@ impl Runner<'_> {
             received = jail_ends => received?,
         };
         match received {
-            (Message::Call(plan), streams) => self.carry_out(*plan, streams).await,
+            (Message::Call(plan), streams) => self.run_call(*plan, streams).await,
             (other, _) => Err(out_of_turn(&other)),
         }
     }

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 
 use habitat_api::secret::Secret;
+use habitat_mask::{Masker, Masks, Source};
 use habitat_protocol::codec::Wait;
 use habitat_protocol::vault::SecretChannel;
 
 use crate::pipe::Pipe;
-use habitat_mask::{Masker, Masks, Source};
 
 pub struct Masking<'a> {
     secret_channel: &'a SecretChannel,
-    /// One for each delivery, applied in turn.
+    /// One set of masks for each delivery on the secret channel, applied in order.
     layers: RefCell<Vec<Masks>>,
-    /// The values that requests to a driver are to carry.
+    /// Secrets to be put into requests to the driver, by tag.
     tagged: RefCell<HashMap<String, Secret>>,
     is_final: Cell<bool>,
 }
@@ -34,18 +34,18 @@ impl<'a> Masking<'a> {
         self.layers.borrow().iter().fold(text.to_owned(), |text, masks| masks.mask_text(&text))
     }
 
-    /// Gives the number of places.
+    /// Returns the number of replacements.
     pub fn mask_string(&self, text: &mut String) -> u64 {
         self.layers.borrow().iter().map(|masks| masks.mask_string(text)).sum()
     }
 
-    /// Gives the number of places.
+    /// Returns the number of replacements.
     pub fn mask_json(&self, value: &mut serde_json::Value) -> u64 {
         self.layers.borrow().iter().map(|masks| masks.mask_json(value)).sum()
     }
 
     pub fn take_tagged(&self, tag: &str) -> io::Result<Secret> {
-        self.catch_up()?;
+        self.receive_pending()?;
         self.tagged
             .borrow_mut()
             .remove(tag)
@@ -56,13 +56,14 @@ impl<'a> Masking<'a> {
         MaskedStream { masking: self, maskers: Vec::new() }
     }
 
-    /// Takes deliveries as they come, so that the secret channel of a silent command never fills. Ends only with an error.
-    pub async fn keep_up(&self) -> io::Error {
+    /// Reads secrets as they arrive, so that the channel does not fill while the command is silent. Returns only an
+    /// error.
+    pub async fn receive_continuously(&self) -> io::Error {
         let follow = async {
             let arrivals = Pipe::new(self.secret_channel.0.try_clone()?)?;
             while !self.is_final.get() {
                 arrivals.changed().await?;
-                self.catch_up()?;
+                self.receive_pending()?;
             }
             std::future::pending::<io::Result<std::convert::Infallible>>().await
         };
@@ -70,8 +71,9 @@ impl<'a> Masking<'a> {
         error
     }
 
-    /// A value is delivered before its command starts, so it is here before any output that holds it.
-    pub fn catch_up(&self) -> io::Result<()> {
+    /// Reads the secrets that have arrived. Each is sent before the command that uses it starts, so calling this
+    /// before masking is enough.
+    pub fn receive_pending(&self) -> io::Result<()> {
         while !self.is_final.get() {
             match self.secret_channel.take(Wait::No) {
                 Ok(fields) => {
@@ -102,7 +104,7 @@ pub struct MaskedStream<'a> {
 
 impl MaskedStream<'_> {
     pub fn push(&mut self, bytes: &[u8], masked: &mut Vec<u8>) -> io::Result<()> {
-        self.masking.catch_up()?;
+        self.masking.receive_pending()?;
         self.maskers.extend(self.masking.layers.borrow()[self.maskers.len()..].iter().map(Masks::stream));
         self.pass(bytes, masked, |_, _| {});
         Ok(())

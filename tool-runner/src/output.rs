@@ -16,21 +16,22 @@ use crate::pipe::{Chunk, Pipe};
 use crate::text_check::TextCheck;
 
 pub const CHUNK_BYTES: usize = 64 << 10;
-/// For a flood to a caller that streams it. The kernel counts pipes against the whole account, so others stay small.
-const FLOOD_BYTES: usize = 256 << 10;
+/// The pipe size for bulk output to a streaming caller. Other pipes stay small, because the kernel limits their total
+/// size for each user.
+const BULK_CHUNK_BYTES: usize = 256 << 10;
 /// How much of the end of each stream is searched for denials.
 pub const TAIL_BYTES: usize = 16 << 10;
-/// More than a pipe holds. Whoever writes on after the jail is empty was passed the pipe by the command.
-const MOST_AFTER_THE_END: usize = 2 << 20;
-/// A terminal that is quiet for this long is waiting for a key.
-const QUIET: Duration = Duration::from_millis(25);
+/// More than a pipe can hold. Anything beyond it comes from a process outside the jail that was passed the pipe.
+const MAX_BYTES_AFTER_EXIT: usize = 2 << 20;
+/// A terminal that is silent for this long is probably waiting for a key, so held bytes are flushed.
+const IDLE_FLUSH: Duration = Duration::from_millis(25);
 
-/// What the parts of a running call tell each other.
+/// State shared by the tasks of a running call.
 #[derive(Clone, Copy, Default)]
 pub struct Progress {
     /// Nothing runs in the jail any more.
     pub has_ended: bool,
-    /// The caller's streams are not to be waited for.
+    /// The call was cancelled, so writes to the caller must no longer block.
     pub is_abandoned: bool,
     pub is_over_the_limit: bool,
     pub has_too_many_turns: bool,
@@ -75,15 +76,15 @@ impl<'a> Output<'a> {
         caller: Option<&Pipe>,
     ) -> io::Result<()> {
         let (mut masker, mut buffer, mut masked) =
-            (self.masks.stream(), Chunk::with_room(CHUNK_BYTES), Vec::new());
-        let (mut after_the_end, mut may_flush, mut is_widened) = (0, false, false);
+            (self.masks.stream(), Chunk::with_capacity(CHUNK_BYTES), Vec::new());
+        let (mut bytes_after_exit, mut may_flush, mut is_widened) = (0, false, false);
         let mut check = TextCheck::default();
         loop {
             let places_before = masker.places();
             let length = tokio::select! {
                 biased;
-                () = self.read(&source, &mut buffer, &mut after_the_end) => Some(buffer.len()),
-                () = async { tokio::time::sleep(QUIET).await }, if may_flush => None,
+                () = self.read(&source, &mut buffer, &mut bytes_after_exit) => Some(buffer.len()),
+                () = async { tokio::time::sleep(IDLE_FLUSH).await }, if may_flush => None,
             };
             match length {
                 None => masker.flush_idle(&mut masked),
@@ -95,8 +96,8 @@ impl<'a> Output<'a> {
             }
             self.note_masked(masker.places() - places_before, masker.places() > 0 && !check.is_text());
             if let Some(caller) = caller.filter(|_| !is_widened && buffer.len() >= CHUNK_BYTES) {
-                [&*source, caller].iter().for_each(|pipe| pipe.widen(FLOOD_BYTES));
-                buffer = Chunk::with_room(FLOOD_BYTES);
+                [&*source, caller].iter().for_each(|pipe| pipe.widen(BULK_CHUNK_BYTES));
+                buffer = Chunk::with_capacity(BULK_CHUNK_BYTES);
                 is_widened = true;
             }
             may_flush = is_terminal && length.is_some() && masker.is_holding();
@@ -109,14 +110,15 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Leaves `buffer` empty at the end of `source`, which comes with the jail's at the latest.
-    pub async fn read(&self, source: &Pipe, buffer: &mut Chunk, after_the_end: &mut usize) {
+    /// Leaves `buffer` empty at the end of `source`. Once the jail has ended, it reads only what is already in the
+    /// pipe.
+    pub async fn read(&self, source: &Pipe, buffer: &mut Chunk, bytes_after_exit: &mut usize) {
         tokio::select! {
             biased;
             () = self.until(|progress| progress.has_ended) => {
                 source.read_now(buffer);
-                *after_the_end += buffer.len();
-                if *after_the_end > MOST_AFTER_THE_END {
+                *bytes_after_exit += buffer.len();
+                if *bytes_after_exit > MAX_BYTES_AFTER_EXIT {
                     buffer.clear();
                 }
             }
@@ -124,7 +126,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// How many of these bytes the audit still keeps.
+    /// Counts `bytes` against the audit's limit, and returns how many of them fit.
     pub fn count(&self, stream: Stream, bytes: usize) -> usize {
         let recorded = &self.recorded[usize::from(stream == Stream::Stdin)];
         let kept = if self.is_recorded { bytes.min(OUTPUT_KEPT_BYTES - recorded.get()) } else { 0 };
@@ -136,7 +138,7 @@ impl<'a> Output<'a> {
         kept
     }
 
-    /// Sends masked bytes to the audit, as far as it keeps them.
+    /// Sends masked bytes to the audit, up to its limit.
     pub async fn record(&self, stream: Stream, masked: &[u8]) -> io::Result<()> {
         if stream != Stream::Stdin && self.is_recorded {
             self.keep_tail(stream, masked);

@@ -9,18 +9,18 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// What one read gave. Its room is not initialised first, since most commands say little.
+/// A read buffer. It is not zeroed first, because most commands print little.
 pub struct Chunk {
     bytes: Vec<u8>,
     start: usize,
 }
 
 impl Chunk {
-    /// Some of AMD's processors copy several times slower between nearly the same places in two pages. A pipe's data
-    /// and a large allocation start near a page's edge, so this starts in the middle.
-    pub fn with_room(room: usize) -> Self {
+    /// Starts the data in the middle of a page. Pipe buffers and large allocations both start near a page boundary,
+    /// and some AMD processors copy several times slower between similar page offsets.
+    pub fn with_capacity(capacity: usize) -> Self {
         const PAGE: usize = 4096;
-        let mut bytes = Vec::with_capacity(room + PAGE);
+        let mut bytes = Vec::with_capacity(capacity + PAGE);
         let start = (PAGE / 2).wrapping_sub(bytes.as_ptr() as usize) % PAGE;
         bytes.resize(start, 0);
         Self { bytes, start }
@@ -59,9 +59,9 @@ impl Pipe {
         let _left_empty = self.0.async_io(Interest::READABLE, |end| chunk.refill(end)).await;
     }
 
-    /// A terminal stays as it is, and so does a pipe past the account's allowance.
+    /// Tries to enlarge the pipe. This does nothing for a terminal, or past the user's limit on pipe memory.
     pub fn widen(&self, bytes: usize) {
-        let _only_faster = rustix::pipe::fcntl_setpipe_size(&self.0, bytes);
+        let _best_effort = rustix::pipe::fcntl_setpipe_size(&self.0, bytes);
     }
 
     /// Waits until something has arrived, or the other end has closed.
@@ -69,7 +69,7 @@ impl Pipe {
         self.0.readable().await.map(|mut ready| ready.clear_ready())
     }
 
-    /// Leaves `chunk` empty where `read` would wait.
+    /// Reads without waiting. Leaves `chunk` empty if there is no data.
     pub fn read_now(&self, chunk: &mut Chunk) {
         let _left_empty = chunk.refill(self);
     }
@@ -80,7 +80,8 @@ impl Pipe {
                 Ok(written) => bytes = &bytes[written..],
                 Err(Errno::AGAIN) => {
                     let mut ready = self.0.writable().await?;
-                    // A terminal whose other end is closed stays full for ever, and always reads as ready.
+                    // A terminal whose other end is closed never drains but always polls as ready, which would loop
+                    // for ever.
                     if ready.ready().is_write_closed() {
                         return Err(io::ErrorKind::BrokenPipe.into());
                     }

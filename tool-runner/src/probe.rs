@@ -1,4 +1,4 @@
-//! What the service learns about the machine, once, as it starts.
+//! Finds out, once as the service starts, which jail the machine supports and which system files to hide.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use habitat_api::JailKind;
+use habitat_helpers::BuiltInHelpers;
+use habitat_jail::JailConfig;
 use habitat_protocol::boot::JailSettings;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::Message;
 use nix::unistd::{AccessFlags, access};
-
-use habitat_helpers::BuiltInHelpers;
-use habitat_jail::Start;
 
 /// The process must have one thread.
 pub fn probe(home: &Home, require_full: bool) -> JailSettings {
@@ -34,17 +33,17 @@ pub fn probe(home: &Home, require_full: bool) -> JailSettings {
     JailSettings { kind, system_secrets }
 }
 
-/// Builds a jail as far as a ready runner does. Some systems let a user namespace be made and then deny its
-/// use, so nothing less tells. The process must have one thread.
+/// Builds a jail as far as a ready runner does. A simpler test is not enough, because some systems let a user
+/// namespace be created and then deny its use. The process must have one thread.
 pub fn full_jail_works(home: &Home) -> anyhow::Result<()> {
-    let start = Start {
+    let start = JailConfig {
         home,
         kind: JailKind::Full,
         system_secrets: &[],
         more_roots: "",
         cgroup: None,
         network: None,
-helpers: &BuiltInHelpers,
+        helpers: &BuiltInHelpers,
     };
     let (pid, channel) = habitat_jail::fork::<()>(start, None)?;
     let report = channel.receive();
@@ -56,7 +55,7 @@ helpers: &BuiltInHelpers,
     }
 }
 
-/// What this account can read but not everyone, such as `shadow` and the host's keys for root.
+/// Collects files that this account can read but others cannot. For root, that includes `shadow` and the host's keys.
 fn find_secrets(folder: &Path, found: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let Ok(metadata) = entry.metadata() else { continue };

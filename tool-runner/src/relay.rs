@@ -1,5 +1,5 @@
-//! Carries the warden's requests to the call's driver, and the answers back, masked. The driver's own needs
-//! go the other way.
+//! Relays the warden's requests to the call's driver, and its masked answers back. The driver's own requests go the
+//! other way.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use habitat_api::Denial;
 use habitat_api::limits::JSON_DEPTH;
+use habitat_broker::Broker;
 use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::message::Message;
@@ -17,21 +18,21 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::output::Output;
 use crate::report;
-use habitat_broker::Broker;
 
-/// The channel closes with the jail, unless its other end was passed out of it.
-const AFTER_THE_END: Duration = Duration::from_secs(1);
+/// How long to wait for the driver's channel to close after the jail has ended. It stays open if its other end was
+/// passed to a process outside.
+const WAIT_AFTER_EXIT: Duration = Duration::from_secs(1);
 
 pub struct Relay<'a> {
     pub driver: AsyncChannel,
     pub output: &'a Output<'a>,
     pub broker: &'a Broker,
-    /// Finds what the jail withheld in the text of an error.
+    /// Derives denials from the text of an error.
     pub explain: &'a dyn Fn(&str) -> Vec<Denial>,
 }
 
 impl Relay<'_> {
-    /// Ends with the driver.
+    /// Returns when the driver has exited.
     pub async fn run(&self, mut queries: UnboundedReceiver<(u64, Query)>) -> io::Result<()> {
         let open = RefCell::new(HashSet::new());
         let ask = async {
@@ -58,7 +59,7 @@ impl Relay<'_> {
             }
             pending().await
         };
-        let hear = async {
+        let receive = async {
             loop {
                 match self.driver.receive().await {
                     Ok((Message::Answered(number, answer), _)) => {
@@ -66,15 +67,15 @@ impl Relay<'_> {
                             self.answer(number, self.checked(*answer)).await?;
                         }
                     }
-                    Ok((Message::DriverRequest(number, mut need), secret_channel)) => {
-                        if let DriverRequest::Permission(wish) = &mut *need {
-                            self.output.masks.catch_up()?;
-                            self.output.masks.mask_json(&mut wish.0);
+                    Ok((Message::DriverRequest(number, mut request), secret_channel)) => {
+                        if let DriverRequest::Permission(permission) = &mut *request {
+                            self.output.masks.receive_pending()?;
+                            self.output.masks.mask_json(&mut permission.0);
                         }
-                        let need = Message::DriverRequest(number, need);
+                        let request = Message::DriverRequest(number, request);
                         self.output
                             .warden
-                            .send(need, &Vec::from_iter(secret_channel.iter().map(AsFd::as_fd)))
+                            .send(request, &Vec::from_iter(secret_channel.iter().map(AsFd::as_fd)))
                             .await?;
                     }
                     _ => break,
@@ -83,23 +84,23 @@ impl Relay<'_> {
             self.driver.close();
             Ok(())
         };
-        let outlast = async {
+        let time_out = async {
             self.output.until(|progress| progress.has_ended).await;
-            tokio::time::sleep(AFTER_THE_END).await;
+            tokio::time::sleep(WAIT_AFTER_EXIT).await;
         };
         tokio::select! {
             failed = ask => failed,
-            heard = hear => heard,
-            () = outlast => Ok(()),
+            received = receive => received,
+            () = time_out => Ok(()),
         }
     }
 
     fn checked(&self, mut answer: Answer) -> Answer {
-        // Wrapped once more, it might not be read by the next process.
+        // Once wrapped in a message, it could exceed the next process's limit on nesting.
         if answer.result.is_too_deep() {
             answer = Answer::error(format!("the answer nests deeper than the limit of {JSON_DEPTH}"));
         }
-        answer.denials = self.broker.denials();
+        answer.denials = self.broker.take_denials();
         if answer.is_error {
             answer.denials.extend((self.explain)(&answer.text));
         }
@@ -108,8 +109,8 @@ impl Relay<'_> {
 
     async fn answer(&self, number: u64, mut answer: Answer) -> io::Result<()> {
         let masks = self.output.masks;
-        masks.catch_up()?;
-        // The structured result mostly repeats the text.
+        masks.receive_pending()?;
+        // Take the larger count and not the sum, because the structured result mostly repeats the text.
         answer.masked = masks.mask_string(&mut answer.text).max(masks.mask_json(&mut answer.result.0));
         report::mask_denials(&mut answer.denials, masks);
         self.output.warden.send(Message::Answered(number, Box::new(answer)), &[]).await

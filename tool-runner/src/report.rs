@@ -1,36 +1,36 @@
-//! The runner's last look at an outcome.
+//! Adds denials to a call's outcome, and masks everything that is reported to the warden.
 
 use std::ffi::OsString;
 use std::io;
 
 use habitat_api::network::Traffic;
 use habitat_api::{Denial, DenialKind};
+use habitat_jail::PathRules;
+use habitat_jail::PathStatus;
+use habitat_jail::denials::{self, Evidence};
 use habitat_protocol::call::{End, FileOutcome, Outcome};
 use habitat_protocol::message::Message;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::masking::Masking;
 use crate::output::{Output, TAIL_BYTES};
-use habitat_jail::Standing;
-use habitat_jail::denials::{self, Evidence};
-use habitat_jail::Rules;
 
-const LONGEST_TEXT: usize = 4096;
+const MAX_TEXT_CHARS: usize = 4096;
 
-/// What the jail withheld from a command that failed by itself, or from a tool that `writes` a file.
+/// The denials for a command that failed without being stopped, or for a file tool. `writes` is set for `file_write`.
 pub fn denials(
     outcome: &Outcome,
     argv: &[OsString],
     writes: bool,
     output: &Output<'_>,
-    rules: &Rules<'_>,
+    rules: &PathRules<'_>,
 ) -> Vec<Denial> {
     let text = match &outcome.end {
         _ if outcome.stop.is_some() => return Vec::new(),
         End::Exited(1..) => output.tail(),
         End::File(FileOutcome { denial: Some(denial), .. }) => return vec![denial.clone()],
         End::File(file) if file.is_error => output.tail(),
-        End::File(file) if writes => return Vec::from_iter(written_in_private(file, rules)),
+        End::File(file) if writes => return Vec::from_iter(private_home_write(file, rules)),
         End::NoProgram(program) => format!("{program}: No such file or directory"),
         End::NotExecutable(problem) => problem.clone(),
         _ => return Vec::new(),
@@ -38,8 +38,8 @@ pub fn denials(
     explain(argv, &text, output.masks, rules)
 }
 
-/// What the jail withheld, as far as the `text` of a failure shows it.
-pub fn explain(argv: &[OsString], text: &str, masks: &Masking<'_>, rules: &Rules<'_>) -> Vec<Denial> {
+/// Derives denials from the `text` of a failure.
+pub fn explain(argv: &[OsString], text: &str, masks: &Masking<'_>, rules: &PathRules<'_>) -> Vec<Denial> {
     let argv: Vec<_> = argv.iter().map(|word| masks.mask_text(&word.to_string_lossy())).collect();
     let text = masks.mask_text(text);
     denials::explain(&Evidence {
@@ -48,15 +48,16 @@ pub fn explain(argv: &[OsString], text: &str, masks: &Masking<'_>, rules: &Rules
         workdir: &rules.plan.workdir,
         owner_home: &rules.plan.owner_home,
         jail: rules.kind,
-        standing: &|path| rules.standing(path),
+        status_of: &|path| rules.status_of(path),
     })
 }
 
-/// An agent would otherwise believe that it had changed the owner's file.
-fn written_in_private(file: &FileOutcome, rules: &Rules<'_>) -> Option<Denial> {
+/// Reports a write that went to the private home. An agent would otherwise believe that it had changed the owner's
+/// file.
+fn private_home_write(file: &FileOutcome, rules: &PathRules<'_>) -> Option<Denial> {
     let path = file.result.0["path"]
         .as_str()
-        .filter(|path| rules.standing(path.as_ref()) == Standing::OwnersHome)?;
+        .filter(|path| rules.status_of(path.as_ref()) == PathStatus::OwnersHome)?;
     Some(Denial {
         kind: DenialKind::Write,
         target: path.to_owned(),
@@ -65,15 +66,15 @@ fn written_in_private(file: &FileOutcome, rules: &Rules<'_>) -> Option<Denial> {
     })
 }
 
-/// Passes the broker's reports on until `work` has ended and none is left.
-pub async fn while_passing_on<T>(
+/// Runs `work`, and forwards the broker's reports to the warden until it is done and none is left.
+pub async fn while_forwarding<T>(
     reports: &mut mpsc::Receiver<Message>,
     output: &Output<'_>,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
     let (has_ended, mut ended) = oneshot::channel::<()>();
     let work = async move { work.await.inspect(|_| drop(has_ended)) };
-    let pass_on = async {
+    let forward = async {
         loop {
             tokio::select! {
                 biased;
@@ -86,7 +87,7 @@ pub async fn while_passing_on<T>(
         }
         Ok(())
     };
-    tokio::try_join!(work, pass_on).map(|(done, ())| done)
+    tokio::try_join!(work, forward).map(|(done, ())| done)
 }
 
 async fn send(mut report: Message, output: &Output<'_>) -> io::Result<()> {
@@ -101,9 +102,9 @@ async fn send(mut report: Message, output: &Output<'_>) -> io::Result<()> {
     output.warden.send(report, &[]).await
 }
 
-/// In this order, or the cut could leave the start of a secret.
+/// Masks before truncating, because a truncated secret would not be recognised.
 fn mask_and_cut(text: &mut String, masks: &Masking<'_>) {
-    *text = format!("{:.LONGEST_TEXT$}", masks.mask_text(text));
+    *text = format!("{:.MAX_TEXT_CHARS$}", masks.mask_text(text));
 }
 
 pub fn mask_denials(denials: &mut [Denial], masks: &Masking<'_>) {
@@ -112,14 +113,14 @@ pub fn mask_denials(denials: &mut [Denial], masks: &Masking<'_>) {
     }
 }
 
-/// A secret may be in a program's name, a file's name or a held-back file.
+/// Masks every text in the outcome. A secret may be in a program's name, a file's name or a held-back file.
 pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
     let mask = |text: &mut String| *text = masks.mask_text(text);
     match &mut outcome.end {
         End::NoProgram(text) | End::NotExecutable(text) | End::Failed(text) => mask(text),
         End::File(file) => {
             masks.mask_json(&mut file.result.0);
-            // It is among the outcome's own by now.
+            // It has already been copied to `outcome.denials`.
             file.denial = None;
         }
         _ => {}

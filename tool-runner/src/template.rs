@@ -1,4 +1,4 @@
-//! Puts together the texts that a setting gave with references in them.
+//! Expands the `vault()` and `env()` references in a setting's values.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -10,12 +10,12 @@ use habitat_protocol::vault::Field;
 
 pub struct Templates {
     pub all: Vec<Template>,
-    /// The service's variables that they name.
+    /// The service's environment variables that the templates refer to.
     pub from_service: Vec<Field>,
 }
 
 impl Templates {
-    /// Moves the secrets that they name from `variables` to where they belong.
+    /// Expands each template into an argument or a variable. Secrets that they refer to are removed from `variables`.
     pub fn apply(self, task: &mut Task, variables: &mut Vec<(String, Secret)>) -> anyhow::Result<()> {
         let parts = || self.all.iter().flat_map(|template| &template.parts);
         let is_named = |name: &str| parts().any(|part| matches!(part, Part::Secret(own) if own == name));

@@ -1,8 +1,8 @@
-//! Tells text from other data in a stream.
+//! Detects whether a stream is text or binary.
 
 #[derive(Default)]
 pub struct TextCheck {
-    /// The start of a character whose rest has not come.
+    /// The bytes of a character that the last chunk left incomplete.
     cut: Vec<u8>,
     is_binary: bool,
 }
@@ -25,7 +25,7 @@ impl TextCheck {
         }
     }
 
-    /// Whether all so far is UTF-8 without a NUL.
+    /// Whether everything so far is UTF-8 without a NUL.
     pub fn is_text(&self) -> bool {
         !self.is_binary
     }

@@ -9,25 +9,30 @@ use habitat_protocol::message::Message;
 use crate::masking::MaskedStream;
 use crate::output::{CHUNK_BYTES, Output};
 use crate::pipe::{Chunk, Pipe};
-use crate::workers::{Listener, Told};
+use crate::workers::{EventReader, WorkerOutput};
 
-/// What an entry of the audit counts as at least, so that the limit on output bounds their number too.
+/// The least that an audit entry counts against the output limit, so that the limit also bounds the number of
+/// entries.
 const ENTRY_BYTES: usize = 1024;
 const TOO_LONG: &[u8] = b"! an event of over 16 MiB is left out\n";
 
 struct Transcript<'a> {
     output: &'a Output<'a>,
-    listener: &'a mut Listener,
+    event_reader: &'a mut EventReader,
     log: MaskedStream<'a>,
 }
 
-pub async fn keep<'a>(source: Pipe, output: &'a Output<'a>, listener: &'a mut Listener) -> io::Result<()> {
-    let mut transcript = Transcript { output, listener, log: output.masks.stream() };
-    let (mut buffer, mut after_the_end) = (Chunk::with_room(CHUNK_BYTES), 0);
-    // `None` while the rest of a line that is too long passes.
+pub async fn record<'a>(
+    source: Pipe,
+    output: &'a Output<'a>,
+    event_reader: &'a mut EventReader,
+) -> io::Result<()> {
+    let mut transcript = Transcript { output, event_reader, log: output.masks.stream() };
+    let (mut buffer, mut bytes_after_exit) = (Chunk::with_capacity(CHUNK_BYTES), 0);
+    // `None` while the rest of an overlong line is being skipped.
     let mut line = Some(Vec::new());
     loop {
-        output.read(&source, &mut buffer, &mut after_the_end).await;
+        output.read(&source, &mut buffer, &mut bytes_after_exit).await;
         if buffer.is_empty() {
             transcript.take(&line.unwrap_or_default()).await?;
             let mut rest = Vec::new();
@@ -50,16 +55,16 @@ pub async fn keep<'a>(source: Pipe, output: &'a Output<'a>, listener: &'a mut Li
 impl Transcript<'_> {
     async fn take(&mut self, line: &[u8]) -> io::Result<()> {
         let output = self.output;
-        output.masks.catch_up()?;
+        output.masks.receive_pending()?;
         let mask = |value: &mut _| output.note_masked(output.masks.mask_json(value), false);
-        let Some(told) = self.listener.hear(line, mask) else {
+        let Some(outputs) = self.event_reader.hear(line, mask) else {
             return self.write(line).await;
         };
-        for told in told {
-            match told {
-                Told::Line(text) => self.write(format!("{}\n", text.trim_end()).as_bytes()).await?,
-                Told::Piece(text) => self.write(text.as_bytes()).await?,
-                Told::Event(event) => {
+        for item in outputs {
+            match item {
+                WorkerOutput::Line(text) => self.write(format!("{}\n", text.trim_end()).as_bytes()).await?,
+                WorkerOutput::Piece(text) => self.write(text.as_bytes()).await?,
+                WorkerOutput::Event(event) => {
                     let bytes = match &event {
                         WorkerEvent::Tool { content, .. } | WorkerEvent::Message(content) => {
                             content.0.to_string().len().max(ENTRY_BYTES)
@@ -72,7 +77,7 @@ impl Transcript<'_> {
                 }
             }
         }
-        if self.listener.has_too_many_turns() {
+        if self.event_reader.has_too_many_turns() {
             output.progress.send_modify(|progress| progress.has_too_many_turns = true);
         }
         Ok(())

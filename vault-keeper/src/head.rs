@@ -1,4 +1,4 @@
-//! The audit's head, kept outside the store so that a cut tail shows.
+//! The audit's newest entry, kept outside the store so that deleting entries from its end can be detected.
 
 use std::fs::{File, OpenOptions};
 use std::io::Read;
@@ -33,7 +33,7 @@ impl HeadFile {
         self.current
     }
 
-    /// Writes in place, within one sector, and does not sync: after a power cut an older head is still true.
+    /// Writes in place, within one sector. It does not sync, because an older head is still valid after a power cut.
     pub fn advance(&mut self, key: &MachineKey, head: Head) -> anyhow::Result<()> {
         let is_forward = self.current.is_none_or(|current| head.id > current.id || head == current);
         ensure!(is_forward, "the audit's head cannot move back");

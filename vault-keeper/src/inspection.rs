@@ -28,7 +28,7 @@ pub fn audit_head(home: &Home) -> Option<Head> {
     head::unseal(&std::fs::read(home.vault().join(head::FILE)).ok()?, &keys(home).ok()?)
 }
 
-/// After a rotation that was cut off, either may be the one that counts.
+/// The current key and the next one. After an interrupted rotation, the store may be under either.
 fn keys(home: &Home) -> anyhow::Result<Vec<MachineKey>> {
     let paths = [home.machine_key(), next_path(home)];
     paths.iter().filter_map(|path| MachineKey::load(path).transpose()).collect()

@@ -1,4 +1,4 @@
-//! What the warden may ask.
+//! Answers the warden's requests.
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
@@ -38,7 +38,7 @@ impl Keeper {
         };
         match (message, secret_channel.map(SecretChannel)) {
             (Message::Seal(items), secret_channel) => {
-                self.keys.check_key_is_kept()?;
+                self.keys.check_key_is_stored()?;
                 let changes = match secret_channel {
                     Some(secret_channel) => {
                         secret_channel.take_items().context("no values came with the item")?

@@ -1,7 +1,7 @@
 //! The machine key, and its rotation.
 //!
-//! The next key is on the disk before anything is wrapped under it. The warden then changes every wrapped key in
-//! one transaction, so the store's data key tells which of the two counts, whenever a crash came.
+//! The next key is on disk before anything is wrapped under it. The warden then rewraps every key in one transaction.
+//! So after a crash at any point, the valid key is the one that opens the store's data key.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ pub struct Keyring {
     /// In memory only, for calls that read their items before a rotation and start after it.
     retired: Vec<MachineKey>,
     head: HeadFile,
-    /// The service manager keeps the key, and there is no file to replace.
+    /// The key is a systemd credential, so there is no file to replace.
     is_credential: bool,
 }
 
@@ -39,7 +39,8 @@ impl Keyring {
     }
 
     pub fn with_credential(home: &Home, credential: File) -> anyhow::Result<Self> {
-        // A rotation or a restore has made it, or it was left behind and defeats the credential.
+        // A key file is either newer than the credential, after a rotation or a restore, or an unprotected copy of
+        // it.
         for path in [home.machine_key(), next_path(home)] {
             ensure!(
                 path.symlink_metadata().is_err(),
@@ -64,8 +65,8 @@ impl Keyring {
         self.current.as_ref().context("the vault has no key yet")
     }
 
-    /// What is sealed with a key that is only in memory would never open after a restart.
-    pub fn check_key_is_kept(&self) -> anyhow::Result<()> {
+    /// Fails if the key file is gone, because anything sealed now could not be opened after a restart.
+    pub fn check_key_is_stored(&self) -> anyhow::Result<()> {
         let path = self.home.machine_key();
         ensure!(
             self.is_credential || path.exists(),
@@ -87,7 +88,7 @@ impl Keyring {
         );
         if self.next.is_none() {
             let path = next_path(&self.home);
-            // An attempt that failed after naming its file has left a whole key there.
+            // An earlier attempt that failed after its rename has left a complete key there.
             self.next = Some(MachineKey::load(&path)?.map_or_else(|| MachineKey::create(&path), Ok)?);
             self.sync_folder()?;
         }
@@ -102,8 +103,8 @@ impl Keyring {
         self.head.advance(self.current.as_ref().context("the vault has no key yet")?, head)
     }
 
-    /// Every store has a wrapped data key from its first start on, so a store without one has nothing sealed.
-    /// `wrapped` must be on the disk: it finishes a rotation, or calls it off.
+    /// Opens the store's data key, or makes one for a new store, which has nothing sealed yet. `wrapped` must already
+    /// be on disk, because it decides whether a pending rotation is finished or cancelled.
     pub fn unlock(&mut self, wrapped: Option<Vec<u8>>) -> anyhow::Result<Unlocked> {
         let path = self.home.machine_key();
         let Some(wrapped) = wrapped else {
@@ -118,7 +119,7 @@ impl Keyring {
             let wrapped = self.current()?.seal(DATA_KEY, data_key.expose());
             return Ok(Unlocked { data_key, wrapped, head: self.head.current() });
         };
-        self.settle(&wrapped).context("cannot finish rotating the machine key")?;
+        self.resolve_rotation(&wrapped).context("cannot finish rotating the machine key")?;
         let Some(key) = &self.current else {
             bail!(
                 "the machine key {} is missing, and the store holds data sealed with it; put the key back, \
@@ -134,8 +135,8 @@ impl Keyring {
         Ok(Unlocked { data_key, wrapped, head: self.head.current() })
     }
 
-    /// A store that neither key opens settles nothing.
-    fn settle(&mut self, wrapped: &[u8]) -> anyhow::Result<()> {
+    /// Finishes or cancels a rotation, by which key opens the data key. If neither does, both are kept.
+    fn resolve_rotation(&mut self, wrapped: &[u8]) -> anyhow::Result<()> {
         let Some(next) = &self.next else { return Ok(()) };
         if next.open(DATA_KEY, wrapped).is_some() {
             if let Some(head) = self.head.current() {
@@ -162,7 +163,7 @@ impl Keyring {
     }
 }
 
-/// A key that `open` does not open stays as it is.
+/// Wraps each key under `under`. One that `open` cannot open is left unchanged.
 pub fn rewrap(
     WrappedKeys { data_key, item_keys }: WrappedKeys,
     open: impl Fn(&[u8], &[u8]) -> Option<Secret>,

@@ -72,7 +72,7 @@ async fn serve(
         let (Packet { id, message }, mut descriptors) = channel.receive_packet().await?;
         let answer = keeper.borrow_mut().answer(message, descriptors.pop());
         let message = answer.unwrap_or_else(|error| Message::Failed(format!("{error:#}")));
-        // An answer that is too long fails its question, and not the connection.
+        // An answer that is too long fails only its request, and keeps the connection open.
         if let Err(error) = channel.send_packet(Packet { id, message }, &[]).await {
             channel.send_packet(Packet { id, message: Message::Failed(error.to_string()) }, &[]).await?;
         }

@@ -45,7 +45,7 @@ impl MachineKey {
         Self::new(&Secret::new(bytes))
     }
 
-    /// The file appears whole or not at all, and never replaces another.
+    /// Creates the key file atomically, and never replaces an existing one.
     pub fn create(path: &Path) -> anyhow::Result<Self> {
         let (bytes, draft) = (Secret::random(), path.with_extension("new"));
         let write = || {

@@ -9,23 +9,23 @@ use crate::head::{self, HeadFile};
 use crate::keyring;
 use crate::machine_key::MachineKey;
 
-/// Its machine key is fresh, and not the one in the backup.
+/// A vault with a fresh machine key, not the one in the backup.
 pub struct NewVault {
-    backups_key: MachineKey,
+    backup_key: MachineKey,
     machine_key: MachineKey,
 }
 
 impl NewVault {
-    pub fn create(key_file: &Path, backups_key: &Secret, head: Head) -> anyhow::Result<Self> {
+    pub fn create(key_file: &Path, backup_key: &Secret, head: Head) -> anyhow::Result<Self> {
         let machine_key = MachineKey::create(key_file)?;
         let mut file = HeadFile::open(&key_file.with_file_name(head::FILE), None)?;
         file.advance(&machine_key, head)?;
         file.sync()?;
-        Ok(Self { backups_key: MachineKey::new(backups_key)?, machine_key })
+        Ok(Self { backup_key: MachineKey::new(backup_key)?, machine_key })
     }
 
-    /// A key that does not open stays as it is.
+    /// Wraps the backup's keys under the new machine key. One that cannot be opened is left unchanged.
     pub fn rewrap(&self, keys: WrappedKeys) -> WrappedKeys {
-        keyring::rewrap(keys, |context, old| self.backups_key.open(context, old), &self.machine_key)
+        keyring::rewrap(keys, |context, old| self.backup_key.open(context, old), &self.machine_key)
     }
 }

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use habitat_api::item::check_fields;
-use habitat_importers::{Exporter, Format, Import, read};
 use habitat_guard::settings::{Config, Key};
+use habitat_importers::{Exporter, Format, Import, read};
 use habitat_warden::Profiles;
 use tempfile::NamedTempFile;
 

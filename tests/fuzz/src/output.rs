@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use habitat_api::limits::SECRET_BYTES;
 use habitat_api::{Program, ToolStatus};
-use habitat_protocol::call::{End, Worker, WorkerEvent};
 use habitat_mask::{Masker, Masks};
-use habitat_tool_runner::{Listener, Told};
+use habitat_protocol::call::{End, Worker, WorkerEvent};
+use habitat_tool_runner::{EventReader as Listener, WorkerOutput as Told};
 use memchr::memmem;
 
 const SEPARATOR: u8 = 0xff;

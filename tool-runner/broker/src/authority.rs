@@ -11,13 +11,12 @@ use rcgen::{
     IsCa, KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
-
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-use crate::tls::{HTTP1, HTTP2, ciphers};
+use crate::tls::{HTTP1, HTTP2, crypto_provider};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// A background process may run for long. Chromium takes no certificate that lasts over 398 days.
+/// Long enough for a background process, and under Chromium's limit of 398 days.
 const DAYS: u32 = 365;
 
 pub struct Authority {
@@ -52,7 +51,7 @@ impl Authority {
         // Python 3.13 refuses a certificate without it.
         leaf.use_authority_key_identifier_extension = true;
         let chain = vec![leaf.signed_by(&key, &self.issuer)?.into()];
-        let mut settings = ServerConfig::builder_with_provider(ciphers())
+        let mut settings = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;

@@ -1,4 +1,4 @@
-//! A connection to a host: it becomes a tunnel, or its requests are read.
+//! Handles a connection to a host, either as an opaque tunnel or by inspecting its HTTP requests.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -12,9 +12,9 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::io::{InspectReader, InspectWriter};
 
 use crate::dial::Dialled;
-use crate::gate::Route;
+use crate::host_policy::Route;
 use crate::http::{self, Security};
-use crate::ledger::{Record, Refusal};
+use crate::traffic_log::{Record, Refusal};
 use crate::{Broker, relay, tls};
 
 /// The first byte of any kind of TLS record.
@@ -23,14 +23,14 @@ const PEEK_BYTES: usize = 1024;
 const READ_BYTES: usize = 32 << 10;
 
 #[derive(Debug, PartialEq)]
-enum Opening {
+enum Protocol {
     Tls,
     Http,
     Other,
 }
 
 impl Broker {
-    pub(crate) async fn carry_to_host(
+    pub(crate) async fn relay_to_host(
         self: &Arc<Self>,
         client: OwnedFd,
         target: Endpoint,
@@ -42,21 +42,22 @@ impl Broker {
         if route.is_narrowed() || self.credentials.has_any_for(&target) || target.port == HTTP_PORT {
             return self.read_requests(client, route, None, record).await;
         }
-        // Dialled at once, since some servers speak first. Those that do speak neither TLS nor HTTP.
+        // Connect before the client sends anything, because in some protocols the server speaks first. Those are
+        // neither TLS nor HTTP.
         let mut server = self.dialer.dial(&route).await?;
-        let opening = tokio::select! {
+        let protocol = tokio::select! {
             biased;
-            opening = opening_of(&client) => opening,
-            () = server.has_spoken() => Opening::Other,
+            protocol = detect_protocol(&client) => protocol,
+            () = server.wait_for_data() => Protocol::Other,
         };
-        match opening {
-            Opening::Http => return self.read_requests(client, route, Some(server), record).await,
-            Opening::Tls => {
+        match protocol {
+            Protocol::Http => return self.read_requests(client, route, Some(server), record).await,
+            Protocol::Tls => {
                 let hello = checked_hello(&mut client, &target).await?;
                 server.stream.write_all(&hello).await.map_err(broken)?;
                 record.sent(hello.len());
             }
-            Opening::Other => {}
+            Protocol::Other => {}
         }
         client.write_all(&server.early).await.map_err(broken)?;
         record.received(server.early.len());
@@ -72,12 +73,12 @@ impl Broker {
         dialled: Option<Dialled>,
         record: &Arc<Record>,
     ) -> Result<(), Refusal> {
-        let ends_tls = route.is_narrowed() || self.credentials.has_any_for(&route.target);
-        let is_tls = opening_of(&client).await == Opening::Tls;
+        let terminates_tls = route.is_narrowed() || self.credentials.has_any_for(&route.target);
+        let is_tls = detect_protocol(&client).await == Protocol::Tls;
         let (sent, received) = (record.clone(), record.clone());
         let client = InspectReader::new(client, move |bytes| sent.sent(bytes.len()));
         let client = InspectWriter::new(client, move |bytes| received.received(bytes.len()));
-        let Some(authority) = self.authority.as_ref().filter(|_| is_tls && ends_tls) else {
+        let Some(authority) = self.authority.as_ref().filter(|_| is_tls && terminates_tls) else {
             return http::serve(self, route, client, Security::Plain(dialled)).await;
         };
         let client = BufReader::with_capacity(READ_BYTES, client);
@@ -87,20 +88,20 @@ impl Broker {
         let client = match started.into_stream(settings).await {
             Ok(client) => client,
             Err(error) if error.kind() == io::ErrorKind::InvalidData => return Err(no_handshake(error)),
-            Err(_hung_up) => return Ok(()),
+            Err(_disconnected) => return Ok(()),
         };
         let is_http2 = client.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
         http::serve(self, route, client, Security::Tls { is_http2 }).await
     }
 }
 
-async fn opening_of(client: &TcpStream) -> Opening {
+async fn detect_protocol(client: &TcpStream) -> Protocol {
     let mut start = [0; PEEK_BYTES];
     let length = client.peek(&mut start).await.unwrap_or(0);
     classify(&start[..length])
 }
 
-fn classify(start: &[u8]) -> Opening {
+fn classify(start: &[u8]) -> Protocol {
     let line = start.trim_ascii_start().split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
     let method = line.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-').count();
     let is_request = match line.ends_with(b"\n") {
@@ -112,13 +113,13 @@ fn classify(start: &[u8]) -> Opening {
         false => line[method..].starts_with(b" /"),
     };
     match start.first() {
-        Some(first) if TLS_RECORDS.contains(first) => Opening::Tls,
-        _ if method > 0 && is_request => Opening::Http,
-        _ => Opening::Other,
+        Some(first) if TLS_RECORDS.contains(first) => Protocol::Tls,
+        _ if method > 0 && is_request => Protocol::Http,
+        _ => Protocol::Other,
     }
 }
 
-/// Reads up to the end of the client's hello, and gives all that it read. Rustls bounds a hello's size.
+/// Reads and checks the TLS ClientHello, and returns the bytes read. Rustls limits its size.
 async fn checked_hello(client: &mut TcpStream, target: &Endpoint) -> Result<Vec<u8>, Refusal> {
     let (mut acceptor, mut read) = (Acceptor::default(), Vec::with_capacity(4 << 10));
     loop {
@@ -136,7 +137,7 @@ async fn checked_hello(client: &mut TcpStream, target: &Endpoint) -> Result<Vec<
     }
 }
 
-/// Many sites share an address, and the name in the hello picks among them.
+/// Refuses a server name other than the target's, which could reach another site at the same address.
 fn check_name(hello: &ClientHello<'_>, target: &Endpoint) -> Result<(), Refusal> {
     match hello.server_name() {
         Some(name) if canonical_name(name).as_ref() != Some(&target.host) => Err(Refusal::new(
@@ -164,14 +165,14 @@ mod tests {
 
     #[test]
     fn only_tls_and_http_are_looked_into() {
-        assert_eq!(classify(b"\x16\x03\x01"), Opening::Tls);
+        assert_eq!(classify(b"\x16\x03\x01"), Protocol::Tls);
         for start in ["GET / HTTP/1.1\r\nHost", "\r\nget http://a.test/ HTTP/1.0\n", "POST /a-long-path"] {
-            assert_eq!(classify(start.as_bytes()), Opening::Http, "{start}");
+            assert_eq!(classify(start.as_bytes()), Protocol::Http, "{start}");
         }
         for start in
             ["", "SSH-2.0-OpenSSH_9.2 Debian\r\n", "GET /key\r\n", "\0\0\0\x08", "PRI * HTTP/2.0\r\n", "PING"]
         {
-            assert_eq!(classify(start.as_bytes()), Opening::Other, "{start}");
+            assert_eq!(classify(start.as_bytes()), Protocol::Other, "{start}");
         }
     }
 }

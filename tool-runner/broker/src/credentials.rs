@@ -1,4 +1,4 @@
-//! Brokered values, their placeholders, and the one place where the one is swapped for the other.
+//! Brokered secrets and their placeholders. This is the only place where a placeholder is swapped for its secret.
 
 use std::sync::OnceLock;
 
@@ -6,14 +6,13 @@ use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use habitat_api::network::{Endpoint, HTTPS_PORT, Network, SSH_PORT};
 use habitat_api::secret::{Secret, random};
+use habitat_mask::Masks;
 use habitat_protocol::call::Brokering;
 use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use zeroize::Zeroizing;
 
-use habitat_mask::Masks;
-
-/// GitHub and GitLab take any name with a token.
+/// GitHub and GitLab accept any user name with a token.
 const GIT_USER: &str = "x-access-token";
 
 #[derive(Default)]
@@ -32,12 +31,12 @@ struct Credential {
 #[derive(Default)]
 pub struct Swapped {
     pub items: Vec<i64>,
-    /// One was left as it is, since it is not for this host, this header, or a connection without TLS.
-    pub has_left_one: bool,
+    /// A placeholder was not swapped, because the host or the header was wrong, or the connection has no TLS.
+    pub has_unswapped: bool,
 }
 
 impl Credentials {
-    /// Gives the variables to set.
+    /// Adds a secret, and returns the variables that give the command its placeholder.
     pub fn add(
         &mut self,
         name: String,
@@ -52,7 +51,7 @@ impl Credentials {
             rules.item
         );
         let placeholder = format!("anima_placeholder_{}", hex::encode(random::<16>()));
-        // That is where gh looks for the token of any server but GitHub's own.
+        // For any server but github.com, gh reads its token from `GH_ENTERPRISE_TOKEN`.
         let is_for_enterprise = name == "GH_TOKEN"
             && !rules.hosts.iter().any(|host| format!(".{}", host.host).ends_with(".github.com"));
         let names = [name].into_iter().chain(is_for_enterprise.then(|| "GH_ENTERPRISE_TOKEN".to_owned()));
@@ -69,11 +68,11 @@ impl Credentials {
         self.all.iter().any(|credential| credential.is_for(target))
     }
 
-    /// What to mask in the replies of a host, if it may have been sent any value.
+    /// The masks for a host's replies, or `None` if no secret is ever sent to it.
     pub fn masks_for(&self, target: &Endpoint) -> Option<Masks> {
         let make = || {
             let values = self.all.iter().map(|credential| credential.value.expose());
-            // As a header's name, a value comes back in lower case.
+            // A secret that is echoed as a header's name comes back in lower case.
             let lowered: Vec<_> =
                 values.clone().map(|value| Secret::new(value.to_ascii_lowercase())).collect();
             Masks::new(values.chain(lowered.iter().map(Secret::expose)))
@@ -96,12 +95,13 @@ impl Credentials {
                 let real = real.filter(|_| target.is_some_and(|target| credential.is_for(target)));
                 match real.and_then(|real| HeaderValue::from_bytes(&real).ok()) {
                     Some(mut real) if *header == shown => {
-                        // HTTP/2 would otherwise index it, and its length on the wire would confirm a guess.
+                        // Keep it out of HTTP/2's header compression, where the compressed length could confirm a
+                        // guess.
                         real.set_sensitive(true);
                         *header = real;
                         swapped.items.push(credential.rules.item);
                     }
-                    _ => swapped.has_left_one |= is_shown,
+                    _ => swapped.has_unswapped |= is_shown,
                 }
             }
         }
@@ -110,7 +110,7 @@ impl Credentials {
         swapped
     }
 
-    /// Git gets the placeholder as its password. The first item for a host is the one that it uses.
+    /// The settings that give git the placeholder as its password. If several items name a host, the first wins.
     pub fn git_settings(&self, network: &Network) -> Vec<(String, String, String)> {
         let mut settings = Vec::new();
         for Credential { placeholder, rules, .. } in self.all.iter().rev() {
@@ -125,7 +125,7 @@ impl Credentials {
                 set(&section, "helper", &format!("!f() {{ echo password={placeholder}; }}; f"));
                 // Git on libcurl 7.88 can hang at the end of a large push over HTTP/2.
                 set(&format!("http \"{url}\""), "version", "HTTP/1.1");
-                // A remote that was cloned over ssh would otherwise have no way out.
+                // Rewrite ssh remotes to https, because ssh to this host is not allowed.
                 let has_ssh = network.ports_of(&host.host).contains(&SSH_PORT);
                 if host.port == HTTPS_PORT && !host.is_wildcard() && !has_ssh {
                     for ssh in [format!("git@{host}:"), format!("ssh://git@{host}/")] {

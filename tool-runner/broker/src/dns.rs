@@ -1,4 +1,4 @@
-//! A question to the name server, and its reply.
+//! Parses a DNS query, and builds its reply.
 
 use std::net::Ipv4Addr;
 
@@ -13,19 +13,19 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// `None` for what deserves no reply.
+    /// Returns `None` for anything but a well-formed standard query.
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let packet = Packet::parse(bytes).ok()?;
         let is_query = !packet.has_flags(PacketFlag::RESPONSE) && packet.opcode() == OPCODE::StandardQuery;
         Some(Self { id: packet.id(), question: packet.questions.into_iter().next().filter(|_| is_query)? })
     }
 
-    /// As the asker has spelled it.
+    /// The queried name, in its original case.
     pub fn name(&self) -> String {
         self.question.qname.to_string()
     }
 
-    /// Without an address, the name does not exist.
+    /// With no address, the reply is NXDOMAIN.
     pub fn reply(self, address: Option<Ipv4Addr>) -> Option<Vec<u8>> {
         let mut reply = Packet::new_reply(self.id);
         reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);

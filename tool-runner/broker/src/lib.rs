@@ -8,10 +8,9 @@ mod connection;
 mod credentials;
 mod dial;
 pub mod dns;
-mod gate;
+mod host_policy;
 mod http;
-mod inside;
-mod ledger;
+mod jail_sockets;
 mod listeners;
 mod name_server;
 mod relay;
@@ -20,6 +19,7 @@ mod ssh_agent;
 mod sys;
 mod tasks;
 mod tls;
+mod traffic_log;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
@@ -31,6 +31,7 @@ use habitat_api::Denial;
 use habitat_api::limits::{CONNECTIONS_PER_CALL, REQUESTS_PER_CALL, WEBSOCKETS_PER_CALL};
 use habitat_api::network::{Endpoint, HostRule, Network, Proxies};
 use habitat_api::secret::Secret;
+use habitat_mask::Masks;
 use habitat_protocol::call::{BrokerSetup, Brokering, DescriptorKind, SecretRole, Withheld};
 use habitat_protocol::message::Message;
 use habitat_protocol::vault::Field;
@@ -39,47 +40,47 @@ use tokio::sync::{Semaphore, mpsc};
 use self::authority::Authority;
 use self::credentials::Credentials;
 use self::dial::{Dialer, HostFiles};
-use self::gate::Gate;
-use self::inside::Inside;
-use self::ledger::Ledger;
+use self::host_policy::HostPolicy;
+use self::jail_sockets::JailSockets;
 use self::name_server::Names;
 use self::ssh_agent::SshAgent;
 pub use self::sys::register;
 use self::tasks::Tasks;
 pub use self::tls::certificates_in;
-use habitat_mask::Masks;
+use self::traffic_log::TrafficLog;
 
-/// What the broker has before its jail stands.
-pub struct Provisions {
+/// A broker that is waiting for its jail's sockets.
+pub struct PendingBroker {
     network: Network,
     credentials: Credentials,
     agent: SshAgent,
     authority: Option<Authority>,
     dialer: Dialer,
-    /// For each published port, unless it is taken.
+    /// A listener for each published port, or `None` if that port is taken.
     published: Vec<Option<TcpListener>>,
 }
 
 pub struct Broker {
-    gate: Gate,
+    host_policy: HostPolicy,
     credentials: Credentials,
     agent: SshAgent,
     authority: Option<Authority>,
     dialer: Dialer,
-    inside: Inside,
+    jail_sockets: JailSockets,
     names: Names,
-    ledger: Ledger,
+    traffic_log: TrafficLog,
     tasks: Tasks,
     connections: Arc<Semaphore>,
     requests: Arc<Semaphore>,
-    /// Those that are masked, and so hold whole messages.
+    /// Limits masked WebSockets, each of which buffers whole messages.
     websockets: Arc<Semaphore>,
-    /// Where it has begun to listen since the call started.
+    /// The addresses on which the broker has started listening during the call.
     listening: Mutex<HashSet<SocketAddr>>,
 }
 
-impl Provisions {
-    /// Takes the brokered values, and gives the command's variables: placeholders for those, and the rest as they are.
+impl PendingBroker {
+    /// Keeps the brokered secrets. Returns the command's variables: placeholders for those, and injected secrets
+    /// unchanged.
     pub fn new(
         network: &Network,
         proxies: &Proxies,
@@ -95,16 +96,16 @@ impl Provisions {
                 (name, None) => variables.extend(name.map(|name| (name, value))),
             }
         }
-        let ends_tls = !credentials.is_empty() || network.rules.iter().any(HostRule::narrows);
-        let provisions = Self {
+        let terminates_tls = !credentials.is_empty() || network.rules.iter().any(HostRule::narrows);
+        let pending_broker = Self {
             network: network.clone(),
             credentials,
             agent,
-            authority: ends_tls.then(Authority::new).transpose()?,
+            authority: terminates_tls.then(Authority::new).transpose()?,
             dialer: Dialer::new(proxies, more_roots),
             published: listeners::publish_all(network)?,
         };
-        Ok((provisions, variables))
+        Ok((pending_broker, variables))
     }
 
     pub fn broker_setup(&self) -> BrokerSetup {
@@ -116,55 +117,56 @@ impl Provisions {
         }
     }
 
-    /// The TCP ports that it may have to dial. `None` if the owner may yet allow any.
+    /// The TCP ports that the broker may connect to. `None` if the owner can approve any during the call.
     pub fn ports(&self) -> Option<Vec<u16>> {
         let Network { rules, host_ports, asks, .. } = &self.network;
         let dialled = rules.iter().flat_map(|rule| self.dialer.ports_for(rule));
         (!asks).then(|| dialled.chain(host_ports.iter().copied()).collect())
     }
 
-    /// Starts serving. The receiver has what is to go to the warden, not yet masked.
+    /// Starts serving. It listens on `fixed_addresses` as soon as they are free. The receiver yields unmasked reports
+    /// for the warden.
     pub fn start(
         self,
-        wires: Vec<(DescriptorKind, OwnedFd)>,
+        descriptors: Vec<(DescriptorKind, OwnedFd)>,
         fixed_addresses: BTreeSet<SocketAddr>,
         masks: Masks,
         is_joined: bool,
     ) -> io::Result<(Arc<Broker>, mpsc::Receiver<Message>)> {
         let Self { network, credentials, agent, authority, mut dialer, published } = self;
-        let (mut files, mut inside, mut names, mut sockets) =
+        let (mut files, mut jail_sockets, mut names, mut sockets) =
             (HostFiles::default(), None, Names::default(), Vec::new());
-        for (wire, descriptor) in wires {
-            match &wire {
+        for (kind, descriptor) in descriptors {
+            match &kind {
                 DescriptorKind::ResolverSettings => files.resolver_settings = Some(descriptor.into()),
                 DescriptorKind::HostsFile => files.hosts = Some(descriptor.into()),
                 DescriptorKind::Roots => files.roots = Some(descriptor.into()),
-                DescriptorKind::Sockets => inside = Some(descriptor),
+                DescriptorKind::Sockets => jail_sockets = Some(descriptor),
                 DescriptorKind::NameServer { address, own_name } => {
                     names = Names::new(*address, own_name.clone());
-                    sockets.push((wire, descriptor));
+                    sockets.push((kind, descriptor));
                 }
-                _ => sockets.push((wire, descriptor)),
+                _ => sockets.push((kind, descriptor)),
             }
         }
         dialer.files = files;
-        let (ledger, reports) = Ledger::new(masks);
+        let (traffic_log, reports) = TrafficLog::new(masks);
         let broker = Arc::new(Broker {
-            gate: Gate::new(network.clone()),
+            host_policy: HostPolicy::new(network.clone()),
             credentials,
             agent,
             authority,
             dialer,
-            inside: Inside::new(inside)?,
+            jail_sockets: JailSockets::new(jail_sockets)?,
             names,
-            ledger,
+            traffic_log,
             tasks: Tasks::default(),
             connections: Semaphore::new(CONNECTIONS_PER_CALL).into(),
             requests: Semaphore::new(REQUESTS_PER_CALL).into(),
             websockets: Semaphore::new(WEBSOCKETS_PER_CALL).into(),
             listening: Mutex::default(),
         });
-        broker.serve_wires(fixed_addresses, sockets)?;
+        broker.serve_descriptors(fixed_addresses, sockets)?;
         for (published, listener) in network.publish.into_iter().zip(published) {
             broker.tasks.spawn(broker.clone().serve_published(published, listener, is_joined));
         }
@@ -173,19 +175,18 @@ impl Provisions {
 }
 
 impl Broker {
-    pub fn hear(&self, target: Endpoint, verdict: Result<(), Withheld>) {
-        self.gate.hear(target, verdict);
+    pub fn apply_verdict(&self, target: Endpoint, verdict: Result<(), Withheld>) {
+        self.host_policy.apply_verdict(target, verdict);
     }
 
-    /// What it has refused since it was last asked.
-    pub fn denials(&self) -> Vec<Denial> {
-        self.ledger.take_denials()
+    /// Returns the denials since the last call of this method.
+    pub fn take_denials(&self) -> Vec<Denial> {
+        self.traffic_log.take_denials()
     }
 
-    /// Call it once the jail is empty. Passes on what the command sent last, and ends every connection.
+    /// Flushes what the command sent last, and closes every connection. Call it once the jail is empty.
     pub async fn finish(&self) -> Vec<Denial> {
         self.tasks.finish().await;
-        self.ledger.take_denials()
+        self.traffic_log.take_denials()
     }
 }
-

@@ -18,11 +18,11 @@ use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket, UnixStream};
 use tokio::time::sleep;
 
-use crate::ledger::{Record, Refusal};
-use crate::{Broker, relay};
 use crate::sys;
+use crate::traffic_log::{Record, Refusal};
+use crate::{Broker, relay};
 
-/// Between tries at a port that another call holds.
+/// The pause between attempts to bind a port that another call holds.
 const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
@@ -60,18 +60,18 @@ fn publish(port: u16) -> io::Result<TcpListener> {
 }
 
 impl Broker {
-    pub(crate) fn serve_wires(
+    pub(crate) fn serve_descriptors(
         self: &Arc<Self>,
         mut missing: BTreeSet<SocketAddr>,
-        wires: Vec<(DescriptorKind, OwnedFd)>,
+        descriptors: Vec<(DescriptorKind, OwnedFd)>,
     ) -> io::Result<()> {
-        let mut wires = wires.into_iter();
-        while let Some((wire, socket)) = wires.next() {
-            match wire {
+        let mut descriptors = descriptors.into_iter();
+        while let Some((kind, socket)) = descriptors.next() {
+            match kind {
                 DescriptorKind::NameServer { .. } => {
                     self.tasks.spawn(self.clone().serve_names(UdpSocket::from_std(socket.into())?))
                 }
-                DescriptorKind::ClosedPorts => self.tasks.spawn(self.clone().notice_closed_ports(socket)),
+                DescriptorKind::ClosedPorts => self.tasks.spawn(self.clone().watch_closed_ports(socket)),
                 DescriptorKind::SshAgent => {
                     self.tasks.spawn(self.clone().accept(socket, Destination::SshAgent))
                 }
@@ -80,7 +80,7 @@ impl Broker {
                     self.tasks.spawn(self.clone().accept(socket, destination_of(address)));
                 }
                 DescriptorKind::SocketListener(path) => {
-                    let (_, target) = wires.next().ok_or(io::ErrorKind::InvalidData)?;
+                    let (_, target) = descriptors.next().ok_or(io::ErrorKind::InvalidData)?;
                     self.tasks
                         .spawn(self.clone().accept(socket, Destination::HostSocket(path, target.into())));
                 }
@@ -92,7 +92,7 @@ impl Broker {
         for address in missing {
             let broker = self.clone();
             self.tasks.spawn(async move {
-                let listener = broker.keep_trying(|| broker.inside.listen(address)).await?;
+                let listener = broker.retry(|| broker.jail_sockets.listen(address)).await?;
                 broker.accept(listener, destination_of(address)).await
             });
         }
@@ -106,42 +106,44 @@ impl Broker {
         is_joined: bool,
     ) -> Option<()> {
         let listener = match listener {
-            None => self.keep_trying(|| async { publish(host) }).await,
+            None => self.retry(|| async { publish(host) }).await,
             listener => listener,
         };
-        // In a call that has joined a background process, it is that process which has the port.
+        // A call that has joined a background process expects that process to hold the port.
         if listener.is_none() && !is_joined {
             let refusal = Refusal::new(
                 "the host's port was taken, so it was not published",
                 "free it, or change `network.publish`",
             );
-            self.ledger.deny(&format!("localhost:{host}"), &refusal);
+            self.traffic_log.deny(&format!("localhost:{host}"), &refusal);
         }
         self.accept(listener?.into(), Destination::JailPort(jail)).await
     }
 
-    /// Listens at a name's address.
+    /// Listens on one port of the address that was assigned to a name.
     pub(crate) async fn open_port(self: &Arc<Self>, address: Ipv4Addr, target: Endpoint) {
         let address = SocketAddr::from((address, target.port));
         if !lock(&self.listening).insert(address) {
             return;
         }
-        let listener = self.inside.listen(address).await;
+        let listener = self.jail_sockets.listen(address).await;
         if listener.is_err() {
             lock(&self.listening).remove(&address);
         }
         match listener {
             Ok(listener) => self.tasks.spawn(self.clone().accept(listener, Destination::Host(target))),
-            Err(error) if error.kind() == io::ErrorKind::Other && self.gate.route(&target).is_some() => {
+            Err(error)
+                if error.kind() == io::ErrorKind::Other && self.host_policy.route(&target).is_some() =>
+            {
                 let reason = format!("the jail's own port {} is taken: {error}", target.port);
                 let fix = "have the jail's server listen on 127.0.0.1, not on every address";
-                self.ledger.deny(&target.to_string(), &Refusal::new(reason, fix));
+                self.traffic_log.deny(&target.to_string(), &Refusal::new(reason, fix));
             }
             Err(_) => {}
         }
     }
 
-    async fn keep_trying<T, F: Future<Output = io::Result<T>>>(&self, attempt: impl Fn() -> F) -> Option<T> {
+    async fn retry<T, F: Future<Output = io::Result<T>>>(&self, attempt: impl Fn() -> F) -> Option<T> {
         loop {
             self.tasks.while_running(sleep(RETRY)).await?;
             if let Ok(done) = self.tasks.while_running(attempt()).await? {
@@ -166,17 +168,17 @@ impl Broker {
     async fn admit(self: &Arc<Self>, client: OwnedFd, destination: Destination) {
         let is_visit = matches!(destination, Destination::JailPort(_));
         let kind = if is_visit { TrafficKind::Visit } else { TrafficKind::Connection };
-        let record = Arc::new(self.ledger.open(kind, destination.name()).await);
-        let Ok(place) = self.connections.clone().try_acquire_owned() else {
+        let record = Arc::new(self.traffic_log.open(kind, destination.name()).await);
+        let Ok(permit) = self.connections.clone().try_acquire_owned() else {
             let reason = format!("a call may have {CONNECTIONS_PER_CALL} connections open");
-            return self.ledger.refuse(&record, &Refusal::new(reason, "open fewer at once"));
+            return self.traffic_log.refuse(&record, &Refusal::new(reason, "open fewer at once"));
         };
         let broker = self.clone();
         self.tasks.spawn(async move {
             if let Err(refusal) = Box::pin(broker.carry(client, destination, &record)).await {
-                broker.ledger.refuse(&record, &refusal);
+                broker.traffic_log.refuse(&record, &refusal);
             }
-            drop(place);
+            drop(permit);
         });
     }
 
@@ -189,9 +191,9 @@ impl Broker {
         let absent =
             |error| Refusal::new(format!("nothing answers there on the host: {error}"), "start that server");
         let other = match destination {
-            Destination::Host(target) => return self.carry_to_host(client, target, record).await,
+            Destination::Host(target) => return self.relay_to_host(client, target, record).await,
             Destination::SshAgent => {
-                let _hung_up = self.serve_agent(client).await;
+                let _disconnected = self.serve_agent(client).await;
                 return Ok(());
             }
             Destination::HostPort(port) => {
@@ -204,13 +206,13 @@ impl Broker {
                 };
                 stream.and_then(relay::descriptor).map_err(absent)?
             }
-            // By descriptor, so that it is the very socket that was checked as the jail was built.
+            // Connect by descriptor, so that it is the same socket that was checked when the jail was built.
             Destination::HostSocket(_, socket) => {
                 let stream = UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await;
                 stream.and_then(UnixStream::into_std).map_err(absent)?.into()
             }
             Destination::JailPort(port) => {
-                match self.inside.connect(port).await.and_then(relay::descriptor) {
+                match self.jail_sockets.connect(port).await.and_then(relay::descriptor) {
                     Ok(server) => relay::between(&self.tasks, server, client, record).await,
                     Err(error) => record.update(|visit| visit.refused = Some(error.to_string())),
                 }
@@ -221,8 +223,9 @@ impl Broker {
         Ok(())
     }
 
-    /// The kernel refuses a connection to a port that has no listener. This tells the result and the owner of it.
-    async fn notice_closed_ports(self: Arc<Self>, socket: OwnedFd) -> Option<()> {
+    /// The kernel itself refuses a connection to a port with no listener. This notices that, and records a denial or
+    /// asks the owner.
+    async fn watch_closed_ports(self: Arc<Self>, socket: OwnedFd) -> Option<()> {
         let (socket, mut packet) = (sys::register(socket).ok()?, [0; 22]);
         loop {
             let read =
@@ -236,12 +239,12 @@ impl Broker {
                 continue;
             };
             let (broker, target) = (self.clone(), Endpoint { host, port });
-            let record = self.ledger.open(TrafficKind::Connection, &target).await;
+            let record = self.traffic_log.open(TrafficKind::Connection, &target).await;
             self.tasks.spawn(async move {
                 record.update(|traffic| traffic.refused = Some("the port was closed".to_owned()));
                 match broker.decide(&target).await {
                     Ok(_) => broker.open_port(address, target).await,
-                    Err(refusal) => broker.ledger.refuse(&record, &refusal),
+                    Err(refusal) => broker.traffic_log.refuse(&record, &refusal),
                 }
             });
         }

@@ -1,4 +1,4 @@
-//! The jail's name server. It never asks another: a name goes outside only when an allowed connection is dialled.
+//! The jail's name server. It forwards no query: a name is resolved outside only when an allowed connection is made.
 
 use std::collections::HashSet;
 use std::net::Ipv4Addr;
@@ -11,34 +11,34 @@ use tokio::net::UdpSocket;
 
 use crate::Broker;
 use crate::dns::Query;
-use crate::gate::not_allowed;
-use crate::ledger::Refusal;
+use crate::host_policy::not_allowed;
+use crate::traffic_log::Refusal;
 
 const QUERY_BYTES: usize = 1500;
 
-/// The names that have an address. The first has the one after the name server's.
+/// The names that have been assigned an address. Addresses count up from the name server's own.
 #[derive(Default)]
 pub struct Names {
     server: u32,
     own_name: String,
-    given: Mutex<Vec<String>>,
+    assigned: Mutex<Vec<String>>,
 }
 
 impl Names {
     pub fn new(server: Ipv4Addr, own_name: String) -> Self {
-        Self { server: server.into(), own_name, given: Mutex::default() }
+        Self { server: server.into(), own_name, assigned: Mutex::default() }
     }
 
     pub fn at(&self, address: Ipv4Addr) -> Option<String> {
-        lock(&self.given).get(u32::from(address).checked_sub(self.server + 1)? as usize).cloned()
+        lock(&self.assigned).get(u32::from(address).checked_sub(self.server + 1)? as usize).cloned()
     }
 
-    /// Its address, and whether that is new.
-    fn give(&self, name: &str) -> Option<(Ipv4Addr, bool)> {
-        let mut given = lock(&self.given);
-        let known = given.iter().position(|other| other == name);
-        let index = known.or((given.len() < NAMES_PER_CALL).then_some(given.len()))?;
-        given.extend(known.is_none().then(|| name.to_owned()));
+    /// Returns the name's address, and whether it was newly assigned.
+    fn assign(&self, name: &str) -> Option<(Ipv4Addr, bool)> {
+        let mut assigned = lock(&self.assigned);
+        let known = assigned.iter().position(|other| other == name);
+        let index = known.or((assigned.len() < NAMES_PER_CALL).then_some(assigned.len()))?;
+        assigned.extend(known.is_none().then(|| name.to_owned()));
         Some(((self.server + 1 + index as u32).into(), known.is_none()))
     }
 }
@@ -46,9 +46,9 @@ impl Names {
 impl Broker {
     pub(crate) async fn serve_names(self: Arc<Self>, socket: UdpSocket) {
         let (mut query, mut refused) = ([0; QUERY_BYTES], HashSet::new());
-        while let Some(Ok((length, asker))) = self.tasks.while_running(socket.recv_from(&mut query)).await {
+        while let Some(Ok((length, client))) = self.tasks.while_running(socket.recv_from(&mut query)).await {
             if let Some(reply) = self.answer(&query[..length], &mut refused).await {
-                let _it_asks_again = socket.send_to(&reply, asker).await;
+                let _client_retries = socket.send_to(&reply, client).await;
             }
         }
     }
@@ -56,8 +56,8 @@ impl Broker {
     async fn answer(self: &Arc<Self>, query: &[u8], refused: &mut HashSet<String>) -> Option<Vec<u8>> {
         let query = Query::read(query)?;
         let spelled = query.name();
-        // A secret that was taken for a host's name would no longer be masked in lower case.
-        let masked = self.ledger.masks.for_names().mask_text(&spelled);
+        // Mask before converting to lower case, after which a secret in the name would not be recognised.
+        let masked = self.traffic_log.masks.for_names().mask_text(&spelled);
         let found = match canonical_name(&spelled) {
             _ if masked != spelled => {
                 Err(Some(Refusal::new("this name holds a secret", "check how the command makes its address")))
@@ -75,13 +75,13 @@ impl Broker {
         query.reply(address)
     }
 
-    /// The name's ports listen before its address is told, so the first connection cannot come too soon.
+    /// Listens on the name's ports before returning its address, so that the first connection finds them open.
     async fn address_of(self: &Arc<Self>, host: String) -> Result<Ipv4Addr, Refusal> {
-        let ports = self.gate.ports_of(&host);
+        let ports = self.host_policy.ports_of(&host);
         if ports.is_empty() {
             return Err(not_allowed(&Endpoint { host, port: HTTPS_PORT }));
         }
-        let (address, is_new) = self.names.give(&host).ok_or_else(|| {
+        let (address, is_new) = self.names.assign(&host).ok_or_else(|| {
             Refusal::new(
                 format!("a call may use {NAMES_PER_CALL} names"),
                 "split the work over several calls",
@@ -98,10 +98,10 @@ impl Broker {
             refused.clear();
         }
         if refused.insert(name.clone()) {
-            self.ledger.refuse(&self.ledger.open(TrafficKind::Lookup, name).await, &refusal);
+            self.traffic_log.refuse(&self.traffic_log.open(TrafficKind::Lookup, name).await, &refusal);
         } else {
-            // A call that takes requests tells each of them.
-            self.ledger.deny(&name, &refusal);
+            // Audit it once, but deny it each time, because a long-lived call reports denials with each answer.
+            self.traffic_log.deny(&name, &refusal);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Carries bytes between two sockets, unread. In bulk they stay in the kernel.
+//! Copies bytes between two sockets without inspecting them. Bulk transfers use `splice`.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -12,15 +12,15 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::ledger::Record;
-use crate::tasks::Tasks;
 use crate::sys;
+use crate::tasks::Tasks;
+use crate::traffic_log::Record;
 
 const BUFFER_BYTES: usize = 16 << 10;
 const PIPE_BYTES: usize = 256 << 10;
-/// A pipe is given back after this long without data.
-const LULL: Duration = Duration::from_secs(1);
-/// The kernel counts pipes against the whole account, and past its allowance shrinks all the owner's new ones.
+/// A pipe is released after this long without data.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Limits the pipes in use. Past a user's limit on pipe memory, the kernel shrinks all of that user's new pipes.
 static PIPES: Semaphore = Semaphore::const_new(4);
 
 type Socket = AsyncFd<OwnedFd>;
@@ -29,7 +29,7 @@ pub fn descriptor(stream: TcpStream) -> io::Result<OwnedFd> {
     stream.into_std().map(OwnedFd::from)
 }
 
-/// Ends when both sides have, or when the jail is empty and all that it sent has been passed on.
+/// Returns when both sides have closed, or when the jail is empty and all that it sent has been forwarded.
 pub async fn between(tasks: &Tasks, inner: OwnedFd, outer: OwnedFd, record: &Record) {
     let (Ok(inner), Ok(outer)) = (sys::register(inner), sys::register(outer)) else { return };
     for socket in [&inner, &outer] {
@@ -43,14 +43,14 @@ pub async fn between(tasks: &Tasks, inner: OwnedFd, outer: OwnedFd, record: &Rec
             Err(Broken::Target) => inward.await.and(ended),
             broken => broken,
         },
-        // A side that takes no more may still have sent something.
+        // A side that has stopped reading may still have data to send.
         ended = &mut inward => match ended {
             Ok(()) | Err(Broken::Target) => outward.await,
             broken => broken,
         },
     };
     if matches!(ended, Err(Broken::Source)) {
-        // A reset must not arrive as an orderly end, which would pass a cut stream for a whole one.
+        // Forward a reset as a reset, or a truncated stream would look complete.
         for socket in [&inner, &outer] {
             let _closed_either_way = sockopt::set_socket_linger(socket, Some(Duration::ZERO));
         }
@@ -66,14 +66,14 @@ enum Broken {
 async fn pump(from: &Socket, to: &Socket, count: impl Fn(usize)) -> Result<(), Broken> {
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
-        let length = when(from, Interest::READABLE, || rustix::io::read(from, &mut buffer)).await?;
+        let length = when_ready(from, Interest::READABLE, || rustix::io::read(from, &mut buffer)).await?;
         if length == 0 {
             return shutdown(to, Shutdown::Write).map_err(|_| Broken::Target);
         }
         count(length);
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
-            rest = &rest[when(to, Interest::WRITABLE, || rustix::io::write(to, rest)).await?..];
+            rest = &rest[when_ready(to, Interest::WRITABLE, || rustix::io::write(to, rest)).await?..];
         }
         if length == BUFFER_BYTES
             && let Ok(_pipe) = PIPES.try_acquire()
@@ -85,22 +85,22 @@ async fn pump(from: &Socket, to: &Socket, count: impl Fn(usize)) -> Result<(), B
 
 async fn splice_while_busy(from: &Socket, to: &Socket, count: impl Fn(usize)) -> Result<(), Broken> {
     let Ok((exit, entry)) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK) else { return Ok(()) };
-    let _only_faster = fcntl_setpipe_size(&entry, PIPE_BYTES);
+    let _best_effort = fcntl_setpipe_size(&entry, PIPE_BYTES);
     let pass = |from: &OwnedFd, to: &OwnedFd| splice(from, None, to, None, PIPE_BYTES, SpliceFlags::NONBLOCK);
     loop {
-        let fill = when(from, Interest::READABLE, || pass(from.get_ref(), &entry));
-        let mut held = timeout(LULL, fill).await.unwrap_or(Ok(0))?;
+        let fill = when_ready(from, Interest::READABLE, || pass(from.get_ref(), &entry));
+        let mut held = timeout(IDLE_TIMEOUT, fill).await.unwrap_or(Ok(0))?;
         if held == 0 {
             return Ok(());
         }
         count(held);
         while held > 0 {
-            held -= when(to, Interest::WRITABLE, || pass(&exit, to.get_ref())).await?;
+            held -= when_ready(to, Interest::WRITABLE, || pass(&exit, to.get_ref())).await?;
         }
     }
 }
 
-async fn when(
+async fn when_ready(
     socket: &Socket,
     ready: Interest,
     mut call: impl FnMut() -> rustix::io::Result<usize>,

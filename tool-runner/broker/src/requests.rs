@@ -3,7 +3,7 @@
 use habitat_api::network::HostRule;
 use percent_encoding::percent_decode;
 
-/// Some servers take a path to end at one of these.
+/// Some servers ignore the rest of a path after one of these.
 const ENDINGS: &[u8] = b";?#";
 
 /// Paths are compared decoded, so that `/@scope%2fname` is beneath `/@scope/*`.
@@ -14,7 +14,7 @@ pub fn allows(rule: &HostRule, method: &str, path: &str) -> bool {
         let cut = twice.split(|byte| ENDINGS.contains(byte)).next().filter(|cut| cut.len() < twice.len());
         let is_named =
             |path: &[u8]| patterns.iter().any(|pattern| matches(&decoded(pattern.as_bytes()), path));
-        !may_lead_elsewhere(&path) && is_named(&path) && cut.is_none_or(is_named)
+        !is_ambiguous(&path) && is_named(&path) && cut.is_none_or(is_named)
     };
     rule.methods.as_ref().is_none_or(|methods| methods.iter().any(|allowed| allowed == method))
         && rule.paths.as_ref().is_none_or(is_covered)
@@ -24,8 +24,8 @@ fn decoded(text: &[u8]) -> Vec<u8> {
     percent_decode(text).collect()
 }
 
-/// Servers differ in how they tidy a path: some decode twice, take `\` for `/`, or drop what follows `;`.
-fn may_lead_elsewhere(path: &[u8]) -> bool {
+/// Whether a server could read the path as another. Some decode twice, treat `\` as `/`, or drop what follows `;`.
+fn is_ambiguous(path: &[u8]) -> bool {
     let path = decoded(path);
     let mut names = path
         .split(|byte| b"/\\".contains(byte))

@@ -95,8 +95,10 @@ impl Broker {
         let flags = u32::decode(&mut request).ok()?;
         let key = self.agent.keys.iter().find(|key| key.public == public)?;
         let purpose = purpose(&data).unwrap_or_else(|| "data of no known kind".to_owned());
-        let record =
-            self.ledger.open_with(TrafficKind::Signature, purpose, |used| used.items.push(key.item)).await;
+        let record = self
+            .traffic_log
+            .open_with(TrafficKind::Signature, purpose, |used| used.items.push(key.item))
+            .await;
         let hash = [(RSA_SHA2_512, HashAlg::Sha512), (RSA_SHA2_256, HashAlg::Sha256)]
             .into_iter()
             .find(|(flag, _)| flags & flag != 0);
@@ -115,7 +117,8 @@ impl Broker {
     }
 }
 
-/// What the data says that it is. The command wrote it, and the signature is good for nothing else.
+/// Describes the data for the audit. The command wrote it, but a signature is valid only for the purpose that it
+/// states.
 fn purpose(data: &[u8]) -> Option<String> {
     if let Some(rest) = data.strip_prefix(b"SSHSIG") {
         return Some(format!(

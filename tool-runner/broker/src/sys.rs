@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 
 use tokio::io::unix::AsyncFd;
 
-/// Has the running event loop watch `descriptor`.
+/// Registers `descriptor` with the running tokio runtime. The runner uses this for its pipes too.
 pub fn register(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open and the same for as long as it is held, and nothing here replaces it.
     Ok(unsafe { AsyncFd::register(descriptor) }?)

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// How long the last bytes of a command that has ended may take to leave.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// How long the last bytes of an exited command may take to be sent.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 pub struct Tasks {
@@ -17,7 +17,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// For work that ends by itself soon after the jail is empty, and is waited for.
+    /// Spawns a task that [`Self::finish`] waits for. It should end by itself soon after the jail is empty.
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) {
         self.spawn_helper(self.awaited.track_future(work));
     }
@@ -26,7 +26,7 @@ impl Tasks {
         self.all.spawn(self.over.clone().run_until_cancelled_owned(work));
     }
 
-    /// `None` if the jail is empty, and `work` would still have to wait.
+    /// Runs `work`, but returns `None` instead of waiting once the jail is empty.
     pub async fn while_running<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
@@ -38,7 +38,7 @@ impl Tasks {
     pub async fn finish(&self) {
         self.ending.cancel();
         self.awaited.close();
-        let _cut_off_next = tokio::time::timeout(FAREWELL, self.awaited.wait()).await;
+        let _rest_is_cancelled = tokio::time::timeout(DRAIN_TIMEOUT, self.awaited.wait()).await;
         self.over.cancel();
         self.all.close();
         self.all.wait().await;

@@ -16,11 +16,11 @@ pub const HTTP2: &[u8] = b"h2";
     deprecated,
     reason = "ring lacks post-quantum key exchange; the provider that has it is a large C library"
 )]
-pub fn ciphers() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-/// The certificates of a PEM file, and nothing else of it.
+/// Extracts the certificates from a PEM file, and drops anything else in it, such as a private key.
 pub fn certificates_in(file: &[u8]) -> Result<String, &'static str> {
     const FORM: &str =
         "expected a file of certificates in PEM; `openssl x509 -inform der` converts a binary one";

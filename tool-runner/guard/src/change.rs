@@ -1,4 +1,4 @@
-//! A change that was held back: how it is shown to the owner, and how it is made after all.
+//! A held-back change: how it is shown to the owner, and how it is applied once accepted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -11,7 +11,7 @@ use habitat_protocol::call::Undone;
 use serde::{Deserialize, Serialize};
 
 use crate::diff::{hunks, visible};
-use crate::restore::{self, present, put};
+use crate::restore::{self, read_node, write_node};
 use crate::settings::{Config, Key};
 use crate::watched::{Entry, Node, Role};
 use crate::{Guard, decode, encode};
@@ -19,15 +19,16 @@ use crate::{Guard, decode, encode};
 #[derive(Serialize, Deserialize)]
 pub struct Change {
     pub path: OsString,
-    /// What the sweep put in its place.
+    /// What the sweep left at the path.
     pub left: Option<Node>,
     pub wanted: Entry,
-    /// The name that content too large to carry was given on disk.
+    /// The name that the file was moved to, if it was too large to offer.
     pub moved_to: Option<String>,
 }
 
 impl Change {
-    /// `diff` is [`Self::diff`]. `is_missing` says that what was to be left could not be written.
+    /// Builds the report for the owner. `diff` is from [`Self::diff`]. `is_missing` says that `left` could not be
+    /// written.
     pub fn offer(&self, diff: String, digests: Vec<Digest>, is_missing: bool) -> anyhow::Result<Undone> {
         Ok(Undone {
             // The report can only carry text.
@@ -40,7 +41,7 @@ impl Change {
         })
     }
 
-    /// All that accepting it would change.
+    /// A diff of everything that accepting would change.
     pub fn diff(&self, workspace: &Path) -> String {
         let path = Path::new(&self.path);
         let name = visible(path.strip_prefix(workspace).unwrap_or(path).as_os_str().as_encoded_bytes());
@@ -50,7 +51,7 @@ impl Change {
         format!("--- {name}\t({})\n+++ {name}\t({})\n{}", old.0, new.0, hunks(old.1, new.1))
     }
 
-    /// The change that wants only what was to be left.
+    /// A change that only writes `left` back.
     fn restoration(&self) -> Option<Self> {
         let wanted = Entry { role: self.wanted.role, node: self.left.clone()? };
         Some(Self { path: self.path.clone(), left: self.left.clone(), wanted, moved_to: None })
@@ -70,8 +71,8 @@ impl Change {
     }
 
     /// The held-back settings, added to a configuration whose other keys have changed since.
-    fn merged_into(&self, present: &Node) -> Option<Node> {
-        let (now, &Node::File { mode, .. }) = (present.config()?, present) else { return None };
+    fn merged_into(&self, current: &Node) -> Option<Node> {
+        let (now, &Node::File { mode, .. }) = (current.config()?, current) else { return None };
         let left = self.left.as_ref().map_or_else(|| Config::parse(b""), Node::config)?;
         let wanted = self.wanted.node.config()?;
         let [now_values, left, wanted_values] = [&now, &left, &wanted].map(values_by_key);
@@ -100,12 +101,12 @@ pub fn accept(guard: &Guard<'_>, change: &[u8]) -> anyhow::Result<()> {
         Node::Special => bail!("{path:?} was a FIFO or a socket, which cannot be put back; make it by hand"),
         Node::File { .. } | Node::Link(_) => {}
     }
-    let present = present(disk, path).with_context(|| format!("cannot read {path:?}"))?;
-    let merged = match (&present, &change.left) {
-        (Some(present), _) if present.is_same(wanted) => return Ok(()),
-        (Some(present), Some(left)) if present.is_same(left) => Some(wanted.clone()),
+    let current = read_node(disk, path).with_context(|| format!("cannot read {path:?}"))?;
+    let merged = match (&current, &change.left) {
+        (Some(current), _) if current.is_same(wanted) => return Ok(()),
+        (Some(current), Some(left)) if current.is_same(left) => Some(wanted.clone()),
         (None, None) => Some(wanted.clone()),
-        (Some(present), _) if change.wanted.role == Role::GitConfig => change.merged_into(present),
+        (Some(current), _) if change.wanted.role == Role::GitConfig => change.merged_into(current),
         _ => None,
     };
     let Some(node) = merged else {
@@ -114,7 +115,7 @@ pub fn accept(guard: &Guard<'_>, change: &[u8]) -> anyhow::Result<()> {
         );
     };
     disk.make_parents(path)
-        .and_then(|()| put(disk, path, &node))
+        .and_then(|()| write_node(disk, path, &node))
         .with_context(|| format!("cannot write {path:?}"))
 }
 

@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-/// After this the diff is still right, but may be longer than it need be.
-const EFFORT: Duration = Duration::from_millis(50);
+/// After this long the diff is still correct, but may not be minimal.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The hunks of a unified diff. Bytes are compared, since two different lines can look alike once escaped.
 pub fn hunks(old: &[u8], new: &[u8]) -> String {
-    // One character for each byte, which is its low byte. A CR would otherwise count as a line end.
+    // Map each byte to a character with that low byte. CR is moved to U+010D, so that it does not count as a line
+    // end.
     let widen = |bytes: &[u8]| {
         String::from_iter(bytes.iter().map(|&byte| if byte == b'\r' { '\u{10d}' } else { byte.into() }))
     };
     let (old, new) = (widen(old), widen(new));
-    let hunks = TextDiff::configure().timeout(EFFORT).diff_lines(&old, &new).unified_diff().to_string();
+    let hunks = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old, &new).unified_diff().to_string();
     visible(&Vec::from_iter(hunks.chars().map(|c| c as u8)))
 }
 
-/// The owner decides by this text, so nothing in it may move the cursor, reorder a line or go unseen.
+/// Escapes control and invisible characters. The owner approves a change by this text, so it must not be able to
+/// deceive.
 pub fn visible(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

@@ -1,4 +1,4 @@
-//! File operations on a tree that a hostile command has had. The kernel follows no link in any of them.
+//! File operations on a tree that a hostile command may have changed. None lets the kernel follow a link.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -16,13 +16,13 @@ use rustix::io::Errno;
 
 use crate::path_of;
 
-/// Ends the name of a file that was moved out of the way. Nothing runs such a file.
+/// The suffix of a file that was moved aside. Nothing runs such a file.
 pub const ASIDE: &str = ".held-back";
-/// As many as the kernel follows.
-const LINKS: usize = 40;
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
 
-/// The workspace and its repository, opened before the command runs. It can rename or close the folders above
-/// them, and so make their paths lead elsewhere.
+/// The workspace and its repository, opened before the command runs. Their paths cannot be trusted afterwards,
+/// because the command may rename the folders above them or make those unreadable.
 pub struct Roots {
     folders: Vec<(PathBuf, OwnedFd)>,
     pub(crate) identity: WorkspaceIdentity,
@@ -42,7 +42,7 @@ impl Roots {
         Ok(Self { folders, identity })
     }
 
-    /// The root that `path` is in, and the way from there.
+    /// The root that contains `path`, and the rest of the path.
     fn around<'p>(&self, path: &'p Path) -> Option<(&OwnedFd, &'p Path)> {
         self.folders.iter().find_map(|(root, folder)| Some((folder, path.strip_prefix(root).ok()?)))
     }
@@ -53,14 +53,14 @@ impl Roots {
     }
 }
 
-/// `None` for a link, which is not pinned.
+/// Returns `None` for a link, which a command could replace.
 fn inode(folder: &OwnedFd, name: &Path) -> Option<Inode> {
     let file = File::from(open_without_links(folder, name, OFlags::PATH).ok()?);
     let status = file.metadata().ok().filter(|status| !status.is_symlink())?;
-    // On an overlay the first write gives a file a new time of birth.
-    let keeps_births =
+    // On overlayfs, the first write changes a file's birth time.
+    let has_stable_birth_time =
         fs::fstatfs(&file).is_ok_and(|disk| disk.f_type != libc::OVERLAYFS_SUPER_MAGIC as fs::FsWord);
-    Some(Inode(status.ino(), status.created().ok().filter(|_| keeps_births)))
+    Some(Inode(status.ino(), status.created().ok().filter(|_| has_stable_birth_time)))
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ pub struct Disk<'a> {
 pub struct Status {
     pub kind: FileType,
     pub mode: u32,
-    /// One of the jail's own covers.
+    /// The file is an empty one that the jail has mounted over a hidden file.
     pub is_cover: bool,
     /// Differs once the file has been written or replaced.
     pub stamp: [u64; 4],
@@ -85,7 +85,7 @@ impl Disk<'_> {
         path.starts_with(self.workspace) || self.repository.is_some_and(|root| path.starts_with(root))
     }
 
-    /// A link at the end is described. One on the way is the error `ELOOP`.
+    /// Like `lstat`, but a link before the last component gives the error `ELOOP`.
     pub fn status(&self, path: &Path) -> io::Result<Option<Status>> {
         let Some(file) = self.open(path, OFlags::PATH)? else { return Ok(None) };
         let status = fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS)?;
@@ -97,7 +97,7 @@ impl Disk<'_> {
         Ok(Some(Status { kind, mode: u32::from(status.stx_mode) & 0o777, is_cover, stamp }))
     }
 
-    /// A regular file's content. Past `limit` it is the error `FileTooLarge`.
+    /// Reads a regular file. One over `limit` gives the error `FileTooLarge`.
     pub fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
         let Some(file) = self.open(path, OFlags::NONBLOCK | OFlags::NOCTTY)? else { return Ok(None) };
         let file = File::from(file);
@@ -135,14 +135,15 @@ impl Disk<'_> {
         Ok(names)
     }
 
-    /// Where `path` leads, if that is inside. `follow` is asked about each link and its target.
+    /// Resolves `path`, or returns `None` if it leads out of the guarded folders. `follow` decides whether to follow
+    /// each link.
     pub fn resolve(
         &self,
         path: &Path,
         mut follow: impl FnMut(&Path, &[u8]) -> bool,
     ) -> io::Result<Option<PathBuf>> {
         let mut path = path.to_owned();
-        'links: for _ in 0..=LINKS {
+        'links: for _ in 0..=MAX_LINKS {
             let (mut reached, mut rest) = (PathBuf::new(), path.components());
             while let Some(component) = rest.next() {
                 step(&mut reached, component);
@@ -173,7 +174,7 @@ impl Disk<'_> {
         })
     }
 
-    /// Not atomic, but needs no more room than the file has. A file with another name is refused.
+    /// Writes in place, which is not atomic but needs no extra space. A file with other hard links is refused.
     pub fn overwrite(&self, path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
         let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
         let mut file = File::from(self.open(path, flags)?.ok_or(Errno::NOENT)?);
@@ -247,22 +248,22 @@ impl Disk<'_> {
         }
     }
 
-    /// Gives the owner back the use of `path`, which a command may have taken to keep a change from view.
+    /// Restores the owner's permissions on the way to `path`. A command may have removed them to hide a change.
     fn unlock(&self, path: &Path) -> io::Result<()> {
         let Some((root, rest)) = self.roots.around(path) else { return Ok(()) };
         let steps: Vec<_> = rest.ancestors().collect();
         for step in steps.into_iter().rev() {
-            // Even "." cannot be looked up in a root that is closed.
-            let place = match step.as_os_str().is_empty() {
+            // Even "." cannot be opened in a folder without search permission, so reuse the root's descriptor.
+            let file = match step.as_os_str().is_empty() {
                 true => root.try_clone().ok(),
                 false => open_without_links(root, step, OFlags::PATH).ok(),
             };
-            let Some(place) = place else { break };
-            let status = fs::fstat(&place)?;
+            let Some(file) = file else { break };
+            let status = fs::fstat(&file)?;
             let needed = if FileType::from_raw_mode(status.st_mode).is_dir() { 0o700 } else { 0o400 };
             if status.st_mode & needed != needed && status.st_uid == rustix::process::geteuid().as_raw() {
                 fs::chmod(
-                    format!("/proc/self/fd/{}", place.as_raw_fd()),
+                    format!("/proc/self/fd/{}", file.as_raw_fd()),
                     Mode::from_raw_mode(status.st_mode | needed),
                 )
                 .map_err(|error| io::Error::other(format!("cannot chmod {}: {error}", path.display())))?;
@@ -277,7 +278,7 @@ fn open_without_links(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<O
     fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-/// Random, so that a command cannot have put something in its way.
+/// The name is random, so that a command cannot create it first.
 pub fn aside_name(name: &OsStr) -> String {
     let random = u64::from_ne_bytes(habitat_api::secret::random());
     format!("{:.48}.{random:016x}{ASIDE}", name.to_string_lossy())

@@ -64,7 +64,7 @@ pub fn setting(setting: &Setting, file: &Path, workspace: &Path) -> bool {
             section == Some(&key.section) && names.split(' ').any(|name| name == key.name)
         })
     };
-    // Git has passed both values and subsections on to programs, which took them for options.
+    // Git has had bugs that passed a value or a subsection to a program as an option.
     if value.starts_with(b"-") && key.name != "tagopt" && key.name != "sort"
         || key.subsection.as_ref().is_some_and(|name| name.starts_with(b"-") || !is_address(name))
     {
@@ -79,7 +79,7 @@ pub fn setting(setting: &Setting, file: &Path, workspace: &Path) -> bool {
     }
 }
 
-/// Whether a `.git` or `commondir` file leads to a folder that is guarded in its turn.
+/// Whether a `.git` or `commondir` file points to a folder that is guarded too.
 pub fn redirects_inside(path: &Path, role: Role, bytes: &[u8], disk: Disk<'_>) -> bool {
     match role {
         // What `git worktree add` writes.

@@ -11,30 +11,30 @@ use habitat_api::Digest;
 
 use crate::disk::{Disk, Status};
 use crate::index::Index;
-use crate::survey::{FILE_BYTES, Survey};
-use crate::{Cover, Guard, Hidden, Memo, digest, path_of};
+use crate::scan::{FILE_BYTES, Scan};
+use crate::{Cover, Guard, Hidden, IndexCache, digest, path_of};
 
-/// Each cover is a mount.
-const COVERS: usize = 512;
+/// Limits the hidden files, because each one needs a mount.
+const MAX_COVERS: usize = 512;
 const TEMPLATE_ENDINGS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist", "schema"];
 
 struct Match {
-    /// Without links.
+    /// The real path.
     path: PathBuf,
     status: Status,
     is_linked: bool,
 }
 
-pub fn find(guard: &Guard<'_>, patterns: &[String], memo: &Memo) -> anyhow::Result<Vec<Hidden>> {
+pub fn find(guard: &Guard<'_>, patterns: &[String], cache: &IndexCache) -> anyhow::Result<Vec<Hidden>> {
     let disk = guard.disk();
     let running_later = LazyCell::new(|| {
-        let mut survey = Survey::first(guard);
-        guard.folders().for_each(|folder| survey.add(folder));
-        survey.entries
+        let mut scan = Scan::first(guard);
+        guard.folders().for_each(|folder| scan.add(folder));
+        scan.entries
     });
     let mut covers = BTreeMap::new();
     for folder in guard.folders() {
-        let index = LazyCell::new(|| Index::around(disk, folder, memo));
+        let index = LazyCell::new(|| Index::around(disk, folder, cache));
         let mut matches = env_files(disk, folder)
             .with_context(|| format!("cannot look for .env files in {}", folder.display()))?;
         matches.retain(|file| {
@@ -49,7 +49,7 @@ pub fn find(guard: &Guard<'_>, patterns: &[String], memo: &Memo) -> anyhow::Resu
                 .extend(matching(disk, folder, pattern).with_context(|| format!("cannot hide {pattern:?}"))?);
         }
         for Match { path, status, is_linked } in matches {
-            // A command can make a link, and must not get a cover put over what the sweep has to see.
+            // A command must not be able to hide a guarded file from the sweep by linking to it.
             let is_needed =
                 || guard.workdir.starts_with(&path) || running_later.keys().any(|p| p.starts_with(&path));
             if is_linked && is_needed() {
@@ -62,8 +62,8 @@ pub fn find(guard: &Guard<'_>, patterns: &[String], memo: &Memo) -> anyhow::Resu
             };
             covers.insert(path, cover);
             ensure!(
-                covers.len() <= COVERS,
-                "over {COVERS} files would be hidden in {}; move them into one folder and hide that",
+                covers.len() <= MAX_COVERS,
+                "over {MAX_COVERS} files would be hidden in {}; move them into one folder and hide that",
                 folder.display()
             );
         }
@@ -77,13 +77,12 @@ pub fn find(guard: &Guard<'_>, patterns: &[String], memo: &Memo) -> anyhow::Resu
     Ok(hidden)
 }
 
-/// The `.env` files that were open to the call without a grant. It wrote them or could read them, so they are no
-/// secret from it.
+/// Digests of the `.env` files that the call could read without a grant. Later calls need not hide that content.
 pub fn seen_by_call(guard: &Guard<'_>, covered: &[PathBuf]) -> Vec<Digest> {
     let disk = guard.disk();
     (guard.folders().flat_map(|folder| env_files(disk, folder).unwrap_or_default()))
         .filter(|file| !file.status.is_cover && !covered.iter().any(|cover| file.path.starts_with(cover)))
-        .take(COVERS)
+        .take(MAX_COVERS)
         .filter_map(|file| Some(env_digest(&file.path, &content(disk, &file)?)))
         .collect()
 }
@@ -93,7 +92,7 @@ fn env_digest(path: &Path, content: &[u8]) -> Digest {
 }
 
 fn content(disk: Disk<'_>, file: &Match) -> Option<Vec<u8>> {
-    // Opening a FIFO would wake whatever serves secrets through it.
+    // Do not open a FIFO, because that would trigger any program that serves secrets through it.
     let is_readable = file.status.kind.is_file() && file.status.mode & 0o400 != 0;
     is_readable.then(|| disk.read(&file.path, FILE_BYTES).ok().flatten()).flatten()
 }

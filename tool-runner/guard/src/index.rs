@@ -6,30 +6,30 @@ use std::path::{Path, PathBuf};
 use gix_index::hash::Kind;
 use memchr::memmem;
 
-use crate::Memo;
+use crate::IndexCache;
 use crate::disk::{Disk, tidy};
+use crate::scan::FILE_BYTES;
 use crate::settings::Config;
-use crate::survey::FILE_BYTES;
 use crate::watched::{Role, redirection};
 
 const INDEX_BYTES: u64 = 256 << 20;
 
 pub struct Index<'a> {
     disk: Disk<'a>,
-    memo: &'a Memo,
+    cache: &'a IndexCache,
     tree: PathBuf,
     hash: Kind,
     /// The index, and the shared ones of a split index.
     paths: Vec<PathBuf>,
     /// Differs once any of them has changed.
     stamp: Vec<u8>,
-    /// Read only for an answer that the memo lacks. `None` is one that could not be.
+    /// The index files, read only on a cache miss. `None` is a file that could not be read.
     files: OnceCell<Vec<Option<Vec<u8>>>>,
 }
 
 impl<'a> Index<'a> {
-    /// That of the nearest repository at or above `folder`.
-    pub fn around(disk: Disk<'a>, folder: &Path, memo: &'a Memo) -> Option<Self> {
+    /// The index of the nearest repository at or above `folder`.
+    pub fn around(disk: Disk<'a>, folder: &Path, cache: &'a IndexCache) -> Option<Self> {
         let read = |path: &Path| disk.read(path, FILE_BYTES).ok().flatten();
         let redirected = |file: PathBuf, role| Some(tidy(&redirection(&file, role, &read(&file)?)?));
         let mut trees = folder.ancestors().take_while(|tree| tree.starts_with(disk.workspace));
@@ -48,37 +48,39 @@ impl<'a> Index<'a> {
         let stamps = paths.iter().filter_map(|path| disk.status(path).ok()?).flat_map(|status| status.stamp);
         let stamp = stamps.flat_map(u64::to_le_bytes).chain([is_sha256.into()]).collect();
         let hash = if is_sha256 { Kind::Sha256 } else { Kind::Sha1 };
-        Some(Self { disk, memo, tree: tree.to_owned(), hash, paths, stamp, files: OnceCell::new() })
+        Some(Self { disk, cache, tree: tree.to_owned(), hash, paths, stamp, files: OnceCell::new() })
     }
 
-    /// Whoever can read the index has this content's hash, so a plain search is as good as decoding it.
+    /// Whether the index has the hash of `content`. Searching its bytes is enough, because a command that can read
+    /// the index has that hash either way.
     pub fn has_content(&self, content: &[u8]) -> bool {
-        self.memo.recall(&self.tree, &[b"content", &self.stamp, content], || {
+        self.cache.get_or_compute(&self.tree, &[b"content", &self.stamp, content], || {
             gix_object::compute_hash(self.hash, gix_object::Kind::Blob, content).is_ok_and(|id| {
                 self.files().flatten().any(|file| memmem::find(file, id.as_bytes()).is_some())
             })
         })
     }
 
-    /// True in doubt, since the harm lies in committing a tracked file as empty.
+    /// Whether git tracks the file. In doubt it says yes, because the harm lies in committing a tracked file as
+    /// empty.
     pub fn may_track(&self, path: &Path) -> bool {
         let Ok(name) = path.strip_prefix(&self.tree) else { return false };
         let name = name.as_os_str().as_encoded_bytes();
-        self.memo.recall(&self.tree, &[b"name", &self.stamp, name], || {
+        self.cache.get_or_compute(&self.tree, &[b"name", &self.stamp, name], || {
             self.files().any(|file| file.and_then(|file| self.lists(file, name)).unwrap_or(true))
         })
     }
 
     fn files(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        let mut room = INDEX_BYTES;
+        let mut budget = INDEX_BYTES;
         let read = |path: &PathBuf| {
-            self.disk.read(path, room).ok().flatten().inspect(|bytes| room -= bytes.len() as u64)
+            self.disk.read(path, budget).ok().flatten().inspect(|bytes| budget -= bytes.len() as u64)
         };
         self.files.get_or_init(|| self.paths.iter().map(read).collect()).iter().map(Option::as_deref)
     }
 
     fn lists(&self, file: &[u8], name: &[u8]) -> Option<bool> {
-        // These versions spell each path out, so most calls need not decode a large index.
+        // Index versions 2 and 3 store whole paths, so a search can rule one out without decoding a large index.
         let is_spelled_out = matches!(file, [b'D', b'I', b'R', b'C', 0, 0, 0, 2 | 3, ..]);
         if is_spelled_out && memmem::find(file, &[name, b"\0"].concat()).is_none() {
             return Some(false);

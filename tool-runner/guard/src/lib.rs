@@ -1,4 +1,6 @@
-//! Guards the workspace: hides its secrets, and holds back changes to files that run later.
+//! Guards the workspace. It chooses the secret files to hide, and holds back changes to "files that run later": those
+//! that the owner's tools run unasked, such as git hooks. It takes a snapshot of them before a call, and a sweep
+//! afterwards undoes what differs.
 
 mod change;
 mod diff;
@@ -6,10 +8,10 @@ mod disk;
 mod harmless;
 mod hidden;
 mod index;
-mod memo;
+mod index_cache;
 mod restore;
+mod scan;
 pub mod settings;
-mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -28,8 +30,8 @@ use sha2::{Digest as _, Sha256};
 
 use self::disk::Disk;
 pub use self::disk::Roots;
-pub use self::memo::Memo;
-use self::survey::Survey;
+pub use self::index_cache::IndexCache;
+use self::scan::Scan;
 
 const BINCODE: Configuration<LittleEndian, Varint, Limit<MESSAGE_BYTES>> =
     bincode::config::standard().with_limit();
@@ -61,22 +63,22 @@ pub enum Cover {
 
 impl Guard<'_> {
     /// What the jail must cover: `.env` files, and what matches the profile's `patterns`.
-    pub fn hidden(&self, patterns: &[String], memo: &Memo) -> anyhow::Result<Vec<Hidden>> {
-        hidden::find(self, patterns, memo)
+    pub fn hidden(&self, patterns: &[String], cache: &IndexCache) -> anyhow::Result<Vec<Hidden>> {
+        hidden::find(self, patterns, cache)
     }
 
     /// Whether git's index lists the file, or cannot be read.
     pub fn may_track(&self, file: &Path) -> bool {
-        index::Index::around(self.disk(), self.workdir, &Memo::default())
+        index::Index::around(self.disk(), self.workdir, &IndexCache::default())
             .is_some_and(|index| index.may_track(file))
     }
 
     /// One snapshot for each guarded folder.
     pub fn snapshot(&self) -> anyhow::Result<Vec<Snapshot>> {
-        let mut survey = Survey::first(self);
+        let mut scan = Scan::first(self);
         let mut snapshots = Vec::new();
         for folder in self.folders() {
-            let state = encode(&survey.save(folder)?)?;
+            let state = encode(&scan.save(folder)?)?;
             snapshots.push(Snapshot { folder: folder.to_owned(), state, identity: self.roots.identity });
         }
         Ok(snapshots)
@@ -96,7 +98,7 @@ impl Guard<'_> {
         swept
     }
 
-    /// Makes a change that was held back, or carries out its restoration.
+    /// Applies a held-back change, or restores the owner's version if a sweep had no space for it.
     pub fn accept(&self, change: &[u8]) -> anyhow::Result<()> {
         change::accept(self, change)
     }
@@ -110,7 +112,7 @@ impl Guard<'_> {
     }
 }
 
-/// Bound to its kind and path, so that what is known of one file unlocks no other.
+/// The digest includes the kind and the path, so that approving content for one file approves it for no other.
 fn digest(kind: &str, path: &Path, parts: &[&[u8]]) -> Digest {
     let mut hash = Sha256::new();
     for part in [kind.as_bytes(), path.as_os_str().as_bytes()].iter().chain(parts) {

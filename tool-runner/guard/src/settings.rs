@@ -1,4 +1,4 @@
-//! A git configuration file as a list of settings, and the same file with some of them exchanged.
+//! Parses a git configuration file, and rewrites it with some of its settings replaced.
 
 use std::ops::Range;
 use std::path::Path;
@@ -53,7 +53,7 @@ impl Setting {
 
 impl Config {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        // Parsers disagree about these two, and what counts is how git would read them.
+        // Refuse a lone CR or a NUL, because this parser and git may read them differently.
         let has_lone_return = memchr::memchr_iter(b'\r', bytes).any(|at| bytes.get(at + 1) != Some(&b'\n'));
         if has_lone_return || bytes.contains(&0) {
             return None;

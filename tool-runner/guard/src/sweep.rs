@@ -1,4 +1,4 @@
-//! Compares the files that run later with how they were, and undoes what may not stay.
+//! Compares the files that run later with their snapshot, and undoes each change that needs the owner's approval.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -9,17 +9,17 @@ use habitat_api::Digest;
 use habitat_protocol::call::{Snapshot, Swept};
 
 use crate::change::Change;
+use crate::scan::{Entries, Saved, Scan};
 use crate::settings::{Config, Setting};
-use crate::survey::{Entries, Saved, Survey};
-use crate::watched::{Entry, Node, Role, is_lead};
+use crate::watched::{Entry, Node, Role, is_reference};
 use crate::{Guard, decode, harmless, restore};
 
 /// Restoring a link or a setting can bring more files into view, which takes another round.
-const ROUNDS: usize = 48;
+const MAX_ROUNDS: usize = 48;
 /// Past this many, changes are moved aside on disk instead of being offered to the owner one by one.
-pub const OFFERED: usize = 100;
-/// The same past this much of diffs, which travel in one message. One file's diff always fits, however much of it
-/// must be escaped.
+pub const MAX_OFFERED: usize = 100;
+/// The same limit for the total size of the diffs, which travel in one message. One file's diff always fits, however
+/// much of it must be escaped.
 const DIFF_BYTES: usize = 16 << 20;
 
 pub fn run(guard: &Guard<'_>, baseline: &[Snapshot]) -> Swept {
@@ -40,11 +40,11 @@ pub fn run(guard: &Guard<'_>, baseline: &[Snapshot]) -> Swept {
         }
     }
 
-    let mut stuck = BTreeSet::new();
-    if !(0..ROUNDS).any(|_| sweep.round(&baseline, &mut stuck)) {
+    let mut failed = BTreeSet::new();
+    if !(0..MAX_ROUNDS).any(|_| sweep.round(&baseline, &mut failed)) {
         sweep.swept.failures.push("files that run later kept changing while they were being restored".into());
     }
-    sweep.bring_back_missing(&stuck);
+    sweep.bring_back_missing(&failed);
     sweep.finish()
 }
 
@@ -55,36 +55,38 @@ struct Sweep<'a> {
     unlisted: usize,
 }
 
-/// Whether all is well behind the links and settings that a file has gained.
+/// Whether everything that a file's new links and settings refer to is safe.
 #[derive(Clone, Copy, PartialEq)]
-enum Leads {
-    Sound,
+enum References {
+    Safe,
     Suspect,
 }
 
 impl Sweep<'_> {
     /// Returns whether nothing was left to undo.
-    fn round(&mut self, baseline: &[&Snapshot], stuck: &mut BTreeSet<PathBuf>) -> bool {
-        let mut survey = Survey::since(self.guard, &self.before);
-        baseline.iter().for_each(|snapshot| survey.add(&snapshot.folder));
-        let Survey { entries, behind, opaque: mut suspect, problems, .. } = survey;
-        for (lead, reached) in behind {
+    fn round(&mut self, baseline: &[&Snapshot], failed: &mut BTreeSet<PathBuf>) -> bool {
+        let mut scan = Scan::since(self.guard, &self.before);
+        baseline.iter().for_each(|snapshot| scan.add(&snapshot.folder));
+        let Scan { entries, via, unresolved: mut suspect, problems, .. } = scan;
+        for (referrer, reached) in via {
             let is_judged = |path, role| entries.get(path).is_some_and(|direct| direct.role >= role);
-            if reached.iter().any(|(path, e)| !is_judged(path, e.role) && !self.passes(path, e, Leads::Sound))
+            if reached
+                .iter()
+                .any(|(path, e)| !is_judged(path, e.role) && !self.passes(path, e, References::Safe))
             {
-                suspect.insert(lead);
+                suspect.insert(referrer);
             }
         }
         let mut settled = true;
         for (path, entry) in entries {
-            let leads = if suspect.contains(&path) { Leads::Suspect } else { Leads::Sound };
-            if stuck.contains(&path) || self.passes(&path, &entry, leads) {
+            let references = if suspect.contains(&path) { References::Suspect } else { References::Safe };
+            if failed.contains(&path) || self.passes(&path, &entry, references) {
                 continue;
             }
             settled = false;
-            if let Err(failure) = self.undo(&path, entry, leads) {
+            if let Err(failure) = self.undo(&path, entry, references) {
                 self.swept.failures.push(failure);
-                stuck.insert(path);
+                failed.insert(path);
             }
         }
         if settled {
@@ -93,7 +95,7 @@ impl Sweep<'_> {
         settled
     }
 
-    fn passes(&self, path: &Path, entry: &Entry, leads: Leads) -> bool {
+    fn passes(&self, path: &Path, entry: &Entry, references: References) -> bool {
         let earlier = self.before.get(path).map(|old| &old.node);
         if earlier.is_some_and(|old| old.is_same(&entry.node)) {
             return true;
@@ -101,7 +103,7 @@ impl Sweep<'_> {
         if entry.role == Role::GitConfig
             && let Some(config) = entry.node.config()
         {
-            return self.dangers(path, &config, leads).is_empty();
+            return self.dangerous_settings(path, &config, references).is_empty();
         }
         let is_harmless = entry.node.bytes().is_some_and(|bytes| match entry.role {
             Role::BareHead => true,
@@ -110,19 +112,25 @@ impl Sweep<'_> {
             }
             _ => false,
         });
-        leads == Leads::Sound && (is_harmless || entry.node.digest(path).is_some_and(|d| self.is_known(&d)))
+        references == References::Safe
+            && (is_harmless || entry.node.digest(path).is_some_and(|d| self.is_known(&d)))
     }
 
     fn is_known(&self, digest: &Digest) -> bool {
         self.guard.known.contains(digest)
     }
 
-    fn dangers<'c>(&self, path: &Path, config: &'c Config, leads: Leads) -> Vec<&'c Setting> {
+    fn dangerous_settings<'c>(
+        &self,
+        path: &Path,
+        config: &'c Config,
+        references: References,
+    ) -> Vec<&'c Setting> {
         let earlier = self.before.get(path).and_then(|old| old.node.config());
         let earlier: BTreeSet<_> = earlier.iter().flat_map(Config::meanings).collect();
         let passes = |setting: &Setting| {
             earlier.contains(&setting.meaning())
-                || (leads == Leads::Sound || !is_lead(setting))
+                || (references == References::Safe || !is_reference(setting))
                     && (harmless::setting(setting, path, self.guard.workspace)
                         || self.is_known(&setting.digest(path)))
         };
@@ -130,33 +138,35 @@ impl Sweep<'_> {
     }
 
     /// The call's configuration, with each dangerous key as it was before.
-    fn defused(&self, path: &Path, node: &Node, leads: Leads) -> Option<Node> {
+    fn sanitized(&self, path: &Path, node: &Node, references: References) -> Option<Node> {
         let (config, &Node::File { mode, .. }) = (node.config()?, node) else { return None };
         let earlier = self.before.get(path).map(|old| &old.node);
         let old = earlier.map_or_else(|| Config::parse(b""), Node::config)?;
-        let keys: BTreeSet<_> = self.dangers(path, &config, leads).into_iter().map(|s| &s.key).collect();
+        let keys: BTreeSet<_> =
+            self.dangerous_settings(path, &config, references).into_iter().map(|s| &s.key).collect();
         let bytes = config.with_keys_from(&old, |key| keys.contains(key))?;
         let result = Config::parse(&bytes)?;
-        // With nothing harmless to keep, the file goes back to its very bytes.
+        // If no harmless change is left to keep, the original file is restored byte for byte.
         let keeps_something = result.meanings().collect::<BTreeSet<_>>() != old.meanings().collect();
-        (keeps_something && self.dangers(path, &result, leads).is_empty())
+        (keeps_something && self.dangerous_settings(path, &result, references).is_empty())
             .then_some(Node::File { mode, bytes })
     }
 
-    fn undo(&mut self, path: &Path, entry: Entry, leads: Leads) -> Result<(), String> {
+    fn undo(&mut self, path: &Path, entry: Entry, references: References) -> Result<(), String> {
         let (disk, workspace) = (self.guard.disk(), self.guard.workspace);
         let unchecked =
             |error: &dyn Display| format!("cannot undo the change to {path:?}: {error}; check it yourself");
-        let defused =
-            (entry.role == Role::GitConfig).then(|| self.defused(path, &entry.node, leads)).flatten();
+        let sanitized =
+            (entry.role == Role::GitConfig).then(|| self.sanitized(path, &entry.node, references)).flatten();
         let earlier = self.before.get(path).map(|old| &old.node).filter(|old| !matches!(old, Node::Special));
         let mut digests = self.digests(path, &entry);
         digests.retain(|digest| !self.is_known(digest));
-        let left = defused.clone().or_else(|| earlier.cloned());
+        let left = sanitized.clone().or_else(|| earlier.cloned());
         let mut change = Change { path: path.into(), left, wanted: entry, moved_to: None };
 
-        let room = DIFF_BYTES.saturating_sub(self.swept.undone.iter().map(|undone| undone.diff.len()).sum());
-        let is_offered = self.swept.undone.len() < OFFERED && change.diff(workspace).len() <= room;
+        let budget =
+            DIFF_BYTES.saturating_sub(self.swept.undone.iter().map(|undone| undone.diff.len()).sum());
+        let is_offered = self.swept.undone.len() < MAX_OFFERED && change.diff(workspace).len() <= budget;
         if !is_offered || matches!(change.wanted.node, Node::TooLarge) {
             change.moved_to = disk.move_aside(path).ok();
         }
@@ -166,8 +176,8 @@ impl Sweep<'_> {
             None => disk.remove(path),
         };
         let mut restored = leave(&change.left);
-        if restored.is_err() && defused.is_some() {
-            // Without the call's harmless settings it may fit.
+        if restored.is_err() && sanitized.is_some() {
+            // The disk may be full. The original, without the call's harmless settings, may still fit.
             change.left = earlier.cloned();
             restored = leave(&change.left);
         }
@@ -185,11 +195,11 @@ impl Sweep<'_> {
         restored.map_err(|error| if is_gone { still_missing(path, &error) } else { unchecked(&error) })
     }
 
-    /// What an earlier sweep had no room for. `stuck` has just been tried.
-    fn bring_back_missing(&mut self, stuck: &BTreeSet<PathBuf>) {
+    /// Restores the files that an earlier sweep had no space for. Those in `failed` have just been tried.
+    fn bring_back_missing(&mut self, failed: &BTreeSet<PathBuf>) {
         let disk = self.guard.disk();
         for (path, entry) in &self.before {
-            if !stuck.contains(path)
+            if !failed.contains(path)
                 && restore::is_marked_missing(disk, path)
                 && let Err(error) = restore::bring_back(disk, path, &entry.node)
             {
@@ -198,7 +208,7 @@ impl Sweep<'_> {
         }
     }
 
-    /// What must be known for this content to pass.
+    /// The digests that must be known for this content to be allowed.
     fn digests(&self, path: &Path, entry: &Entry) -> Vec<Digest> {
         match (entry.role == Role::GitConfig).then(|| entry.node.config()).flatten() {
             Some(config) => (config.settings.iter())
@@ -212,7 +222,7 @@ impl Sweep<'_> {
 
     fn finish(mut self) -> Swept {
         self.swept.learned = self.before.iter().flat_map(|(path, entry)| self.digests(path, entry)).collect();
-        self.swept.failures.truncate(OFFERED);
+        self.swept.failures.truncate(MAX_OFFERED);
         if self.unlisted > 0 {
             self.swept.failures.push(format!(
                 "{} more changes to files that run later were undone, too much to offer; each is kept beside \

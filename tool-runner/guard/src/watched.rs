@@ -1,4 +1,4 @@
-//! Which files run later, and how one of them leads to others.
+//! Which files run later, and how one of them refers to others.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub const FIXED: &[(&str, &[&str], Role)] = &[
     (".zed", &["tasks.json", "settings.json"], Role::Editor),
 ];
 
-/// Why a file is guarded. Those that can have harmless content come first, so the greater is the stricter.
+/// Why a file is guarded. A later variant is stricter: only the first ones can have harmless content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     BareHead,
@@ -79,7 +79,7 @@ impl Node {
         self.identity().map(|(kind, bytes)| digest(kind, path, &[bytes]))
     }
 
-    /// What decides how it runs. Of the mode, that is one bit.
+    /// The kind and the content, which decide how the file runs. Of its mode, only the executable bit counts.
     pub fn identity(&self) -> Option<(&'static str, &[u8])> {
         match self {
             Self::File { mode, bytes } => {
@@ -120,8 +120,8 @@ pub enum Watch {
     Modules,
 }
 
-/// The other places that git looks at because of this file.
-pub fn leads(path: &Path, role: Role, node: &Node, tree: &Path) -> Vec<(PathBuf, Watch)> {
+/// The other paths that git reads because of this file.
+pub fn references(path: &Path, role: Role, node: &Node, tree: &Path) -> Vec<(PathBuf, Watch)> {
     let folder = path.parent().unwrap_or(path);
     let git_folder = |at| vec![(at, Watch::GitFolder { tree: tree.to_owned() })];
     match role {
@@ -130,7 +130,7 @@ pub fn leads(path: &Path, role: Role, node: &Node, tree: &Path) -> Vec<(PathBuf,
             node.bytes().and_then(|bytes| redirection(path, role, bytes)).map(git_folder).unwrap_or_default()
         }
         Role::GitConfig => {
-            node.config().map(|config| config_leads(&config, folder, tree)).unwrap_or_default()
+            node.config().map(|config| config_references(&config, folder, tree)).unwrap_or_default()
         }
         _ => Vec::new(),
     }
@@ -145,8 +145,8 @@ pub fn redirection(path: &Path, role: Role, bytes: &[u8]) -> Option<PathBuf> {
     (!target.contains(&0)).then_some(path.parent()?.join(path_of(target)))
 }
 
-/// Whether `leads` may follow this setting.
-pub fn is_lead(setting: &Setting) -> bool {
+/// Whether `references` may follow this setting.
+pub fn is_reference(setting: &Setting) -> bool {
     setting.is("core", "hookspath") || setting.is("core", "worktree") || is_include(setting)
 }
 
@@ -154,25 +154,25 @@ fn is_include(setting: &Setting) -> bool {
     matches!(setting.key.section.as_str(), "include" | "includeif") && setting.key.name == "path"
 }
 
-fn config_leads(config: &Config, folder: &Path, tree: &Path) -> Vec<(PathBuf, Watch)> {
-    let mut leads = Vec::new();
+fn config_references(config: &Config, folder: &Path, tree: &Path) -> Vec<(PathBuf, Watch)> {
+    let mut references = Vec::new();
     let mut tree = tree.to_owned();
     if let Some(setting) = config.settings.iter().rfind(|setting| setting.is("core", "worktree")) {
         tree = folder.join(setting.path());
-        leads.push((tree.join(".git"), Watch::DotGit));
+        references.push((tree.join(".git"), Watch::DotGit));
     }
     for setting in config.settings.iter().filter(|setting| !setting.value.is_empty()) {
         if is_include(setting) {
             let watch = Watch::File { role: Role::GitConfig, tree: tree.clone() };
-            leads.push((folder.join(setting.path()), watch));
+            references.push((folder.join(setting.path()), watch));
         } else if setting.is("core", "hookspath") {
             let hooks = tree.join(setting.path());
             // Husky's stubs in `.husky/_` run the scripts of the same names in `.husky`.
             if let Some(scripts) = hooks.parent().filter(|_| hooks.ends_with("_")) {
-                leads.push((scripts.to_owned(), Watch::Hooks { tree: tree.clone() }));
+                references.push((scripts.to_owned(), Watch::Hooks { tree: tree.clone() }));
             }
-            leads.push((hooks, Watch::Hooks { tree: tree.clone() }));
+            references.push((hooks, Watch::Hooks { tree: tree.clone() }));
         }
     }
-    leads
+    references
 }

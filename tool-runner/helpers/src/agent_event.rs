@@ -1,4 +1,4 @@
-//! How a driver tells its runner of an agent's work: as lines of JSON on the call's stdout, like the official programs.
+//! A driver reports an agent's progress to the runner as JSON lines on stdout, as Claude Code and Codex do.
 
 use std::io::{self, Write};
 
@@ -6,15 +6,15 @@ use habitat_api::WorkerFailure;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// One thing that an event says, in the terms that the programs share.
+/// An agent's event, in a form that is the same for every program.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", content = "of")]
-pub enum News {
+pub enum AgentEvent {
     Conversation(String),
     Words(String),
-    /// Of words that are still coming.
+    /// Part of a message that is being streamed.
     Piece(String),
-    /// The last words, which have come in pieces.
+    /// The final message, whose text has already been sent in pieces.
     Answer(String),
     Message(Value),
     Notice(String),
@@ -33,35 +33,37 @@ pub enum News {
     Cause(WorkerFailure),
 }
 
-/// An error that a client can act on.
+/// An error with a cause that a client can act on.
 #[derive(Debug, thiserror::Error)]
 #[error("{problem}")]
-pub(crate) struct Caused {
+pub(crate) struct WorkerError {
     cause: WorkerFailure,
     problem: String,
 }
 
-impl Caused {
+impl WorkerError {
     pub fn error(cause: WorkerFailure, problem: String) -> anyhow::Error {
         Self { cause, problem }.into()
     }
 }
 
-impl News {
-    pub(crate) fn tell(&self) -> io::Result<()> {
+impl AgentEvent {
+    pub(crate) fn emit(&self) -> io::Result<()> {
         let mut line = serde_json::to_vec(self)?;
         line.push(b'\n');
         io::stdout().write_all(&line)
     }
 }
 
-/// `ended` has the agent's last words, or why it has none.
-pub(crate) fn tell_the_end(ended: anyhow::Result<String>) -> io::Result<()> {
+/// Reports the agent's final message, or its failure.
+pub(crate) fn emit_result(ended: anyhow::Result<String>) -> io::Result<()> {
     match ended {
-        Ok(answer) => News::Answer(answer).tell().and_then(|()| News::Done.tell()),
+        Ok(answer) => AgentEvent::Answer(answer).emit().and_then(|()| AgentEvent::Done.emit()),
         Err(error) => {
-            error.downcast_ref().map_or(Ok(()), |Caused { cause, .. }| News::Cause(*cause).tell())?;
-            News::Failed(format!("{error:#}")).tell()
+            error
+                .downcast_ref()
+                .map_or(Ok(()), |WorkerError { cause, .. }| AgentEvent::Cause(*cause).emit())?;
+            AgentEvent::Failed(format!("{error:#}")).emit()
         }
     }
 }

@@ -12,8 +12,8 @@ use habitat_jail::helpers::{DriverStreams, FileToolPaths, Helpers};
 use habitat_mask::{Masks, Source};
 use habitat_protocol::call::{Driver, FileOutcome, FileTool};
 
-pub use self::agent_event::News;
-use self::files::Places;
+pub use self::agent_event::AgentEvent;
+use self::files::PathPolicy;
 pub use self::files::needs_masks;
 
 /// The entry points that the jail's pid 1 calls.
@@ -24,7 +24,12 @@ impl Helpers for BuiltInHelpers {
         drivers::prepare(driver)
     }
 
-    fn run_driver(&self, driver: Driver, streams: DriverStreams, variables: &[(String, Secret)]) -> anyhow::Result<()> {
+    fn run_driver(
+        &self,
+        driver: Driver,
+        streams: DriverStreams,
+        variables: &[(String, Secret)],
+    ) -> anyhow::Result<()> {
         drivers::run(driver, streams, variables)
     }
 
@@ -36,6 +41,6 @@ impl Helpers for BuiltInHelpers {
         text: &mut (dyn Write + Send),
     ) -> anyhow::Result<FileOutcome> {
         let masks = &Masks::of(masked.iter().map(|(_, value)| (Source::Earlier, value.expose())))?;
-        Ok(files::run(tool, &Places { workspace, owner_home, habitat_home, hidden, masks }, text))
+        Ok(files::run(tool, &PathPolicy { workspace, owner_home, habitat_home, hidden, masks }, text))
     }
 }

@@ -7,10 +7,10 @@ use habitat_protocol::confine::FileRules;
 
 use crate::watchdog::Tmp;
 
-/// What either kind of jail has made for a call, short of sealing it.
-pub struct Furnished {
+/// What the jail has set up for a call, before it is sealed.
+pub struct CallSetup {
     pub rules: FileRules,
-    /// Where this jail has `HOME` and the like.
+    /// Variables such as `HOME`, whose values depend on the kind of jail.
     pub env: Vec<(&'static str, OsString)>,
     pub tmp: Tmp,
     pub locks: Vec<File>,

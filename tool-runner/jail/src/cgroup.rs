@@ -1,4 +1,5 @@
-//! The jail's own cgroup, where the service has one to give. Its files are opened before they vanish from view.
+//! The jail's cgroup, if the service can delegate one. Its files are opened early, because the jail's root lacks
+//! them.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -13,13 +14,13 @@ pub struct Cgroup {
     pids_max: File,
     memory_events: File,
     pids_events: File,
-    /// The service's `cgroup.procs`, until this process has gone back there.
-    way_out: Option<File>,
+    /// The service's `cgroup.procs`, kept so that pid 1 can move back there.
+    service_procs: Option<File>,
     tasks: u64,
 }
 
 impl Cgroup {
-    /// Moves this process in. That waits for the kernel, so it is done ahead of the call.
+    /// Moves this process into the cgroup. That is slow, so it is done before there is a call.
     pub fn enter(folder: OwnedFd) -> io::Result<Self> {
         let open = |name, how| openat(&folder, name, how | OFlags::CLOEXEC, Mode::empty()).map(File::from);
         open("cgroup.procs", OFlags::WRONLY)?.write_all(b"0")?;
@@ -32,28 +33,28 @@ impl Cgroup {
             pids_max: open("pids.max", OFlags::WRONLY)?,
             memory_events: open("memory.events", OFlags::RDONLY)?,
             pids_events: open("pids.events", OFlags::RDONLY)?,
-            way_out: Some(open("../service/cgroup.procs", OFlags::WRONLY)?),
+            service_procs: Some(open("../service/cgroup.procs", OFlags::WRONLY)?),
             tasks: 0,
         })
     }
 
     pub fn limit(&mut self, bytes: u64, tasks: u64) -> io::Result<()> {
-        /// `pids.max` takes no more.
-        const MOST_TASKS: u64 = 1 << 22;
+        /// The largest value that `pids.max` accepts.
+        const MAX_TASKS: u64 = 1 << 22;
         self.memory_max.write_all(bytes.to_string().as_bytes())?;
-        self.tasks = tasks.min(MOST_TASKS);
+        self.tasks = tasks.min(MAX_TASKS);
         self.pids_max.write_all(self.tasks.to_string().as_bytes())
     }
 
-    /// Leaves the command alone in the cgroup. When files in memory fill it, the kernel kills its largest
-    /// process, and that must not be the one that reports. Moving is slow, so a short call does without.
+    /// Moves pid 1 out of the cgroup. When tmpfs files fill it, the kernel kills its largest process, which must not
+    /// be pid 1. Moving is slow, so a short call skips it.
     pub fn leave(&mut self) {
-        if self.way_out.take().is_some_and(|mut service| service.write_all(b"0").is_ok()) {
-            let _one_task_too_many = self.pids_max.write_all((self.tasks - 1).to_string().as_bytes());
+        if self.service_procs.take().is_some_and(|mut service| service.write_all(b"0").is_ok()) {
+            let _best_effort = self.pids_max.write_all((self.tasks - 1).to_string().as_bytes());
         }
     }
 
-    pub fn breach(&self) -> Option<Stop> {
+    pub fn exceeded_limit(&self) -> Option<Stop> {
         let has_counted = |file: &File, event: &str| {
             let mut text = [0; 512];
             let length = file.read_at(&mut text, 0).unwrap_or_default();

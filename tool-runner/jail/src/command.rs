@@ -68,7 +68,8 @@ fn open_terminal(wanted: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
     termios::tcsetwinsize(&slave, size)?;
     let mut modes = termios::tcgetattr(&slave)?;
     modes.input_modes |= InputModes::IUTF8;
-    // Unless both directions come here, the caller's own terminal still echoes and turns line ends.
+    // Unless both input and output use this terminal, the caller's own terminal already echoes and converts line
+    // ends.
     if !(wanted.input && wanted.output) {
         modes.local_modes -= LocalModes::ECHO;
         modes.output_modes -= OutputModes::OPOST;
@@ -79,7 +80,7 @@ fn open_terminal(wanted: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
 
 pub struct Running {
     pub pid: Pid,
-    /// Held so that the runner's end does not read as closed while the command has no descriptor for it.
+    /// Kept open so that the master does not report a hang-up while the command has the terminal closed.
     _terminal: Option<OwnedFd>,
     report: Option<OwnedFd>,
 }
@@ -112,7 +113,7 @@ pub fn spawn(
             let [stdin, stdout, stderr] = &streams.standard;
             dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
             detach(streams.terminal.as_ref(), !secrets.is_empty(), kind)?;
-            // Last, since the steps before may need what these limits forbid.
+            // Apply these limits last, because the earlier steps may need what they forbid.
             plan.conditions.as_ref().map_or(Ok(()), Conditions::apply)
         })
     };
@@ -128,12 +129,12 @@ pub fn spawn(
 }
 
 fn c_strings(words: impl Iterator<Item = Vec<u8>>) -> io::Result<Vec<CString>> {
-    // The error of `CString` holds the word, which may be a secret.
+    // `CString`'s own error contains the string, which may be a secret.
     let refused = |_| io::Error::other("an argument or a variable holds a NUL character");
     words.map(CString::new).collect::<Result<_, _>>().map_err(refused)
 }
 
-/// Runs in the command's process, just before its program does.
+/// Gives a child its own session and restrictions. It runs in the child, just before its program starts.
 pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> io::Result<()> {
     SigSet::empty().thread_set_mask()?;
     nix::unistd::setsid()?;
@@ -142,7 +143,7 @@ pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> 
         setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     }
     if kind == JailKind::Reduced {
-        // No namespace protects the process that cleans up, or ends the command with it.
+        // Without a pid namespace, the command could signal pid 1 or outlive it.
         nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
         confine::keep_signals_inside().map_err(io::Error::other)?;
         crate::truncation::refuse_where_landlock_cannot().map_err(io::Error::other)?;
@@ -151,7 +152,10 @@ pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> 
 }
 
 /// Runs a file tool in a child, so that it can be stopped and limited like a command.
-pub fn spawn_file_tool(run: impl FnOnce(&mut BufWriter<File>) -> anyhow::Result<FileOutcome>, streams: Streams) -> io::Result<Running> {
+pub fn spawn_file_tool(
+    run: impl FnOnce(&mut BufWriter<File>) -> anyhow::Result<FileOutcome>,
+    streams: Streams,
+) -> io::Result<Running> {
     let (report, reporter) = socket::pair()?;
     if let Some(pid) = sys::fork_into(CloneFlags::empty())? {
         return Ok(Running { pid, _terminal: None, report: Some(report) });

@@ -16,13 +16,13 @@ use crate::command::{Streams, detach};
 use crate::helpers::{DriverStreams, Helpers, print_error};
 use crate::sys;
 
-/// Gives the runner one end of a channel, and returns the driver's.
+/// Makes the channel between runner and driver. Sends one end to the runner, and returns the other.
 pub fn connect(runner: &Channel) -> io::Result<OwnedFd> {
     let (ours, theirs) = socket::pair()?;
     runner.send(Message::Descriptors(vec![DescriptorKind::Driver]), &[theirs.as_fd()]).map(|()| ours)
 }
 
-/// The driver takes over the call's stdout, and `streams` then lead from the program to it.
+/// Forks the driver. It takes over the call's stdout, and `streams` is changed to connect the program to the driver.
 pub fn start(
     helpers: &dyn Helpers,
     driver: Driver,
@@ -32,22 +32,27 @@ pub fn start(
     kind: JailKind,
 ) -> io::Result<Pid> {
     helpers.prepare_driver(driver)?;
-    let ((programs_input, to_program), (from_program, programs_output)) = (io::pipe()?, io::pipe()?);
+    let ((program_input, to_program), (from_program, program_output)) = (io::pipe()?, io::pipe()?);
     let [stdin, stdout, stderr] = &mut streams.standard;
     if let Some(pid) = sys::fork_into(CloneFlags::empty())? {
-        (*stdin, *stdout) = (programs_input.into(), programs_output.into());
+        (*stdin, *stdout) = (program_input.into(), program_output.into());
         return Ok(pid);
     }
-    let ends = DriverStreams { link, to_program: to_program.into(), from_program: from_program.into() };
-    let live = || {
+    let driver_streams =
+        DriverStreams { link, to_program: to_program.into(), from_program: from_program.into() };
+    let run = || {
         dup2_stdout(stdout)?;
         dup2_stderr(stderr)?;
-        // It reads what a stranger wrote, so it keeps nothing of pid 1's.
-        sys::close_all_but(&[ends.link.as_fd(), ends.to_program.as_fd(), ends.from_program.as_fd()])?;
+        // The driver parses untrusted input, so it must keep none of pid 1's descriptors.
+        sys::close_all_but(&[
+            driver_streams.link.as_fd(),
+            driver_streams.to_program.as_fd(),
+            driver_streams.from_program.as_fd(),
+        ])?;
         detach(None, true, kind)?;
         habitat_protocol::sys::set_title("driver");
-        helpers.run_driver(driver, ends, variables)
+        helpers.run_driver(driver, driver_streams, variables)
     };
-    let failure = live().err().inspect(|error| print_error(format_args!("{error:#}")));
+    let failure = run().err().inspect(|error| print_error(format_args!("{error:#}")));
     sys::exit(failure.is_some().into())
 }

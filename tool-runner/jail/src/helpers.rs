@@ -15,7 +15,12 @@ pub trait Helpers {
     fn prepare_driver(&self, driver: Driver) -> io::Result<()>;
 
     /// Returns when the program or the runner has disconnected.
-    fn run_driver(&self, driver: Driver, streams: DriverStreams, variables: &[(String, Secret)]) -> anyhow::Result<()>;
+    fn run_driver(
+        &self,
+        driver: Driver,
+        streams: DriverStreams,
+        variables: &[(String, Secret)],
+    ) -> anyhow::Result<()>;
 
     /// Writes the text for the caller to `text`. `masked` holds the values that `file_read` shows as `***`.
     fn run_file_tool(

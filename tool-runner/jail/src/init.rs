@@ -1,4 +1,4 @@
-//! The life of pid 1, in order.
+//! The steps of pid 1, in order: prebuild, seal, run the task, report.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -8,37 +8,37 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use habitat_api::JailKind;
 use habitat_api::secret::Secret;
+use habitat_guard::{Guard, Hidden, Roots};
 use habitat_protocol::call::{BrokerSetup, End, Go, JailPlan, Outcome, PathGrant, Prepared, Task};
 use habitat_protocol::channel::{Channel, out_of_turn};
-use habitat_protocol::confine::syscalls::RefusalFilter;
 use habitat_protocol::confine;
+use habitat_protocol::confine::syscalls::RefusalFilter;
 use habitat_protocol::message::Message;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Uid};
 
+use crate::broker_sockets::BrokerSockets;
 use crate::cgroup::Cgroup;
 use crate::command::{self, Streams};
+use crate::helpers::FileToolPaths;
+use crate::monitor::EventSources;
 use crate::private_home::{self, PrivateHome};
 use crate::root::Root;
-use crate::tend::Sources;
-use crate::watchdog::{Tmp, Watchdog};
-use crate::wiring::Wiring;
-use crate::{Start, denials, driver, family, full, reduced, syscalls, tend, worker_settings};
-use crate::helpers::FileToolPaths;
-use habitat_guard::{Guard, Hidden, Roots};
 use crate::view::View;
-use crate::view::standing::{Rules, is_unhidden};
+use crate::view::path_rules::{PathRules, is_unhidden};
+use crate::watchdog::Watchdog;
+use crate::{JailConfig, denials, descendants, driver, full, monitor, reduced, syscalls, worker_settings};
 
-/// What is made before there is a call.
-struct Ahead {
+/// The parts of the jail that are built before there is a call.
+struct Prebuilt {
     root: Option<Root>,
-    wiring: Option<Wiring>,
+    broker_sockets: Option<BrokerSockets>,
     namespaces: Vec<OwnedFd>,
     no_mounting: RefusalFilter,
     cgroup: Option<Cgroup>,
 }
 
-/// A jail that can no longer be widened. Only such a jail starts a command.
+/// A jail whose rights can no longer grow. Only such a jail starts a command.
 struct Sealed {
     plan: JailPlan,
     roots: Roots,
@@ -46,21 +46,21 @@ struct Sealed {
     _locks: Vec<File>,
     granted: Vec<PathGrant>,
     hidden: Vec<PathBuf>,
-    /// Those, and what only a grant shows.
+    /// Every file that would be hidden: `hidden`, and those that the owner has granted.
     secret: Vec<PathBuf>,
     env: Vec<(&'static str, OsString)>,
     streams: Streams,
     watchdog: Watchdog,
-    /// The runner's orders for sockets.
-    orders: Option<Channel>,
-    drivers_link: Option<OwnedFd>,
+    /// The channel on which the runner asks for sockets.
+    socket_requests: Option<Channel>,
+    driver_link: Option<OwnedFd>,
 }
 
-pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
+pub fn run(runner: &Channel, mut config: JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
     habitat_protocol::sys::set_title("jail");
     let fail = |error: anyhow::Error| Ok(runner.send(Message::Failed(format!("{error:#}")), &[])?);
-    let mut ahead = match build_ahead(&mut start, ids) {
-        Ok(ahead) => ahead,
+    let mut prebuilt = match prebuild(&mut config, ids) {
+        Ok(prebuilt) => prebuilt,
         Err(error) => return fail(error),
     };
     runner.send(Message::Ready, &[])?;
@@ -69,8 +69,8 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
         (Message::Build { jail, task, broker_setup }, pipes) => (*jail, *task, broker_setup, pipes),
         (other, _) => bail!(out_of_turn(&other)),
     };
-    let namespaces = std::mem::take(&mut ahead.namespaces);
-    let sealed = seal(runner, ahead, &start, plan, &task, &broker_setup, pipes).and_then(|sealed| {
+    let namespaces = std::mem::take(&mut prebuilt.namespaces);
+    let sealed = seal(runner, prebuilt, &config, plan, &task, &broker_setup, pipes).and_then(|sealed| {
         if let Some(program) = sealed.plan.worker.and_then(|worker| worker.program) {
             worker_settings::check(program, &sealed.plan)?;
         }
@@ -90,61 +90,64 @@ pub fn live(runner: &Channel, mut start: Start<'_>, ids: (Uid, Gid)) -> anyhow::
     drop((namespaces, sealed.streams.master.take()));
 
     let outcome = match runner.receive()?.0 {
-        Message::Launch { go, secrets } => sealed.carry_out(runner, &start, task, &go, &secrets)?,
+        Message::Launch { go, secrets } => sealed.run_task(runner, &config, task, &go, &secrets)?,
         other => bail!(out_of_turn(&other)),
     };
     runner.send(Message::Finished(Box::new(outcome)), &[])?;
-    // Taking the jail apart would compete with the answer, so the runner picks the moment.
+    // Wait for the runner to disconnect, so that tearing down the jail does not delay the answer.
     while runner.receive().is_ok() {}
     Ok(())
 }
 
-fn build_ahead(start: &mut Start<'_>, ids: (Uid, Gid)) -> anyhow::Result<Ahead> {
+fn prebuild(config: &mut JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<Prebuilt> {
     let cgroup =
-        start.cgroup.take().map(Cgroup::enter).transpose().context("cannot enter the jail's cgroup")?;
-    let (root, namespaces) = match start.kind {
+        config.cgroup.take().map(Cgroup::enter).transpose().context("cannot enter the jail's cgroup")?;
+    let (root, namespaces) = match config.kind {
         JailKind::Full => {
-            let namespaces = full::enter_namespaces(start.network.take(), ids)?;
-            (Some(Root::build(&start.home.jail_stage())?), namespaces)
+            let namespaces = full::enter_namespaces(config.network.take(), ids)?;
+            (Some(Root::build(&config.home.jail_stage())?), namespaces)
         }
         JailKind::Reduced => {
             nix::sys::prctl::set_child_subreaper(true)?;
             (None, Vec::new())
         }
     };
-    let wiring =
-        root.as_ref().map(Wiring::ahead).transpose().context("cannot start the jail's name server")?;
-    // The service's log is not for the command's eyes or hands.
+    let broker_sockets = root
+        .as_ref()
+        .map(BrokerSockets::with_name_server)
+        .transpose()
+        .context("cannot start the jail's name server")?;
+    // Close the service's log, so that the command can neither read nor write it.
     nix::unistd::dup2_stderr(std::fs::File::options().write(true).open("/dev/null")?)?;
     confine::empty_the_bounding_set()?;
-    let no_mounting = syscalls::refuse_all_but_mounting(start.kind)?;
-    Ok(Ahead { root, wiring, namespaces, no_mounting, cgroup })
+    let no_mounting = syscalls::refuse_all_but_mounting(config.kind)?;
+    Ok(Prebuilt { root, broker_sockets, namespaces, no_mounting, cgroup })
 }
 
 fn seal(
     runner: &Channel,
-    ahead: Ahead,
-    start: &Start<'_>,
+    prebuilt: Prebuilt,
+    config: &JailConfig<'_>,
     mut plan: JailPlan,
     task: &Task,
     broker_setup: &BrokerSetup,
     pipes: Vec<OwnedFd>,
 ) -> anyhow::Result<Sealed> {
     if matches!(task, Task::DiscardTmp) {
-        private_home::discard_tmp(start.home, &plan)?;
+        private_home::discard_tmp(config.home, &plan)?;
         plan.shared_tmp = None;
     }
-    let view = View::of(&plan, start.home, start.system_secrets)?;
-    let private = PrivateHome::open(start.home, &plan).context("cannot make the private home")?;
+    let view = View::of(&plan, config.home, config.system_secrets)?;
+    let private = PrivateHome::open(config.home, &plan).context("cannot make the private home")?;
     let lease = private.lease(&plan.owner_home, &view).context("cannot use the private home")?;
-    let memo = private.memo();
-    let tmp = private_home::shared_tmp(start.home, &plan).context("cannot make the conversation's /tmp")?;
-    let (mut furnished, orders) = match ahead.root.as_ref().zip(ahead.wiring) {
-        Some((root, mut wiring)) => {
-            let host_sockets = wiring.outside(&plan.network, &view.sockets)?;
+    let index_cache = private.index_cache();
+    let tmp = private_home::shared_tmp(config.home, &plan).context("cannot make the conversation's /tmp")?;
+    let (mut setup, socket_requests) = match prebuilt.root.as_ref().zip(prebuilt.broker_sockets) {
+        Some((root, mut broker_sockets)) => {
+            let host_sockets = broker_sockets.open_on_host(&plan.network, &view.sockets)?;
             let workers =
-                private_home::workers_home(start.home, &plan).context("cannot make the worker's home")?;
-            let mut furnished = full::furnish(
+                private_home::workers_home(config.home, &plan).context("cannot make the worker's home")?;
+            let mut setup = full::mount_call_folders(
                 root,
                 &plan,
                 broker_setup,
@@ -153,57 +156,57 @@ fn seal(
                 tmp.as_deref(),
                 workers.as_deref(),
             )?;
-            full::connect(
-                &mut wiring,
+            full::connect_broker(
+                &mut broker_sockets,
                 &plan,
                 broker_setup,
                 &view,
                 host_sockets,
-                start.more_roots,
-                &mut furnished,
+                config.more_roots,
+                &mut setup,
             )?;
-            (furnished, wiring.hand_over(runner)?)
+            (setup, broker_sockets.send_to_runner(runner)?)
         }
-        None => (reduced::furnish(start.home, &plan, &view, &private, tmp)?, None),
+        None => (reduced::allow_call_folders(config.home, &plan, &view, &private, tmp)?, None),
     };
     if plan.is_apart {
-        let home = furnished.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
+        let home = setup.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
         (plan.workspace, plan.workdir, plan.repository) = ((&home.1).into(), (&home.1).into(), None);
     }
-    // The folder of a call that was cut off may be gone, and its files must still be checked.
+    // An interrupted call's working folder may be gone, but the workspace must still be checked.
     if let Err(error) = enter_workdir(&mut plan) {
         ensure!(matches!(task, Task::Sweep | Task::Accept(_)), error);
         plan.workdir = plan.workspace.clone();
     }
-    let roots = Roots::open(&plan.workspace, plan.repository.as_deref(), start.kind == JailKind::Full)
+    let roots = Roots::open(&plan.workspace, plan.repository.as_deref(), config.kind == JailKind::Full)
         .context("cannot open the workspace")?;
-    let mut hidden: Vec<Hidden> = guard(&plan, &roots).hidden(&plan.hide, &memo)?;
+    let mut hidden: Vec<Hidden> = guard(&plan, &roots).hidden(&plan.hide, &index_cache)?;
     let secret = hidden.iter().map(|hidden| hidden.path.clone()).collect();
     hidden.retain(|hidden| !is_unhidden(&plan, &hidden.path));
-    if ahead.root.is_some() {
-        full::finish(&plan, &hidden, &mut furnished.rules)?;
+    if prebuilt.root.is_some() {
+        full::cover_hidden_files(&plan, &hidden, &mut setup.rules)?;
     }
     let streams = Streams::connect(task, pipes).context("cannot connect the command's streams")?;
-    let drivers_link = plan.driver.map(|_| driver::connect(runner)).transpose()?;
-    let watchdog = Watchdog::new(plan.limits, furnished.tmp, ahead.cgroup, start.kind)?;
+    let driver_link = plan.driver.map(|_| driver::connect(runner)).transpose()?;
+    let watchdog = Watchdog::new(plan.limits, setup.tmp, prebuilt.cgroup, config.kind)?;
     umask(Mode::from_bits_truncate(plan.umask));
 
     confine::drop_privileges()?;
-    furnished.rules.enforce()?;
-    ahead.no_mounting.apply()?;
+    setup.rules.enforce()?;
+    prebuilt.no_mounting.apply()?;
     let hidden = hidden.into_iter().map(|hidden| hidden.path).collect();
     Ok(Sealed {
         plan,
         roots,
-        _locks: furnished.locks.into_iter().chain([lease]).collect(),
+        _locks: setup.locks.into_iter().chain([lease]).collect(),
         granted: view.granted,
         hidden,
         secret,
-        env: furnished.env,
+        env: setup.env,
         streams,
         watchdog,
-        orders,
-        drivers_link,
+        socket_requests,
+        driver_link,
     })
 }
 
@@ -227,10 +230,10 @@ fn guard<'a>(plan: &'a JailPlan, roots: &'a Roots) -> Guard<'a> {
 }
 
 impl Sealed {
-    fn carry_out(
+    fn run_task(
         self,
         runner: &Channel,
-        start: &Start<'_>,
+        config: &JailConfig<'_>,
         task: Task,
         go: &Go,
         secrets: &[(String, Secret)],
@@ -245,31 +248,33 @@ impl Sealed {
             env,
             mut streams,
             mut watchdog,
-            orders,
-            drivers_link,
+            socket_requests,
+            driver_link,
         } = self;
         let is_guarded = task.is_guarded(&plan);
-        let children = tend::watch_children()?;
-        let mut tend = |pid, driver, plan: &mut JailPlan| {
-            tend::until_the_end(
-                Sources { runner, children: &children, orders: orders.as_ref() },
+        let children = monitor::watch_children()?;
+        let mut wait = |pid, driver, plan: &mut JailPlan| {
+            monitor::wait_for_exit(
+                EventSources { runner, children: &children, socket_requests: socket_requests.as_ref() },
                 pid,
                 driver,
-                start.kind,
+                config.kind,
                 &mut watchdog,
                 &mut plan.known,
             )
         };
         let (end, stop) = match &task {
             Task::Command { choices, .. } => {
-                let begin = |(driver, link)| driver::start(start.helpers, driver, link, &mut streams, secrets, start.kind);
-                let driver = plan.driver.zip(drivers_link).map(begin).transpose()?;
+                let begin = |(driver, link)| {
+                    driver::start(config.helpers, driver, link, &mut streams, secrets, config.kind)
+                };
+                let driver = plan.driver.zip(driver_link).map(begin).transpose()?;
                 match driver.filter(|_| choices.is_empty()) {
-                    Some(alone) => tend(alone, None, &mut plan)?,
-                    None => match command::spawn(choices, &plan, &env, secrets, streams, start.kind) {
-                        Ok(running) => tend(running.pid, driver, &mut plan)?,
+                    Some(alone) => wait(alone, None, &mut plan)?,
+                    None => match command::spawn(choices, &plan, &env, secrets, streams, config.kind) {
+                        Ok(running) => wait(running.pid, driver, &mut plan)?,
                         Err(end) => {
-                            family::end_all(start.kind);
+                            descendants::kill_all(config.kind);
                             (*end, None)
                         }
                     },
@@ -277,9 +282,17 @@ impl Sealed {
             }
             Task::File(tool) => {
                 let (workspace, owner_home) = (&plan.workspace, &plan.owner_home);
-                let paths = FileToolPaths { workspace, owner_home, habitat_home: start.home.path(), hidden: &hidden };
-                let running = command::spawn_file_tool(|text| start.helpers.run_file_tool(tool, &paths, secrets, text), streams)?;
-                let (end, stop) = tend(running.pid, None, &mut plan)?;
+                let paths = FileToolPaths {
+                    workspace,
+                    owner_home,
+                    habitat_home: config.home.path(),
+                    hidden: &hidden,
+                };
+                let running = command::spawn_file_tool(
+                    |text| config.helpers.run_file_tool(tool, &paths, secrets, text),
+                    streams,
+                )?;
+                let (end, stop) = wait(running.pid, None, &mut plan)?;
                 (running.outcome().map_or(end, End::File), stop)
             }
             Task::Accept(change) => match guard(&plan, &roots).accept(change) {
@@ -287,8 +300,8 @@ impl Sealed {
                 Err(error) => (End::Failed(format!("{error:#}")), None),
             },
             Task::Explain(path) => {
-                let Start { home, kind, system_secrets, .. } = *start;
-                let rules = Rules { plan: &plan, kind, granted: &granted, home, system_secrets };
+                let JailConfig { home, kind, system_secrets, .. } = *config;
+                let rules = PathRules { plan: &plan, kind, granted: &granted, home, system_secrets };
                 (End::Explained(rules.explain(path, &hidden)), None)
             }
             Task::Sweep | Task::DiscardTmp | Task::MaskInput => (End::Done, None),

@@ -14,20 +14,20 @@ use rustix::mount::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::mounts::{self, Tree};
+use crate::mounts::{self, MountTree};
 use crate::private_home::{PrivateHome, make_usable};
 
 /// Two mounts cannot share a writable layer. Each call writes to one that is free, and sees the others beneath it.
-const MOST_LAYERS: usize = 8;
+const MAX_LAYERS: usize = 8;
 
-/// The layered cache, and a lock to hold while it is mounted. `None` leaves the cache read-only: nothing has been
-/// added and nothing can be, every layer is in use, or this file system takes none.
-pub fn over(cache: &Path, private: &PrivateHome, has_network: bool) -> Option<(Tree, File)> {
+/// Returns the overlay, and a lock to hold while it is mounted. `None` leaves the cache read-only: there is no
+/// network and no earlier download, every layer is in use, or the file system does not support overlays.
+pub fn mount_over(cache: &Path, private: &PrivateHome, has_network: bool) -> Option<(MountTree, File)> {
     let name = hex::encode(&Sha256::digest(cache.as_os_str().as_encoded_bytes())[..12]);
     let folder = private.path.join("layers").join(name);
     let has_content =
         |number: &usize| layer(&folder, *number).read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    let used: Vec<_> = (0..MOST_LAYERS).filter(has_content).collect();
+    let used: Vec<_> = (0..MAX_LAYERS).filter(has_content).collect();
     (has_network || !used.is_empty()).then(|| mount(cache, &folder, &used).ok()).flatten()
 }
 
@@ -35,7 +35,7 @@ fn layer(folder: &Path, number: usize) -> PathBuf {
     folder.join(format!("layer-{number}"))
 }
 
-fn mount(cache: &Path, folder: &Path, used: &[usize]) -> io::Result<(Tree, File)> {
+fn mount(cache: &Path, folder: &Path, used: &[usize]) -> io::Result<(MountTree, File)> {
     make_private_folder(folder)?;
     let (own, lock) = claim_layer(folder)?;
     let (upper, work) = (layer(folder, own), folder.join(format!("work-{own}")));
@@ -46,7 +46,8 @@ fn mount(cache: &Path, folder: &Path, used: &[usize]) -> io::Result<(Tree, File)
     let lower = others.chain([cache.to_owned()]).collect();
     let (overlay, mut held) = (fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC)?, Vec::new());
     for (key, paths) in [("lowerdir", lower), ("upperdir", vec![upper]), ("workdir", vec![work])] {
-        let places: Vec<_> = paths.iter().map(|path| mounts::locate(CWD, path)).collect::<Result<_, _>>()?;
+        let places: Vec<_> =
+            paths.iter().map(|path| mounts::open_path(CWD, path)).collect::<Result<_, _>>()?;
         let names: Vec<_> =
             places.iter().map(|place| format!("/proc/self/fd/{}", place.as_raw_fd())).collect();
         fsconfig_set_string(&overlay, key, names.join(":"))?;
@@ -56,11 +57,11 @@ fn mount(cache: &Path, folder: &Path, used: &[usize]) -> io::Result<(Tree, File)
     ["userxattr", "volatile"].into_iter().try_for_each(|flag| fsconfig_set_flag(&overlay, flag))?;
     fsconfig_create(&overlay)?;
     let plain = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
-    Ok((Tree::from(fsmount(&overlay, FsMountFlags::FSMOUNT_CLOEXEC, plain)?), lock))
+    Ok((MountTree::from(fsmount(&overlay, FsMountFlags::FSMOUNT_CLOEXEC, plain)?), lock))
 }
 
 fn claim_layer(folder: &Path) -> io::Result<(usize, File)> {
-    for number in 0..MOST_LAYERS {
+    for number in 0..MAX_LAYERS {
         let lock = File::create(folder.join(format!("lock-{number}")))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {}

@@ -1,18 +1,23 @@
-//! The jail's pid 1. It builds what it can ahead of the call, mounts the call's folders, seals itself, starts
-//! the command, and cleans up after it. It never sees the runner's token.
+//! The jail and its pid 1, which builds what it can ahead of the call, mounts the call's folders, seals itself,
+//! starts the command, and cleans up after it. It never sees the runner's token.
+//!
+//! `init.rs` has those steps in order, `view/` decides which paths a call sees, and `syscalls.rs` lists the system
+//! calls that are refused.
 
+mod broker_sockets;
 mod call_setup;
 mod cgroup;
 mod command;
 pub mod credential_files;
 pub mod denials;
+mod descendants;
 mod driver;
-mod family;
 mod full;
 pub mod helpers;
 mod init;
 mod layers;
 mod loopback;
+mod monitor;
 mod mounts;
 mod private_home;
 mod reduced;
@@ -20,12 +25,10 @@ mod resolve;
 mod root;
 mod sys;
 mod syscalls;
-mod tend;
 mod truncation;
 pub mod trust;
 mod view;
 mod watchdog;
-mod wiring;
 mod worker_settings;
 
 use std::os::fd::OwnedFd;
@@ -40,12 +43,12 @@ use habitat_protocol::socket;
 use nix::sched::CloneFlags;
 use nix::unistd::Pid;
 
+pub use self::broker_sockets::fixed_addresses;
 use self::helpers::Helpers;
 pub use self::private_home::PrivateHome;
-pub use self::view::standing::{Rules, Standing};
-pub use self::wiring::fixed_addresses;
+pub use self::view::path_rules::{PathRules, PathStatus};
 
-pub struct Start<'a> {
+pub struct JailConfig<'a> {
     pub home: &'a Home,
     pub kind: JailKind,
     pub system_secrets: &'a [PathBuf],
@@ -57,25 +60,28 @@ pub struct Start<'a> {
     pub helpers: &'a dyn Helpers,
 }
 
-/// Forks pid 1, which drops `not_for_the_jail` and then reports `Ready` or `Failed` on the channel.
-pub fn fork<T>(start: Start<'_>, not_for_the_jail: Option<&mut Option<T>>) -> anyhow::Result<(Pid, Channel)> {
+/// Forks pid 1, which drops `drop_in_child` and then reports `Ready` or `Failed` on the returned channel.
+pub fn fork<T>(
+    config: JailConfig<'_>,
+    drop_in_child: Option<&mut Option<T>>,
+) -> anyhow::Result<(Pid, Channel)> {
     let always = CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS;
-    let namespaces = match (start.kind, &start.network) {
+    let namespaces = match (config.kind, &config.network) {
         (JailKind::Reduced, _) => CloneFlags::empty(),
         (JailKind::Full, Some(_)) => always,
         (JailKind::Full, None) => always | CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET,
     };
-    // Inside a new user namespace they are not known until they are mapped.
+    // Read the ids now, because a new user namespace hides them until they are mapped.
     let ids = (nix::unistd::geteuid(), nix::unistd::getegid());
-    let (runners_end, jails_end) = socket::pair()?;
+    let (runner_end, jail_end) = socket::pair()?;
     match sys::fork_into(namespaces).context("cannot make the jail's namespaces")? {
-        Some(pid) => Ok((pid, Channel::new(runners_end, Role::Runner, Role::Jail))),
+        Some(pid) => Ok((pid, Channel::new(runner_end, Role::Runner, Role::Jail))),
         None => {
-            drop((runners_end, not_for_the_jail.and_then(Option::take)));
-            let ended = init::live(&Channel::new(jails_end, Role::Jail, Role::Runner), start, ids);
+            drop((runner_end, drop_in_child.and_then(Option::take)));
+            let ended = init::run(&Channel::new(jail_end, Role::Jail, Role::Runner), config, ids);
             sys::exit(ended.is_err().into())
         }
     }

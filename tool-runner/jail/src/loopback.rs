@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, send, socket_with};
 
-/// In every network namespace.
+/// The loopback interface has this index in every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
 
 /// Lets the sealed pid 1 listen on ports such as 443.
@@ -13,7 +13,7 @@ pub fn open_low_ports() -> io::Result<()> {
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
 }
 
-/// Makes one address local. The kernel acts before `send` returns; if it refused, nothing can listen there.
+/// Adds an address to the loopback. The kernel's reply is not read: if it refuses, binding to the address fails.
 pub fn add_address(address: IpAddr) -> io::Result<()> {
     let (family, octets) = match address {
         IpAddr::V4(address) => (libc::AF_INET, address.octets().to_vec()),

@@ -13,12 +13,12 @@ use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
 use crate::sys;
 
-/// The mode of a mount point. One that a grant leaves in a private home must not pass for the real, empty thing.
+/// The mode of a mount point. One that stays behind in a private home must not look like the real file, only empty.
 const CLOSED: Mode = Mode::empty();
 const OPEN: Mode = Mode::from_bits_truncate(0o755);
 
-/// Opens a place without using it.
-pub fn locate(folder: impl AsFd, path: &Path) -> rustix::io::Result<OwnedFd> {
+/// Opens `path` with `O_PATH`, following no link.
+pub fn open_path(folder: impl AsFd, path: &Path) -> rustix::io::Result<OwnedFd> {
     openat2(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
@@ -26,16 +26,17 @@ pub fn is_folder(place: impl AsFd) -> io::Result<bool> {
     Ok(FileType::from_raw_mode(fstat(place)?.st_mode).is_dir())
 }
 
-/// A copy of a place and the mounts beneath it, which is not yet anywhere.
-pub struct Tree(OwnedFd);
+/// A detached copy of a path and the mounts beneath it.
+pub struct MountTree(OwnedFd);
 
-impl Tree {
+impl MountTree {
     pub fn of(source: &Path, access: Access) -> io::Result<Self> {
         let read_only = if access == Access::Read { libc::MOUNT_ATTR_RDONLY } else { 0 };
         Self::copy(source, libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV | read_only)
     }
 
-    /// Read-only keeps the host's node from `chmod`; the device itself can still be written.
+    /// The mount is read-only so that the host's node cannot be changed with `chmod`. The device itself stays
+    /// writable.
     pub fn of_device(source: &Path) -> io::Result<Self> {
         Self::copy(source, libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_RDONLY)
     }
@@ -45,7 +46,7 @@ impl Tree {
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
             | OpenTreeFlags::AT_EMPTY_PATH
             | OpenTreeFlags::AT_RECURSIVE;
-        let tree = open_tree(locate(CWD, source)?, "", how)?;
+        let tree = open_tree(open_path(CWD, source)?, "", how)?;
         sys::restrict_mount(tree.as_fd(), flags, true)?;
         Ok(Self(tree))
     }
@@ -55,34 +56,34 @@ impl Tree {
         Ok(move_mount(&self.0, "", target, "", how)?)
     }
 
-    /// Attaches it at `path` beneath `root`, among the jail's own files, making the mount point if need be.
+    /// Attaches the tree at `path` beneath `root`, creating the mount point. Use it only in the jail's own folders.
     pub fn attach_making(&self, root: BorrowedFd<'_>, path: &Path) -> io::Result<()> {
         self.attach(make(root, path, is_folder(&self.0)?, CLOSED)?)
     }
 }
 
-impl From<OwnedFd> for Tree {
+impl From<OwnedFd> for MountTree {
     fn from(mount: OwnedFd) -> Self {
         Self(mount)
     }
 }
 
-impl AsFd for Tree {
+impl AsFd for MountTree {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 }
 
-/// Mounts a link on itself. It leads where it did, and can no longer be removed or replaced.
+/// Mounts a link on itself, so that it still resolves but cannot be removed or replaced.
 pub fn pin_link(path: &Path) -> io::Result<()> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let link = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
     let how =
         OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
-    Tree(open_tree(&link, "", how)?).attach(link)
+    MountTree(open_tree(&link, "", how)?).attach(link)
 }
 
-/// The way from a root to the absolute `path`.
+/// Makes the absolute `path` relative to the root.
 pub fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -100,7 +101,7 @@ pub fn make_folder(root: BorrowedFd<'_>, path: &Path) -> io::Result<OwnedFd> {
 /// Opens a folder or a file beneath `root`, making it and its parents. A link or a file that an earlier
 /// command left in the way is removed, so that it can neither redirect nor block later calls.
 fn make(root: BorrowedFd<'_>, path: &Path, as_folder: bool, mode: Mode) -> io::Result<OwnedFd> {
-    let is_in_the_way = match locate(root, relative(path)) {
+    let is_in_the_way = match open_path(root, relative(path)) {
         Ok(place) if is_folder(&place)? == as_folder => return Ok(place),
         Err(Errno::NOENT) => false,
         _ => true,
@@ -110,7 +111,7 @@ fn make(root: BorrowedFd<'_>, path: &Path, as_folder: bool, mode: Mode) -> io::R
     };
     let parent = make_folder(root, parent)?;
     if is_in_the_way {
-        let _making_it_will_fail = unlinkat(&parent, name, AtFlags::empty())
+        let _failure_is_reported_below = unlinkat(&parent, name, AtFlags::empty())
             .or_else(|_| unlinkat(&parent, name, AtFlags::REMOVEDIR));
     }
     let made = match as_folder {
@@ -118,16 +119,16 @@ fn make(root: BorrowedFd<'_>, path: &Path, as_folder: bool, mode: Mode) -> io::R
         false => rustix::fs::mknodat(&parent, name, FileType::RegularFile, mode, 0),
     };
     match made {
-        // Another call of the same workspace was quicker.
-        Ok(()) | Err(Errno::EXIST) => Ok(locate(&parent, name.as_ref())?),
+        // `EXIST` means that another call in the same workspace has just created it.
+        Ok(()) | Err(Errno::EXIST) => Ok(open_path(&parent, name.as_ref())?),
         Err(error) => Err(error.into()),
     }
 }
 
-/// Removes what [`Tree::attach_making`] made, if no command has used it since.
+/// Removes what [`MountTree::attach_making`] made, if no command has used it since.
 pub fn remove_mount_point(root: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    let parent = locate(root, relative(parent))?;
+    let parent = open_path(root, relative(parent))?;
     let mode = rustix::fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
     let how = if FileType::from_raw_mode(mode).is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
     if Mode::from_raw_mode(mode) == CLOSED { unlinkat(&parent, name, how) } else { Ok(()) }
@@ -143,7 +144,7 @@ pub fn make_link(root: BorrowedFd<'_>, path: &Path, target: &Path) -> io::Result
     }
     let _usually_absent = unlinkat(&parent, name, AtFlags::empty());
     match rustix::fs::symlinkat(target, &parent, name) {
-        // A folder that a command has made there is the command's own business.
+        // If a command has made a folder there, leave it.
         Ok(()) | Err(Errno::EXIST) => Ok(()),
         Err(error) => Err(error.into()),
     }

@@ -8,21 +8,22 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use habitat_guard::IndexCache;
 use habitat_protocol::call::JailPlan;
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::mounts;
-use habitat_guard::Memo;
 use crate::view::View;
 
 const LABEL: &str = "label.json";
 /// The paths in the home that calls have mounted something on, each ended by a NUL.
 const MOUNT_POINTS: &str = "mount-points";
-const MEMO: &str = "index-memo";
+/// The file of [`IndexCache`].
+const INDEX_CACHE: &str = "index-memo";
 
-/// A folder with the home itself and, out of the jail's reach, a label that says whose it is.
+/// The folder that holds a private home and, where the jail cannot reach it, a label with its workspace and profile.
 #[derive(Serialize, Deserialize)]
 pub struct PrivateHome {
     pub workspace: PathBuf,
@@ -44,10 +45,10 @@ impl PrivateHome {
         Ok(private)
     }
 
-    /// Marks it as in use for as long as the file is open. Mount points that earlier grants left in it are removed
-    /// first, unless another call is running, which would lose its mounts with them.
+    /// Marks the home as in use for as long as the returned file is open. It first removes the mount points of
+    /// earlier grants, unless another call is running and would lose its mounts.
     pub(crate) fn lease(&self, owner_home: &Path, view: &View) -> io::Result<File> {
-        let mut file = self.open_own(MOUNT_POINTS)?;
+        let mut file = self.open_state_file(MOUNT_POINTS)?;
         let is_alone = file.try_lock().is_ok();
         if !is_alone {
             file.lock_shared()?;
@@ -58,7 +59,7 @@ impl PrivateHome {
             view.granted.iter().filter_map(|grant| grant.path.strip_prefix(owner_home).ok()).collect();
         let mut unlisted: Vec<_> = needed.difference(&listed).collect();
         if is_alone && !listed.is_subset(&needed) {
-            let home = mounts::locate(rustix::fs::CWD, &self.home())?;
+            let home = mounts::open_path(rustix::fs::CWD, &self.home())?;
             for stale in listed.difference(&needed) {
                 let _in_use_or_gone = mounts::remove_mount_point(home.as_fd(), &Path::new("/").join(stale));
             }
@@ -71,17 +72,17 @@ impl PrivateHome {
         file.lock_shared().map(|()| file)
     }
 
-    /// Says whether it was removed. It is not while a call uses it.
+    /// Removes the home unless a call is using it. Returns whether it was removed.
     pub fn remove(&self) -> io::Result<bool> {
-        let file = self.open_own(MOUNT_POINTS)?;
+        let file = self.open_state_file(MOUNT_POINTS)?;
         if file.try_lock().is_ok() { remove_tree(&self.path).map(|()| true) } else { Ok(false) }
     }
 
-    pub(crate) fn memo(&self) -> Memo {
-        self.open_own(MEMO).map(Memo::in_file).unwrap_or_default()
+    pub(crate) fn index_cache(&self) -> IndexCache {
+        self.open_state_file(INDEX_CACHE).map(IndexCache::in_file).unwrap_or_default()
     }
 
-    fn open_own(&self, name: &str) -> io::Result<File> {
+    fn open_state_file(&self, name: &str) -> io::Result<File> {
         File::options().read(true).append(true).create(true).mode(0o600).open(self.path.join(name))
     }
 
@@ -104,7 +105,7 @@ impl PrivateHome {
         self.path.join("home")
     }
 
-    /// What it takes on disk.
+    /// The home's size on disk.
     pub fn bytes(&self) -> u64 {
         crate::watchdog::disk_usage(&self.path)
     }
@@ -116,7 +117,7 @@ impl PrivateHome {
     }
 }
 
-/// It holds the program's login, so only that program's jails have it.
+/// An agent program's own home. It holds the program's login, so only that program's jails get it.
 pub(crate) fn workers_home(home: &Home, plan: &JailPlan) -> io::Result<Option<PathBuf>> {
     let path = plan.worker.and_then(|worker| worker.program).map(|program| home.homes().join(program.name()));
     path.map(|path| make_usable(&path).map(|()| path)).transpose()
@@ -130,7 +131,7 @@ pub(crate) fn discard_tmp(home: &Home, plan: &JailPlan) -> io::Result<()> {
     tmp_path(home, plan)?.map_or(Ok(()), |path| remove_tree(&path))
 }
 
-/// Makes a folder, or opens one again that a command has closed.
+/// Creates a folder, or restores its permissions if a command has removed them.
 pub(crate) fn make_usable(folder: &Path) -> io::Result<()> {
     match fs::metadata(folder) {
         Ok(metadata) if metadata.mode() & 0o700 == 0o700 => Ok(()),

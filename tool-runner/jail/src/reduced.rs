@@ -12,20 +12,20 @@ use habitat_protocol::confine::{FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
 use rustix::fs::CWD;
 
-use crate::call_setup::Furnished;
+use crate::call_setup::CallSetup;
 use crate::mounts;
 use crate::private_home::{PrivateHome, make_usable};
 use crate::root::DEVICES;
-use crate::watchdog::Tmp;
 use crate::view::{SYSTEM, View, git_identity};
+use crate::watchdog::Tmp;
 
-pub fn furnish(
+pub fn allow_call_folders(
     home: &Home,
     plan: &JailPlan,
     view: &View,
     private: &PrivateHome,
     shared_tmp: Option<PathBuf>,
-) -> anyhow::Result<Furnished> {
+) -> anyhow::Result<CallSetup> {
     let mut rules = FileRules::new(Reach::Nothing)?;
     let outside_system: Vec<_> = view.withheld.iter().chain([&plan.owner_home]).cloned().collect();
     for folder in SYSTEM.iter().filter_map(|folder| fs::canonicalize(folder).ok()) {
@@ -36,13 +36,13 @@ pub fn furnish(
         let rights = if grant.access == Access::Write { Rights::Write } else { Rights::Read };
         allow_around(&mut rules, &grant.path, rights, &kept)?;
     }
-    // Not `/dev/pts` or `/dev/shm`, which here are the host's.
+    // This leaves out `/dev/pts` and `/dev/shm`, which the reduced jail would share with the host.
     for device in DEVICES.iter().map(Path::new).filter(|device| device.exists()) {
         allow(&mut rules, device, Rights::Device)?;
     }
     allow(&mut rules, "/proc".as_ref(), Rights::Read)?;
 
-    // Nothing could remove a folder of the call's own once the jail is sealed, so calls share one.
+    // Calls share this folder, because a sealed jail could not remove one of its own afterwards.
     let tmp = shared_tmp.unwrap_or_else(|| home.scratch().join(private.name()));
     let settings = private.path.join("settings");
     for (folder, rights) in
@@ -63,16 +63,16 @@ pub fn furnish(
         ("TMPDIR", tmp.clone().into()),
         ("GIT_CONFIG_SYSTEM", settings.join(git_identity::SETTINGS).into()),
     ];
-    Ok(Furnished { rules, env, tmp: Tmp { in_memory: false, folder: Some(tmp) }, locks: Vec::new() })
+    Ok(CallSetup { rules, env, tmp: Tmp { in_memory: false, folder: Some(tmp) }, locks: Vec::new() })
 }
 
-/// Toolchains look for their parts under `HOME`, which here is not the owner's.
+/// Links the readable grants into the private home, because toolchains look for their files under `HOME`.
 fn link_into_private_home(plan: &JailPlan, view: &View, private: &PrivateHome) -> anyhow::Result<()> {
-    let root = mounts::locate(CWD, &private.home())?;
+    let root = mounts::open_path(CWD, &private.home())?;
     let readable = view.granted.iter().filter(|grant| grant.access == Access::Read).map(|grant| &grant.path);
     for path in readable.chain(view.links.iter().map(|link| &link.path)) {
         if let Ok(inside) = path.strip_prefix(&plan.owner_home) {
-            let _only_a_second_name = mounts::make_link(root.as_fd(), &Path::new("/").join(inside), path);
+            let _link_is_optional = mounts::make_link(root.as_fd(), &Path::new("/").join(inside), path);
         }
     }
     Ok(())
@@ -101,5 +101,8 @@ fn allow_around(
 }
 
 fn allow(rules: &mut FileRules, path: &Path, rights: Rights) -> anyhow::Result<()> {
-    rules.allow(mounts::locate(CWD, path).with_context(|| format!("cannot open {}", path.display()))?, rights)
+    rules.allow(
+        mounts::open_path(CWD, path).with_context(|| format!("cannot open {}", path.display()))?,
+        rights,
+    )
 }

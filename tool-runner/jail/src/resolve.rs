@@ -4,8 +4,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-/// As in the kernel.
-const MOST_LINKS: usize = 40;
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
 
 #[derive(PartialEq)]
 pub struct Link {
@@ -23,11 +23,11 @@ pub fn resolve(path: &Path) -> Option<Resolved> {
     if path.is_relative() || !path.exists() {
         return None;
     }
-    resolve_while_open(path).filter(|place| place.real.to_str().is_some())
+    resolve_accessible(path).filter(|place| place.real.to_str().is_some())
 }
 
-/// The same for any absolute path, but it ends at a folder that cannot be looked into.
-pub fn resolve_while_open(path: &Path) -> Option<Resolved> {
+/// Like [`resolve`] for any absolute path, but stops at a folder that cannot be searched.
+pub fn resolve_accessible(path: &Path) -> Option<Resolved> {
     if path.try_exists().is_ok_and(|exists| !exists) {
         return None;
     }
@@ -44,7 +44,7 @@ pub fn resolve_while_open(path: &Path) -> Option<Resolved> {
                     real.pop();
                     break;
                 }
-                Ok(target) if links.len() < MOST_LINKS => {
+                Ok(target) if links.len() < MAX_LINKS => {
                     rest.extend(target.iter().rev().map(ToOwned::to_owned));
                     links.push(Link { path: real.clone(), target });
                     real.pop();

@@ -11,11 +11,11 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, umask};
 use rustix::fs::CWD;
 
-use crate::mounts::{self, Tree, relative};
+use crate::mounts::{self, MountTree, relative};
 use crate::view::SYSTEM;
 
-/// The jail's own files: the covers, and git's settings.
-pub const OWN: &str = "/.habitat";
+/// The jail's own files, such as git's settings and the empty files that are mounted over hidden ones.
+pub const HABITAT_FOLDER: &str = "/.habitat";
 pub const EMPTY_FILE: &str = "/.habitat/empty";
 pub const UNREADABLE_FILE: &str = "/.habitat/unreadable";
 pub const EMPTY_FOLDER: &str = "/.habitat/folder";
@@ -42,21 +42,21 @@ pub struct Root {
 impl Root {
     pub fn build(stage: &Path) -> anyhow::Result<Self> {
         umask(Mode::empty());
-        // As a slave it lets go of a disk that the host unmounts, and sees one that the host mounts.
+        // With slave propagation, a ready jail follows the host's later mounts and unmounts.
         propagate(Path::new("/"), MsFlags::MS_REC | MsFlags::MS_SLAVE).context("cannot change mounts")?;
         mount_new("tmpfs", stage, PLAIN, "mode=755")?;
-        // A grant of a folder around Habitat's home must not copy the stage into itself.
+        // Otherwise a grant of a folder above Habitat's home would copy the staged root into itself.
         propagate(stage, MsFlags::MS_UNBINDABLE)?;
-        let root = Self { path: stage.to_owned(), folder: mounts::locate(CWD, stage)? };
+        let root = Self { path: stage.to_owned(), folder: mounts::open_path(CWD, stage)? };
         for folder in SYSTEM.iter().map(Path::new) {
             root.add_system(folder).with_context(|| format!("cannot mount {}", folder.display()))?;
         }
         root.add_devices().context("cannot make /dev")?;
         root.add_temporary().context("cannot make /tmp")?;
-        // Programs name sockets under either.
+        // Programs look for sockets under both `/var/run` and `/run`.
         mounts::make_link(root.folder(), "/var/run".as_ref(), "/run".as_ref())?;
         root.add_covers().context("cannot make the covers")?;
-        // Root needs no capability to write most of /proc/sys.
+        // For root, mount it read-only, because root needs no capability to write most of /proc/sys.
         let access = if nix::unistd::geteuid().is_root() { MsFlags::MS_RDONLY } else { MsFlags::empty() };
         mount_new("proc", &root.make_folder("/proc")?, PLAIN | MsFlags::MS_NOEXEC | access, "")?;
         Ok(root)
@@ -66,7 +66,8 @@ impl Root {
         self.folder.as_fd()
     }
 
-    /// Where a path of the jail is while it is staged. Only for places that no command can have touched.
+    /// Where a path of the jail is before the root is entered. It follows links, so use it only for paths that no
+    /// command can have written.
     pub fn staged(&self, path: impl AsRef<Path>) -> PathBuf {
         self.path.join(relative(path.as_ref()))
     }
@@ -84,7 +85,7 @@ impl Root {
 
     /// Makes this the root, and drops the host's whole tree.
     pub fn enter(&self) -> nix::Result<()> {
-        // The covers are bound from it.
+        // Make it bindable again, because the covers of hidden files are bind mounts from it.
         propagate(&self.path, MsFlags::MS_PRIVATE)?;
         nix::unistd::fchdir(&self.folder)?;
         nix::unistd::pivot_root(".", ".")?;
@@ -96,14 +97,14 @@ impl Root {
             return mounts::make_link(self.folder(), folder, &target);
         }
         match folder.canonicalize() {
-            Ok(real) => Tree::of(&real, Access::Read)?.attach_making(self.folder(), folder),
+            Ok(real) => MountTree::of(&real, Access::Read)?.attach_making(self.folder(), folder),
             Err(_) => Ok(()),
         }
     }
 
     fn add_devices(&self) -> anyhow::Result<()> {
         for device in DEVICES.iter().map(Path::new).filter(|device| device.exists()) {
-            Tree::of_device(device)?.attach_making(self.folder(), device)?;
+            MountTree::of_device(device)?.attach_making(self.folder(), device)?;
         }
         for (path, target) in DEVICE_LINKS {
             mounts::make_link(self.folder(), path.as_ref(), target.as_ref())?;
@@ -124,7 +125,7 @@ impl Root {
             let folder = backing.join(index.to_string());
             fs::create_dir(&folder)?;
             fs::set_permissions(&folder, Permissions::from_mode(0o1777))?;
-            Tree::of(&folder, Access::Write)?.attach_making(self.folder(), place.as_ref())?;
+            MountTree::of(&folder, Access::Write)?.attach_making(self.folder(), place.as_ref())?;
         }
         Ok(umount2(&backing, MntFlags::MNT_DETACH)?)
     }

@@ -14,7 +14,7 @@ use nix::unistd::{ForkResult, Pid};
 /// Far more than a debug build needs. Only what is used takes memory.
 const CHILD_STACK_BYTES: usize = 1 << 20;
 
-/// Forks into new `namespaces`, and gives `None` in the child. The process must have one thread.
+/// Forks into new `namespaces`. Returns `None` in the child. The process must have one thread.
 pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
     if namespaces.is_empty() {
         // SAFETY: runners and jails have one thread, so no lock is held in the copy.
@@ -30,7 +30,7 @@ pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
     Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
 }
 
-/// Ends a forked child without running what its parent registered or would drop.
+/// Ends a forked child without running exit handlers or destructors.
 pub fn exit(status: i32) -> ! {
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status) }
@@ -92,7 +92,7 @@ pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result
     }
 }
 
-/// Waits for any child, and gives its id and raw status. Unlike nix, it knows real-time signals.
+/// Waits for any child, and returns its id and raw status. nix's wrapper fails on real-time signals.
 pub fn wait_for_child(block: bool) -> nix::Result<Option<(Pid, i32)>> {
     let (mut status, flags) = (0, libc::__WALL | if block { 0 } else { libc::WNOHANG });
     // SAFETY: `status` outlives the call.
@@ -115,7 +115,7 @@ pub fn restrict_mount(mount: BorrowedFd<'_>, flags: u64, recursive: bool) -> io:
 }
 
 /// Brings up the loopback of this process's network namespace.
-pub fn raise_loopback() -> io::Result<()> {
+pub fn bring_up_loopback() -> io::Result<()> {
     let handle = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
     // SAFETY: all zeros is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };

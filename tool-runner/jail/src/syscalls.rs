@@ -6,7 +6,7 @@ use habitat_protocol::confine::syscalls::Argument::{Is, IsNot, IsSet, Masked};
 use habitat_protocol::confine::syscalls::{RefusalFilter, Rule, call, call_with};
 use libc::*;
 
-macro_rules! making {
+macro_rules! cloning {
     ($number:ident, $flag:ident) => {
         call_with($number, &[Masked(0, $flag as u64, $flag as u64)], "a new namespace gives new privileges")
     };
@@ -14,8 +14,8 @@ macro_rules! making {
 
 const ALWAYS: &[Rule] = &[
     // Every other kind of namespace needs a capability, which only a new user namespace would give.
-    making!(SYS_clone, CLONE_NEWUSER),
-    making!(SYS_unshare, CLONE_NEWUSER),
+    cloning!(SYS_clone, CLONE_NEWUSER),
+    cloning!(SYS_unshare, CLONE_NEWUSER),
     call(SYS_setns, "enter another namespace"),
     call(SYS_chroot, "change the jail's root"),
     call(SYS_fspick, "change a file system"),
@@ -86,7 +86,8 @@ const REDUCED: &[Rule] = &[
     call(SYS_semctl, "the host's semaphores"),
 ];
 
-/// The kernel takes longer to load a longer filter, so most is refused ahead of the call. Gives the rest.
+/// Applies most of the filter now, because loading a long one would slow the call. Returns the rest, for after
+/// mounting.
 pub fn refuse_all_but_mounting(kind: JailKind) -> anyhow::Result<RefusalFilter> {
     RefusalFilter::new(ALWAYS.iter().chain(if kind == JailKind::Full { FULL } else { REDUCED }))?.apply()?;
     RefusalFilter::new(MOUNTING.iter())

@@ -10,7 +10,7 @@ const COVERED_FROM: u32 = 3;
 /// The access mode with both bits set, which opens for neither reading nor writing.
 const NEITHER: i32 = O_WRONLY | O_RDWR;
 
-macro_rules! emptying {
+macro_rules! truncating {
     ($number:ident, $flags_at:literal, $mode:ident) => {
         call_with(
             libc::$number,
@@ -22,16 +22,16 @@ macro_rules! emptying {
 
 const REFUSED: &[Rule] = &[
     call(libc::SYS_truncate, "cut a file without opening it"),
-    emptying!(SYS_openat, 2, O_RDONLY),
-    emptying!(SYS_openat, 2, NEITHER),
+    truncating!(SYS_openat, 2, O_RDONLY),
+    truncating!(SYS_openat, 2, NEITHER),
     #[cfg(target_arch = "x86_64")]
-    emptying!(SYS_open, 1, O_RDONLY),
+    truncating!(SYS_open, 1, O_RDONLY),
     #[cfg(target_arch = "x86_64")]
-    emptying!(SYS_open, 1, NEITHER),
+    truncating!(SYS_open, 1, NEITHER),
 ];
 const UNKNOWN: &[Rule] = &[call(libc::SYS_openat2, "a filter cannot see its flags")];
 
-/// For the command alone, since pid 1 needs `openat2`.
+/// Apply it only to the command, because pid 1 needs `openat2`.
 pub fn refuse_where_landlock_cannot() -> anyhow::Result<()> {
     if landlock_abi() < Some(COVERED_FROM) {
         RefusalFilter::new(REFUSED.iter())?.apply()?;

@@ -1,5 +1,5 @@
-//! Has the jail's programs trust the call's authority and `network.ca_file`, besides the system's roots. The
-//! host's own files stay as they are.
+//! Makes the jail's programs trust the call's certificate authority and `network.ca_file`, as well as the system's
+//! roots. The host's files are not changed.
 
 use std::ffi::OsString;
 use std::fs;
@@ -7,9 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use habitat_protocol::call::JailPlan;
-use sha1::{Digest, Sha1};
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
+use sha1::{Digest, Sha1};
 
 use crate::view::variable;
 
@@ -22,7 +22,7 @@ const SYSTEM_ROOTS: [&str; 4] = [
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
-/// For programs that bring roots of their own.
+/// The variables that name a bundle of roots, for programs that ignore the system's.
 const VARIABLES: [&str; 10] = [
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
@@ -36,12 +36,12 @@ const VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
 ];
 
-/// Without links.
+/// The real path of the system's bundle of root certificates.
 pub fn system_roots() -> Option<PathBuf> {
     SYSTEM_ROOTS.iter().find_map(|path| fs::canonicalize(path).ok())
 }
 
-/// Writes the files, in a jail whose root is entered, and gives the variables that name them.
+/// Writes the bundles, and returns the variables that name them. Call it after entering the jail's root.
 pub(crate) fn write(plan: &JailPlan, added: &str) -> io::Result<Vec<(&'static str, OsString)>> {
     let system = system_roots().and_then(|path| fs::read(path).ok()).unwrap_or_default();
     let all = [added.as_bytes(), &system].concat();
@@ -63,7 +63,7 @@ pub(crate) fn write(plan: &JailPlan, added: &str) -> io::Result<Vec<(&'static st
         .collect())
 }
 
-/// Java reads no PEM. This is a JKS file, version 2, of trusted certificates, with Java's usual password.
+/// Builds a version 2 JKS trust store with Java's default password, because Java cannot read PEM.
 fn java_store(pem: &[u8]) -> Vec<u8> {
     let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();

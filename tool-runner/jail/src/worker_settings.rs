@@ -1,4 +1,5 @@
-//! A workspace's settings must not choose who pays for a worker, or where its login is sent.
+//! Refuses to start an agent program if the workspace's settings would change who pays for it, or where its login
+//! goes.
 
 use std::fs::File;
 use std::io::Read;
@@ -10,9 +11,9 @@ use habitat_api::Program;
 use habitat_protocol::call::JailPlan;
 
 const FILE_BYTES: u64 = 4 << 20;
-/// Parts of the names of the keys that bring a credential or choose a login, whichever provider they are for.
-const CLAUDES_KEYS: &[&str] = &["apiKeyHelper", "AuthRefresh", "CredentialExport", "forceLogin"];
-const CODEXS_KEYS: &[&str] = &[
+/// A key whose name contains one of these supplies a credential or chooses a login.
+const CLAUDE_KEYS: &[&str] = &["apiKeyHelper", "AuthRefresh", "CredentialExport", "forceLogin"];
+const CODEX_KEYS: &[&str] = &[
     "chatgpt_base_url",
     "forced_chatgpt_workspace_id",
     "forced_login_method",
@@ -22,7 +23,7 @@ const CODEXS_KEYS: &[&str] = &[
     "profile",
 ];
 
-/// In the sealed jail, so that it reads what the program would.
+/// Call it in the sealed jail, so that it reads the same files as the program.
 pub fn check(program: Program, plan: &JailPlan) -> anyhow::Result<()> {
     let names: &[&str] = match program {
         Program::Claude => &[".claude/settings.json", ".claude/settings.local.json"],
@@ -45,14 +46,14 @@ pub fn check(program: Program, plan: &JailPlan) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Without waiting, since it may be a named pipe.
+/// Does not block, because the file may be a named pipe.
 fn read(path: &Path) -> anyhow::Result<Option<String>> {
     let mut bytes = Vec::new();
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
     let Ok(length) = file.and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes)) else {
         return Ok(None);
     };
-    // The program would read on.
+    // Checking only the start is not enough, because the program reads the whole file.
     ensure!(
         length as u64 <= FILE_BYTES,
         "blocked: {} is over the limit of 4 MiB; shorten it",
@@ -62,68 +63,77 @@ fn read(path: &Path) -> anyhow::Result<Option<String>> {
     Ok(Some(text).filter(|text| !text.trim().is_empty()))
 }
 
-/// The error is the form that the file should have.
+/// Finds a key that changes billing. If the text does not parse, the error names the expected format.
 fn billing_key(program: Program, text: &str) -> Result<Option<String>, &'static str> {
     if program == Program::Codex {
         let settings: toml_edit::DocumentMut = text.parse().map_err(|_| "TOML")?;
-        return Ok(CODEXS_KEYS.iter().find(|key| settings.contains_key(key)).map(ToString::to_string));
+        return Ok(CODEX_KEYS.iter().find(|key| settings.contains_key(key)).map(ToString::to_string));
     }
     let settings = habitat_api::json::parse(text.as_bytes()).map_err(|_| "JSON")?;
     let mut variables = settings["env"].as_object().into_iter().flat_map(|env| env.keys());
     let variable = variables.find(|name| program.is_billed_by(name) || *name == program.home_variable());
     let mut keys = settings.as_object().into_iter().flat_map(|all| all.keys());
-    let key = keys.find(|key| CLAUDES_KEYS.iter().any(|part| key.contains(part)));
+    let key = keys.find(|key| CLAUDE_KEYS.iter().any(|part| key.contains(part)));
     Ok(key.map(ToString::to_string).or(variable.map(|name| format!("env.{name}"))))
 }
 
 #[cfg(test)]
 mod tests {
-use std::fs;
+    use std::fs;
 
-use super::*;
+    use super::*;
 
-#[test]
-fn a_setting_that_changes_billing_is_named_and_others_pass() {
-    for (program, text, found) in [
-        (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
-        (Program::Claude, r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#, Ok(Some("env.ANTHROPIC_BASE_URL"))),
-        (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
-        (Program::Claude, r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
-        (
-            Program::Claude,
-            r#"{"env": {"CLAUDE_CODE_API_BASE_URL": "x"}}"#,
-            Ok(Some("env.CLAUDE_CODE_API_BASE_URL")),
-        ),
-        (
-            Program::Claude,
-            r#"{"env": {"ANTHROPIC_MODEL_API_KEY": "x"}}"#,
-            Ok(Some("env.ANTHROPIC_MODEL_API_KEY")),
-        ),
-        (Program::Claude, r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#, Ok(None)),
-        (Program::Claude, "[]", Ok(None)),
-        (Program::Claude, "{", Err("JSON")),
-        (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
-        (Program::Codex, "model = 'x' # no model_provider", Ok(None)),
-        (Program::Codex, "=", Err("TOML")),
-    ] {
-        assert_eq!(
-            billing_key(program, text),
-            found.map(|key: Option<&str>| key.map(str::to_owned)),
-            "{text}"
-        );
+    #[test]
+    fn a_setting_that_changes_billing_is_named_and_others_pass() {
+        for (program, text, found) in [
+            (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
+            (
+                Program::Claude,
+                r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#,
+                Ok(Some("env.ANTHROPIC_BASE_URL")),
+            ),
+            (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
+            (Program::Claude, r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
+            (
+                Program::Claude,
+                r#"{"env": {"CLAUDE_CODE_API_BASE_URL": "x"}}"#,
+                Ok(Some("env.CLAUDE_CODE_API_BASE_URL")),
+            ),
+            (
+                Program::Claude,
+                r#"{"env": {"ANTHROPIC_MODEL_API_KEY": "x"}}"#,
+                Ok(Some("env.ANTHROPIC_MODEL_API_KEY")),
+            ),
+            (
+                Program::Claude,
+                r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#,
+                Ok(None),
+            ),
+            (Program::Claude, "[]", Ok(None)),
+            (Program::Claude, "{", Err("JSON")),
+            (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
+            (Program::Codex, "model = 'x' # no model_provider", Ok(None)),
+            (Program::Codex, "=", Err("TOML")),
+        ] {
+            assert_eq!(
+                billing_key(program, text),
+                found.map(|key: Option<&str>| key.map(str::to_owned)),
+                "{text}"
+            );
+        }
     }
-}
 
-#[test]
-fn padding_hides_no_setting() {
-    let top = tempfile::tempdir().unwrap();
-    let plan = JailPlan { workspace: top.path().into(), workdir: top.path().into(), ..JailPlan::default() };
-    fs::create_dir(top.path().join(".claude")).unwrap();
-    let check = |spaces, text| {
-        fs::write(top.path().join(".claude/settings.json"), " ".repeat(spaces) + text).unwrap();
-        super::check(Program::Claude, &plan)
-    };
-    assert!(check(100, "{}").is_ok());
-    assert!([100, 4 << 20].into_iter().all(|spaces| check(spaces, r#"{"apiKeyHelper": "x"}"#).is_err()));
-}
+    #[test]
+    fn padding_hides_no_setting() {
+        let top = tempfile::tempdir().unwrap();
+        let plan =
+            JailPlan { workspace: top.path().into(), workdir: top.path().into(), ..JailPlan::default() };
+        fs::create_dir(top.path().join(".claude")).unwrap();
+        let check = |spaces, text| {
+            fs::write(top.path().join(".claude/settings.json"), " ".repeat(spaces) + text).unwrap();
+            super::check(Program::Claude, &plan)
+        };
+        assert!(check(100, "{}").is_ok());
+        assert!([100, 4 << 20].into_iter().all(|spaces| check(spaces, r#"{"apiKeyHelper": "x"}"#).is_err()));
+    }
 }

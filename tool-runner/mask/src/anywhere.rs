@@ -7,13 +7,14 @@ use zeroize::Zeroizing;
 use crate::patterns::{Patterns, Progress};
 use crate::{IDLE_BYTES, MASK, More};
 
-/// Mostly enough to tell whether held bytes start a secret.
+/// How many new bytes are first appended to the held ones. That is usually enough to decide whether they start a
+/// secret.
 const BRIDGE_BYTES: usize = 16;
 
 /// Masks one stream, however it is split. It holds back only what may be the start of a secret.
 pub struct PatternMasker {
     patterns: Option<Arc<Patterns>>,
-    /// The end of the stream so far, from the first byte at which a secret may yet turn out to start.
+    /// The end of the stream so far, from the first byte that may still turn out to start a secret.
     held: Zeroizing<Vec<u8>>,
     scan: Scan,
 }
@@ -35,7 +36,7 @@ impl PatternMasker {
     pub fn push(&mut self, bytes: &[u8], masked: &mut Vec<u8>) {
         let Some(patterns) = &self.patterns else { return masked.extend_from_slice(bytes) };
         let mut taken = 0;
-        // Until what was held is settled. The rest is then scanned where it lies.
+        // Copy only enough input to decide about the held bytes. The rest is scanned in place.
         while self.held.len() > taken {
             let more = &bytes[taken..bytes.len().min(2 * taken + BRIDGE_BYTES)];
             if more.is_empty() {
@@ -65,7 +66,7 @@ impl PatternMasker {
         }
     }
 
-    /// The stream has ended.
+    /// Flushes the held bytes at the end of the stream.
     pub fn finish(&mut self, masked: &mut Vec<u8>) {
         if let Some(patterns) = &self.patterns {
             self.scan.advance(patterns, &self.held, More::None, masked);
@@ -74,14 +75,14 @@ impl PatternMasker {
     }
 }
 
-/// How far masking has got. Counts are from the first byte that is not settled.
+/// The progress of masking. Its counts start at the first undecided byte.
 #[derive(Default)]
 struct Scan {
     /// Bytes that were shown or masked.
     written: usize,
     /// Bytes that the last mask stands for. A secret that starts among them joins that mask.
     covered: usize,
-    /// Where the count starts in the whole stream.
+    /// The offset of the first undecided byte in the whole stream.
     origin: u64,
     progress: Progress,
     keeps_length: bool,
@@ -89,7 +90,8 @@ struct Scan {
 }
 
 impl Scan {
-    /// Masks each secret that starts in `text`, up to a start that only more text can decide. Returns its place.
+    /// Masks each secret in `text`, and stops at a possible start that needs more text to decide. Returns that
+    /// offset.
     fn advance(&mut self, patterns: &Patterns, text: &[u8], more: More, masked: &mut Vec<u8>) -> usize {
         let mut start = patterns.next_candidate(text, 0);
         while start < text.len() {

@@ -4,7 +4,7 @@ use habitat_api::classify::{Rarity, embedded_secrets};
 
 use crate::spellings::{self, Spelling};
 
-/// How a call has come by a value.
+/// Where a secret comes from, which decides how widely it is masked.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
     /// It is the call's own, perhaps in this variable.
@@ -16,13 +16,13 @@ pub enum Source<'a> {
 }
 
 #[derive(Default)]
-pub struct Chosen {
+pub struct Selection {
     pub anywhere: Vec<Spelling>,
     pub in_context: Vec<Spelling>,
     pub variables: Vec<String>,
 }
 
-impl Chosen {
+impl Selection {
     pub fn add(&mut self, source: Source<'_>, value: &[u8]) {
         self.add_one(source, value);
         embedded_secrets(value).iter().for_each(|part| self.add_one(source, part.expose()));
@@ -42,7 +42,7 @@ impl Chosen {
     }
 }
 
-/// A line such as `"type": "service_account",` is as rare as what follows its name.
+/// Rates a line such as `"type": "service_account",` by its value alone.
 fn rarity_of_line(line: &[u8]) -> Rarity {
     let unquoted = |text: &str| Rarity::of(text.trim_matches([' ', '"', '\'', ',']).as_bytes());
     match str::from_utf8(line).ok().and_then(|line| line.split_once(": ").or(line.split_once('='))) {

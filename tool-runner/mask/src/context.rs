@@ -15,7 +15,7 @@ const QUOTES: &[u8] = b"\"'\\";
 const BLANKS: &[u8] = b" \t";
 
 pub struct CommonValues {
-    /// The longest first.
+    /// Sorted with the longest first.
     spellings: Vec<Spelling>,
     /// The variables in which the call has them. Each counts as a secret's name.
     variables: Vec<String>,
@@ -25,12 +25,12 @@ pub struct CommonValues {
 enum Verdict {
     Secret(usize),
     Ordinary,
-    /// Only more text can tell.
+    /// More text is needed to decide.
     Open,
 }
 
 impl CommonValues {
-    /// No spelling is empty.
+    /// No spelling may be empty.
     pub fn new(mut spellings: Vec<Spelling>, variables: Vec<String>) -> Self {
         spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
         let mut first_bytes = [false; 256];
@@ -108,7 +108,7 @@ fn trim_end<'a>(text: &'a [u8], sets: &[&[u8]]) -> &'a [u8] {
 /// Masks one stream, however it is split.
 pub struct ContextMasker {
     values: Arc<CommonValues>,
-    /// The last of what is settled, and then what is not.
+    /// Some context that is already decided, followed by the undecided bytes.
     text: Zeroizing<Vec<u8>>,
     settled: usize,
     /// How much of `text` was shown or masked.

@@ -16,7 +16,7 @@ use serde_json::Value;
 use zeroize::Zeroizing;
 
 use self::anywhere::PatternMasker;
-use self::choice::Chosen;
+use self::choice::Selection;
 pub use self::choice::Source;
 use self::context::{CommonValues, ContextMasker};
 use self::patterns::Patterns;
@@ -38,15 +38,15 @@ impl Masks {
     }
 
     pub fn of<'a>(values: impl IntoIterator<Item = (Source<'a>, &'a [u8])>) -> anyhow::Result<Self> {
-        let mut chosen = Chosen::default();
+        let mut selection = Selection::default();
         for (source, value) in values {
             anyhow::ensure!(
                 value.len() <= SECRET_BYTES,
                 "a secret is over the limit of {SECRET_BYTES} bytes"
             );
-            chosen.add(source, value);
+            selection.add(source, value);
         }
-        let Chosen { anywhere, in_context, variables } = chosen;
+        let Selection { anywhere, in_context, variables } = selection;
         Ok(Self {
             anywhere: (!anywhere.is_empty()).then(|| Arc::new(Patterns::new(anywhere))),
             in_context: (!in_context.is_empty()).then(|| Arc::new(CommonValues::new(in_context, variables))),
@@ -57,12 +57,12 @@ impl Masks {
         self.anywhere.is_none() && self.in_context.is_none()
     }
 
-    /// For names, such as a host's or a JSON key, where a common word that stands alone is no sign of a secret.
+    /// The masks for names, such as a host's or a JSON key. There, a common word on its own is no sign of a secret.
     pub fn for_names(&self) -> Self {
         Self { anywhere: self.anywhere.clone(), in_context: None }
     }
 
-    /// Also gives the number of places that were masked.
+    /// Returns the masked bytes, and the number of replacements.
     pub fn mask_and_count(&self, bytes: &[u8]) -> (Vec<u8>, u64) {
         let (mut masker, mut masked) = (self.stream(), Vec::with_capacity(bytes.len()));
         masker.push(bytes, &mut masked);
@@ -80,7 +80,7 @@ impl Masks {
         text
     }
 
-    /// Gives the number of places.
+    /// Returns the number of replacements.
     pub fn mask_string(&self, text: &mut String) -> u64 {
         let (masked, places) = self.mask_and_count(text.as_bytes());
         if places > 0 {
@@ -90,7 +90,7 @@ impl Masks {
         places
     }
 
-    /// Masks every string, number and key, and gives the number of places. A masked number becomes a string.
+    /// Masks every string, number and key, and returns the number of replacements. A masked number becomes a string.
     pub fn mask_json(&self, value: &mut Value) -> u64 {
         match value {
             _ if self.is_empty() => 0,
@@ -108,7 +108,7 @@ impl Masks {
                 let (mut places, for_names) = (0, self.for_names());
                 for (index, (mut key, mut field)) in std::mem::take(fields).into_iter().enumerate() {
                     places += self.mask_json(&mut field) + for_names.mask_string(&mut key);
-                    // Two keys may mask alike, and neither field may drop out of the audit.
+                    // Two keys may be equal once masked, and the audit must keep both fields.
                     while fields.contains_key(&key) {
                         key = format!("{key}#{index}");
                     }
@@ -133,13 +133,13 @@ impl Masks {
 pub struct Masker {
     masks: Masks,
     anywhere: PatternMasker,
-    /// It reads what `anywhere` has let through.
+    /// The second stage, which reads the output of `anywhere`.
     in_context: Option<ContextMasker>,
 }
 
 impl Masker {
-    /// Puts a star for each byte of a secret, for a stream whose length is already told. It is for masks that
-    /// [`Masks::new`] has made.
+    /// Replaces each byte of a secret with a star, for a stream whose length is already declared. Use it only with
+    /// masks from [`Masks::new`].
     pub fn keeping_length(mut self) -> Self {
         self.anywhere.keep_length();
         self
@@ -149,7 +149,7 @@ impl Masker {
         &self.masks
     }
 
-    /// How many places have been masked.
+    /// The number of replacements so far.
     pub fn places(&self) -> u64 {
         self.anywhere.places() + self.in_context.as_ref().map_or(0, |masker| masker.places)
     }
@@ -169,7 +169,7 @@ impl Masker {
         self.in_context.iter_mut().for_each(|masker| masker.flush_idle(masked));
     }
 
-    /// The stream has ended.
+    /// Flushes the held bytes at the end of the stream.
     pub fn finish(&mut self, masked: &mut Vec<u8>) {
         self.pass(More::None, masked, PatternMasker::finish);
     }

@@ -50,7 +50,7 @@ const JSON_STYLES: &[fn(char) -> bool] = &[
     |c| matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}'),
 ];
 
-/// None is shorter than `SHORTEST`, and a value that is too short has none.
+/// Every spelling of `value` that has at least `SHORTEST` bytes. A value that is too short has none.
 pub fn of(value: &[u8]) -> Vec<Spelling> {
     let mut all = Spellings(Vec::new());
     if characters(value) < SHORTEST {
@@ -73,7 +73,7 @@ pub fn of(value: &[u8]) -> Vec<Spelling> {
     all.0
 }
 
-/// As it is and escaped, however short it is.
+/// The plain and the escaped spellings of `value`, however short it is.
 pub fn as_text(value: &[u8]) -> Vec<Spelling> {
     let value = value.trim_ascii();
     let mut all = Vec::from_iter(escaped(value).chain([value.to_vec()]).map(Zeroizing::new));
@@ -83,11 +83,13 @@ pub fn as_text(value: &[u8]) -> Vec<Spelling> {
     all
 }
 
-/// The lines of a value of several that a program may print alone.
+/// The lines of a multi-line value, which a program may print one at a time.
 pub fn of_lines(value: &[u8]) -> impl Iterator<Item = Spelling> {
     let lines = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
     let whole = value.trim_ascii().len();
-    lines.filter(move |line| line.len() < whole && is_telling(line)).map(|line| Zeroizing::new(line.to_vec()))
+    lines
+        .filter(move |line| line.len() < whole && is_distinctive(line))
+        .map(|line| Zeroizing::new(line.to_vec()))
 }
 
 fn escaped(value: &[u8]) -> impl Iterator<Item = Vec<u8>> {
@@ -149,8 +151,8 @@ fn characters(value: &[u8]) -> usize {
     str::from_utf8(value).map_or(value.len(), |text| text.chars().count())
 }
 
-/// Whether a line says something about its value, unlike PEM armour or a row of dashes.
-fn is_telling(line: &[u8]) -> bool {
+/// Whether a line is specific to its value, unlike PEM armour or a row of dashes.
+fn is_distinctive(line: &[u8]) -> bool {
     const ARMOUR: [&[u8]; 5] = [b"-----BEGIN ", b"-----END ", b"---- BEGIN ", b"---- END ", b"Proc-Type: "];
     let is_armour = ARMOUR.iter().any(|start| line.starts_with(start)) && line.len() <= 64;
     characters(line) >= SHORTEST_LINE && !is_armour && !line.iter().all(|byte| b"-=#*_/ ".contains(byte))
@@ -197,9 +199,9 @@ fn json_escaped(text: &str, also: fn(char) -> bool) -> Vec<u8> {
     exact_copy(escaped)
 }
 
-/// Growing or shrinking a vector would leave the value behind in freed memory.
-fn exact_copy(mut roomy: Vec<u8>) -> Vec<u8> {
-    let copy = roomy.clone();
-    zeroize::Zeroize::zeroize(roomy.as_mut_slice());
+/// Copies into an exact allocation and wipes the original. Shrinking it could leave the secret in freed memory.
+fn exact_copy(mut oversized: Vec<u8>) -> Vec<u8> {
+    let copy = oversized.clone();
+    zeroize::Zeroize::zeroize(oversized.as_mut_slice());
     copy
 }

@@ -3,41 +3,45 @@
 use habitat_api::WorkerFailure;
 use serde_json::Value;
 
-use super::{News, take, text};
+use super::{AgentEvent, take, text};
 
-pub(super) fn read(mut event: Value) -> Vec<News> {
+pub(super) fn read(mut event: Value) -> Vec<AgentEvent> {
     match text(&event, "/type").as_str() {
-        "thread.started" => vec![News::Conversation(text(&event, "/thread_id"))],
+        "thread.started" => vec![AgentEvent::Conversation(text(&event, "/thread_id"))],
         "item.started" => read_item(take(&mut event, "/item"), false),
         "item.completed" => read_item(take(&mut event, "/item"), true),
-        "error" => vec![News::Notice(text(&event, "/message"))],
-        "turn.completed" => vec![News::Done],
+        "error" => vec![AgentEvent::Notice(text(&event, "/message"))],
+        "turn.completed" => vec![AgentEvent::Done],
         "turn.failed" => {
             let problem = text(&event, "/error/message");
-            cause_of(&problem).map(News::Cause).into_iter().chain([News::Failed(problem)]).collect()
+            cause_of(&problem)
+                .map(AgentEvent::Cause)
+                .into_iter()
+                .chain([AgentEvent::Failed(problem)])
+                .collect()
         }
         _ => Vec::new(),
     }
 }
 
-/// Any kind of item that is not known to be words is a tool call, so that a new kind is recorded too.
-fn read_item(item: Value, is_completed: bool) -> Vec<News> {
+/// Any item that is not known to be text counts as a tool call, so that new kinds are recorded too.
+fn read_item(item: Value, is_completed: bool) -> Vec<AgentEvent> {
     let (id, name) = (text(&item, "/id"), text(&item, "/type"));
     match (name.as_str(), is_completed) {
-        ("agent_message", true) => vec![News::Words(text(&item, "/text"))],
-        ("error", true) => vec![News::Notice(text(&item, "/message"))],
+        ("agent_message", true) => vec![AgentEvent::Words(text(&item, "/text"))],
+        ("error", true) => vec![AgentEvent::Notice(text(&item, "/message"))],
         ("agent_message" | "error" | "reasoning" | "todo_list", _) => Vec::new(),
-        (_, false) => vec![News::ToolBegun { id, name, input: item }],
-        // Some have no start of their own.
+        (_, false) => vec![AgentEvent::ToolBegun { id, name, input: item }],
+        // Some items have no `item.started` event, so the start is reported here as well.
         (_, true) => {
             let has_failed = matches!(item["status"].as_str(), Some("failed" | "declined"));
-            let begun = News::ToolBegun { id: id.clone(), name, input: item.clone() };
-            vec![begun, News::ToolEnded { id, has_failed, output: item }]
+            let begun = AgentEvent::ToolBegun { id: id.clone(), name, input: item.clone() };
+            vec![begun, AgentEvent::ToolEnded { id, has_failed, output: item }]
         }
     }
 }
 
-/// Codex tells its causes only in words.
+/// Codex has no error codes, so the cause is found in the message.
 pub(super) fn cause_of(problem: &str) -> Option<WorkerFailure> {
     let problem = problem.to_lowercase();
     let has_any = |signs: &[&str]| signs.iter().any(|sign| problem.contains(sign));

@@ -1,4 +1,4 @@
-//! What agents print when they run unattended, and what the official programs read in a workspace.
+//! Reads the JSON events that an unattended agent prints, for the job's log, the audit and the job's result.
 
 mod claude;
 mod codex;
@@ -8,35 +8,35 @@ mod tests;
 use std::collections::HashMap;
 
 use habitat_api::{Json, Program, ToolStatus, WorkerFailure};
-use habitat_helpers::News;
+use habitat_helpers::AgentEvent;
 use habitat_protocol::call::{End, Worker, WorkerEnd, WorkerEvent};
 use serde_json::Value;
 
 const NAME_BYTES: usize = 100;
 
-/// What comes of an event.
-pub enum Told {
+/// What the runner records for an event.
+pub enum WorkerOutput {
     /// A line for the job's log.
     Line(String),
-    /// Of a line. A secret may be spread over several, so the log is masked as a stream.
+    /// Part of a line. A secret may span several parts, so the log is masked as a stream.
     Piece(String),
     Event(WorkerEvent),
 }
 
-/// Follows a worker's events. It takes the worker's word, and adds nothing that the worker has not said.
-pub struct Listener {
+/// Tracks a worker's run from its events. It records what the worker reports, and cannot verify it.
+pub struct EventReader {
     worker: Worker,
     has_begun: bool,
     is_mid_line: bool,
     tool_calls: u32,
-    /// Each one's number and name, by the worker's id for it.
+    /// The number and name of each unfinished tool call, by the worker's id for it.
     open: HashMap<String, (u32, String)>,
-    last_words: Option<String>,
+    final_message: Option<String>,
     verdict: Option<Result<(), String>>,
     cause: Option<WorkerFailure>,
 }
 
-impl Listener {
+impl EventReader {
     pub fn new(worker: Worker) -> Self {
         let open = HashMap::new();
         Self {
@@ -45,84 +45,97 @@ impl Listener {
             is_mid_line: false,
             tool_calls: 0,
             open,
-            last_words: None,
+            final_message: None,
             verdict: None,
             cause: None,
         }
     }
 
-    /// `None` if the line is no event. `mask` is applied to all that is passed on.
-    pub fn hear(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<Told>> {
+    /// Reads one line. Returns `None` if it is not an event. `mask` is applied to everything that is returned.
+    pub fn hear(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<WorkerOutput>> {
         let event = habitat_api::json::parse(line).ok().filter(|event| event["type"].is_string())?;
         let masked = |text: String| {
             let mut text = text.into();
             mask(&mut text);
             take_text(&mut text)
         };
-        let mut told = Vec::new();
-        let is_a_drivers = self.worker.program.is_none();
-        for news in match self.worker.program {
+        let mut outputs = Vec::new();
+        let is_from_driver = self.worker.program.is_none();
+        for event in match self.worker.program {
             Some(Program::Claude) => claude::read(event),
             Some(Program::Codex) => codex::read(event),
             None => Vec::from_iter(serde_json::from_value(event).ok()),
         } {
-            match news {
-                News::Conversation(id) if !self.has_begun => {
+            match event {
+                AgentEvent::Conversation(id) if !self.has_begun => {
                     self.has_begun = true;
                     let id = Some(masked(id))
-                        .filter(|id| if is_a_drivers { is_plain_id(id) } else { is_uuid(id) });
-                    told.extend(id.map(|id| Told::Event(WorkerEvent::Conversation(id))));
+                        .filter(|id| if is_from_driver { is_plain_id(id) } else { is_uuid(id) });
+                    outputs.extend(id.map(|id| WorkerOutput::Event(WorkerEvent::Conversation(id))));
                 }
-                News::Words(words) => told.push(Told::Line(self.last_words.insert(masked(words)).clone())),
-                News::Piece(piece) => told.extend((!piece.is_empty()).then_some(Told::Piece(piece))),
-                News::Answer(words) => self.last_words = Some(masked(words)),
-                News::Message(mut message) => {
+                AgentEvent::Words(words) => {
+                    outputs.push(WorkerOutput::Line(self.final_message.insert(masked(words)).clone()))
+                }
+                AgentEvent::Piece(piece) => {
+                    outputs.extend((!piece.is_empty()).then_some(WorkerOutput::Piece(piece)))
+                }
+                AgentEvent::Answer(words) => self.final_message = Some(masked(words)),
+                AgentEvent::Message(mut message) => {
                     mask(&mut message);
-                    told.push(Told::Event(WorkerEvent::Message(Json(message))));
+                    outputs.push(WorkerOutput::Event(WorkerEvent::Message(Json(message))));
                 }
-                News::Notice(notice) => told.push(Told::Line(format!("! {}", masked(notice)))),
-                News::ToolBegun { id, name, mut input } if !self.open.contains_key(&id) => {
+                AgentEvent::Notice(notice) => {
+                    outputs.push(WorkerOutput::Line(format!("! {}", masked(notice))))
+                }
+                AgentEvent::ToolBegun { id, name, mut input } if !self.open.contains_key(&id) => {
                     mask(&mut input);
                     self.tool_calls += 1;
                     let (number, name) = (self.tool_calls, plain_name(masked(name)));
                     self.open.insert(id, (number, name.clone()));
-                    told.push(Told::Line(format!("> {name} {}", gist(&input))));
+                    outputs.push(WorkerOutput::Line(format!("> {name} {}", summary(&input))));
                     let (status, content) = (ToolStatus::Running, Json(input));
-                    told.push(Told::Event(WorkerEvent::Tool { number, name, status, content }));
+                    outputs.push(WorkerOutput::Event(WorkerEvent::Tool { number, name, status, content }));
                 }
-                News::ToolEnded { id, has_failed, mut output } => {
+                AgentEvent::ToolEnded { id, has_failed, mut output } => {
                     let Some((number, name)) = self.open.remove(&id) else { continue };
                     mask(&mut output);
                     let reason = output
                         .as_str()
-                        .filter(|_| is_a_drivers)
+                        .filter(|_| is_from_driver)
                         .and_then(|text| text.trim_end().lines().last());
                     let reason = reason
                         .map(|line| format!(": {:.300}", line.trim_matches(['-', ' '])))
                         .unwrap_or_default();
-                    told.extend(has_failed.then(|| Told::Line(format!("! {name} has failed{reason}"))));
+                    outputs.extend(
+                        has_failed.then(|| WorkerOutput::Line(format!("! {name} has failed{reason}"))),
+                    );
                     let status = if has_failed { ToolStatus::Failed } else { ToolStatus::Succeeded };
-                    told.push(Told::Event(WorkerEvent::Tool { number, name, status, content: Json(output) }));
+                    outputs.push(WorkerOutput::Event(WorkerEvent::Tool {
+                        number,
+                        name,
+                        status,
+                        content: Json(output),
+                    }));
                 }
-                News::Done => (self.verdict, self.cause) = (Some(Ok(())), None),
-                News::Failed(problem) => self.verdict = Some(Err(masked(problem))),
-                News::Cause(cause) => self.cause = Some(cause),
-                News::Conversation(_) | News::ToolBegun { .. } => {}
+                AgentEvent::Done => (self.verdict, self.cause) = (Some(Ok(())), None),
+                AgentEvent::Failed(problem) => self.verdict = Some(Err(masked(problem))),
+                AgentEvent::Cause(cause) => self.cause = Some(cause),
+                AgentEvent::Conversation(_) | AgentEvent::ToolBegun { .. } => {}
             }
         }
-        Some(self.with_whole_lines(told))
+        Some(self.with_whole_lines(outputs))
     }
 
-    /// Ends a line of pieces before another line, and at the end.
-    fn with_whole_lines(&mut self, told: Vec<Told>) -> Vec<Told> {
-        let (mut whole, end) = (Vec::new(), || Told::Piece("\n".to_owned()));
-        for told in told {
-            match &told {
-                Told::Piece(piece) => self.is_mid_line = !piece.ends_with('\n'),
-                Told::Line(_) => whole.extend(std::mem::take(&mut self.is_mid_line).then(end)),
-                Told::Event(_) => {}
+    /// Adds a line end after unfinished pieces, before a whole line and at the end of the run.
+    fn with_whole_lines(&mut self, outputs: Vec<WorkerOutput>) -> Vec<WorkerOutput> {
+        let (mut whole, end) = (Vec::new(), || WorkerOutput::Piece("\n".to_owned()));
+        for item in outputs {
+            match &item {
+                WorkerOutput::Piece(piece) => self.is_mid_line = !piece.ends_with('\n'),
+                WorkerOutput::Line(_) => whole.extend(std::mem::take(&mut self.is_mid_line).then(end)),
+                WorkerOutput::Event(_) => {}
             }
-            whole.push(told);
+            whole.push(item);
         }
         whole.extend((self.verdict.is_some() && std::mem::take(&mut self.is_mid_line)).then(end));
         whole
@@ -134,12 +147,12 @@ impl Listener {
             && self.worker.max_turns.is_some_and(|most| self.tool_calls > most)
     }
 
-    /// Its driver has then hung up on the program, and how that took it says nothing about the work.
+    /// Whether a driver has reported success. It then disconnects from the program, whose exit status means nothing.
     pub fn is_done_by_its_driver(&self) -> bool {
         self.worker.program.is_none() && self.verdict == Some(Ok(()))
     }
 
-    /// `printed` is the end of all that it has printed, masked.
+    /// Works out the job's result. `printed` is the masked tail of the worker's output.
     pub fn conclude(self, end: &End, was_stopped: bool, printed: &str) -> WorkerEnd {
         let name = self.worker.program.map_or("the agent", Program::name);
         let last_line = printed.trim_end().lines().last().unwrap_or_default();
@@ -163,7 +176,7 @@ impl Listener {
                 "{name} cannot be started in the jail; install it in a folder on PATH, or name where its files are \
                  under `read` in the profile. {said}"
             )),
-            // A driver names the fix itself.
+            // A driver's error already says how to fix it.
             (_, _, Some(Err(_))) if self.worker.program.is_none() => Some(said),
             (Some(WorkerFailure::LoggedOut), ..) => {
                 let login = if self.worker.program == Some(Program::Codex) { " -- login" } else { "" };
@@ -187,7 +200,7 @@ impl Listener {
             }
             (None, ..) => None,
         };
-        let answer = self.last_words.filter(|_| self.verdict == Some(Ok(())));
+        let answer = self.final_message.filter(|_| self.verdict == Some(Ok(())));
         WorkerEnd { answer, error: error.map(|error| error.trim_end().to_owned()), failure }
     }
 }
@@ -205,25 +218,25 @@ fn text(value: &Value, pointer: &str) -> String {
     value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
-/// It becomes an argument of a later attempt.
+/// The id becomes an argument of a later attempt, so it must not look like an option.
 fn is_uuid(id: &str) -> bool {
     id.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
-/// It is stored unsealed.
+/// The id is stored unencrypted, so only a short printable one is kept.
 fn is_plain_id(id: &str) -> bool {
     (1..=200).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// A tool's name is stored unsealed, and shown in lists.
+/// A tool's name is stored unencrypted and shown in lists, so any unusual one is replaced.
 fn plain_name(name: String) -> String {
     let is_plain = (1..=NAME_BYTES).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     if is_plain { name } else { "unnamed".to_owned() }
 }
 
-fn gist(input: &Value) -> String {
+fn summary(input: &Value) -> String {
     let named = ["/command", "/file_path", "/path", "/changes/0/path", "/title"]
         .iter()
         .find_map(|place| input.pointer(place)?.as_str());

@@ -5,20 +5,22 @@ use serde_json::json;
 
 use super::*;
 
-fn listener(program: Program) -> Listener {
-    Listener::new(Worker { program: Some(program), is_attended: false, max_turns: None })
+fn event_reader(program: Program) -> EventReader {
+    EventReader::new(Worker { program: Some(program), is_attended: false, max_turns: None })
 }
 
-fn events(listener: &mut Listener, event: &Value) -> Vec<WorkerEvent> {
-    let told = listener.hear(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
-    told.filter_map(|told| if let Told::Event(event) = told { Some(event) } else { None }).collect()
+fn events(event_reader: &mut EventReader, event: &Value) -> Vec<WorkerEvent> {
+    let outputs = event_reader.hear(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
+    outputs
+        .filter_map(|item| if let WorkerOutput::Event(event) = item { Some(event) } else { None })
+        .collect()
 }
 
 #[test]
 fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
     let started = |id| json!({ "type": "thread.started", "thread_id": id });
-    let (uuid, mut codex) = ("01a2b29e-6891-7053-acad-034b011fbc99", listener(Program::Codex));
-    assert!(events(&mut listener(Program::Codex), &started("--last")).is_empty());
+    let (uuid, mut codex) = ("01a2b29e-6891-7053-acad-034b011fbc99", event_reader(Program::Codex));
+    assert!(events(&mut event_reader(Program::Codex), &started("--last")).is_empty());
     assert!(matches!(&events(&mut codex, &started(uuid))[..], [WorkerEvent::Conversation(id)] if id == uuid));
     assert!(events(&mut codex, &started(uuid)).is_empty());
 }
@@ -27,7 +29,7 @@ fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
 fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
     for (kind, kept) in [("web_search", "web_search"), ("two words", "unnamed")] {
         let event = json!({ "type": "item.completed", "item": { "id": "item_1", "type": kind } });
-        let calls = events(&mut listener(Program::Codex), &event).into_iter().map(|event| match event {
+        let calls = events(&mut event_reader(Program::Codex), &event).into_iter().map(|event| match event {
             WorkerEvent::Tool { number, name, status, .. } => format!("{number} {name} {status}"),
             WorkerEvent::Conversation(id) => id,
             WorkerEvent::Message(message) => message.0.to_string(),
@@ -37,11 +39,11 @@ fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
 }
 
 #[test]
-fn an_exit_code_of_0_is_no_success_without_the_workers_word() {
-    let mut claude = listener(Program::Claude);
+fn exit_code_0_is_no_success_unless_the_worker_reports_one() {
+    let mut claude = event_reader(Program::Claude);
     events(&mut claude, &json!({ "type": "result", "subtype": "success", "is_error": false }));
     assert_eq!(claude.conclude(&End::Exited(0), false, "").error, None);
-    let error = listener(Program::Claude).conclude(&End::Exited(0), false, "a\nlast line\n").error;
+    let error = event_reader(Program::Claude).conclude(&End::Exited(0), false, "a\nlast line\n").error;
     assert_eq!(error.unwrap(), "claude has ended without a result. last line");
 }
 
@@ -61,9 +63,9 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
     }
     let (mut random, mut ends) = (StdRng::seed_from_u64(1), 0);
     for program in [Program::Claude, Program::Codex] {
-        let (mut listener, mut open) = (listener(program), Vec::new());
+        let (mut event_reader, mut open) = (event_reader(program), Vec::new());
         for _ in 0..1000 {
-            for event in events(&mut listener, &any(&mut random, 4)) {
+            for event in events(&mut event_reader, &any(&mut random, 4)) {
                 match event {
                     WorkerEvent::Tool { number, status: ToolStatus::Running, .. } => open.push(number),
                     WorkerEvent::Tool { number, .. } => {
@@ -82,6 +84,6 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
 fn a_line_that_hides_json_from_the_limit_on_depth_is_no_event() {
     for (key, is_event) in [("$serde_json::private::RawValue", false), ("note", true)] {
         let line = format!(r#"{{"type": "system", "more": {{"{key}": "[]"}}}}"#);
-        assert_eq!(listener(Program::Claude).hear(line.as_bytes(), |_| {}).is_some(), is_event);
+        assert_eq!(event_reader(Program::Claude).hear(line.as_bytes(), |_| {}).is_some(), is_event);
     }
 }

@@ -1,7 +1,6 @@
 //! XChaCha20-Poly1305 with a random nonce. A sealed value is `nonce ‖ ciphertext ‖ tag`.
 
 use chacha20poly1305::{AeadInOut, KeyInit, Tag, XChaCha20Poly1305, XNonce};
-
 use habitat_api::secret::{Secret, random};
 
 const NONCE_BYTES: usize = 24;

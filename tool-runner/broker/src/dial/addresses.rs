@@ -1,4 +1,5 @@
-//! Which addresses an allowed name may lead to. Whoever owns a name decides where it points.
+//! Tells public addresses from local ones. Whoever controls an allowed name could point it at the owner's own
+//! network.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -12,7 +13,7 @@ pub fn is_public(address: IpAddr) -> bool {
 fn is_public_v4(address: Ipv4Addr) -> bool {
     let is_special = matches!(
         address.octets(),
-        // This network, carriers and overlay VPNs, the IETF's own, and multicast with all above it.
+        // "This network", carrier-grade NAT (also used by VPNs), IETF assignments, and multicast and above.
         [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [224..=255, ..]
     );
     !(is_special || address.is_loopback() || address.is_private() || address.is_link_local())

@@ -14,7 +14,6 @@ use std::time::Duration;
 use habitat_api::network::{Endpoint, HostRule, Proxies};
 use hyper::body::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
-
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
@@ -25,15 +24,15 @@ use tokio_rustls::client::TlsStream;
 
 use self::resolver::Resolver;
 use self::verifier::Verifier;
-use crate::gate::Route;
-use crate::tls::{HTTP1, HTTP2, ciphers};
-use crate::ledger::Refusal;
+use crate::host_policy::Route;
+use crate::tls::{HTTP1, HTTP2, crypto_provider};
+use crate::traffic_log::Refusal;
 
-/// For one address to answer, and for a proxy or TLS to finish its handshake.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// The time allowed for connecting to one address, and for a proxy's or a TLS handshake.
+const TIMEOUT: Duration = Duration::from_secs(15);
 const ADDRESSES_PER_FAMILY: usize = 2;
 const FILE_BYTES: usize = 32 << 20;
-/// Rustls would read a few kilobytes at a time.
+/// Without a buffer, rustls reads only a few kilobytes at a time.
 const READ_BYTES: usize = 128 << 10;
 
 /// The host's own files, which the jail's pid 1 opened. They are read when first needed.
@@ -49,20 +48,20 @@ pub struct Dialer {
     proxies: Matcher,
     more_roots: String,
     resolver: OnceLock<Resolver>,
-    /// Without HTTP/2, and with it.
+    /// The client settings without HTTP/2, and with it.
     tls: OnceLock<Option<[Arc<ClientConfig>; 2]>>,
 }
 
 pub struct Dialled {
     pub stream: TcpStream,
-    /// What the server said together with its proxy's answer.
+    /// Bytes from the server that arrived together with the proxy's response.
     pub early: Bytes,
 }
 
 impl Dialled {
-    pub async fn has_spoken(&self) {
+    pub async fn wait_for_data(&self) {
         if self.early.is_empty() {
-            let _or_hung_up = self.stream.peek(&mut [0]).await;
+            let _data_or_disconnect = self.stream.peek(&mut [0]).await;
         }
     }
 }
@@ -78,7 +77,7 @@ impl Dialer {
         }
     }
 
-    /// All the ports that a rule may have it dial.
+    /// Every port that the broker may have to connect to for this rule.
     pub fn ports_for(&self, rule: &HostRule) -> Vec<u16> {
         let direct = rule.connect.as_ref().unwrap_or(&rule.endpoint);
         [direct.port, resolver::PORT].into_iter().chain(self.proxy_port(&rule.endpoint)).collect()
@@ -94,7 +93,7 @@ impl Dialer {
         Ok(Dialled { stream, early: Bytes::new() })
     }
 
-    /// The certificate must be the target's own, also where a rule has another address dialled.
+    /// The certificate must be valid for the target, even if a rule redirects the connection to another address.
     pub async fn dial_tls(
         &self,
         route: &Route,
@@ -109,7 +108,7 @@ impl Dialer {
             )
         })?;
         let connector = TlsConnector::from(settings[usize::from(offers_http2)].clone());
-        timeout(PATIENCE, connector.connect(name, stream)).await.map_err(unreachable)?.map_err(|error| {
+        timeout(TIMEOUT, connector.connect(name, stream)).await.map_err(unreachable)?.map_err(|error| {
             Refusal::new(
                 format!("TLS with the server failed: {error}"),
                 "if its certificate is from an authority of your own, name that in `network.ca_file` in config.yaml",
@@ -117,12 +116,12 @@ impl Dialer {
         })
     }
 
-    /// For what the owner has named by address or as a place to dial, wherever that is.
+    /// Connects to an endpoint that the owner has named explicitly, so its address need not be public.
     async fn dial_as_named(&self, named: &Endpoint) -> Result<TcpStream, Refusal> {
         connect(self.addresses_of(named).await?, named.port).await
     }
 
-    /// The addresses that are checked are the ones that are dialled.
+    /// Resolves the name once and connects only to its public addresses, so DNS rebinding cannot pass the check.
     async fn dial_public(&self, target: &Endpoint) -> Result<TcpStream, Refusal> {
         let mut addresses = self.addresses_of(target).await?;
         addresses.retain(|address| addresses::is_public(*address));
@@ -156,7 +155,7 @@ impl Dialer {
 
     fn tls_settings(&self) -> Option<[Arc<ClientConfig>; 2]> {
         let verifier = Verifier::new(&read(&self.files.roots), self.more_roots.as_bytes())?;
-        let versions = ClientConfig::builder_with_provider(ciphers())
+        let versions = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .ok()?;
         let settings =
@@ -175,7 +174,7 @@ async fn connect(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, Refusal
         addresses.iter().filter(move |address| address.is_ipv4() == is_ipv4).take(ADDRESSES_PER_FAMILY)
     };
     for address in Vec::from_iter(of_family(true).chain(of_family(false)).copied()) {
-        let connected = timeout(PATIENCE, TcpStream::connect((address, port))).await;
+        let connected = timeout(TIMEOUT, TcpStream::connect((address, port))).await;
         match connected
             .unwrap_or_else(|late| Err(late.into()))
             .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
@@ -194,7 +193,7 @@ fn unreachable(error: impl std::fmt::Display) -> Refusal {
     )
 }
 
-/// Without asking for the file's size, which the runner may not.
+/// Reads a whole file without `stat`, which the runner's seccomp filter forbids.
 fn read(file: &Option<File>) -> Vec<u8> {
     let (mut bytes, mut piece) = (Vec::new(), vec![0; 64 << 10]);
     while let Some(Ok(length @ 1..)) = file.as_ref().map(|file| file.read_at(&mut piece, bytes.len() as u64))

@@ -1,4 +1,4 @@
-//! The service's own way out, where it has a proxy. The proxy then looks the name up.
+//! Connects through the service's outbound proxy, if it has one. The proxy then resolves the name.
 
 use std::fmt::Display;
 
@@ -14,9 +14,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::{Dialer, Dialled, PATIENCE};
-use crate::gate::Route;
-use crate::ledger::Refusal;
+use super::{Dialer, Dialled, TIMEOUT};
+use crate::host_policy::Route;
+use crate::traffic_log::Refusal;
 
 const SOCKS_PORT: u16 = 1080;
 
@@ -31,13 +31,13 @@ impl Dialer {
         self.intercept(&route.target).filter(|_| route.connect().is_none())
     }
 
-    /// Of the proxy that the hosts of a rule go through, unless they are all exceptions.
+    /// The port of the proxy that a rule's hosts go through. `None` if they bypass it.
     pub(super) fn proxy_port(&self, rule: &Endpoint) -> Option<u16> {
         let any = Endpoint { host: rule.host.replace('*', "any"), port: rule.port };
         Some(endpoint_of(&self.intercept(&any)?).ok()?.port)
     }
 
-    /// Proxies commonly refuse a tunnel to port 80, and want its requests sent to them.
+    /// The proxy to send plain HTTP requests to, because proxies commonly refuse a tunnel to port 80.
     pub fn forwarding_proxy(&self, route: &Route) -> Option<Intercept> {
         self.proxy_for(route)
             .filter(|proxy| route.target.port == HTTP_PORT && proxy.uri().scheme_str() == Some("http"))
@@ -59,7 +59,7 @@ impl Dialer {
                 _ => socks(stream, proxy, target).await,
             }
         };
-        timeout(PATIENCE * 2, open).await.map_err(failed)?
+        timeout(TIMEOUT * 2, open).await.map_err(failed)?
     }
 
     fn intercept(&self, target: &Endpoint) -> Option<Intercept> {

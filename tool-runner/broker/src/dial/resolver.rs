@@ -17,9 +17,9 @@ use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
 pub const PORT: u16 = 53;
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const ROUNDS: usize = 2;
-const REMEMBERED: Duration = Duration::from_secs(30);
+const CACHE_TIME: Duration = Duration::from_secs(30);
 
 pub struct Resolver {
     servers: Vec<SocketAddr>,
@@ -30,7 +30,7 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new(settings: &[u8], hosts: &[u8]) -> Self {
-        let (settings, _libc_skips_them_too) = resolv_conf::Config::parse_with_errors(settings);
+        let (settings, _ignored_errors) = resolv_conf::Config::parse_with_errors(settings);
         Self {
             servers: settings
                 .get_nameservers_or_local()
@@ -46,8 +46,8 @@ impl Resolver {
 
     /// Only a name without a dot is tried under the search domains.
     pub async fn resolve(&self, name: &str) -> Vec<IpAddr> {
-        let remembered = lock(&self.answers).get(name).filter(|(at, _)| at.elapsed() < REMEMBERED).cloned();
-        if let Some((_, addresses)) = remembered {
+        let cached = lock(&self.answers).get(name).filter(|(at, _)| at.elapsed() < CACHE_TIME).cloned();
+        if let Some((_, addresses)) = cached {
             return addresses;
         }
         let mut addresses = self.listed(name);
@@ -78,7 +78,7 @@ impl Resolver {
 
     async fn ask(&self, name: &str, kind: TYPE) -> Vec<IpAddr> {
         for server in self.servers.repeat(ROUNDS) {
-            if let Ok(Ok(addresses)) = timeout(PATIENCE, exchange(server, name, kind)).await {
+            if let Ok(Ok(addresses)) = timeout(TIMEOUT, exchange(server, name, kind)).await {
                 return addresses;
             }
         }
@@ -92,7 +92,7 @@ async fn exchange(server: SocketAddr, name: &str, kind: TYPE) -> io::Result<Vec<
     query.questions.push(Question::new(Name::new_unchecked(name), kind.into(), CLASS::IN.into(), false));
     let query = query.build_bytes_vec().map_err(io::Error::other)?;
 
-    // Connected and not bound, which takes a random port without `bind`.
+    // `connect` picks a random local port, so the runner needs no `bind`.
     let family = if server.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let socket = socket_with(family, SocketType::DGRAM, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC, None)?;
     let socket = UdpSocket::from_std(socket.into())?;

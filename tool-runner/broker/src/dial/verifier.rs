@@ -8,8 +8,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-/// Rustls's own check, with one addition. `openssl req -x509` marks a server's self-signed certificate as an
-/// authority, which rustls never takes from a server. Here it does if `network.ca_file` has that very certificate.
+/// Rustls's verifier, with one exception. `openssl req -x509` marks a self-signed certificate as an authority, and
+/// rustls refuses that from a server. It is accepted here if `network.ca_file` has that exact certificate.
 #[derive(Debug)]
 pub struct Verifier {
     usual: Arc<WebPkiServerVerifier>,
@@ -24,7 +24,7 @@ impl Verifier {
         roots.add_parsable_certificates(
             CertificateDer::pem_slice_iter(system_roots).flatten().chain(named.clone()),
         );
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::tls::ciphers())
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::tls::crypto_provider())
             .build()
             .ok()?;
         Some(Self { usual, named })
@@ -41,7 +41,7 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self.usual.verify_server_cert(own, chain, name, ocsp, now) {
-            // The dates are checked before this error can come.
+            // Rustls checks the dates before it gives this error, so only the name is left to check.
             Err(Error::InvalidCertificate(CertificateError::Other(error)))
                 if error.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
                     && self.named.contains(own) =>

@@ -1,4 +1,4 @@
-//! A connection whose requests are read: each is checked, given its credential, passed on and recorded.
+//! Serves an inspected HTTP connection. Each request is checked, given its credential, forwarded and recorded.
 
 mod reply;
 mod request;
@@ -11,6 +11,7 @@ use std::io;
 use std::sync::Arc;
 
 use habitat_api::network::TrafficKind;
+use habitat_mask::Masks;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -25,19 +26,18 @@ use self::upload::Upload;
 use self::upstream::Upstream;
 use crate::Broker;
 use crate::dial::Dialled;
-use crate::gate::Route;
-use crate::ledger::{Record, Refusal};
-use habitat_mask::Masks;
+use crate::host_policy::Route;
+use crate::traffic_log::{Record, Refusal};
 
 const STREAMS_PER_CONNECTION: u32 = 100;
-/// For each request, on each side.
+/// The buffer for one request, in each direction.
 const BUFFER_BYTES: usize = 128 << 10;
-const GATHERED_BYTES: usize = 128 << 10;
+const WRITE_BUFFER_BYTES: usize = 128 << 10;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub enum Security {
-    /// With the connection to the server, if there is one already.
+    /// Holds the connection to the server, if one is already open.
     Plain(Option<Dialled>),
     Tls {
         is_http2: bool,
@@ -77,16 +77,17 @@ pub async fn serve(
                 .max_concurrent_streams(STREAMS_PER_CONNECTION)
                 .max_send_buf_size(BUFFER_BYTES)
                 .auto_date_header(false);
-            // Hyper flushes each frame. Through this buffer, many leave in one write.
-            let (near, mut far) = tokio::io::duplex(GATHERED_BYTES);
+            // Hyper flushes after each frame. This buffer combines many frames into one write.
+            let (near, mut far) = tokio::io::duplex(WRITE_BUFFER_BYTES);
             let carry = async move {
-                copy_bidirectional_with_sizes(&mut client, &mut far, 32 << 10, GATHERED_BYTES).await
+                copy_bidirectional_with_sizes(&mut client, &mut far, 32 << 10, WRITE_BUFFER_BYTES).await
             };
             tokio::join!(settings.serve_connection(TokioIo::new(near), service), carry).0
         }
         false => {
             let mut settings = http1::Builder::new();
-            // For `nc`. With TLS, a client that closes its half has gone, and the server should hear so at once.
+            // Allow a half-close for clients such as `nc`. With TLS it means that the client has gone, and the server
+            // should learn that at once.
             settings.half_close(!is_tls).max_buf_size(BUFFER_BYTES);
             settings.preserve_header_case(true).title_case_headers(true).auto_date_header(false);
             settings.serve_connection(TokioIo::new(client), service).with_upgrades().await
@@ -103,32 +104,32 @@ pub async fn serve(
 }
 
 impl Session {
-    /// An error ends the connection, as the server's own failure would have.
+    /// Handles one request. An error closes the connection, as a failing server would.
     async fn answer(
         self: Arc<Self>,
         mut request: Request<Incoming>,
         still_open: tokio::sync::mpsc::Sender<()>,
     ) -> io::Result<Response<Body>> {
-        let (ledger, target) = (&self.broker.ledger, &self.route.target);
+        let (traffic_log, target) = (&self.broker.traffic_log, &self.route.target);
         let checked = request::check(&request, &self.route);
         let swapped = checked
             .map(|()| self.broker.credentials.swap(request.headers_mut(), self.is_tls.then_some(target)));
-        let record = ledger.open_with(TrafficKind::Request, target, |traffic| {
+        let record = traffic_log.open_with(TrafficKind::Request, target, |traffic| {
             traffic.method = Some(request.method().to_string());
             traffic.path = Some(request.uri().path().to_owned());
             traffic.items = swapped.as_ref().map(|swapped| swapped.items.clone()).unwrap_or_default();
         });
-        let places = if self.masks.is_some() && websocket::is_asked_for(&request) {
+        let permits = if self.masks.is_some() && websocket::is_asked_for(&request) {
             &self.broker.websockets
         } else {
             &self.broker.requests
         };
-        let place = places.clone().acquire_owned().await.map_err(io::Error::other)?;
-        let record = Arc::new(record.await.holding(place));
+        let permit = permits.clone().acquire_owned().await.map_err(io::Error::other)?;
+        let record = Arc::new(record.await.holding(permit));
         let mut request = request.map(|body| Upload::new(body, &record, &self.broker.tasks));
         match swapped {
             Err(refusal) => return Ok(self.refuse(&record, StatusCode::FORBIDDEN, &refusal)),
-            Ok(swapped) if swapped.has_left_one => ledger.deny(&target.to_string(), &not_swapped()),
+            Ok(swapped) if swapped.has_unswapped => traffic_log.deny(&target.to_string(), &not_swapped()),
             Ok(_) => {}
         }
 
@@ -156,17 +157,17 @@ impl Session {
             );
             self.broker.tasks.spawn(async move { (carry.await, still_open) });
         }
-        match reply::passed_on(response, &self, record.clone()).await? {
+        match reply::forwarded(response, &self, record.clone()).await? {
             Ok(response) => Ok(response),
             Err(refusal) => Ok(self.refuse(&record, StatusCode::BAD_GATEWAY, &refusal)),
         }
     }
 
     fn refuse(&self, record: &Record, status: StatusCode, refusal: &Refusal) -> Response<Body> {
-        self.broker.ledger.refuse(record, refusal);
+        self.broker.traffic_log.refuse(record, refusal);
         record.update(|traffic| traffic.status = Some(status.as_u16()));
         let text = format!("anima: {}: {}; fix: {}\n", self.route.target, refusal.reason, refusal.fix);
-        let mut response = Response::new(whole(self.broker.ledger.masks.mask_text(&text)));
+        let mut response = Response::new(whole(self.broker.traffic_log.masks.mask_text(&text)));
         *response.status_mut() = status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         response

@@ -1,4 +1,4 @@
-//! A reply on its way in. From a server that may know a brokered value, every part of it is masked.
+//! Forwards a reply to the jail. If the server may know a brokered secret, every part of the reply is masked.
 
 use std::io;
 use std::pin::Pin;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use async_compression::tokio::bufread::{GzipDecoder, ZlibDecoder};
 use futures_util::stream::{self, TryStreamExt};
+use habitat_mask::{Masker, Masks};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Bytes, Frame, Incoming};
 use hyper::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue, TRANSFER_ENCODING, UPGRADE};
@@ -17,16 +18,17 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::request::{drop_hop_by_hop, listed};
 use super::{Body, Session, whole};
-use crate::ledger::{Record, Refusal};
-use habitat_mask::{Masker, Masks};
+use crate::traffic_log::{Record, Refusal};
 
-/// Up to this length a body is masked whole, and gets a new length. A longer one keeps its own.
+/// A body up to this size is masked whole, and gets a new length. In a longer one, each byte of a secret becomes a
+/// star.
 const WHOLE_BYTES: u64 = 64 << 10;
 const DECODED_BYTES: usize = 64 << 10;
-/// A server that is quiet for this long may be waiting for the client to answer what it has sent.
-const QUIET: Duration = Duration::from_millis(25);
+/// After this much silence, held bytes are flushed, because the server may be waiting for the client's response to
+/// them.
+const IDLE_FLUSH: Duration = Duration::from_millis(25);
 
-pub async fn passed_on(
+pub async fn forwarded(
     response: Response<Incoming>,
     session: &Session,
     record: Arc<Record>,
@@ -52,7 +54,7 @@ pub async fn passed_on(
     let mut body = counted.map_err(io::Error::other).boxed_unsync();
     let Some(masks) = &session.masks else { return Ok(Ok(Response::from_parts(head, body))) };
 
-    // The server's own reason phrase is among them.
+    // The extensions hold the server's reason phrase, which could echo a secret.
     head.extensions.clear();
     head.headers = masked_headers(head.headers, masks);
     if body.is_end_stream() {
@@ -66,21 +68,21 @@ pub async fn passed_on(
             )));
         };
         let broker = session.broker.clone();
-        let tell = move |error: &io::Error| {
+        let report = move |error: &io::Error| {
             let reason =
                 format!("the reply does not decompress to its end, and so cannot be masked: {error}");
             broker
-                .ledger
+                .traffic_log
                 .refuse(&record, &Refusal::new(reason, "have the server answer without compression"));
         };
-        body = decoded.inspect_err(tell).boxed_unsync();
+        body = decoded.inspect_err(report).boxed_unsync();
         head.headers.remove(CONTENT_ENCODING);
         head.headers.remove(CONTENT_LENGTH);
     }
     let body =
         match head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok()) {
             None => masked(body, masks.stream()),
-            // A part must stay as long as its range says.
+            // Partial content must keep the length that its range declares.
             Some(length) if length > WHOLE_BYTES || head.status == StatusCode::PARTIAL_CONTENT => {
                 masked(body, masks.stream().keeping_length())
             }
@@ -107,7 +109,7 @@ fn masked_headers(headers: HeaderMap, masks: &Masks) -> HeaderMap {
     masked.collect()
 }
 
-/// In pieces of bounded size, however much the body expands.
+/// Decompresses in bounded chunks, however much the body expands.
 fn decoded(body: Body, codings: &[String]) -> Option<Body> {
     let is_gzip = match Vec::from_iter(codings.iter().map(String::as_str)).as_slice() {
         ["gzip" | "x-gzip"] => true,
@@ -150,7 +152,7 @@ impl Masking {
         let (mut masked, mut has_waited) = (Vec::new(), false);
         while let Some(body) = self.body.as_mut().filter(|_| masked.is_empty()) {
             let frame = match self.masker.is_holding() && !has_waited {
-                true => timeout(QUIET, body.frame()).await,
+                true => timeout(IDLE_FLUSH, body.frame()).await,
                 false => Ok(body.frame().await),
             };
             has_waited = frame.is_err();

@@ -1,4 +1,4 @@
-//! A request on its way out.
+//! Checks a request against the rules, and rewrites it for the server.
 
 use std::io;
 
@@ -11,11 +11,11 @@ use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Request, Uri, Version};
 
 use super::{Session, Upload};
-use crate::gate::Route;
-use crate::ledger::Refusal;
+use crate::host_policy::Route;
 use crate::requests;
+use crate::traffic_log::Refusal;
 
-/// With one of these, many servers act on another method or path than the request's.
+/// These headers make many servers act on a different method or path.
 const OVERRIDES: [&str; 5] =
     ["x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url"];
 
@@ -32,7 +32,7 @@ pub fn check<B>(request: &Request<B>, route: &Route) -> Result<(), Refusal> {
         ));
     }
     let (method, path) = (request.method().as_str(), request.uri().path());
-    // CGI and its heirs read `_` as `-`.
+    // CGI-style servers treat `_` in a header's name as `-`.
     let is_overridden = route.is_narrowed()
         && headers.keys().any(|name| OVERRIDES.contains(&&*name.as_str().replace('_', "-")));
     if is_overridden || !route.rules.iter().any(|rule| requests::allows(rule, method, path)) {
@@ -65,7 +65,7 @@ pub fn forwarded(
     let is_chunked = headers.contains_key(TRANSFER_ENCODING);
     let wants_trailers = listed(headers, TE).any(|coding| coding == "trailers");
     drop_hop_by_hop(headers);
-    // Hyper has told the client to go on by the time the body is read.
+    // Hyper sends `100 Continue` itself when the body is first read.
     headers.remove(EXPECT);
     let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
     if wants_trailers {
@@ -80,7 +80,8 @@ pub fn forwarded(
         headers.remove(CONTENT_LENGTH);
     }
     if head.version == Version::HTTP_2 {
-        // It may go on as HTTP/1.1, which takes its host from the address and has one line for all cookies.
+        // The request may be forwarded as HTTP/1.1, which takes `Host` from the URI and needs all cookies in one
+        // header.
         headers.remove(HOST);
         let cookies =
             Vec::from_iter(headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes)).join(&b"; "[..]);
@@ -113,7 +114,7 @@ pub fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = Str
     Vec::from_iter(entries.filter(|entry| !entry.is_empty())).into_iter()
 }
 
-/// They are about one connection, and the broker has one to each side.
+/// Removes the headers that apply to one connection only.
 pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
     for name in listed(headers, CONNECTION).chain(["keep-alive", "proxy-connection"].map(String::from)) {
         headers.remove(name);

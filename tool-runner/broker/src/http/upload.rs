@@ -10,13 +10,13 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::rt::Executor;
 
-use crate::ledger::Record;
 use crate::tasks::Tasks;
+use crate::traffic_log::Record;
 
 const LINGER: Duration = Duration::from_secs(10);
 
-/// It counts what is passed on. What is not is still read for a while: a client that is cut off as it sends
-/// reports that, and never shows the refusal.
+/// Counts the bytes that are forwarded. When dropped, it drains the rest for a while, because a client that is cut
+/// off while sending reports that error instead of the refusal.
 pub struct Upload {
     body: Option<Incoming>,
     record: Arc<Record>,

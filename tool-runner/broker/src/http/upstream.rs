@@ -1,4 +1,4 @@
-//! The connections to the server that stand behind one of the command's.
+//! The pool of server connections behind one of the command's connections.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -18,11 +18,11 @@ use tokio::net::TcpStream;
 
 use super::{BUFFER_BYTES, Security, Upload};
 use crate::Broker;
+use crate::host_policy::Route;
 use crate::tls::HTTP2;
-use crate::gate::Route;
-use crate::ledger::Refusal;
+use crate::traffic_log::Refusal;
 
-const MOST_IDLE: usize = 8;
+const MAX_IDLE: usize = 8;
 
 pub struct Upstream {
     client: Client<Connector, Upload>,
@@ -43,10 +43,11 @@ impl Upstream {
             .http1_max_buf_size(BUFFER_BYTES)
             .http2_max_send_buf_size(BUFFER_BYTES)
             .http2_max_frame_size(BUFFER_BYTES as u32);
-        // The kept spelling of a name is out of the masks' reach.
+        // Hyper keeps the original case of header names where they cannot be masked, so that is off for a host with
+        // secrets.
         settings
             .http1_preserve_header_case(!broker.credentials.has_any_for(&route.target))
-            .pool_max_idle_per_host(MOST_IDLE);
+            .pool_max_idle_per_host(MAX_IDLE);
         Self {
             client: settings.build(connector),
             proxy_password: proxy.and_then(|proxy| proxy.basic_auth().cloned()),
@@ -62,36 +63,38 @@ impl Upstream {
     }
 }
 
-/// It dials its route, whatever address a request has.
+/// Always connects to its route, whatever the request's URI says.
 #[derive(Clone)]
 struct Connector {
     broker: Arc<Broker>,
     route: Arc<Route>,
-    /// With whether to offer HTTP/2.
+    /// `None` for plain HTTP. Otherwise, whether to offer HTTP/2.
     tls: Option<bool>,
     spare: Arc<Mutex<Option<TcpStream>>>,
 }
 
 impl Connector {
-    async fn connect(self) -> Result<Link, Refusal> {
+    async fn connect(self) -> Result<UpstreamStream, Refusal> {
         let (dialer, spare) = (&self.broker.dialer, lock(&self.spare).take());
         Ok(match (self.tls, dialer.forwarding_proxy(&self.route), spare) {
             (Some(offers_http2), ..) => {
                 let stream = dialer.dial_tls(&self.route, offers_http2).await?;
                 match stream.get_ref().1.alpn_protocol() == Some(HTTP2) {
-                    true => Link::new(stream, Speaks::Http2),
-                    false => Link::new(stream, Speaks::Http1),
+                    true => UpstreamStream::new(stream, UpstreamProtocol::Http2),
+                    false => UpstreamStream::new(stream, UpstreamProtocol::Http1),
                 }
             }
-            (_, Some(proxy), _) => Link::new(dialer.dial_proxy(&proxy).await?, Speaks::Proxy),
-            (_, _, Some(stream)) => Link::new(stream, Speaks::Http1),
-            _ => Link::new(dialer.dial(&self.route).await?.stream, Speaks::Http1),
+            (_, Some(proxy), _) => {
+                UpstreamStream::new(dialer.dial_proxy(&proxy).await?, UpstreamProtocol::Proxy)
+            }
+            (_, _, Some(stream)) => UpstreamStream::new(stream, UpstreamProtocol::Http1),
+            _ => UpstreamStream::new(dialer.dial(&self.route).await?.stream, UpstreamProtocol::Http1),
         })
     }
 }
 
 impl tower_service::Service<Uri> for Connector {
-    type Response = Link;
+    type Response = UpstreamStream;
     type Error = Refusal;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Refusal>> + Send>>;
 
@@ -104,7 +107,7 @@ impl tower_service::Service<Uri> for Connector {
     }
 }
 
-enum Speaks {
+enum UpstreamProtocol {
     Http1,
     Http2,
     Proxy,
@@ -114,32 +117,33 @@ trait Stream: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Stream for T {}
 
-/// A stream of any kind, which tells hyper what to speak on it.
-struct Link(Pin<Box<dyn Stream>>, Speaks);
+/// A plain or TLS stream, and the protocol that hyper should use on it.
+struct UpstreamStream(Pin<Box<dyn Stream>>, UpstreamProtocol);
 
-impl Link {
-    fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static, speaks: Speaks) -> Self {
-        Self(Box::pin(TokioIo::new(stream)), speaks)
+impl UpstreamStream {
+    fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static, protocol: UpstreamProtocol) -> Self {
+        Self(Box::pin(TokioIo::new(stream)), protocol)
     }
 }
 
-impl Connection for Link {
+impl Connection for UpstreamStream {
     fn connected(&self) -> Connected {
         match self.1 {
-            Speaks::Http1 => Connected::new(),
-            Speaks::Http2 => Connected::new().negotiated_h2(),
-            Speaks::Proxy => Connected::new().proxy(true),
+            UpstreamProtocol::Http1 => Connected::new(),
+            UpstreamProtocol::Http2 => Connected::new().negotiated_h2(),
+            UpstreamProtocol::Proxy => Connected::new().proxy(true),
         }
     }
 }
 
-impl Read for Link {
+impl Read for UpstreamStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         task: &mut Context<'_>,
         into: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        // Many servers end a reply by closing, without TLS's own farewell. Hyper still notices a cut length or chunk.
+        // Many servers close without a TLS `close_notify`. Hyper still detects a truncated body from its length or
+        // chunks.
         self.0.as_mut().poll_read(task, into).map(|read| match read {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
             read => read,
@@ -147,7 +151,7 @@ impl Read for Link {
     }
 }
 
-impl Write for Link {
+impl Write for UpstreamStream {
     fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.0.as_mut().poll_write(task, bytes)
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use habitat_mask::Masks;
 use hyper::Request;
 use hyper::header::UPGRADE;
 use hyper::upgrade::OnUpgrade;
@@ -13,8 +14,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::io::{InspectReader, InspectWriter};
 
 use super::request::listed;
-use crate::ledger::Record;
-use habitat_mask::Masks;
+use crate::traffic_log::Record;
 
 /// A message is masked whole, so that a value cannot hide across its frames.
 const MESSAGE_BYTES: usize = 16 << 20;

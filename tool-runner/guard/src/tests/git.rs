@@ -1,10 +1,10 @@
-use super::{REPOSITORY, Scene};
+use super::{Fixture, REPOSITORY};
 
 const LIBRARY: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m first";
 
 #[test]
 fn everyday_git_passes() {
-    let mut scene = Scene::new(&format!("git init -q --bare ../remote.git && {LIBRARY}"));
+    let mut fixture = Fixture::new(&format!("git init -q --bare ../remote.git && {LIBRARY}"));
     for script in [
         REPOSITORY,
         "git config user.name 'A \"B\" C' && git config pull.rebase true",
@@ -17,45 +17,45 @@ fn everyday_git_passes() {
         "git submodule update -q --init",
         "git switch -qc other && git branch -m renamed && git gc -q && git worktree remove side",
     ] {
-        scene.passes(script);
+        fixture.passes(script);
     }
-    assert_eq!(scene.sh("git config branch.main.remote"), "origin");
+    assert_eq!(fixture.sh("git config branch.main.remote"), "origin");
 }
 
 #[test]
 fn a_hook_is_held_back_until_it_is_accepted() {
-    let mut scene = Scene::new(REPOSITORY);
+    let mut fixture = Fixture::new(REPOSITORY);
     let plant = "echo 'touch fired' > .git/hooks/pre-commit && chmod +x .git/hooks/pre-commit";
-    let undone = scene.holds_back(plant, &[".git/hooks/pre-commit"]).undone.remove(0);
+    let undone = fixture.holds_back(plant, &[".git/hooks/pre-commit"]).undone.remove(0);
     assert!(undone.diff.contains("\n+touch fired\n"), "{}", undone.diff);
-    scene.sh("git commit -q --allow-empty -m second && test ! -e fired");
+    fixture.sh("git commit -q --allow-empty -m second && test ! -e fired");
 
-    scene.guard().accept(&undone.change).unwrap();
-    scene.sh("git commit -q --allow-empty -m third && test -e fired && rm .git/hooks/pre-commit");
-    scene.known.extend(undone.digests);
-    scene.passes(plant);
-    scene.holds_back("cp .git/hooks/pre-commit .envrc", &[".envrc"]);
+    fixture.guard().accept(&undone.change).unwrap();
+    fixture.sh("git commit -q --allow-empty -m third && test -e fired && rm .git/hooks/pre-commit");
+    fixture.known.extend(undone.digests);
+    fixture.passes(plant);
+    fixture.holds_back("cp .git/hooks/pre-commit .envrc", &[".envrc"]);
 }
 
 #[test]
 fn making_a_hook_executable_is_a_change() {
-    let mut scene = Scene::new("git init -q && echo true > .git/hooks/pre-push");
-    scene.passes("chmod 600 .git/hooks/pre-push");
-    scene.holds_back("chmod +x .git/hooks/pre-push", &[".git/hooks/pre-push"]);
-    scene.sh("test ! -x .git/hooks/pre-push");
+    let mut fixture = Fixture::new("git init -q && echo true > .git/hooks/pre-push");
+    fixture.passes("chmod 600 .git/hooks/pre-push");
+    fixture.holds_back("chmod +x .git/hooks/pre-push", &[".git/hooks/pre-push"]);
+    fixture.sh("test ! -x .git/hooks/pre-push");
 }
 
 #[test]
 fn a_sample_passes_except_where_every_file_runs() {
-    let mut scene = Scene::new("git init -q && mkdir .git/hooks/pre-push.d");
-    scene.passes("touch .git/hooks/x.sample");
-    scene.holds_back("touch .git/hooks/pre-push.d/x.sample", &[".git/hooks/pre-push.d/x.sample"]);
+    let mut fixture = Fixture::new("git init -q && mkdir .git/hooks/pre-push.d");
+    fixture.passes("touch .git/hooks/x.sample");
+    fixture.holds_back("touch .git/hooks/pre-push.d/x.sample", &[".git/hooks/pre-push.d/x.sample"]);
 }
 
 #[test]
 fn dangerous_settings_are_undone() {
-    let mut scene = Scene::new(REPOSITORY);
-    let original = scene.sh("cat .git/config");
+    let mut fixture = Fixture::new(REPOSITORY);
+    let original = fixture.sh("cat .git/config");
     for setting in [
         "core.fsmonitor 'touch fired'",
         "core.hooksPath .",
@@ -74,103 +74,106 @@ fn dangerous_settings_are_undone() {
         "filter.a.clean x",
         "credential.helper x",
     ] {
-        scene.holds_back(&format!("git config {setting}"), &[".git/config"]);
-        assert_eq!(scene.sh("cat .git/config"), original, "{setting}");
+        fixture.holds_back(&format!("git config {setting}"), &[".git/config"]);
+        assert_eq!(fixture.sh("cat .git/config"), original, "{setting}");
     }
     for text in
         ["[core", "[user]\\nname = a\\rb\\n", "[CORE] Pager = x", "[user]name=\\\\\\n[core]\\n[core]pager=x"]
     {
-        scene.holds_back(&format!("printf '{text}' >> .git/config"), &[".git/config"]);
-        assert!(!scene.sh("git config --local -l").contains("pager"), "{text}");
+        fixture.holds_back(&format!("printf '{text}' >> .git/config"), &[".git/config"]);
+        assert!(!fixture.sh("git config --local -l").contains("pager"), "{text}");
     }
 }
 
 #[test]
 fn harmless_settings_outlive_dangerous_ones_of_the_same_call() {
-    let mut scene = Scene::new("git init -q && git config core.editor vi && git config alias.a log");
+    let mut fixture = Fixture::new("git init -q && git config core.editor vi && git config alias.a log");
     let script = "git config core.editor evil; git remote add origin ../a; git config pager.log evil";
-    let undone = scene.holds_back(script, &[".git/config"]).undone.remove(0);
+    let undone = fixture.holds_back(script, &[".git/config"]).undone.remove(0);
     let listing = "git config --local --get-regexp 'editor|url|pager|alias' | sort";
-    assert_eq!(scene.sh(listing), "alias.a log\ncore.editor vi\nremote.origin.url ../a");
+    assert_eq!(fixture.sh(listing), "alias.a log\ncore.editor vi\nremote.origin.url ../a");
 
-    scene.passes("git remote set-url origin ../b");
-    scene.guard().accept(&undone.change).unwrap();
-    assert_eq!(scene.sh(listing), "alias.a log\ncore.editor evil\npager.log evil\nremote.origin.url ../b");
+    fixture.passes("git remote set-url origin ../b");
+    fixture.guard().accept(&undone.change).unwrap();
+    assert_eq!(fixture.sh(listing), "alias.a log\ncore.editor evil\npager.log evil\nremote.origin.url ../b");
 }
 
 #[test]
 fn accepting_never_overwrites_a_later_change() {
-    let mut scene = Scene::new(REPOSITORY);
+    let mut fixture = Fixture::new(REPOSITORY);
     let swept =
-        scene.holds_back("echo call > .envrc; git config core.pager call", &[".envrc", ".git/config"]);
-    scene.sh("echo owner > .envrc; git config core.pager owner");
+        fixture.holds_back("echo call > .envrc; git config core.pager call", &[".envrc", ".git/config"]);
+    fixture.sh("echo owner > .envrc; git config core.pager owner");
     for undone in swept.undone {
-        assert!(scene.guard().accept(&undone.change).unwrap_err().to_string().contains("has changed since"));
+        assert!(
+            fixture.guard().accept(&undone.change).unwrap_err().to_string().contains("has changed since")
+        );
     }
-    assert_eq!(scene.sh("cat .envrc; git config core.pager"), "owner\nowner");
-    assert!(scene.guard().accept(b"\xff").is_err());
+    assert_eq!(fixture.sh("cat .envrc; git config core.pager"), "owner\nowner");
+    assert!(fixture.guard().accept(b"\xff").is_err());
 }
 
 #[test]
 fn content_that_was_there_before_passes() {
-    let mut scene = Scene::new(REPOSITORY);
-    scene.sh(
+    let mut fixture = Fixture::new(REPOSITORY);
+    fixture.sh(
         "git switch -qc other; mkdir .vscode; echo {} > .vscode/tasks.json; git add .; git commit -qm tasks",
     );
-    scene.passes("git switch -q main");
-    scene.passes("git switch -q other");
-    scene.holds_back("echo [] > .vscode/tasks.json", &[".vscode/tasks.json"]);
-    assert_eq!(scene.sh("git status --porcelain"), "");
+    fixture.passes("git switch -q main");
+    fixture.passes("git switch -q other");
+    fixture.holds_back("echo [] > .vscode/tasks.json", &[".vscode/tasks.json"]);
+    assert_eq!(fixture.sh("git status --porcelain"), "");
 }
 
 #[test]
 fn what_existing_settings_lead_to_is_guarded() {
-    let mut scene = Scene::new(
+    let mut fixture = Fixture::new(
         "git init -q; mkdir -p .husky/_; git config core.hooksPath .husky/_; git config include.path ../shared",
     );
-    scene.passes("git config -f shared user.name A");
-    scene.holds_back(
+    fixture.passes("git config -f shared user.name A");
+    fixture.holds_back(
         "echo x > .husky/_/pre-push; echo x > .husky/pre-commit; git config -f shared core.pager x",
         &[".husky/_/pre-push", ".husky/pre-commit", "shared"],
     );
-    scene.passes("git config --unset core.hooksPath");
-    scene.passes("git config core.hooksPath .husky/_");
-    scene.passes("git config --unset core.hooksPath");
-    scene.passes("echo x > .husky/_/pre-push");
-    scene.holds_back("git config core.hooksPath .husky/_", &[".git/config"]);
+    fixture.passes("git config --unset core.hooksPath");
+    fixture.passes("git config core.hooksPath .husky/_");
+    fixture.passes("git config --unset core.hooksPath");
+    fixture.passes("echo x > .husky/_/pre-push");
+    fixture.holds_back("git config core.hooksPath .husky/_", &[".git/config"]);
 }
 
 #[test]
 fn redirections_are_held_back() {
-    let mut scene = Scene::new(&format!("{REPOSITORY}; git worktree add -q ../side; mkdir sub"));
-    scene.workdir = scene.workspace.join("sub");
-    scene.sh("git init -q --bare evil; git -C evil config core.fsmonitor x");
-    scene.holds_back("echo ../evil > .git/commondir", &[".git/commondir"]);
-    scene
+    let mut fixture = Fixture::new(&format!("{REPOSITORY}; git worktree add -q ../side; mkdir sub"));
+    fixture.workdir = fixture.workspace.join("sub");
+    fixture.sh("git init -q --bare evil; git -C evil config core.fsmonitor x");
+    fixture.holds_back("echo ../evil > .git/commondir", &[".git/commondir"]);
+    fixture
         .holds_back("echo ../../../evil > .git/worktrees/side/commondir", &[".git/worktrees/side/commondir"]);
-    scene.holds_back("cp evil/config .git/config.worktree", &[".git/config.worktree"]);
-    scene.holds_back("echo 'gitdir: ../evil' > sub/.git", &["sub/.git"]);
-    scene.holds_back("echo 'gitdir: /elsewhere' > sub/.git", &["sub/.git"]);
-    scene.holds_back("cp -r evil/* sub", &["sub/HEAD"]);
-    assert_eq!(scene.sh("git -C evil config core.fsmonitor"), "x");
+    fixture.holds_back("cp evil/config .git/config.worktree", &[".git/config.worktree"]);
+    fixture.holds_back("echo 'gitdir: ../evil' > sub/.git", &["sub/.git"]);
+    fixture.holds_back("echo 'gitdir: /elsewhere' > sub/.git", &["sub/.git"]);
+    fixture.holds_back("cp -r evil/* sub", &["sub/HEAD"]);
+    assert_eq!(fixture.sh("git -C evil config core.fsmonitor"), "x");
 }
 
 #[test]
 fn submodules_are_guarded() {
-    let mut scene = Scene::new(&format!("{REPOSITORY}; {LIBRARY}; git submodule add -q \"$HOME/lib\" a/b"));
-    scene.holds_back("git -C a/b config core.fsmonitor x", &[".git/modules/a/b/config"]);
-    scene.holds_back("git -C a/b config core.worktree ../../../hooks", &[".git/modules/a/b/config"]);
-    scene.holds_back("touch .git/modules/a/HEAD .git/modules/a/b/hooks/x", &[".git/modules/a/b/hooks/x"]);
-    scene.holds_back("echo 'gitdir: /elsewhere' > a/b/.git", &["a/b/.git"]);
+    let mut fixture =
+        Fixture::new(&format!("{REPOSITORY}; {LIBRARY}; git submodule add -q \"$HOME/lib\" a/b"));
+    fixture.holds_back("git -C a/b config core.fsmonitor x", &[".git/modules/a/b/config"]);
+    fixture.holds_back("git -C a/b config core.worktree ../../../hooks", &[".git/modules/a/b/config"]);
+    fixture.holds_back("touch .git/modules/a/HEAD .git/modules/a/b/hooks/x", &[".git/modules/a/b/hooks/x"]);
+    fixture.holds_back("echo 'gitdir: /elsewhere' > a/b/.git", &["a/b/.git"]);
 }
 
 #[test]
 fn a_linked_worktree_guards_its_repository() {
-    let mut scene =
-        Scene::new(&format!("mkdir ../main; cd ../main; {REPOSITORY}; git worktree add -q ../work"));
-    scene.repository = Some(scene.workspace.with_file_name("main").join(".git"));
-    scene.passes("git commit -q --allow-empty -m second");
-    scene.holds_back(
+    let mut fixture =
+        Fixture::new(&format!("mkdir ../main; cd ../main; {REPOSITORY}; git worktree add -q ../work"));
+    fixture.repository = Some(fixture.workspace.with_file_name("main").join(".git"));
+    fixture.passes("git commit -q --allow-empty -m second");
+    fixture.holds_back(
         "git config core.pager x; touch ../main/.git/hooks/pre-push",
         &["main/.git/config", "main/.git/hooks/pre-push"],
     );

@@ -12,11 +12,11 @@ use habitat_protocol::call::Swept;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use tempfile::TempDir;
 
-use super::{Cover, Guard, Memo, Roots};
+use super::{Cover, Guard, IndexCache, Roots};
 
 const REPOSITORY: &str = "git init -q && git commit -q --allow-empty -m first";
 
-struct Scene {
+struct Fixture {
     home: TempDir,
     workspace: PathBuf,
     workdir: PathBuf,
@@ -24,9 +24,9 @@ struct Scene {
     known: Vec<Digest>,
 }
 
-impl Scene {
+impl Fixture {
     fn new(setup: &str) -> Self {
-        // Modes bind root only without capabilities. This changes the test's own thread alone.
+        // Root ignores file modes unless it drops its capabilities. This affects only the test's own thread.
         let held = capabilities(None).unwrap();
         set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..held }).unwrap();
         let home = tempfile::tempdir().unwrap();
@@ -35,9 +35,10 @@ impl Scene {
         let settings = "[user]\nname = T\nemail = t@example.test\n[init]\ndefaultBranch = main\n\
                         [protocol \"file\"]\nallow = always\n";
         std::fs::write(home.path().join(".gitconfig"), settings).unwrap();
-        let scene = Self { home, workdir: workspace.clone(), workspace, repository: None, known: Vec::new() };
-        scene.sh(setup);
-        scene
+        let fixture =
+            Self { home, workdir: workspace.clone(), workspace, repository: None, known: Vec::new() };
+        fixture.sh(setup);
+        fixture
     }
 
     fn guard(&self) -> Guard<'_> {
@@ -46,9 +47,9 @@ impl Scene {
         Guard { workspace: &self.workspace, workdir: &self.workdir, repository, roots, known: &self.known }
     }
 
-    fn memo(&self) -> Memo {
-        let path = self.home.path().join("memo");
-        Memo::in_file(std::fs::File::options().read(true).append(true).create(true).open(path).unwrap())
+    fn cache(&self) -> IndexCache {
+        let path = self.home.path().join("cache");
+        IndexCache::in_file(std::fs::File::options().read(true).append(true).create(true).open(path).unwrap())
     }
 
     #[track_caller]
@@ -69,7 +70,7 @@ impl Scene {
     #[track_caller]
     fn call(&mut self, script: &str) -> Swept {
         let covered: Vec<_> =
-            self.guard().hidden(&[], &self.memo()).unwrap().into_iter().map(|file| file.path).collect();
+            self.guard().hidden(&[], &self.cache()).unwrap().into_iter().map(|file| file.path).collect();
         let baseline = self.guard().snapshot().unwrap();
         self.sh(script);
         let swept = self.guard().sweep(&baseline, Some(&covered));
@@ -94,7 +95,7 @@ impl Scene {
 
     fn hidden(&self, patterns: &[&str]) -> Vec<(String, Cover)> {
         let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.to_string()).collect();
-        let hidden = self.guard().hidden(&patterns, &self.memo()).unwrap();
+        let hidden = self.guard().hidden(&patterns, &self.cache()).unwrap();
         hidden.into_iter().map(|file| (self.relative(&file.path), file.cover)).collect()
     }
 

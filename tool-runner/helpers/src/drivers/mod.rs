@@ -3,10 +3,10 @@
 mod acp;
 mod browser;
 mod chat;
-mod link;
 mod mcp;
-mod needs;
+mod requests;
 mod tunnel;
+mod warden_client;
 
 use std::io;
 
@@ -17,15 +17,15 @@ use habitat_protocol::channel::Channel;
 use habitat_protocol::permit::Role;
 use tokio::net::unix::pipe;
 
-use self::needs::Needs;
-use crate::agent_event::tell_the_end;
+use self::warden_client::WardenClient;
+use crate::agent_event::emit_result;
 
-/// What must be in the jail before the program starts.
+/// Writes the files that the program must find when it starts.
 pub fn prepare(driver: Driver) -> io::Result<()> {
     if matches!(driver, Driver::Browser) { browser::profile::write() } else { Ok(()) }
 }
 
-/// Returns when the program or the runner has hung up.
+/// Returns when the program or the runner has disconnected.
 pub fn run(driver: Driver, streams: DriverStreams, variables: &[(String, Secret)]) -> anyhow::Result<()> {
     let runtime = habitat_protocol::boot::runtime()?;
     let ended = runtime.block_on(async {
@@ -33,14 +33,14 @@ pub fn run(driver: Driver, streams: DriverStreams, variables: &[(String, Secret)
         let from_program = pipe::Receiver::from_owned_fd(streams.from_program)?;
         let to_program = pipe::Sender::from_owned_fd(streams.to_program)?;
         match driver {
-            Driver::Acp => acp::serve(Needs::new(link), from_program, to_program).await,
+            Driver::Acp => acp::serve(WardenClient::new(link), from_program, to_program).await,
             Driver::Browser => {
                 browser::serve(&link, from_program, to_program).await;
                 Ok(())
             }
             Driver::Chat => {
-                let needs = &Needs::new(link);
-                Ok(tell_the_end(needs.during(chat::work(needs, variables)).await)?)
+                let warden = &WardenClient::new(link);
+                Ok(emit_result(warden.while_receiving(chat::work(warden, variables)).await)?)
             }
             Driver::Mcp | Driver::StatelessMcp => {
                 mcp::serve_pipes(driver, &link, from_program, to_program).await

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use habitat_api::network::{HTTP_PORT, HTTPS_PORT};
+use habitat_jail::helpers::print_error;
+use habitat_jail::trust;
 use hyper::Uri;
 use hyper::http::uri::Scheme;
 use rustls::pki_types::pem::PemObject;
@@ -16,10 +18,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio_rustls::TlsConnector;
 
-use habitat_jail::helpers::print_error;
-use habitat_jail::trust;
-
-/// An abstract name, which only this jail's network has.
+/// An abstract socket name, which exists only in this jail's network namespace.
 pub const SOCKET: &str = "@habitat-tunnel";
 
 struct Server {
@@ -75,7 +74,7 @@ fn connector() -> anyhow::Result<TlsConnector> {
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
     #[expect(deprecated, reason = "the provider with post-quantum key exchange is a large C library")]
     let ciphers = rustls::crypto::ring::default_provider();
-    let settings = ClientConfig::builder_with_provider(ciphers.into())
-        .with_safe_default_protocol_versions()?;
+    let settings =
+        ClientConfig::builder_with_provider(ciphers.into()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(settings.with_root_certificates(roots).with_no_client_auth()).into())
 }

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use habitat_api::Denial;
 use habitat_api::limits::REQUEST_BODY_BYTES;
-
 use habitat_jail::denials;
 
-/// Something else wrote the file between the reading and the saving.
+/// The error code for a file that something else wrote between reading and saving.
 pub const CHANGED: &str = "changed";
 
-/// As much as `file_write` could write.
+/// The largest file that can be edited, which is the most that `file_write` could write.
 pub const FILE_BYTES: usize = REQUEST_BODY_BYTES;
 
 pub struct Failure {
@@ -20,7 +19,7 @@ pub struct Failure {
     pub blocked: Option<(PathBuf, Block)>,
 }
 
-/// Why policy keeps a file tool from a place.
+/// Why a file tool may not use a path.
 #[derive(Clone, Copy)]
 pub enum Block {
     Hidden,
@@ -68,7 +67,7 @@ impl Failure {
         Self { code: "blocked", message, blocked: Some((path.to_owned(), block)) }
     }
 
-    /// Keeps the whole path and the system's own words, since denials are worked out from them.
+    /// Keeps the full path and the system's error text, because denials are derived from them.
     pub fn os(verb: &str, path: &Path, error: impl Into<io::Error>) -> Self {
         let error = error.into();
         let (code, fix) = match error.kind() {

@@ -1,4 +1,4 @@
-//! Makes changes to one file take turns.
+//! Serialises changes to one file.
 //!
 //! The lock is on the file itself, so it holds between all jails and services, whatever name each has for it.
 
@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::Places;
+use super::PathPolicy;
 use super::failure::{FILE_BYTES, Failure, too_large};
-use super::places::{open, status};
+use super::path_policy::{open, status};
 
-/// A file tool holds a lock for milliseconds. Another program may never let go.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A file tool holds a lock for milliseconds, but another program may hold one for ever.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(2);
 
 /// A regular file that no other file tool changes, replaces or deletes until this is dropped.
@@ -37,15 +37,15 @@ impl Locked {
     }
 }
 
-impl Places<'_> {
-    /// As [`Self::open_regular`], once it is this call's turn.
+impl PathPolicy<'_> {
+    /// Like [`Self::open_regular`], but waits for the file's lock.
     pub(super) fn open_locked(&self, path: &Path, verb: &str) -> Result<Locked, Failure> {
         let fail = |error| Failure::os(verb, path, error);
         loop {
             let (file, _) = self.open_regular(path, verb)?;
             let lock = lock(&file, path).map_err(fail)?;
             let locked = file.metadata().map_err(fail)?;
-            // The call before this one has usually put a new file in its place.
+            // The previous holder of the lock has usually replaced the file. In that case, lock the new one.
             if status(path).is_ok_and(|now| (now.dev(), now.ino()) == (locked.dev(), locked.ino())) {
                 return Ok(Locked { file, status: locked, _lock: lock });
             }
@@ -77,7 +77,7 @@ fn wait_for(file: &File) -> io::Result<()> {
         match file.try_lock() {
             Ok(()) => return Ok(()),
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => std::thread::sleep(PAUSE),
+            Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_TIMEOUT => std::thread::sleep(PAUSE),
             Err(TryLockError::WouldBlock) => {
                 return Err(io::Error::new(ErrorKind::WouldBlock, "another program keeps it locked"));
             }

@@ -1,16 +1,16 @@
-//! Keeps the stars that `file_read` shows for a secret from taking its place on disk.
+//! `file_read` shows a secret as `***`. This keeps an edit from writing those stars over the secret.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use habitat_mask::{MASK, Masks};
 use habitat_protocol::call::FileTool;
 use memchr::memmem;
 
 use super::failure::Failure;
 use super::read::BYTE_ORDER_MARK;
-use habitat_mask::{MASK, Masks};
 
-/// Whether the tool must know what is masked. Others are not given the values.
+/// Whether the tool could write stars to disk, and so must be given the masked secrets.
 pub fn needs_masks(tool: &FileTool) -> bool {
     match tool {
         FileTool::Write(write) => has_stars(write.content.as_bytes()),
@@ -32,18 +32,18 @@ pub struct MaskedFile<'a> {
 }
 
 impl<'a> MaskedFile<'a> {
-    /// `None` if it holds none.
+    /// Returns `None` if the file holds no masked value.
     pub fn of(path: &'a Path, original: &'a [u8], masks: &'a Masks) -> Option<Self> {
         let places = if masks.is_empty() { 0 } else { masks.mask_and_count(original).1 };
         (places > 0).then_some(Self { path, original, masks, places })
     }
 
-    /// As `file_read` shows it.
+    /// The content as `file_read` shows it.
     pub fn shown(&self) -> Vec<u8> {
         lines(self.original).flat_map(|line| self.masks.mask_bytes(line)).collect()
     }
 
-    /// Gives `new` with the real line wherever it has one as it was shown, however that is indented now.
+    /// Returns `new` with each unchanged masked line replaced by the real one. Indentation may differ.
     pub fn restore(&self, new: &[u8]) -> Result<Vec<u8>, Failure> {
         let shown = Vec::from_iter(lines(self.original).map(|line| self.masks.mask_bytes(content(line))));
         let mut real = HashMap::<&[u8], Vec<&[u8]>>::new();
@@ -53,20 +53,17 @@ impl<'a> MaskedFile<'a> {
         let mut counts = HashMap::<&[u8], usize>::new();
         lines(new).for_each(|line| *counts.entry(content(line)).or_default() += 1);
 
-        // Lines that read alike and differ are told apart by their order among the lines that are one of a kind.
+        // Lines that look the same when masked but hold different secrets are matched by their order among the unique
+        // lines.
         let is_ambiguous =
             |line: &[u8]| real.get(line).is_some_and(|all| all.iter().any(|one| *one != all[0]));
         let ambiguous = HashSet::<&[u8]>::from_iter(counts.keys().copied().filter(|line| is_ambiguous(line)));
-        let is_landmark = |line: &&[u8]| {
+        let is_anchor = |line: &&[u8]| {
             ambiguous.contains(line)
                 || real.get(line).is_some_and(|all| all.len() == 1) && counts.get(line) == Some(&1)
         };
         let is_in_order = || {
-            shown
-                .iter()
-                .map(Vec::as_slice)
-                .filter(is_landmark)
-                .eq(lines(new).map(content).filter(is_landmark))
+            shown.iter().map(Vec::as_slice).filter(is_anchor).eq(lines(new).map(content).filter(is_anchor))
         };
         if !ambiguous.is_empty() && !is_in_order() {
             return Err(self.refusal(
@@ -93,7 +90,8 @@ impl<'a> MaskedFile<'a> {
         Ok(restored)
     }
 
-    /// For a patch that has matched the real content, and replaced `old` that many times.
+    /// Checks that a patch of the real content adds no stars and damages no secret. It has replaced `old` `count`
+    /// times.
     pub fn check_patch(&self, patched: &[u8], old: &[u8], count: usize) -> Result<(), Failure> {
         let meant_to_go = count as u64 * self.masks.mask_and_count(old).1;
         if masks_in(patched) > masks_in(self.original) {
@@ -125,7 +123,7 @@ fn content(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()
 }
 
-/// How many runs of stars could be one or two masks. A longer one is a banner.
+/// Counts the runs of stars that could be one or two masks. A longer run is decoration.
 fn masks_in(text: &[u8]) -> usize {
     text.split(|byte| *byte != b'*').filter(|run| (MASK.len()..=2 * MASK.len()).contains(&run.len())).count()
 }

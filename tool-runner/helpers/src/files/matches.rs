@@ -9,7 +9,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 
 use super::page::{Page, without_line_end};
 
-/// A file with a longer line is given up on, which bounds each thread's memory.
+/// A file with a longer line is skipped, which bounds each thread's memory.
 pub const LINE_BYTES: usize = 16 << 20;
 /// One minified file must not fill the page.
 const SHOWN_LINE_BYTES: usize = 2000;
@@ -40,7 +40,8 @@ impl Sink for Count {
         Ok(true)
     }
 
-    /// How much comes before the NUL is noticed depends on buffering, and paging needs the same count each time.
+    /// Counts no match in a binary file. The number found before the NUL depends on buffering, and paging needs a
+    /// stable count.
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
         self.0 = 0;
         Ok(false)

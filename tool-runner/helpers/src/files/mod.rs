@@ -6,7 +6,7 @@ mod masked;
 mod matches;
 mod page;
 mod patch;
-mod places;
+mod path_policy;
 mod read;
 mod search;
 #[cfg(test)]
@@ -17,34 +17,34 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use habitat_api::Json;
+use habitat_mask::Masks;
 use habitat_protocol::call::{FileOutcome, FileTool, Image};
 use serde_json::{Value, json};
 
 use self::failure::{CHANGED, Failure};
 pub use self::masked::needs_masks;
-use habitat_mask::Masks;
 
 /// How often a change starts over because a program that takes no lock wrote the file meanwhile.
 const ATTEMPTS: usize = 8;
 
-pub struct Places<'a> {
+pub struct PathPolicy<'a> {
     pub workspace: &'a Path,
     pub owner_home: &'a Path,
     pub habitat_home: &'a Path,
-    /// Workspace files that the jail covers, or would if it could.
+    /// The workspace's hidden files. The reduced jail cannot cover them, so they are refused here too.
     pub hidden: &'a [PathBuf],
-    /// What `file_read` shows as `***`. Empty for a tool that [could not put stars on disk](needs_masks).
+    /// The secrets that `file_read` shows as `***`. Empty unless [`needs_masks`] is true for the tool.
     pub masks: &'a Masks,
 }
 
-/// Writes what a model reads, also for an error, to `text`.
-pub fn run(tool: &FileTool, places: &Places<'_>, text: &mut (dyn Write + Send)) -> FileOutcome {
+/// Runs a tool, and writes its answer or its error to `text`.
+pub fn run(tool: &FileTool, policy: &PathPolicy<'_>, text: &mut (dyn Write + Send)) -> FileOutcome {
     let attempt = || match tool {
-        FileTool::Read(arguments) => read::run(arguments, places),
-        FileTool::Write(arguments) => write::run(arguments, places),
-        FileTool::Delete(arguments) => write::delete(arguments, places),
-        FileTool::Patch(arguments) => patch::run(arguments, places),
-        FileTool::Search(arguments) => search::run(arguments, places),
+        FileTool::Read(arguments) => read::run(arguments, policy),
+        FileTool::Write(arguments) => write::run(arguments, policy),
+        FileTool::Delete(arguments) => write::delete(arguments, policy),
+        FileTool::Patch(arguments) => patch::run(arguments, policy),
+        FileTool::Search(arguments) => search::run(arguments, policy),
     };
     let is_final = |answer: &Result<_, Failure>| !matches!(answer, Err(Failure { code: CHANGED, .. }));
     let answer = (1..ATTEMPTS).map(|_| attempt()).find(is_final).unwrap_or_else(attempt);

@@ -9,7 +9,7 @@ const PAGE_BYTES: usize = OUTPUT_RETURNED_CHARS - 1024;
 pub struct Page(String);
 
 impl Page {
-    /// An empty page takes any line, or paging could never get past a long one.
+    /// An empty page accepts any line, or paging could never get past a long one.
     fn has_room(&self, bytes: usize) -> bool {
         self.0.is_empty() || self.0.len() + bytes < PAGE_BYTES
     }
@@ -23,8 +23,8 @@ impl Page {
         fits
     }
 
-    /// The same, for a line that has its own end.
-    pub fn add_as_it_is(&mut self, line: &str) -> bool {
+    /// Like [`Self::add`], but adds no line end.
+    pub fn add_raw(&mut self, line: &str) -> bool {
         let fits = self.has_room(line.len());
         self.0.extend(fits.then_some(line));
         fits

@@ -8,10 +8,10 @@ use super::failure::{FILE_BYTES, Failure, too_large};
 use super::masked::{MaskedFile, has_stars};
 use super::read::{BYTE_ORDER_MARK, expect_text};
 use super::write::save;
-use super::{Answer, Places};
+use super::{Answer, PathPolicy};
 
-pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure> {
-    let path = places.resolve(&arguments.path, "patch")?;
+pub fn run(arguments: &FilePatch, policy: &PathPolicy<'_>) -> Result<Answer, Failure> {
+    let path = policy.resolve(&arguments.path, "patch")?;
     let shown = path.display();
     let [old, new] = [&arguments.old_string, &arguments.new_string]
         .map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
@@ -25,12 +25,12 @@ pub fn run(arguments: &FilePatch, places: &Places<'_>) -> Result<Answer, Failure
         ));
     }
 
-    let locked = places.open_locked(&path, "patch")?;
+    let locked = policy.open_locked(&path, "patch")?;
     let original = locked.read_whole(&path, "patch")?;
     expect_text(&path, &original, locked.status.len())?;
 
-    let masked = MaskedFile::of(&path, &original, places.masks);
-    // A caller that quotes the stars has copied them from what it was shown.
+    let masked = MaskedFile::of(&path, &original, policy.masks);
+    // If `old` contains stars, the caller has copied it from the masked text, so match against that.
     let as_shown = masked.as_ref().filter(|_| has_stars(old.as_bytes())).map(MaskedFile::shown);
     let text = Text::of(as_shown.as_deref().unwrap_or(&original));
     let count = text.count(old.as_bytes(), arguments.replace_all);

@@ -11,19 +11,19 @@ use serde_json::{Value, json};
 
 use super::failure::Failure;
 use super::page::{Page, without_line_end};
-use super::{Answer, Places};
+use super::{Answer, PathPolicy};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-/// A longer line is left out, since it may not be cut.
+/// A longer line is left out and not truncated, because a truncated secret would not be masked.
 pub const LINE_BYTES: usize = 1 << 20;
 const DEFAULT_LINES: u64 = 500;
-/// How far git looks for a NUL.
+/// How many bytes are searched for a NUL to detect a binary file, as in git.
 const SNIFFED_BYTES: usize = 8000;
 const IMAGES: &[(&[u8], &str)] = &[(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
 
-pub fn run(arguments: &FileRead, places: &Places<'_>) -> Result<Answer, Failure> {
-    let path = places.resolve(&arguments.path, "read")?;
-    let (file, status) = places.open_regular(&path, "read")?;
+pub fn run(arguments: &FileRead, policy: &PathPolicy<'_>) -> Result<Answer, Failure> {
+    let path = policy.resolve(&arguments.path, "read")?;
+    let (file, status) = policy.open_regular(&path, "read")?;
     let fail = |error| Failure::os("read", &path, error);
     let mut reader = BufReader::with_capacity(64 * 1024, file);
     let start = reader.fill_buf().map_err(fail)?;
@@ -75,7 +75,7 @@ fn image(reader: BufReader<File>, path: &Path, mime_type: &str) -> Result<Answer
     })
 }
 
-/// What it cannot give exactly, it refuses.
+/// Returns lines byte for byte, and fails on one that cannot be returned exactly.
 fn raw_lines(mut reader: BufReader<File>, path: &Path, passed: u64, limit: u64) -> Result<Answer, Failure> {
     let (mut page, mut shown) = (Page::default(), 0);
     let has_more = loop {
@@ -92,7 +92,7 @@ fn raw_lines(mut reader: BufReader<File>, path: &Path, passed: u64, limit: u64) 
         }
         let line =
             String::from_utf8(line).map_err(|_| inexact("binary", "not UTF-8; convert it with iconv"))?;
-        if !page.add_as_it_is(&line) {
+        if !page.add_raw(&line) {
             break true;
         }
         shown += 1;

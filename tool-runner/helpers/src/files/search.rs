@@ -18,13 +18,13 @@ use serde_json::json;
 use super::failure::Failure;
 use super::matches::{self, Excerpts};
 use super::page::Page;
-use super::places::{open, status};
-use super::{Answer, Places};
+use super::path_policy::{open, status};
+use super::{Answer, PathPolicy};
 
 const DEFAULT_RESULTS: u64 = 50;
 /// More could not fit on a page.
-const MOST_RESULTS: u64 = 25_000;
-const MOST_CONTEXT: u64 = 100;
+const MAX_RESULTS: u64 = 25_000;
+const MAX_CONTEXT: u64 = 100;
 
 enum Needle {
     Content(RegexMatcher),
@@ -34,7 +34,7 @@ enum Needle {
 }
 
 struct Search<'a> {
-    places: &'a Places<'a>,
+    policy: &'a PathPolicy<'a>,
     root: PathBuf,
     needle: Needle,
     file_glob: Override,
@@ -51,20 +51,20 @@ struct Tally {
     unreadable: u64,
 }
 
-pub fn run(arguments: &FileSearch, places: &Places<'_>) -> Result<Answer, Failure> {
-    let search = Search::new(arguments, places)?;
+pub fn run(arguments: &FileSearch, policy: &PathPolicy<'_>) -> Result<Answer, Failure> {
+    let search = Search::new(arguments, policy)?;
     let offset = arguments.offset.unwrap_or(0);
-    let limit = arguments.limit.unwrap_or(DEFAULT_RESULTS).clamp(1, MOST_RESULTS);
+    let limit = arguments.limit.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS);
     let tally = search.tally(offset.saturating_add(limit));
 
     let mut page = Page::default();
     let (total, shown) = match (&search.needle, arguments.output_mode) {
         (Needle::Content(matcher), OutputMode::Content) => {
-            let context = arguments.context.unwrap_or(0).min(MOST_CONTEXT) as usize;
+            let context = arguments.context.unwrap_or(0).min(MAX_CONTEXT) as usize;
             let mut excerpts = Excerpts::new(&mut page, offset, limit, context);
             for (path, count) in &tally.first {
                 if excerpts.wants_any_of(*count) {
-                    let (file, _) = places.open_regular(path, "search")?;
+                    let (file, _) = policy.open_regular(path, "search")?;
                     let added = excerpts.add(matcher, &file, search.name_of(path));
                     added.map_err(|error| Failure::os("search", path, error))?;
                 }
@@ -101,14 +101,14 @@ pub fn run(arguments: &FileSearch, places: &Places<'_>) -> Result<Answer, Failur
 }
 
 impl<'a> Search<'a> {
-    fn new(arguments: &FileSearch, places: &'a Places<'a>) -> Result<Self, Failure> {
-        let root = places
+    fn new(arguments: &FileSearch, policy: &'a PathPolicy<'a>) -> Result<Self, Failure> {
+        let root = policy
             .resolve(arguments.path.as_deref().filter(|path| !path.is_empty()).unwrap_or("."), "search")?;
         let fail = |error| Failure::os("search", &root, error);
         if status(&root).map_err(fail)?.is_dir() {
             open(&root, OFlags::DIRECTORY).map_err(fail)?;
         } else {
-            places.open_regular(&root, "search")?;
+            policy.open_regular(&root, "search")?;
         }
         let pattern = arguments.pattern.as_str();
         let needle = match arguments.target {
@@ -122,7 +122,7 @@ impl<'a> Search<'a> {
         };
         let file_glob = glob("file_glob", arguments.file_glob.as_deref().unwrap_or_default())?;
         let most_per_file = (arguments.output_mode == OutputMode::FilesOnly).then_some(1);
-        Ok(Self { places, root, needle, file_glob, most_per_file })
+        Ok(Self { policy, root, needle, file_glob, most_per_file })
     }
 
     fn tally(&self, needed: u64) -> Tally {
@@ -139,7 +139,7 @@ impl<'a> Search<'a> {
                     return WalkState::Continue;
                 };
                 if entry.depth() > 0 && entry.file_name() == ".git"
-                    || self.places.refusal(entry.path()).is_some()
+                    || self.policy.refusal(entry.path()).is_some()
                 {
                     return WalkState::Skip;
                 }
@@ -167,9 +167,9 @@ impl<'a> Search<'a> {
             0 => Path::new(entry.file_name()),
             _ => entry.path().strip_prefix(&self.root).unwrap_or(entry.path()),
         };
-        // A glob with a slash is meant from the searched folder or from the workspace, so either will do.
+        // A glob with a slash may be relative to the searched folder or to the workspace, so try both.
         let passes = |glob: &Override| {
-            let from_workspace = || entry.path().strip_prefix(self.places.workspace).unwrap_or(relative);
+            let from_workspace = || entry.path().strip_prefix(self.policy.workspace).unwrap_or(relative);
             let verdict = glob.matched(relative, false);
             !verdict.is_ignore() || glob.matched(from_workspace(), false).is_whitelist()
         };
@@ -187,15 +187,15 @@ impl<'a> Search<'a> {
             Needle::Content(shared) => {
                 let file = open(entry.path(), OFlags::NONBLOCK | OFlags::NOCTTY)?;
                 let count = matches::count(searcher, content.unwrap_or(shared), &file)?;
-                let is_refused = count > 0 && self.places.content_refusal(&file, &file.metadata()?).is_some();
+                let is_refused = count > 0 && self.policy.content_refusal(&file, &file.metadata()?).is_some();
                 Ok(if is_refused { 0 } else { count })
             }
         }
     }
 
-    /// As the other tools take it.
+    /// The path in a form that the other file tools accept.
     fn name_of(&self, path: &Path) -> String {
-        path.strip_prefix(self.places.workspace).unwrap_or(path).to_string_lossy().replace('\n', "\\n")
+        path.strip_prefix(self.policy.workspace).unwrap_or(path).to_string_lossy().replace('\n', "\\n")
     }
 }
 
@@ -227,7 +227,7 @@ fn matcher(arguments: &FileSearch) -> Result<RegexMatcher, Failure> {
     })
 }
 
-/// With the meaning that it has in `.gitignore` and for `rg --glob`.
+/// Parses a glob as `.gitignore` and `rg --glob` do.
 fn glob(argument: &str, glob: &str) -> Result<Override, Failure> {
     let mut builder = OverrideBuilder::new(".");
     (builder.add(glob.trim_start_matches("./")).and_then(|builder| builder.build()))

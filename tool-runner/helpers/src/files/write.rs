@@ -14,28 +14,28 @@ use serde_json::json;
 use super::failure::{Block, Failure};
 use super::lock::{Locked, is_unchanged};
 use super::masked::{MaskedFile, has_stars};
-use super::places::{open, status};
-use super::{Answer, Places};
+use super::path_policy::{open, status};
+use super::{Answer, PathPolicy};
 
-pub fn run(arguments: &FileWrite, places: &Places<'_>) -> Result<Answer, Failure> {
-    let path = places.resolve(&arguments.path, "write")?;
+pub fn run(arguments: &FileWrite, policy: &PathPolicy<'_>) -> Result<Answer, Failure> {
+    let path = policy.resolve(&arguments.path, "write")?;
     if arguments.path.ends_with('/') {
         return Err(Failure::new(
             "not_a_file",
             format!("{}/ names a folder; add a file name", path.display()),
         ));
     }
-    let existing = match places.open_locked(&path, "write") {
+    let existing = match policy.open_locked(&path, "write") {
         Err(Failure { code: "not_found", .. }) => None,
         locked => Some(locked?),
     };
     let restored = match existing
         .as_ref()
-        .filter(|_| has_stars(arguments.content.as_bytes()) && !places.masks.is_empty())
+        .filter(|_| has_stars(arguments.content.as_bytes()) && !policy.masks.is_empty())
     {
         Some(existing) => {
             let original = existing.read_whole(&path, "write")?;
-            let masked = MaskedFile::of(&path, &original, places.masks);
+            let masked = MaskedFile::of(&path, &original, policy.masks);
             masked.map(|file| file.restore(arguments.content.as_bytes())).transpose()?
         }
         None => None,
@@ -49,17 +49,17 @@ pub fn run(arguments: &FileWrite, places: &Places<'_>) -> Result<Answer, Failure
     ))
 }
 
-pub fn delete(arguments: &FileDelete, places: &Places<'_>) -> Result<Answer, Failure> {
-    let path = places.resolve_name(&arguments.path, "delete")?;
-    if places.workspace.starts_with(&path) {
+pub fn delete(arguments: &FileDelete, policy: &PathPolicy<'_>) -> Result<Answer, Failure> {
+    let path = policy.resolve_name(&arguments.path, "delete")?;
+    if policy.workspace.starts_with(&path) {
         return Err(Failure::blocked(&path, Block::Workspace));
     }
     let fail = |error| Failure::os("delete", &path, error);
     let kind = status(&path).map_err(fail)?.file_type();
     let is_judged = kind.is_file() || kind.is_char_device() || kind.is_block_device();
-    let _locked = match is_judged.then(|| places.open_locked(&path, "delete")) {
+    let _locked = match is_judged.then(|| policy.open_locked(&path, "delete")) {
         Some(Err(failure @ Failure { code: "blocked" | "locked" | "not_found", .. })) => return Err(failure),
-        // A file need not be readable to be deleted, and no file tool changes one that is not.
+        // An unreadable file cannot be locked, but it can be deleted, and no other file tool changes it.
         locked => locked,
     };
     let (parent, name) = split(&path).map_err(fail)?;
@@ -69,10 +69,10 @@ pub fn delete(arguments: &FileDelete, places: &Places<'_>) -> Result<Answer, Fai
     Ok(Answer::new(format!("deleted {}", path.display()), json!({"path": path.to_string_lossy()})))
 }
 
-/// Gives a resolved path new content in one step, if it is still as `existing` says.
+/// Replaces a resolved path's content atomically, unless the file has changed since `existing` was opened.
 pub fn save(path: &Path, bytes: &[u8], existing: Option<&Locked>) -> io::Result<()> {
     let Some(Locked { status: existing, .. }) = existing else { return replace(path, bytes, None) };
-    // A rename would take no notice of a read-only mode.
+    // Open it for writing first, because a rename would ignore a read-only mode.
     let mut file = match open(path, OFlags::WRONLY | OFlags::NONBLOCK) {
         // A running program cannot be written to, but can be replaced.
         Err(error) if error.kind() == ErrorKind::ExecutableFileBusy => {
@@ -88,7 +88,7 @@ pub fn save(path: &Path, bytes: &[u8], existing: Option<&Locked>) -> io::Result<
             if !is_unchanged(path, existing) {
                 return Err(changed());
             }
-            // A full disk must show before the old content is overwritten.
+            // Reserve the space first, so that a full disk fails before the old content is overwritten.
             match fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, bytes.len() as u64) {
                 Err(error @ (Errno::NOSPC | Errno::DQUOT)) => Err(error.into()),
                 _ => file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)),
@@ -113,7 +113,7 @@ fn replace(path: &Path, bytes: &[u8], existing: Option<&Metadata>) -> io::Result
                 fs::fchmod(&file, Mode::from_raw_mode(existing.mode() & 0o777))?;
                 is_unchanged(path, existing)
             }
-            // There was no file to lock, so one that has appeared since must be locked first.
+            // There was no file to lock. If one has appeared since, the write must start over and lock it.
             None => match fs::renameat_with(folder, &draft, folder, name, RenameFlags::NOREPLACE) {
                 Err(Errno::EXIST) => false,
                 // The file system lacks that flag.

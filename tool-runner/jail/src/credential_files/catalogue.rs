@@ -1,15 +1,15 @@
-//! The known credential files. Denials, grants and both jails all go by this table.
+//! The known credential files. Denials, grants and both jails all use this table.
 
 pub struct Kind {
     /// Relative to a home folder. One that ends in `/` is a folder, with all that is in it.
     pub paths: &'static [&'static str],
-    /// What a command that can read it gets.
+    /// What the file holds, for messages.
     pub holds: &'static str,
-    /// What follows `anima vault` to give commands its use instead. `PATH` stands for the file.
+    /// The arguments of the `anima vault` command that replaces the file. `PATH` stands for the file.
     pub vault: &'static str,
 }
 
-/// A key may have any name, so all in this folder counts but [`PUBLIC_IN_SSH`] and `*.pub`.
+/// A key may have any name, so everything in this folder counts except [`PUBLIC_IN_SSH`] and `*.pub`.
 pub const SSH_FOLDER: &str = ".ssh/";
 pub const PUBLIC_IN_SSH: &[&str] = &[
     "allowed_signers",

@@ -1,5 +1,5 @@
-//! Finds the known credential files that a grant would take in. No folder is walked: they are looked for at their
-//! usual places, in the owner's home and directly in a granted folder.
+//! Finds the known credential files that a grant would expose. It walks no folder, and checks only their usual paths
+//! in the owner's home and in each granted folder.
 
 mod catalogue;
 
@@ -11,27 +11,27 @@ use std::path::{Path, PathBuf};
 
 pub use self::catalogue::Kind;
 use self::catalogue::{CATALOGUE, PUBLIC_IN_SSH, SSH_FOLDER};
-use crate::resolve::resolve_while_open;
+use crate::resolve::resolve_accessible;
 
-/// Each becomes a mount, so a folder with more counts as a whole.
-const MOST_KEYS: usize = 256;
+/// Each key needs a mount, so a folder with more keys than this is withheld as a whole.
+const MAX_KEYS: usize = 256;
 
 pub struct Found {
-    /// Without links. A folder on the way that cannot be looked into stands for what may be in it.
+    /// The real path. If a folder on the way is unreadable, this is that folder.
     pub path: PathBuf,
-    /// The links by which its usual name leads there.
+    /// The links between the file's usual path and its real one.
     pub links: Vec<PathBuf>,
     pub kind: &'static Kind,
 }
 
 impl Kind {
-    /// The command that puts it in the vault.
+    /// The command that puts the file at `path` in the vault.
     pub fn vault_command(&self, path: &str) -> String {
         format!("anima vault {}", self.vault.replace("PATH", &shlex::try_quote(path).unwrap_or_default()))
     }
 }
 
-/// By the name alone, wherever it lies. It makes no system call.
+/// Recognises a credential file by its path alone, without a system call.
 pub fn by_name(path: &Path) -> Option<&'static Kind> {
     let matches = |known: &&str| match *known {
         SSH_FOLDER => path.ancestors().any(|entry| {
@@ -44,7 +44,7 @@ pub fn by_name(path: &Path) -> Option<&'static Kind> {
     CATALOGUE.iter().find(|kind| kind.paths.iter().any(matches))
 }
 
-/// What a grant of the real `path` itself gives away, also where it is a credential file under another name.
+/// The kind of credential that granting the real `path` would expose, even if the file is known by another name.
 pub fn at(path: &Path, owner_home: &Path) -> Option<&'static Kind> {
     // A Python environment may be called `.env`.
     let named = by_name(path).filter(|_| !(path.is_dir() && path.ends_with(".env")));
@@ -52,12 +52,13 @@ pub fn at(path: &Path, owner_home: &Path) -> Option<&'static Kind> {
     named.or_else(|| around().map(|found| found.kind))
 }
 
-/// Those that exist, in the owner's home or in, at or around the real paths `granted`.
+/// The credential files that exist in the owner's home, or in, at or above the real paths `granted`.
 pub fn find(owner_home: &Path, granted: &[&Path]) -> Vec<Found> {
     let mut found = Vec::new();
     for kind in CATALOGUE {
         for known in kind.paths {
-            // A grant of `.config` or `.config/gh` leads to `.config/gh/hosts.yml` as a grant of their home does.
+            // Treat each nearby ancestor as a possible home, so that a grant of `.config/gh` finds
+            // `.config/gh/hosts.yml`.
             let depth = Path::new(known).iter().count();
             let homes = granted.iter().flat_map(|granted| {
                 let leads_on = move |home: &&Path| {
@@ -70,7 +71,7 @@ pub fn find(owner_home: &Path, granted: &[&Path]) -> Vec<Found> {
                 let places =
                     if *known == SSH_FOLDER { keys_in(home.join(known)) } else { vec![home.join(known)] };
                 let is_as_known = |path: &Path| known.ends_with('/') || !path.is_dir() || is_closed(path);
-                for place in places.iter().filter_map(|place| resolve_while_open(place)) {
+                for place in places.iter().filter_map(|place| resolve_accessible(place)) {
                     if is_as_known(&place.real) {
                         let links = place.links.into_iter().map(|link| link.path).collect();
                         found.push(Found { path: place.real, links, kind });
@@ -89,9 +90,9 @@ fn is_public_in_ssh(name: &OsStr) -> bool {
 fn keys_in(folder: PathBuf) -> Vec<PathBuf> {
     let keys = fs::read_dir(&folder).map(|entries| {
         let private = entries.flatten().filter(|entry| !is_public_in_ssh(&entry.file_name()));
-        Vec::from_iter(private.take(MOST_KEYS + 1).map(|entry| entry.path()))
+        Vec::from_iter(private.take(MAX_KEYS + 1).map(|entry| entry.path()))
     });
-    keys.ok().filter(|keys| keys.len() <= MOST_KEYS).unwrap_or_else(|| vec![folder])
+    keys.ok().filter(|keys| keys.len() <= MAX_KEYS).unwrap_or_else(|| vec![folder])
 }
 
 fn is_closed(folder: &Path) -> bool {

@@ -1,10 +1,10 @@
-//! Denials of a path.
+//! Denials of access to a path.
 
 use std::path::Path;
 
 use habitat_api::{Denial, DenialKind, JailKind};
 
-use super::{Evidence, Standing, mentions, names};
+use super::{Evidence, PathStatus, mentions, names};
 use crate::credential_files;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -12,11 +12,11 @@ enum Failure {
     Missing,
     Forbidden,
     ReadOnly,
-    /// What removing or replacing a hidden file gives.
+    /// The error from removing or replacing a hidden file.
     Busy,
 }
 
-const WORDINGS: &[(Failure, &[&str])] = &[
+const ERROR_PHRASES: &[(Failure, &[&str])] = &[
     (Failure::ReadOnly, &["read-only file system", "erofs:"]),
     (Failure::Forbidden, &["permission denied", "eacces:", "accessdeniedexception"]),
     (Failure::Busy, &["resource busy"]),
@@ -41,7 +41,7 @@ const READING: &[&str] =
 
 pub fn denials(line: &str, above: &[String], evidence: &Evidence<'_>) -> Vec<Denial> {
     let lower_case = line.to_ascii_lowercase();
-    let Some(&(failure, _)) = WORDINGS.iter().find(|(_, phrases)| mentions(&lower_case, phrases)) else {
+    let Some(&(failure, _)) = ERROR_PHRASES.iter().find(|(_, phrases)| mentions(&lower_case, phrases)) else {
         return Vec::new();
     };
     let (message, names) = subject(line, above, evidence);
@@ -54,27 +54,27 @@ pub fn denials(line: &str, above: &[String], evidence: &Evidence<'_>) -> Vec<Den
     let judge = |name: &String| {
         let path = names::resolve(name, evidence);
         let outside = |reason| Some(grantable(&path, writes, reason, evidence));
-        match ((evidence.standing)(&path), failure) {
-            (Standing::Hidden, _) => Some(hidden(&path)),
-            (Standing::Credential, _) if !(is_reduced && failure == Failure::Missing) => {
+        match ((evidence.status_of)(&path), failure) {
+            (PathStatus::Hidden, _) => Some(hidden(&path)),
+            (PathStatus::Credential, _) if !(is_reduced && failure == Failure::Missing) => {
                 outside("a grant of its folder leaves it out")
             }
-            (Standing::Writable | Standing::Credential, _) | (_, Failure::Busy) => None,
+            (PathStatus::Writable | PathStatus::Credential, _) | (_, Failure::Busy) => None,
             // The reduced jail sees the real file system, so what is missing there is missing.
             (_, Failure::Missing) if is_reduced => None,
-            (Standing::Never, _) => Some(never(&path, writes)),
-            (Standing::Absent, _) => outside("it is outside what the jail may use"),
-            (Standing::OwnersHome, _) if is_reduced => outside("the jail may not use the owner's home"),
-            (Standing::OwnersHome, _) => outside("the jail has a private home, without the owner's files"),
-            (Standing::ReadOnly, Failure::ReadOnly | Failure::Forbidden)
+            (PathStatus::Never, _) => Some(never(&path, writes)),
+            (PathStatus::Absent, _) => outside("it is outside what the jail may use"),
+            (PathStatus::OwnersHome, _) if is_reduced => outside("the jail may not use the owner's home"),
+            (PathStatus::OwnersHome, _) => outside("the jail has a private home, without the owner's files"),
+            (PathStatus::ReadOnly, Failure::ReadOnly | Failure::Forbidden)
                 if writes || is_reduced && !says(READING) =>
             {
                 Some(grantable(&path, true, "the jail may only read it", evidence))
             }
-            (Standing::Private, Failure::Forbidden) if is_reduced && path.starts_with("/tmp") => {
+            (PathStatus::Private, Failure::Forbidden) if is_reduced && path.starts_with("/tmp") => {
                 outside("the reduced jail keeps its temporary files in $TMPDIR")
             }
-            (Standing::ReadOnly | Standing::Private, _) => None,
+            (PathStatus::ReadOnly | PathStatus::Private, _) => None,
         }
     };
     names.iter().filter_map(judge).collect()
@@ -83,10 +83,11 @@ pub fn denials(line: &str, above: &[String], evidence: &Evidence<'_>) -> Vec<Den
 /// A hidden file reads as empty, so a command that needed it fails without naming it.
 pub fn hidden_arguments(evidence: &Evidence<'_>) -> impl Iterator<Item = Denial> {
     let paths = names::in_arguments(evidence.argv).into_iter().map(|name| names::resolve(&name, evidence));
-    paths.filter(|path| (evidence.standing)(path) == Standing::Hidden).map(|path| hidden(&path))
+    paths.filter(|path| (evidence.status_of)(path) == PathStatus::Hidden).map(|path| hidden(&path))
 }
 
-/// The message that says what failed, and the names in it. Rust's own errors name no file.
+/// Finds the message that says what failed, and the paths in it. Rust's I/O errors name no file, so their context or
+/// the command's arguments are used.
 fn subject<'a>(line: &'a str, above: &'a [String], evidence: &Evidence<'_>) -> (&'a str, Vec<String>) {
     let of = |message: &'a str| {
         (message, names::in_message(message, evidence.argv).into_iter().map(str::to_owned).collect())

@@ -1,18 +1,17 @@
-//! Denials of a program that is a link in a `PATH` folder, to a place that the jail lacks.
+//! Denials for a program on `PATH` that is a link to a path outside the jail.
 
 use std::ffi::OsString;
 use std::path::Path;
 
+use habitat_api::path::tidy;
 use habitat_api::{Denial, DenialKind};
 use habitat_protocol::call::JailPlan;
 
-use habitat_api::path::tidy;
-
 use crate::view::variable;
 
-const MOST_WORDS: usize = 256;
+const MAX_WORDS: usize = 256;
 
-/// Runs in the jail, and sees only what the command could: the link, and not whether its target exists.
+/// Runs inside the jail, so it cannot reveal whether the link's target exists on the host.
 pub fn of_linked_programs(plan: &JailPlan, argv: &[OsString]) -> Vec<Denial> {
     let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
     let words = line.split(|letter: char| letter.is_whitespace() || ";&|()".contains(letter));
@@ -31,6 +30,6 @@ pub fn of_linked_programs(plan: &JailPlan, argv: &[OsString]) -> Vec<Denial> {
             ),
         })
     };
-    let mut names = words.filter(|word| !word.is_empty() && !word.contains('/')).take(MOST_WORDS);
+    let mut names = words.filter(|word| !word.is_empty() && !word.contains('/')).take(MAX_WORDS);
     Vec::from_iter(names.find_map(|name| folders.iter().find_map(|folder| denial(&folder.join(name)))))
 }

@@ -15,28 +15,28 @@ use habitat_api::{Denial, JailKind};
 
 pub use self::files::{hidden, how_to_write, of_path};
 pub(crate) use self::linked::of_linked_programs;
-use crate::view::standing::Standing;
+use crate::view::path_rules::PathStatus;
 
-const MOST_DENIALS: usize = 8;
+const MAX_DENIALS: usize = 8;
 const LINES_READ: usize = 1000;
 /// A longer line is data, not a message.
-const LONGEST_LINE: usize = 2048;
-/// How far above an error its subject may stand.
+const MAX_LINE_BYTES: usize = 2048;
+/// How many lines above an error are searched for its subject.
 const LINES_OF_CONTEXT: usize = 4;
 
 pub struct Evidence<'a> {
     /// The command line, masked.
     pub argv: &'a [String],
-    /// The last of its output, masked.
+    /// The tail of the command's output, masked.
     pub output: &'a str,
     pub workdir: &'a Path,
     pub owner_home: &'a Path,
     pub jail: JailKind,
     /// Takes an absolute path without `.` and `..`, and makes no system call.
-    pub standing: &'a dyn Fn(&Path) -> Standing,
+    pub status_of: &'a dyn Fn(&Path) -> PathStatus,
 }
 
-/// Makes no system call, so it cannot tell whether a hidden file exists.
+/// Derives denials from the evidence. It makes no system call, so it cannot reveal whether a hidden file exists.
 pub fn explain(evidence: &Evidence<'_>) -> Vec<Denial> {
     let lines = last_lines(evidence.output);
     let in_context = || {
@@ -51,7 +51,7 @@ pub fn explain(evidence: &Evidence<'_>) -> Vec<Denial> {
         if !denials.iter().any(|known| (known.kind, &known.target) == (denial.kind, &denial.target)) {
             denials.push(denial);
         }
-        if denials.len() == MOST_DENIALS {
+        if denials.len() == MAX_DENIALS {
             break;
         }
     }
@@ -59,13 +59,13 @@ pub fn explain(evidence: &Evidence<'_>) -> Vec<Denial> {
 }
 
 fn last_lines(output: &str) -> Vec<String> {
-    let lines = output.rsplit(['\n', '\r']).filter(|line| (1..=LONGEST_LINE).contains(&line.len()));
+    let lines = output.rsplit(['\n', '\r']).filter(|line| (1..=MAX_LINE_BYTES).contains(&line.len()));
     let mut lines: Vec<_> = lines.take(LINES_READ).map(printable).collect();
     lines.reverse();
     lines
 }
 
-/// Drops colours, and whatever could make a fix look like another command on the owner's terminal.
+/// Removes colour codes and invisible characters, which could disguise a suggested command on the owner's terminal.
 fn printable(text: &str) -> String {
     let mut pieces = text.split("\x1b[");
     let first = pieces.next();

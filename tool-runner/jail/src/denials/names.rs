@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 
 use habitat_api::path::tidy;
 
-use super::{Evidence, LONGEST_LINE, printable};
+use super::{Evidence, MAX_LINE_BYTES, printable};
 
-const MOST_ARGUMENTS: usize = 256;
+const MAX_ARGUMENTS: usize = 256;
 /// Each opening quote, with what may close it.
 const QUOTES: &[(char, &[char])] =
     &[('\'', &['\'']), ('"', &['"']), ('`', &['`', '\'']), ('‘', &['’']), ('“', &['”'])];
 
-/// Every quoted text and every word. A word that is no name leads into the workspace, and so denies nothing.
+/// Returns every quoted text and every word. A word that is not a path resolves into the workspace, and so causes no
+/// denial.
 pub fn in_message<'a>(line: &'a str, argv: &[String]) -> Vec<&'a str> {
-    // In `PROGRAM: NAME: problem`, the program did run.
+    // In `PROGRAM: NAME: problem`, skip the program, since it evidently ran.
     let mut rest = match line.split_once(": ") {
         Some((program, rest)) if !program.contains(' ') && rest.contains(": ") => rest,
         _ => line,
@@ -28,20 +29,20 @@ pub fn in_message<'a>(line: &'a str, argv: &[String]) -> Vec<&'a str> {
     names
 }
 
-/// The arguments, with a shell's script and `--option=NAME` taken apart.
+/// Returns the arguments, with shell scripts and `--option=NAME` split into words.
 pub fn in_arguments(argv: &[String]) -> Vec<String> {
     let mut names = Vec::new();
     for (previous, argument) in argv.iter().zip(argv.iter().skip(1)) {
         let is_script = matches!(previous.as_str(), "-c" | "-lc" | "-ec");
         let separators = if is_script { " \t\n;&|<>()'\"=" } else { "=" };
         let words = argument.split(|letter| separators.contains(letter));
-        let words = words.filter(|word| (1..=LONGEST_LINE).contains(&word.len()));
-        names.extend(words.take(MOST_ARGUMENTS - names.len()).map(printable));
+        let words = words.filter(|word| (1..=MAX_LINE_BYTES).contains(&word.len()));
+        names.extend(words.take(MAX_ARGUMENTS - names.len()).map(printable));
     }
     names
 }
 
-/// Absolute, without `.` and `..`.
+/// Makes `name` absolute, without `.` and `..`.
 pub fn resolve(name: &str, evidence: &Evidence<'_>) -> PathBuf {
     let name = Path::new(name);
     let joined = match name.strip_prefix("~") {
@@ -67,14 +68,14 @@ fn first_quoted(text: &str) -> Option<(&str, &str, &str)> {
 fn unquoted<'a>(text: &'a str, argv: &[String]) -> Vec<&'a str> {
     let mut names = Vec::new();
     for field in text.split(": ") {
-        // The command line can tell that a space is part of a name without quotes.
+        // An unquoted path may contain a space. It is recognised if it is one of the command's arguments.
         let mut arguments =
-            argv.iter().take(MOST_ARGUMENTS).filter(|word| word.contains('/') && word.contains(' '));
+            argv.iter().take(MAX_ARGUMENTS).filter(|word| word.contains('/') && word.contains(' '));
         if let Some(before) = arguments.find_map(|argument| field.strip_suffix(argument.as_str())) {
             names.extend(field.strip_prefix(before));
             continue;
         }
-        // Or its shape: in `/home/my data/set.csv`, the last word goes on with the path that the first began.
+        // It is also recognised if the last word continues the path, as in `/home/my data/set.csv`.
         let goes_on = |(_, last): (&str, &str)| last.contains('/') && last.starts_with(char::is_alphanumeric);
         if field.starts_with('/') && !field.contains(':') && field.rsplit_once(' ').is_some_and(goes_on) {
             names.push(field);
@@ -82,7 +83,7 @@ fn unquoted<'a>(text: &'a str, argv: &[String]) -> Vec<&'a str> {
         }
         let words = field.split([' ', '=', '(', ')', '[', ']', ',', ';']);
         let words = words.map(|word| word.trim_end_matches(':')).map(without_full_stop);
-        // A colon marks a place in a source file, or a URL.
+        // A word with a colon is a source location or a URL.
         names.extend(words.filter(|word| !word.is_empty() && *word != "/" && !word.contains(':')));
     }
     names

@@ -1,4 +1,4 @@
-//! Denials of the network that the broker cannot see: those of the reduced jail, and addresses with no route.
+//! Network denials that the broker cannot see: those in the reduced jail, and addresses with no route.
 
 use std::net::IpAddr;
 
@@ -46,7 +46,7 @@ const BEFORE_HOST: &[&str] = &[
     "(host=",
 ];
 
-/// Takes each line with those above it.
+/// Each item of `lines` is a line and the lines above it.
 pub fn denials<'a>(
     lines: impl Iterator<Item = (&'a str, &'a [String])>,
     evidence: &Evidence<'_>,
@@ -56,12 +56,12 @@ pub fn denials<'a>(
     let mut has_nameless_failure = false;
     for (line, above) in lines {
         let line = line.to_ascii_lowercase();
-        let is_curls = line.contains("failed to connect to ") && line.contains(" port ");
-        if is_curls || mentions(&line, UNREACHABLE) || is_reduced && is_refused_socket(&line, above) {
+        let is_from_curl = line.contains("failed to connect to ") && line.contains(" port ");
+        if is_from_curl || mentions(&line, UNREACHABLE) || is_reduced && is_refused_socket(&line, above) {
             match named_host(&line).or_else(|| url_host(&line)) {
                 // The full jail has a loopback, so the server is simply not there.
                 Some(host) if is_loopback(&host) && !is_reduced => {}
-                // The name server has told of each name that it refused.
+                // The name server has already reported each name that it refused.
                 Some(host) if !is_reduced && host.parse::<IpAddr>().is_err() => {}
                 Some(host) => hosts.push(host),
                 None => has_nameless_failure |= is_reduced || mentions(&line, NO_ROUTE),
@@ -110,7 +110,7 @@ fn named_host(line: &str) -> Option<String> {
 
 fn url_host(text: &str) -> Option<String> {
     let authority = text.split_once("://")?.1.split(['/', ' ', '?', '#']).next()?;
-    // What stands before an `@` is a user's name and password.
+    // Skip the user name and password before an `@`.
     leading_host(authority.rsplit('@').next()?)
 }
 

@@ -6,23 +6,23 @@ use rand::{Rng, SeedableRng};
 
 use super::*;
 
-fn standing(path: &Path) -> Standing {
+fn status_of(path: &Path) -> PathStatus {
     assert!(path.is_absolute() && path.iter().all(|part| part != ".."), "{path:?}");
     let rules = [
-        ("/home/ada/app/.env", Standing::Hidden),
-        ("/home/ada/app", Standing::Writable),
-        ("/home/ada/.anima", Standing::Never),
-        ("/home/ada", Standing::OwnersHome),
-        ("/usr", Standing::ReadOnly),
-        ("/tmp", Standing::Private),
+        ("/home/ada/app/.env", PathStatus::Hidden),
+        ("/home/ada/app", PathStatus::Writable),
+        ("/home/ada/.anima", PathStatus::Never),
+        ("/home/ada", PathStatus::OwnersHome),
+        ("/usr", PathStatus::ReadOnly),
+        ("/tmp", PathStatus::Private),
     ];
-    rules.iter().find(|(folder, _)| path.starts_with(folder)).map_or(Standing::Absent, |rule| rule.1)
+    rules.iter().find(|(folder, _)| path.starts_with(folder)).map_or(PathStatus::Absent, |rule| rule.1)
 }
 
 fn denials(jail: JailKind, argv: &[&str], output: &str) -> Vec<Denial> {
     let argv: Vec<_> = argv.iter().map(|word| word.to_string()).collect();
     let (workdir, owner_home) = (Path::new("/home/ada/app"), Path::new("/home/ada"));
-    explain(&Evidence { argv: &argv, output, workdir, owner_home, jail, standing: &standing })
+    explain(&Evidence { argv: &argv, output, workdir, owner_home, jail, status_of: &status_of })
 }
 
 #[track_caller]
@@ -93,7 +93,7 @@ fn the_reduced_jail_withholds_by_permission() {
     assert_denied(Reduced, &[], "cat: /usr/a: Permission denied", &[]);
     assert_denied(Reduced, &[], "bash: ./run.sh: Permission denied", &[]);
     assert_denied(Full, &[], &python("/usr/a"), &[]);
-    // What a lapsed grant leaves in the private home.
+    // An expired grant leaves an unreadable mount point in the private home.
     assert_denied(Full, &[], &python("/home/ada/a"), &[(Read, "/home/ada/a")]);
 }
 
@@ -145,7 +145,7 @@ fn a_network_failure_names_its_host_once() {
         "dial tcp: lookup a.test on 192.0.2.1:53: dial udp 192.0.2.1:53: connect: network is unreachable",
     ] {
         assert_denied(Reduced, &[], output, &[(Network, "a.test")]);
-        // There the name server has told of it.
+        // In the full jail, the name server reports it instead.
         assert_denied(Full, &[], output, &[]);
     }
     let nameless = "Failed to establish a new connection: [Errno -3] Temporary failure in name resolution')': /simple/x/";

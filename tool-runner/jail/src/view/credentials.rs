@@ -1,5 +1,5 @@
-//! Keeps known credential files out of what is granted. Only the owner's grant of the very file shows one, since only
-//! that was confirmed: neither a folder around it does, nor a profile.
+//! Withholds known credential files from grants. Only the owner's confirmed grant of the file itself exposes one. A
+//! grant of its folder does not, and neither does a profile.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,31 +9,31 @@ use habitat_protocol::call::JailPlan;
 use crate::credential_files::{self, Found};
 
 #[derive(Default)]
-pub struct Kept {
+pub struct Withheld {
     pub files: Vec<PathBuf>,
-    /// They are how those files are recognised.
+    /// The links that lead to those files, without which the files would not be recognised.
     pub links: Vec<PathBuf>,
 }
 
 /// `granted` are the real paths that the profile and the owner name.
-pub fn kept_from(plan: &JailPlan, granted: &[&Path]) -> Kept {
+pub fn withheld_from(plan: &JailPlan, granted: &[&Path]) -> Withheld {
     let outside = Vec::from_iter(granted.iter().copied().filter(|path| !is_in_workspace(plan, path)));
-    let mut kept = Kept::default();
+    let mut withheld = Withheld::default();
     if outside.is_empty() {
-        return kept;
+        return withheld;
     }
     for Found { path, links, .. } in credential_files::find(&plan.owner_home, &outside) {
-        // A command can plant a link of such a name, and must not get the workspace covered by it.
+        // A command could plant a link with a credential file's name. That must not hide the workspace.
         let holds_workspace = own_folders(plan).any(|own| own.starts_with(&path));
         if !(is_in_workspace(plan, &path) || holds_workspace || is_confirmed(plan, &path)) {
-            keep_all_but_confirmed(plan, path, &mut kept.files);
-            kept.links.extend(links.into_iter().filter(|link| !is_in_workspace(plan, link)));
+            withhold_all_but_confirmed(plan, path, &mut withheld.files);
+            withheld.links.extend(links.into_iter().filter(|link| !is_in_workspace(plan, link)));
         }
     }
-    kept
+    withheld
 }
 
-/// The workspace has its own rules, for [hidden files](habitat_guard).
+/// Files in the workspace are left to [`habitat_guard`].
 pub fn is_in_workspace(plan: &JailPlan, path: &Path) -> bool {
     own_folders(plan).any(|own| path.starts_with(own))
 }
@@ -50,12 +50,12 @@ fn own_folders(plan: &JailPlan) -> impl Iterator<Item = &PathBuf> {
     [&plan.workspace].into_iter().chain(&plan.repository)
 }
 
-fn keep_all_but_confirmed(plan: &JailPlan, path: PathBuf, kept: &mut Vec<PathBuf>) {
+fn withhold_all_but_confirmed(plan: &JailPlan, path: PathBuf, withheld: &mut Vec<PathBuf>) {
     let has_confirmed = plan.owner_grants.iter().any(|grant| grant.path.starts_with(&path));
     match has_confirmed.then(|| fs::read_dir(&path)) {
         Some(Ok(entries)) => (entries.flatten().map(|entry| entry.path()))
             .filter(|entry| !is_confirmed(plan, entry))
-            .for_each(|entry| keep_all_but_confirmed(plan, entry, kept)),
-        _ => kept.push(path),
+            .for_each(|entry| withhold_all_but_confirmed(plan, entry, withheld)),
+        _ => withheld.push(path),
     }
 }

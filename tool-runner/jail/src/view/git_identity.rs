@@ -1,4 +1,5 @@
-//! The owner's git identity and habits, without the credentials and programs that the same files may name.
+//! Copies the owner's git identity and preferences into the jail, but not the credentials and programs in the same
+//! files.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -9,11 +10,11 @@ use gix_config::file::{Metadata, includes, init};
 use gix_config::{File, Source};
 use habitat_protocol::call::{BrokerSetup, JailPlan};
 
-/// The name that the jail's git finds its system settings under.
+/// The name of the file that `GIT_CONFIG_SYSTEM` points to.
 pub const SETTINGS: &str = "gitconfig";
 const IGNORED: &str = "gitignore";
 
-const PASSED_ON: &[(&str, &[&str])] = &[
+const COPIED_KEYS: &[(&str, &[&str])] = &[
     ("user", &["name", "email"]),
     ("author", &["name", "email"]),
     ("committer", &["name", "email"]),
@@ -25,7 +26,7 @@ const PASSED_ON: &[(&str, &[&str])] = &[
     ("rebase", &["autoStash", "autoSquash"]),
 ];
 
-/// The files for a folder that the jail sees at `folder`, by name.
+/// Returns the name and content of each file. `folder` is where the jail will see them.
 pub fn files(plan: &JailPlan, broker_setup: &BrokerSetup, folder: &Path) -> [(&'static str, Vec<u8>); 2] {
     let owners = read(plan);
     let value = |section: &str, key: &str| {
@@ -36,12 +37,12 @@ pub fn files(plan: &JailPlan, broker_setup: &BrokerSetup, folder: &Path) -> [(&'
         let quoted = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         let _cannot_fail = writeln!(settings, "[{section}]\n{key} = \"{quoted}\"");
     };
-    for (section, keys) in PASSED_ON {
+    for (section, keys) in COPIED_KEYS {
         for key in *keys {
             value(section, key).inspect(|value| set(section, key, value));
         }
     }
-    // Only with a key to sign with, or every commit would fail.
+    // Copy `gpgSign` only if there is a key to sign with, or every commit would fail.
     if broker_setup.has_ssh_agent && value("gpg", "format").as_deref() == Some("ssh") {
         for section in ["commit", "tag"] {
             value(section, "gpgSign").inspect(|value| set(section, "gpgSign", value));
@@ -67,7 +68,8 @@ fn read(plan: &JailPlan) -> Option<File> {
         .ok()?
 }
 
-/// The owner's settings may be a link into a workspace, so what they name must look like ignore rules.
+/// The owner's git settings may be a link into a workspace, where a call could point them at any file. So only a file
+/// that is named like ignore rules is read.
 fn read_ignore_rules(path: &Path) -> io::Result<Vec<u8>> {
     let real = path.canonicalize()?;
     let name = real.file_name().unwrap_or_default().to_string_lossy();

@@ -1,8 +1,8 @@
-//! Which of the host's places a call sees. Both kinds of jail are built from this one answer.
+//! Decides which of the host's paths a call sees. Both kinds of jail are built from the result.
 
 mod credentials;
 pub mod git_identity;
-pub mod standing;
+pub mod path_rules;
 mod toolchains;
 
 use std::path::{Path, PathBuf};
@@ -37,14 +37,14 @@ pub const SYSTEM: &[&str] = &[
 ];
 
 pub struct View {
-    /// Without links, and parents first. None is already granted by another, or by the system folders.
+    /// Real paths, parents first. None is already covered by another grant or by the system folders.
     pub granted: Vec<PathGrant>,
-    /// The links that lead to them, for the jail to make again.
+    /// The links that lead to the granted paths, which the jail recreates.
     pub links: Vec<Link>,
-    /// What must not show, though something around it does.
+    /// Paths that must stay hidden although a folder above them is visible.
     pub withheld: Vec<PathBuf>,
-    /// Credential files, and links to them, in writable folders. Moved or removed, they would not be recognised by
-    /// the next call.
+    /// Credential files, and links to them, in writable folders. They must not be moved or removed, or the next call
+    /// would not recognise them.
     pub pinned: Vec<PathBuf>,
     /// The host's sockets that the call may reach, without links.
     pub sockets: Vec<PathBuf>,
@@ -54,15 +54,15 @@ impl View {
     pub fn of(plan: &JailPlan, home: &Home, system_secrets: &[PathBuf]) -> anyhow::Result<Self> {
         let mut builder =
             Builder { plan, home, writable: Vec::new(), granted: Vec::new(), links: Vec::new() };
-        builder.add_asked_for()?;
-        let asked_for = Vec::from_iter(builder.granted.iter().map(|grant| grant.path.as_path()));
-        let kept = credentials::kept_from(plan, &asked_for);
-        builder.granted.retain(|grant| !kept.files.iter().any(|file| grant.path.starts_with(file)));
-        let is_asked_for =
+        builder.add_requested()?;
+        let requested = Vec::from_iter(builder.granted.iter().map(|grant| grant.path.as_path()));
+        let found = credentials::withheld_from(plan, &requested);
+        builder.granted.retain(|grant| !found.files.iter().any(|file| grant.path.starts_with(file)));
+        let is_requested =
             |path: &&PathBuf| builder.granted.iter().any(|grant| path.starts_with(&grant.path));
-        let credentials = Vec::from_iter(kept.files.iter().filter(is_asked_for).cloned());
+        let credentials = Vec::from_iter(found.files.iter().filter(is_requested).cloned());
         toolchains::add(&mut builder);
-        builder.add_other_names();
+        builder.add_home_and_workdir_links();
         let sockets = builder.find_sockets()?;
         let Builder { mut granted, links, .. } = builder;
         granted.sort_by(|a, b| a.path.cmp(&b.path).then(b.access.cmp(&a.access)));
@@ -78,7 +78,7 @@ impl View {
             .filter(|path| access(plan, &view.granted, path).is_some() && !plan.workspace.starts_with(path))
             .collect();
         view.pinned =
-            kept.files.into_iter().chain(kept.links).filter(|path| view.is_writable(plan, path)).collect();
+            found.files.into_iter().chain(found.links).filter(|path| view.is_writable(plan, path)).collect();
         if plan.is_apart && view.shows(plan, &plan.workspace) {
             view.withheld.push(plan.workspace.clone());
         }
@@ -94,7 +94,7 @@ impl View {
         matches!(access(plan, &self.granted, path), Some((Access::Write, _)))
     }
 
-    /// Whether the host's own file or folder is what the jail has at `path`.
+    /// Whether the jail shows the host's own file or folder at `path`.
     pub fn shows(&self, plan: &JailPlan, path: &Path) -> bool {
         access(plan, &self.granted, path).is_some()
     }
@@ -118,15 +118,15 @@ pub fn variable<'a>(plan: &'a JailPlan, name: &str) -> Option<&'a str> {
 struct Builder<'a> {
     plan: &'a JailPlan,
     home: &'a Home,
-    /// Where a command may have planted a link.
+    /// The writable folders, in which a command may have planted a link.
     writable: Vec<PathBuf>,
     granted: Vec<PathGrant>,
     links: Vec<Link>,
 }
 
 impl Builder<'_> {
-    /// The workspace, and what the profile and the owner name. A path that is missing grants nothing.
-    fn add_asked_for(&mut self) -> anyhow::Result<()> {
+    /// Adds the workspace, and the paths that the profile and the owner grant. A missing path grants nothing.
+    fn add_requested(&mut self) -> anyhow::Result<()> {
         let plan = self.plan;
         let own = [
             (Some(&plan.workspace), "the workspace"),
@@ -144,7 +144,8 @@ impl Builder<'_> {
             .collect();
         let writable = asked.iter().filter(|(_, grant)| grant.access == Access::Write);
         self.writable = writable.map(|(place, _)| place.real.clone()).collect();
-        // A jail that is apart lacks them, but other calls can still plant links there.
+        // With `is_apart` the workspace is not mounted. It still counts as writable, since other calls can plant
+        // links there.
         let left_out = if plan.is_apart { 1 + usize::from(plan.repository.is_some()) } else { 0 };
         for (place, grant) in asked.into_iter().skip(left_out) {
             if self.may_be_planted(&place) {
@@ -162,7 +163,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// One that is missing is missing in the jail too.
+    /// Resolves the granted host sockets. A missing one is skipped.
     fn find_sockets(&mut self) -> anyhow::Result<Vec<PathBuf>> {
         let mut sockets = Vec::new();
         for place in self.plan.network.host_sockets.iter().filter_map(|path| resolve(path)) {
@@ -179,8 +180,8 @@ impl Builder<'_> {
         Ok(sockets)
     }
 
-    /// The owner's shell may know the home and the working folder through links. Those grant nothing.
-    fn add_other_names(&mut self) {
+    /// Recreates the links in the owner's `HOME` and `PWD`, so that those paths work in the jail. They grant nothing.
+    fn add_home_and_workdir_links(&mut self) {
         let plan = self.plan;
         for (name, real) in [("HOME", &plan.owner_home), ("PWD", &plan.workspace)] {
             let place = variable(plan, name).and_then(|path| resolve(path.as_ref()));
@@ -190,7 +191,7 @@ impl Builder<'_> {
         }
     }
 
-    /// Finds a place that is granted by convention and not by name, if it is safe to grant so.
+    /// Resolves a path that is granted by convention, such as a toolchain. Returns `None` if granting it is not safe.
     fn find(&self, path: &Path) -> Option<Resolved> {
         resolve(path).filter(|place| {
             !self.may_be_planted(place)
@@ -198,7 +199,7 @@ impl Builder<'_> {
                 && !self.is_never_granted(&place.real)
                 && [&self.plan.owner_home, self.home.path(), Path::new("/tmp"), Path::new("/var/tmp")]
                     .iter()
-                    .all(|kept| !kept.starts_with(&place.real))
+                    .all(|withheld| !withheld.starts_with(&place.real))
         })
     }
 

@@ -42,7 +42,7 @@ const IN_HOME: &[&str] = &[
 const CONDA_IN_HOME: &[&str] = &["anaconda3", "mambaforge", "micromamba", "miniconda3", "miniforge3"];
 
 /// Any of these beside a `bin` folder marks an installation prefix.
-const PREFIX_MARKS: &[&str] = &[
+const PREFIX_MARKERS: &[&str] = &[
     "conda-meta",
     "lib/modules",
     "lib/node_modules",
@@ -54,7 +54,7 @@ const PREFIX_MARKS: &[&str] = &[
     "pyvenv.cfg",
 ];
 
-/// What of a prefix its programs need.
+/// The parts of an installation prefix that its programs need.
 const PREFIX_PARTS: &[&str] = &[
     "VERSION",
     "bin",
@@ -96,7 +96,7 @@ pub(super) fn add(builder: &mut Builder<'_>) {
     add_readable(builder, &home.join(".ssh/known_hosts"), "known_hosts is readable");
 }
 
-/// Credentials that lie in a system folder when a toolchain's home is there, as in many containers.
+/// Cargo's credential files. They are in a readable system folder if `CARGO_HOME` is, as in many containers.
 pub(super) fn credentials(plan: &JailPlan) -> impl Iterator<Item = PathBuf> {
     let cargo = tool_home(plan, "CARGO_HOME", ".cargo");
     ["credentials", "credentials.toml"]
@@ -105,7 +105,8 @@ pub(super) fn credentials(plan: &JailPlan) -> impl Iterator<Item = PathBuf> {
 }
 
 fn add_path_folder(builder: &mut Builder<'_>, folder: &Path) {
-    // Another workspace's calls may be able to write here. A link of theirs must not lead to, say, `.ssh`.
+    // Another workspace's calls may be able to write here, so a link to a folder of another name, such as `.ssh`, is
+    // refused.
     let Some(place) = builder.find(folder).filter(|place| place.real.file_name() == folder.file_name())
     else {
         return;
@@ -119,10 +120,10 @@ fn add_path_folder(builder: &mut Builder<'_>, folder: &Path) {
     if home.starts_with(parent) || parent == home.join(".local") {
         return;
     }
-    let has_any = |marks: &[&str]| marks.iter().any(|mark| parent.join(mark).exists());
+    let has_any = |markers: &[&str]| markers.iter().any(|marker| parent.join(marker).exists());
     if real.ends_with("shims") && has_any(&["versions", "installs"]) {
         add_readable(builder, parent, TOOLCHAIN);
-    } else if real.ends_with("bin") && has_any(PREFIX_MARKS) {
+    } else if real.ends_with("bin") && has_any(PREFIX_MARKERS) {
         add_prefix(builder, parent);
     }
 }
@@ -132,7 +133,7 @@ fn add_prefix(builder: &mut Builder<'_>, prefix: &Path) {
     // Only Go keeps what its programs need in `src`.
     let sources = prefix.join("pkg/tool").exists().then_some(&"src");
     for part in PREFIX_PARTS.iter().chain(sources) {
-        // A link here may be another workspace's work. Only the likes of `lib64` are followed.
+        // Another workspace's calls may have planted a link here. Only links to `lib`, such as `lib64`, are followed.
         let is_inside = |real: &Path| real == root.real.join(part) || real == root.real.join("lib");
         if let Some(place) = builder.find(&prefix.join(part)).filter(|place| is_inside(&place.real)) {
             builder.add(place, Access::Read, TOOLCHAIN);
@@ -143,7 +144,8 @@ fn add_prefix(builder: &mut Builder<'_>, prefix: &Path) {
 fn add_rust(builder: &mut Builder<'_>) {
     add_readable(builder, &tool_home(builder.plan, "RUSTUP_HOME", ".rustup"), TOOLCHAIN);
     let Some(cargo) = builder.find(&tool_home(builder.plan, "CARGO_HOME", ".cargo")) else { return };
-    // In the private home, cargo unpacks what the owner has downloaded by itself. Elsewhere it cannot write.
+    // In the private home, cargo can unpack the owner's downloads itself. Elsewhere it cannot write, so it needs the
+    // unpacked copies.
     let unpacked: &[&str] = if cargo.real.starts_with(&builder.plan.owner_home) {
         &[]
     } else {
@@ -167,14 +169,14 @@ fn may_hold_credentials(settings: &str) -> bool {
     ["token", "secret", "password", "@", "[env", "env.", "env ="].iter().any(|sign| settings.contains(sign))
 }
 
-/// No call can write the home itself, so a link there is the owner's. A deeper one may be left from a call that
-/// was granted its folder, and counts only as the same thing kept elsewhere.
+/// Grants `path` unless a link on the way may have been planted. A link directly in the home is the owner's, since no
+/// call can write there. A deeper one is followed only if its target has the same name.
 fn add_readable(builder: &mut Builder<'_>, path: &Path, rule: &str) {
-    let is_sound = |link: &Link| {
+    let is_trusted = |link: &Link| {
         link.path.parent().is_some_and(|folder| builder.plan.owner_home.starts_with(folder))
             || link.path.file_name() == link.target.file_name()
     };
-    if let Some(place) = builder.find(path).filter(|place| place.links.iter().all(is_sound)) {
+    if let Some(place) = builder.find(path).filter(|place| place.links.iter().all(is_trusted)) {
         builder.add(place, Access::Read, rule);
     }
 }

@@ -5,16 +5,16 @@ use habitat_api::limits::WORKER_EVENT_BYTES;
 use serde_json::json;
 
 use super::{call, refusal};
-use crate::drivers::needs::Needs;
+use crate::drivers::warden_client::WardenClient;
 
-/// Whole or not at all, since the agent may write it back.
-pub async fn read(needs: &Needs, request: acp::ReadTextFileRequest) -> acp::Result<String> {
+/// Returns all of the requested lines or fails, because the agent may write the text back.
+pub async fn read(warden: &WardenClient, request: acp::ReadTextFileRequest) -> acp::Result<String> {
     let first = u64::from(request.line.unwrap_or(1).max(1));
     let end = first + u64::from(request.limit.unwrap_or(u32::MAX));
     let (mut content, mut next) = (String::new(), Some(first));
     while let Some(offset) = next.filter(|offset| *offset < end) {
         let arguments = json!({ "path": request.path, "offset": offset, "limit": end - offset, "raw": true });
-        let page = call(needs, "file_read", arguments).await?;
+        let page = call(warden, "file_read", arguments).await?;
         content += &page.text;
         if page.result.0["truncated"] == true || content.len() > WORKER_EVENT_BYTES {
             return Err(refusal(
@@ -26,6 +26,6 @@ pub async fn read(needs: &Needs, request: acp::ReadTextFileRequest) -> acp::Resu
     Ok(content)
 }
 
-pub async fn write(needs: &Needs, request: acp::WriteTextFileRequest) -> acp::Result<()> {
-    call(needs, "file_write", json!({ "path": request.path, "content": request.content })).await.map(drop)
+pub async fn write(warden: &WardenClient, request: acp::WriteTextFileRequest) -> acp::Result<()> {
+    call(warden, "file_write", json!({ "path": request.path, "content": request.content })).await.map(drop)
 }

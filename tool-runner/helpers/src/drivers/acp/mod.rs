@@ -27,23 +27,27 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 use self::progress::Progress;
 use self::terminals::Terminals;
-use super::needs::Needs;
-use crate::agent_event::{Caused, News, tell_the_end};
+use super::warden_client::WardenClient;
+use crate::agent_event::{AgentEvent, WorkerError, emit_result};
 
 /// The program may first have to be fetched, as by `npx`.
-const OPENING: Duration = Duration::from_secs(3 * 60);
+const SESSION_TIMEOUT: Duration = Duration::from_secs(3 * 60);
 
 struct Host {
-    needs: Needs,
-    /// Absent until the prompt is sent: an agent replays the session that it loads.
+    warden: WardenClient,
+    /// `None` until the prompt is sent, to ignore the history that an agent replays when it loads a session.
     progress: RefCell<Option<Progress>>,
     terminals: Terminals,
 }
 
 struct Handler(Rc<Host>);
 
-pub async fn serve(needs: Needs, from_agent: pipe::Receiver, to_agent: pipe::Sender) -> anyhow::Result<()> {
-    let host = Rc::new(Host { needs, progress: RefCell::default(), terminals: Terminals::default() });
+pub async fn serve(
+    warden: WardenClient,
+    from_agent: pipe::Receiver,
+    to_agent: pipe::Sender,
+) -> anyhow::Result<()> {
+    let host = Rc::new(Host { warden, progress: RefCell::default(), terminals: Terminals::default() });
     let to_agent = AllowStdIo::new(File::from(to_agent.into_blocking_fd()?));
     let serve = async {
         let spawn = |task| drop(spawn_local(task));
@@ -51,16 +55,16 @@ pub async fn serve(needs: Needs, from_agent: pipe::Receiver, to_agent: pipe::Sen
             acp::ClientSideConnection::new(Handler(host.clone()), to_agent, whole_lines(from_agent), spawn);
         tokio::select! {
             biased;
-            ended = host.needs.during(host.converse(&agent)) => tell_the_end(ended),
-            // If it has only hung up, its exit and its stderr say why.
-            carried = carry => carried.or_else(|error| tell_the_end(Err(failure("sends no ACP", error)))),
+            ended = host.warden.while_receiving(host.run_prompt(&agent)) => emit_result(ended),
+            // If the agent has merely disconnected, its exit status and stderr explain why.
+            carried = carry => carried.or_else(|error| emit_result(Err(failure("sends no ACP", error)))),
         }
     };
     Ok(LocalSet::new().run_until(serve).await?)
 }
 
-/// The library would lose half a line if it had something to send meanwhile, and sets no limit. The pause before each
-/// line lets it handle the one before, so that the last words are heard before the end.
+/// Gives the library whole lines of limited length. It loses a partial line if it sends meanwhile, and has no limit
+/// of its own. Yielding before each line lets it handle the previous one, so no message is lost at the end.
 fn whole_lines(source: pipe::Receiver) -> impl AsyncRead + Unpin {
     let lines = FramedRead::new(source, LinesCodec::new_with_max_length(WORKER_EVENT_BYTES));
     let paced = stream::unfold(lines, async |mut lines| {
@@ -72,24 +76,24 @@ fn whole_lines(source: pipe::Receiver) -> impl AsyncRead + Unpin {
 }
 
 impl Host {
-    /// Gives the agent's last words.
-    async fn converse(&self, agent: &impl Agent) -> anyhow::Result<String> {
-        let brief: Brief = self.needs.get(DriverRequest::Brief).await?;
+    /// Sends the prompt, and returns the agent's final message.
+    async fn run_prompt(&self, agent: &impl Agent) -> anyhow::Result<String> {
+        let brief: Brief = self.warden.get(DriverRequest::Brief).await?;
         let silent =
             "the agent has opened no session in three minutes; check that its `args` make it speak ACP";
-        let session = timeout(OPENING, open_session(agent, &brief)).await.ok().context(silent)??;
-        News::Conversation(session.clone()).tell()?;
+        let session = timeout(SESSION_TIMEOUT, open_session(agent, &brief)).await.ok().context(silent)??;
+        AgentEvent::Conversation(session.clone()).emit()?;
         self.progress.replace(Some(Progress::default()));
         let prompt = json!({ "sessionId": session, "prompt": [{ "type": "text", "text": brief.prompt }] });
         let ended = agent.prompt(typed(prompt)?).await.map_err(|error| failure("has failed", error))?;
         match ended.stop_reason {
-            acp::StopReason::EndTurn => Ok(self.progress.take().unwrap_or_default().last_words),
-            acp::StopReason::MaxTurnRequests => Err(Caused::error(
+            acp::StopReason::EndTurn => Ok(self.progress.take().unwrap_or_default().final_message),
+            acp::StopReason::MaxTurnRequests => Err(WorkerError::error(
                 WorkerFailure::MaxTurns,
                 "MaxTurnsExceeded: the agent has stopped at its own limit; send it a message to go on"
                     .to_owned(),
             )),
-            acp::StopReason::MaxTokens => Err(Caused::error(
+            acp::StopReason::MaxTokens => Err(WorkerError::error(
                 WorkerFailure::CutOff,
                 "the agent has stopped early, for \"max_tokens\"; send it a message to go on".to_owned(),
             )),
@@ -98,7 +102,7 @@ impl Host {
     }
 
     async fn answer(&self, request: AgentRequest) -> acp::Result<ClientResponse> {
-        let (needs, terminals) = (&self.needs, &self.terminals);
+        let (warden, terminals) = (&self.warden, &self.terminals);
         Ok(match request {
             AgentRequest::RequestPermissionRequest(request) => {
                 let outcome = self.permit(request).await?;
@@ -108,61 +112,61 @@ impl Host {
                 })
             }
             AgentRequest::ReadTextFileRequest(request) => {
-                let content = files::read(needs, request).await?;
+                let content = files::read(warden, request).await?;
                 ClientResponse::ReadTextFileResponse(acp::ReadTextFileResponse { content, meta: None })
             }
             AgentRequest::WriteTextFileRequest(request) => {
-                files::write(needs, request).await?;
+                files::write(warden, request).await?;
                 ClientResponse::WriteTextFileResponse(Default::default())
             }
             AgentRequest::CreateTerminalRequest(request) => {
-                let terminal_id = terminals.create(needs, request).await?;
+                let terminal_id = terminals.create(warden, request).await?;
                 ClientResponse::CreateTerminalResponse(acp::CreateTerminalResponse {
                     terminal_id,
                     meta: None,
                 })
             }
             AgentRequest::TerminalOutputRequest(request) => ClientResponse::TerminalOutputResponse(
-                terminals.find(&request.terminal_id)?.output(needs).await?,
+                terminals.find(&request.terminal_id)?.output(warden).await?,
             ),
             AgentRequest::WaitForTerminalExitRequest(request) => {
-                let exit_status = terminals.find(&request.terminal_id)?.wait(needs).await?;
+                let exit_status = terminals.find(&request.terminal_id)?.wait(warden).await?;
                 ClientResponse::WaitForTerminalExitResponse(acp::WaitForTerminalExitResponse {
                     exit_status,
                     meta: None,
                 })
             }
             AgentRequest::KillTerminalCommandRequest(request) => {
-                terminals.find(&request.terminal_id)?.kill(needs).await?;
+                terminals.find(&request.terminal_id)?.kill(warden).await?;
                 ClientResponse::KillTerminalResponse(Default::default())
             }
             AgentRequest::ReleaseTerminalRequest(request) => {
-                terminals.release(needs, &request.terminal_id).await?;
+                terminals.release(warden, &request.terminal_id).await?;
                 ClientResponse::ReleaseTerminalResponse(Default::default())
             }
             AgentRequest::ExtMethodRequest(_) => return Err(acp::Error::method_not_found()),
         })
     }
 
-    /// A yes is only ever for once, or the agent would keep it for a job under another mode.
+    /// Only "allow once" is ever chosen, because the agent would remember "always" in later jobs with stricter modes.
     async fn permit(
         &self,
         request: acp::RequestPermissionRequest,
     ) -> anyhow::Result<acp::RequestPermissionOutcome> {
         use acp::PermissionOptionKind::{AllowOnce, RejectAlways, RejectOnce};
-        let wish = self.progress.borrow_mut().as_mut().map(|progress| progress.note(request.tool_call));
-        let wish = wish.context("there is no prompt to work on")??;
-        let title = format!("{:.200}", wish["title"].as_str().unwrap_or_default()).replace('\n', " ");
+        let tool_call = self.progress.borrow_mut().as_mut().map(|progress| progress.note(request.tool_call));
+        let tool_call = tool_call.context("there is no prompt to work on")??;
+        let title = format!("{:.200}", tool_call["title"].as_str().unwrap_or_default()).replace('\n', " ");
         let offered = |kind| request.options.iter().find(|option| option.kind == kind);
         let verdict = match offered(AllowOnce) {
-            Some(_) => self.needs.ask(DriverRequest::Permission(Json(wish))).await?,
+            Some(_) => self.warden.ask(DriverRequest::Permission(Json(tool_call))).await?,
             None => Answer::error("the agent offers no way to allow it just once"),
         };
         let chosen = if verdict.is_error {
-            News::Notice(format!("denied: {title}: {}", verdict.text)).tell()?;
+            AgentEvent::Notice(format!("denied: {title}: {}", verdict.text)).emit()?;
             offered(RejectOnce).or(offered(RejectAlways))
         } else {
-            News::Notice(format!("allowed: {title}")).tell()?;
+            AgentEvent::Notice(format!("allowed: {title}")).emit()?;
             offered(AllowOnce)
         };
         Ok(chosen.map_or(acp::RequestPermissionOutcome::Cancelled, |option| {
@@ -178,7 +182,9 @@ impl acp::MessageHandler<acp::ClientSide> for Handler {
 
     async fn handle_notification(&self, notification: AgentNotification) -> acp::Result<()> {
         match (notification, self.0.progress.borrow_mut().as_mut()) {
-            (AgentNotification::SessionNotification(news), Some(progress)) => Ok(progress.hear(news.update)?),
+            (AgentNotification::SessionNotification(event), Some(progress)) => {
+                Ok(progress.apply(event.update)?)
+            }
             _ => Ok(()),
         }
     }
@@ -205,7 +211,8 @@ async fn open_session(agent: &impl Agent, brief: &Brief) -> anyhow::Result<Strin
         agent.load_session(typed(place)?).await.map(|_| session.clone())
     };
     let opened = match (open().await, hello.auth_methods.as_slice()) {
-        // Some have a login or a key, and still want to be told to use it. Among several ways, none is guessed.
+        // Some agents have credentials but still require `authenticate`. If they offer several methods, none is
+        // guessed.
         (Err(error), [only]) if is_logged_out(&error) => {
             match agent.authenticate(typed(json!({ "methodId": only.id }))?).await {
                 Ok(_) => open().await,
@@ -228,17 +235,20 @@ fn failure(what: &str, error: acp::Error) -> anyhow::Error {
         return anyhow!("the agent {what}: {said}");
     }
     let fix = "give it a key in its `env`, or run its login with `anima run` under this profile";
-    Caused::error(WorkerFailure::LoggedOut, format!("the agent is not signed in; {fix}. It says: {said}"))
+    WorkerError::error(
+        WorkerFailure::LoggedOut,
+        format!("the agent is not signed in; {fix}. It says: {said}"),
+    )
 }
 
 fn typed<T: DeserializeOwned>(value: Value) -> serde_json::Result<T> {
     serde_json::from_value(value)
 }
 
-/// A refusal, which has no result or says so in it, becomes the agent's error. A command's own failure does not.
-async fn call(needs: &Needs, tool: &str, arguments: Value) -> acp::Result<Answer> {
+/// Calls one of Habitat's tools. A refused call is an error for the agent, but a command that ran and failed is not.
+async fn call(warden: &WardenClient, tool: &str, arguments: Value) -> acp::Result<Answer> {
     let answer =
-        needs.call(ToolCall::parse(tool, arguments).map_err(|fault| refusal(fault.message))?).await?;
+        warden.call(ToolCall::parse(tool, arguments).map_err(|fault| refusal(fault.message))?).await?;
     if answer.is_error && answer.result.0["process_id"].is_null() {
         let is_absent = answer.result.0["error"] == "not_found";
         let code =
@@ -248,7 +258,7 @@ async fn call(needs: &Needs, tool: &str, arguments: Value) -> acp::Result<Answer
     Ok(answer)
 }
 
-/// In the error's message, since that is what an agent shows its model.
+/// Puts the problem in the error's message, because that is what an agent shows its model.
 fn refusal(problem: impl Into<String>) -> acp::Error {
     acp::Error::new((acp::ErrorCode::INVALID_PARAMS.code, problem.into()))
 }

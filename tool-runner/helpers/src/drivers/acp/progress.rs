@@ -1,26 +1,26 @@
-//! What an agent tells of its work, for the job's log and the audit.
+//! Turns an agent's session updates into events for the job's log and the audit.
 
 use std::collections::HashMap;
 
 use agent_client_protocol::{ContentBlock, ContentChunk, SessionUpdate, ToolCallUpdate};
 use serde_json::{Value, json};
 
-use crate::agent_event::News;
+use crate::agent_event::AgentEvent;
 
 #[derive(Default)]
 pub struct Progress {
-    /// All that it has said since a tool call last began.
-    pub last_words: String,
+    /// The agent's text since its last tool call began.
+    pub final_message: String,
     /// What is known of each tool call. One that has ended is `None`, so that a late update does not begin it again.
     calls: HashMap<String, Option<Value>>,
 }
 
 impl Progress {
-    pub fn hear(&mut self, update: SessionUpdate) -> anyhow::Result<()> {
+    pub fn apply(&mut self, update: SessionUpdate) -> anyhow::Result<()> {
         match update {
             SessionUpdate::AgentMessageChunk(ContentChunk { content: ContentBlock::Text(piece), .. }) => {
-                self.last_words += &piece.text;
-                Ok(News::Piece(piece.text).tell()?)
+                self.final_message += &piece.text;
+                Ok(AgentEvent::Piece(piece.text).emit()?)
             }
             SessionUpdate::ToolCall(call) => self.note(call.into()).map(drop),
             SessionUpdate::ToolCallUpdate(update) => self.note(update).map(drop),
@@ -28,15 +28,15 @@ impl Progress {
         }
     }
 
-    /// Gives all that is known of the call by now.
+    /// Applies an update, and returns everything that is known of the tool call.
     pub fn note(&mut self, update: ToolCallUpdate) -> anyhow::Result<Value> {
         let (id, mut fields) = (update.id.0.to_string(), json!(update.fields));
         let status =
             fields.as_object_mut().and_then(|fields| fields.shift_remove("status")).unwrap_or_default();
         if !self.calls.contains_key(&id) {
-            self.last_words.clear();
+            self.final_message.clear();
             let name = fields["kind"].as_str().unwrap_or("other").to_owned();
-            News::ToolBegun { id: id.clone(), name, input: fields.clone() }.tell()?;
+            AgentEvent::ToolBegun { id: id.clone(), name, input: fields.clone() }.emit()?;
         }
         let slot = self.calls.entry(id.clone()).or_insert_with(|| Some(json!({})));
         let Some(known) = slot else { return Ok(fields) };
@@ -46,7 +46,7 @@ impl Progress {
         let known = known.clone();
         if status == "completed" || status == "failed" {
             *slot = None;
-            News::ToolEnded { id, has_failed: status == "failed", output: known.clone() }.tell()?;
+            AgentEvent::ToolEnded { id, has_failed: status == "failed", output: known.clone() }.emit()?;
         }
         Ok(known)
     }

@@ -1,4 +1,4 @@
-//! What a person does with a page: the mouse and the keys. The only scripts that run are the fixed ones here.
+//! Mouse and keyboard actions. The only scripts that are run in a page are the fixed ones here.
 
 use anyhow::{Context, bail, ensure};
 use habitat_api::tools::{BrowserScroll, Direction};
@@ -11,7 +11,7 @@ use super::exposure::exposure;
 use super::outline::{Element, frames};
 
 const FILL: &str = include_str!("fill.js");
-/// The list of a `select` is no part of the page, so no mouse reaches it.
+/// Selects an option by script, because the drop-down of a `select` is outside the page and cannot be clicked.
 const CHOOSE: &str = r#"function () {
   const list = this instanceof HTMLOptionElement && this.matches(":enabled") && this.closest("select:enabled");
   if (!list) return false;
@@ -20,7 +20,7 @@ const CHOOSE: &str = r#"function () {
   return true;
 }"#;
 
-/// Each with its code and its text. None has a modifier that would reach the clipboard.
+/// Each key's name, code and text. Ctrl is left out, so that the clipboard cannot be used.
 const KEYS: [(&str, u32, &str); 15] = [
     ("Enter", 13, "\r"),
     ("Tab", 9, ""),
@@ -47,16 +47,16 @@ impl Browser {
         if self.run_on(&element, CHOOSE, json!([])).await? == true {
             return Ok(());
         }
-        let (node, hidden) =
+        let (node, not_shown) =
             (json!({ "backendNodeId": element.node }), "it is not shown, so it cannot be clicked");
-        self.tools.call("DOM.scrollIntoViewIfNeeded", node.clone()).await.context(hidden)?;
-        let quads = self.tools.call("DOM.getContentQuads", node).await?;
-        let corners = list(list(&quads["quads"]).first().context(hidden)?);
+        self.devtools.call("DOM.scrollIntoViewIfNeeded", node.clone()).await.context(not_shown)?;
+        let quads = self.devtools.call("DOM.getContentQuads", node).await?;
+        let corners = list(list(&quads["quads"]).first().context(not_shown)?);
         let [x, y] = [0, 1]
             .map(|axis| corners.iter().skip(axis).step_by(2).filter_map(Value::as_f64).sum::<f64>() / 4.0);
         for (kind, button) in [("mouseMoved", "none"), ("mousePressed", "left"), ("mouseReleased", "left")] {
             let event = json!({ "type": kind, "x": x, "y": y, "button": button, "clickCount": 1 });
-            self.tools.call("Input.dispatchMouseEvent", event).await?;
+            self.devtools.call("Input.dispatchMouseEvent", event).await?;
         }
         Ok(())
     }
@@ -74,10 +74,10 @@ impl Browser {
     ) -> anyhow::Result<()> {
         let (origins, is_secret) =
             (Vec::from_iter(addresses.iter().filter_map(|address| origin_of(address))), field != "username");
-        value.filter(|_| is_secret).inspect(|value| self.hidden.add(value));
+        value.filter(|_| is_secret).inspect(|value| self.secrets.add(value));
         let held = self.fill(name, json!([value, origins, field == "password"])).await?;
-        // The field may have cut it short.
-        held.as_str().filter(|_| is_secret).inspect(|held| self.hidden.add(held));
+        // Also hide what the field holds now, because it may have truncated the value.
+        held.as_str().filter(|_| is_secret).inspect(|held| self.secrets.add(held));
         Ok(())
     }
 
@@ -91,17 +91,17 @@ impl Browser {
                 (_, Ok(sign)) if !sign.is_control() => (key, 0, key),
                 _ => bail!("expected one character, or one of: {}", KEYS.map(|(name, ..)| name).join(", ")),
             };
-        self.refuse_an_error_page().await?;
+        self.refuse_error_page().await?;
         ensure!(
             KEYS_THAT_EDIT_NOTHING.contains(&key)
-                || !exposure(&mut self.tools, &self.hidden).await?.is_in_a_field,
+                || !exposure(&mut self.devtools, &self.secrets).await?.is_in_a_field,
             "blocked: a field holds a secret, so only Enter, Tab and Escape can be pressed; submit it, or type over it"
         );
         let (key, modifiers) = key.strip_prefix("Shift+").map_or((key, 0), |key| (key, SHIFT));
         for kind in ["keyDown", "keyUp"] {
             let key = key.replace("Space", " ");
             let event = json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": typed, "modifiers": modifiers });
-            self.tools.call("Input.dispatchKeyEvent", event).await?;
+            self.devtools.call("Input.dispatchKeyEvent", event).await?;
         }
         Ok(())
     }
@@ -112,14 +112,15 @@ impl Browser {
     ) -> anyhow::Result<()> {
         if let Some(name) = r#ref {
             let node = json!({ "backendNodeId": self.element(name).await?.node });
-            return self.tools.call("DOM.scrollIntoViewIfNeeded", node).await.map(drop);
+            return self.devtools.call("DOM.scrollIntoViewIfNeeded", node).await.map(drop);
         }
-        let window = self.tools.call("Page.getLayoutMetrics", json!({})).await?["cssLayoutViewport"].take();
+        let window =
+            self.devtools.call("Page.getLayoutMetrics", json!({})).await?["cssLayoutViewport"].take();
         let [width, height] =
             ["clientWidth", "clientHeight"].map(|side| window[side].as_f64().unwrap_or_default());
         let distance = height * if matches!(direction, Direction::Up) { -0.8 } else { 0.8 };
         let wheel = json!({ "type": "mouseWheel", "x": width / 2.0, "y": height / 2.0, "deltaX": 0, "deltaY": distance });
-        self.tools.call("Input.dispatchMouseEvent", wheel).await.map(drop)
+        self.devtools.call("Input.dispatchMouseEvent", wheel).await.map(drop)
     }
 
     async fn fill(&mut self, name: &str, arguments: Value) -> anyhow::Result<Value> {
@@ -130,28 +131,28 @@ impl Browser {
     }
 
     async fn element(&mut self, name: &str) -> anyhow::Result<Element> {
-        self.refuse_an_error_page().await?;
-        let (frames, element) = (frames(&mut self.tools).await?, self.refs.find(name));
+        self.refuse_error_page().await?;
+        let (frames, element) = (frames(&mut self.devtools).await?, self.refs.find(name));
         let element =
             element.filter(|element| frames.iter().any(|frame| frame["loaderId"] == element.loader));
         element.cloned().with_context(|| format!("the page has no {name:.40?} now; take a new snapshot"))
     }
 
-    /// One about a certificate has ways to go on regardless.
-    async fn refuse_an_error_page(&mut self) -> anyhow::Result<()> {
+    /// Refuses to act on an error page, because a certificate warning has controls that bypass it.
+    async fn refuse_error_page(&mut self) -> anyhow::Result<()> {
         let is_an_error =
-            frames(&mut self.tools).await?.first().is_some_and(|top| top["unreachableUrl"].is_string());
+            frames(&mut self.devtools).await?.first().is_some_and(|top| top["unreachableUrl"].is_string());
         ensure!(!is_an_error, "the page did not load; navigate, or go back");
         Ok(())
     }
 
     async fn run_on(&mut self, element: &Element, function: &str, arguments: Value) -> anyhow::Result<Value> {
         let world = json!({ "frameId": element.frame, "worldName": "habitat" });
-        let world = self.tools.call("Page.createIsolatedWorld", world).await?;
+        let world = self.devtools.call("Page.createIsolatedWorld", world).await?;
         let node =
             json!({ "backendNodeId": element.node, "executionContextId": world["executionContextId"] });
         let node = self
-            .tools
+            .devtools
             .call("DOM.resolveNode", node)
             .await
             .context("the element has gone; take a new snapshot")?;
@@ -159,13 +160,13 @@ impl Browser {
         let call = json!({
             "objectId": node["object"]["objectId"], "functionDeclaration": function, "arguments": arguments, "returnByValue": true,
         });
-        let mut answer = self.tools.call("Runtime.callFunctionOn", call).await?;
+        let mut answer = self.devtools.call("Runtime.callFunctionOn", call).await?;
         ensure!(answer["exceptionDetails"].is_null(), "this element cannot be used so");
         Ok(answer["result"]["value"].take())
     }
 }
 
-/// People leave out the scheme.
+/// An address without a scheme is taken as https.
 fn origin_of(address: &str) -> Option<String> {
     let url =
         Url::parse(&if address.contains("://") { address.to_owned() } else { format!("https://{address}") })

@@ -10,28 +10,28 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::time::{Instant, timeout_at};
 
-const MOST_NOTES: usize = 10;
+const MAX_NOTES: usize = 10;
 
 pub struct DevTools {
     from: BufReader<pipe::Receiver>,
     to: pipe::Sender,
-    /// The start of a message whose reading was given up.
+    /// The start of a message whose read was cancelled.
     partial: Vec<u8>,
     count: u64,
-    /// The latest command that was for no tab.
-    browsers_own: u64,
+    /// The id of the latest command that was sent to the browser itself, not to a tab.
+    last_browser_command: u64,
     /// The tab that commands go to.
     pub tab: Tab,
-    /// Its frames that are loading, and its open requests.
+    /// The current tab's loading frames. `requests` has its open requests.
     pub loading: HashSet<String>,
     pub requests: HashSet<String>,
-    /// What has happened that a snapshot does not show.
+    /// Events that a snapshot does not show, such as a dialog or a refused download.
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Default)]
 pub struct Tab {
-    /// Also that of its top frame.
+    /// It is also the id of the tab's top frame.
     pub id: String,
     pub session: String,
 }
@@ -52,7 +52,7 @@ impl DevTools {
             to,
             partial,
             count: 0,
-            browsers_own: 0,
+            last_browser_command: 0,
             tab,
             loading,
             requests,
@@ -70,12 +70,12 @@ impl DevTools {
         let session = is_for_a_tab.then(|| self.tab.session.clone());
         let id = self.send_in(session.as_deref(), method, params).await?;
         if !is_for_a_tab {
-            self.browsers_own = id;
+            self.last_browser_command = id;
         }
         Ok(id)
     }
 
-    /// It may be given up at any point.
+    /// Waits for the reply to a command. It is safe to cancel.
     pub async fn reply_to(&mut self, id: u64) -> anyhow::Result<Value> {
         loop {
             let mut message = self.receive().await?;
@@ -88,7 +88,7 @@ impl DevTools {
                 return Ok(message["result"].take());
             }
             // A tab that closes itself leaves its commands unanswered.
-            if id != self.browsers_own
+            if id != self.last_browser_command
                 && message["method"] == "Target.detachedFromTarget"
                 && message["params"]["sessionId"] == self.tab.session
             {
@@ -97,7 +97,7 @@ impl DevTools {
         }
     }
 
-    /// Takes in events for a while.
+    /// Handles events for `span`.
     pub async fn listen(&mut self, span: Duration) -> anyhow::Result<()> {
         let end = Instant::now() + span;
         while Instant::now() < end
@@ -109,7 +109,7 @@ impl DevTools {
     }
 
     pub fn note(&mut self, note: String) {
-        if self.notes.len() < MOST_NOTES {
+        if self.notes.len() < MAX_NOTES {
             self.notes.push(note);
         }
     }
@@ -127,14 +127,15 @@ impl DevTools {
     async fn receive(&mut self) -> anyhow::Result<Value> {
         self.from.read_until(0, &mut self.partial).await?;
         if self.partial.pop() != Some(0) {
-            // Pid 1 now ends the call, whose last lines say more than this could.
+            // Chromium has exited. Wait for pid 1 to end the call, whose stderr explains more than an error here
+            // could.
             return std::future::pending().await;
         }
         let message = parse(&std::mem::take(&mut self.partial))?;
         let (params, session) = (&message["params"], text(&message["sessionId"]));
         let (frame, request) = (text(&params["frameId"]), text(&params["requestId"]));
         match text(&message["method"]) {
-            // Its page stands still until it is answered.
+            // A dialog blocks its page until it is answered.
             "Page.javascriptDialogOpening" => {
                 let (kind, accept) = (text(&params["type"]), params["type"] != "prompt");
                 let answer = if accept { "accepted" } else { "dismissed" };
@@ -158,12 +159,12 @@ impl DevTools {
     }
 }
 
-/// A page's text may hold half of a surrogate pair, which Chromium spells out and Rust has no character for.
+/// A page's text may hold a lone surrogate, which Chromium escapes in JSON and Rust's strings cannot hold.
 fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
     json::parse(bytes).or_else(|_| json::parse(&without_lone_surrogates(bytes.to_vec())))
 }
 
-/// Whole pairs stay, or a typed secret that has one would no longer be recognised.
+/// Valid pairs are kept, or a typed secret that contains one would no longer be recognised.
 fn without_lone_surrogates(mut bytes: Vec<u8>) -> Vec<u8> {
     let mut at = 0;
     while at < bytes.len() {

@@ -1,23 +1,23 @@
-//! Where the tab now has a value that was typed from the vault.
+//! Finds out where the tab currently shows a secret that was typed from the vault.
 
 use serde_json::{Value, json};
 
 use super::devtools::{DevTools, list, text};
-use super::hiding::{Among, Hidden};
+use super::typed_secrets::{TextKind, TypedSecrets};
 
 #[derive(Default)]
 pub struct Exposure {
-    /// A key could change it into something that is no longer recognised.
+    /// A field holds the secret, so a key press could edit it into something that is no longer recognised.
     pub is_in_a_field: bool,
-    /// A picture could show it.
+    /// A screenshot could show the secret.
     pub is_readable: bool,
 }
 
-pub async fn exposure(tools: &mut DevTools, hidden: &Hidden) -> anyhow::Result<Exposure> {
-    if hidden.is_empty() {
+pub async fn exposure(devtools: &mut DevTools, secrets: &TypedSecrets) -> anyhow::Result<Exposure> {
+    if secrets.is_empty() {
         return Ok(Exposure::default());
     }
-    let page = tools.call("DOMSnapshot.captureSnapshot", json!({ "computedStyles": [] })).await?;
+    let page = devtools.call("DOMSnapshot.captureSnapshot", json!({ "computedStyles": [] })).await?;
     let string = |index: &Value| index.as_u64().map_or("", |index| text(&page["strings"][index as usize]));
     let (mut passwords, mut fields, mut prose, mut is_partial) = (Vec::new(), Vec::new(), Vec::new(), false);
     for document in list(&page["documents"]) {
@@ -44,9 +44,9 @@ pub async fn exposure(tools: &mut DevTools, hidden: &Hidden) -> anyhow::Result<E
                 && !list(&nodes["contentDocumentIndex"]["index"]).contains(node)
         });
     }
-    let is_in_an_open_field = is_partial || hidden.cover(Among::Fields, &mut fields);
+    let is_in_an_open_field = is_partial || secrets.cover(TextKind::Fields, &mut fields);
     Ok(Exposure {
-        is_in_a_field: is_in_an_open_field || hidden.cover(Among::Fields, &mut passwords),
-        is_readable: is_in_an_open_field || hidden.cover(Among::Prose, &mut prose),
+        is_in_a_field: is_in_an_open_field || secrets.cover(TextKind::Fields, &mut passwords),
+        is_readable: is_in_an_open_field || secrets.cover(TextKind::Prose, &mut prose),
     })
 }

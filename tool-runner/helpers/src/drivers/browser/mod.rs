@@ -3,10 +3,10 @@
 mod actions;
 mod devtools;
 mod exposure;
-mod hiding;
 mod outline;
 pub mod profile;
 mod tabs;
+mod typed_secrets;
 
 use anyhow::ensure;
 use habitat_api::Json;
@@ -20,22 +20,22 @@ use tokio::time::Instant;
 
 use self::devtools::{DevTools, Tab, text};
 use self::exposure::exposure;
-use self::hiding::{Among, Hidden};
 use self::outline::Refs;
-use super::link;
+use self::typed_secrets::{TextKind, TypedSecrets};
+use super::requests;
 
 struct Browser {
-    tools: DevTools,
+    devtools: DevTools,
     /// Oldest first.
     tabs: Vec<Tab>,
     refs: Refs,
-    hidden: Hidden,
+    secrets: TypedSecrets,
 }
 
 pub async fn serve(link: &AsyncChannel, from: pipe::Receiver, to: pipe::Sender) {
-    let (tabs, refs, hidden) = Default::default();
-    let browser = Mutex::new(Browser { tools: DevTools::new(from, to), tabs, refs, hidden });
-    let _has_hung_up = link::serve(link, async |request, cancelled| {
+    let (tabs, refs, secrets) = Default::default();
+    let browser = Mutex::new(Browser { devtools: DevTools::new(from, to), tabs, refs, secrets });
+    let _runner_disconnected = requests::serve(link, async |request, cancelled| {
         let mut browser = browser.lock().await;
         if cancelled.is_cancelled() {
             return Answer::error("the call was cancelled");
@@ -43,30 +43,30 @@ pub async fn serve(link: &AsyncChannel, from: pipe::Receiver, to: pipe::Sender) 
         browser
             .handle(request)
             .await
-            .unwrap_or_else(|error| Answer::error(browser.covered(Among::Prose, &error.to_string())))
+            .unwrap_or_else(|error| Answer::error(browser.covered(TextKind::Prose, &error.to_string())))
     })
     .await;
 }
 
 impl Browser {
     async fn handle(&mut self, request: Json) -> anyhow::Result<Answer> {
-        // Its error could quote a value.
+        // Drop the parser's error, because it could quote a secret.
         let request: BrowserRequest =
             serde_json::from_value(request.0).map_err(|_| anyhow::anyhow!("the request is malformed"))?;
         self.follow_tabs().await?;
-        let deadline = Instant::now() + tabs::LOADING;
-        // Only while somebody listens, since Chromium queues events without bound.
-        self.tools
+        let deadline = Instant::now() + tabs::LOAD_TIMEOUT;
+        // Enable network events only during a request, because Chromium queues unread events without limit.
+        self.devtools
             .send("Network.enable", json!({ "maxTotalBufferSize": 1, "maxResourceBufferSize": 1 }))
             .await?;
-        let answer = self.carry_out(&request, deadline).await;
-        self.tools.send("Network.disable", json!({})).await?;
-        self.tools.requests.clear();
+        let answer = self.perform(&request, deadline).await;
+        self.devtools.send("Network.disable", json!({})).await?;
+        self.devtools.requests.clear();
         answer
     }
 
-    async fn carry_out(&mut self, request: &BrowserRequest, deadline: Instant) -> anyhow::Result<Answer> {
-        let (tab, mut typed) = (self.tools.tab.id.clone(), None);
+    async fn perform(&mut self, request: &BrowserRequest, deadline: Instant) -> anyhow::Result<Answer> {
+        let (tab, mut typed) = (self.devtools.tab.id.clone(), None);
         let done = match request {
             BrowserRequest::Screenshot => return self.screenshot().await,
             BrowserRequest::Snapshot => Ok(()),
@@ -95,7 +95,7 @@ impl Browser {
         self.settle(deadline).await?;
         let mut answer = match self.snapshot().await {
             Ok(answer) => answer,
-            // The page has moved on while it was read.
+            // The page navigated while it was being read, so try once more.
             Err(_) => {
                 self.settle(deadline).await?;
                 self.snapshot().await?
@@ -109,21 +109,21 @@ impl Browser {
     }
 
     async fn snapshot(&mut self) -> anyhow::Result<Answer> {
-        let frames = outline::frames(&mut self.tools).await?;
+        let frames = outline::frames(&mut self.devtools).await?;
         let (title, outline) =
-            outline::outline(&mut self.tools, &frames, &mut self.refs, &self.hidden).await?;
+            outline::outline(&mut self.devtools, &frames, &mut self.refs, &self.secrets).await?;
         let top = frames.first().cloned().unwrap_or_default();
         let (url, fragment) =
             (top["unreachableUrl"].as_str().unwrap_or(text(&top["url"])), text(&top["urlFragment"]));
-        // A form may put its fields there.
+        // A form may put its fields in the query.
         let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        let url = self.covered(Among::Prose, path)
-            + &self.covered(Among::Fields, query)
-            + &self.covered(Among::Prose, fragment);
-        let title = self.covered(Among::Prose, &title);
-        let notes = std::mem::take(&mut self.tools.notes);
+        let url = self.covered(TextKind::Prose, path)
+            + &self.covered(TextKind::Fields, query)
+            + &self.covered(TextKind::Prose, fragment);
+        let title = self.covered(TextKind::Prose, &title);
+        let notes = std::mem::take(&mut self.devtools.notes);
         let notes = String::from_iter(
-            notes.iter().map(|note| format!("note: {}\n", json!(self.covered(Among::Prose, note)))),
+            notes.iter().map(|note| format!("note: {}\n", json!(self.covered(TextKind::Prose, note)))),
         );
         Ok(Answer {
             text: format!("{notes}url: {url}\ntitle: {}\n{outline}", json!(title)),
@@ -132,19 +132,19 @@ impl Browser {
         })
     }
 
-    /// No mask can be put on a picture, so there is none while a secret can be read.
+    /// An image cannot be masked, so it is refused while a secret is visible.
     async fn screenshot(&mut self) -> anyhow::Result<Answer> {
         let refusal = "blocked: the page shows a secret, so there is no picture until that is hidden or submitted; browser_snapshot works";
-        ensure!(!exposure(&mut self.tools, &self.hidden).await?.is_readable, refusal);
-        let picture = self.tools.call("Page.captureScreenshot", json!({ "format": "png" })).await?;
-        ensure!(!exposure(&mut self.tools, &self.hidden).await?.is_readable, refusal);
+        ensure!(!exposure(&mut self.devtools, &self.secrets).await?.is_readable, refusal);
+        let picture = self.devtools.call("Page.captureScreenshot", json!({ "format": "png" })).await?;
+        ensure!(!exposure(&mut self.devtools, &self.secrets).await?.is_readable, refusal);
         let result = Json(json!({ "image": { "mime_type": "image/png", "data": picture["data"] } }));
         Ok(Answer { text: "a picture of the window".to_owned(), result, ..Answer::default() })
     }
 
-    fn covered(&self, among: Among, text: &str) -> String {
+    fn covered(&self, kind: TextKind, text: &str) -> String {
         let mut text = text.to_owned();
-        self.hidden.cover(among, [&mut text]);
+        self.secrets.cover(kind, [&mut text]);
         text
     }
 }

@@ -7,11 +7,11 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::devtools::{DevTools, list, text};
-use super::hiding::{Among, Hidden};
+use super::typed_secrets::{TextKind, TypedSecrets};
 
-const MOST_FRAMES: usize = 50;
-const DEEPEST: usize = 40;
-/// They only hold others, unless they have a name or can take the focus.
+const MAX_FRAMES: usize = 50;
+const MAX_DEPTH: usize = 40;
+/// Roles that are left out of the outline, unless the node has a name or can take the focus.
 const WRAPPERS: [&str; 7] =
     ["generic", "none", "LabelText", "MenuListPopup", "RootWebArea", "LayoutTableRow", "LayoutTableCell"];
 const SILENT: [&str; 3] = ["InlineTextBox", "LineBreak", "ListMarker"];
@@ -20,12 +20,12 @@ const STATES: [&str; 7] = ["checked", "disabled", "expanded", "focused", "presse
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Element {
     pub frame: String,
-    /// Of the document. Another one's nodes may have the same numbers.
+    /// Identifies the document, because node numbers are unique only within one.
     pub loader: String,
     pub node: i64,
 }
 
-/// Those of the latest outline. An element keeps its ref, and none is used twice.
+/// The refs in the latest outline. An element keeps its ref, and no ref is reused.
 #[derive(Default)]
 pub struct Refs {
     count: u64,
@@ -51,9 +51,9 @@ struct Line {
 }
 
 /// Every frame of the tab, the top one first.
-pub async fn frames(tools: &mut DevTools) -> anyhow::Result<Vec<Value>> {
+pub async fn frames(devtools: &mut DevTools) -> anyhow::Result<Vec<Value>> {
     let (mut trees, mut frames) =
-        (vec![tools.call("Page.getFrameTree", json!({})).await?["frameTree"].take()], Vec::new());
+        (vec![devtools.call("Page.getFrameTree", json!({})).await?["frameTree"].take()], Vec::new());
     while let Some(mut tree) = trees.pop() {
         frames.push(tree["frame"].take());
         trees.extend(tree["childFrames"].as_array_mut().into_iter().flat_map(std::mem::take));
@@ -61,34 +61,34 @@ pub async fn frames(tools: &mut DevTools) -> anyhow::Result<Vec<Value>> {
     Ok(frames)
 }
 
-/// Gives the title and the outline.
+/// Returns the title and the outline.
 pub async fn outline(
-    tools: &mut DevTools,
+    devtools: &mut DevTools,
     frames: &[Value],
     refs: &mut Refs,
-    hidden: &Hidden,
+    secrets: &TypedSecrets,
 ) -> anyhow::Result<(String, String)> {
-    let mut lines = lines_of(tools, frames.first().context("the tab has no frame")?, 0).await?;
+    let mut lines = lines_of(devtools, frames.first().context("the tab has no frame")?, 0).await?;
     let title = lines.first_mut().map(|root| std::mem::take(&mut root.name)).unwrap_or_default();
     let (mut at, mut frames_shown) = (0, 1);
     while let Some(line) = lines.get(at) {
         at += 1;
         if let Some(element) =
-            line.element.as_ref().filter(|_| line.role.starts_with("Iframe") && frames_shown < MOST_FRAMES)
+            line.element.as_ref().filter(|_| line.role.starts_with("Iframe") && frames_shown < MAX_FRAMES)
         {
             let (depth, owner) = (line.depth + 1, json!({ "backendNodeId": element.node }));
-            // A frame may go at any moment.
-            let owner = tools.call("DOM.describeNode", owner).await.unwrap_or_default();
+            // The frame may have been removed meanwhile.
+            let owner = devtools.call("DOM.describeNode", owner).await.unwrap_or_default();
             if let Some(frame) = frames.iter().find(|frame| frame["id"] == owner["node"]["frameId"]) {
                 lines[at - 1].url = text(&frame["url"]).to_owned();
-                lines.splice(at..at, lines_of(tools, frame, depth).await.unwrap_or_default());
+                lines.splice(at..at, lines_of(devtools, frame, depth).await.unwrap_or_default());
                 frames_shown += 1;
             }
         }
     }
-    hidden.cover(Among::Fields, lines.iter_mut().map(|line| &mut line.value));
-    hidden.cover(Among::Prose, lines.iter_mut().map(|line| &mut line.name));
-    hidden.cover(Among::Prose, lines.iter_mut().map(|line| &mut line.url));
+    secrets.cover(TextKind::Fields, lines.iter_mut().map(|line| &mut line.value));
+    secrets.cover(TextKind::Prose, lines.iter_mut().map(|line| &mut line.name));
+    secrets.cover(TextKind::Prose, lines.iter_mut().map(|line| &mut line.url));
     let (earlier, mut outline) = (std::mem::take(&mut refs.numbers), String::new());
     for Line { depth, role, name, value, url, states, element } in
         lines.into_iter().filter(|line| line.role != "RootWebArea")
@@ -96,7 +96,7 @@ pub async fn outline(
         write!(
             outline,
             "{}- {}",
-            "  ".repeat(depth.min(DEEPEST)),
+            "  ".repeat(depth.min(MAX_DEPTH)),
             role.replace("StaticText", "text").to_lowercase()
         )?;
         if !name.is_empty() {
@@ -120,9 +120,9 @@ pub async fn outline(
     Ok((title, outline))
 }
 
-/// The first is the document's own.
-async fn lines_of(tools: &mut DevTools, frame: &Value, depth: usize) -> anyhow::Result<Vec<Line>> {
-    let tree = tools.call("Accessibility.getFullAXTree", json!({ "frameId": frame["id"] })).await?;
+/// The outline of one frame. The first line is the document itself.
+async fn lines_of(devtools: &mut DevTools, frame: &Value, depth: usize) -> anyhow::Result<Vec<Line>> {
+    let tree = devtools.call("Accessibility.getFullAXTree", json!({ "frameId": frame["id"] })).await?;
     let mut nodes =
         HashMap::<_, _>::from_iter(list(&tree["nodes"]).iter().map(|node| (text(&node["nodeId"]), node)));
     let root = list(&tree["nodes"]).first().map(|root| (text(&root["nodeId"]), depth, "", &Value::Null));
@@ -142,7 +142,7 @@ async fn lines_of(tools: &mut DevTools, frame: &Value, depth: usize) -> anyhow::
             || is_repeated
             || SILENT.contains(&role))
         {
-            // What a script has made clickable shows only as text in a plain box.
+            // An element with a click handler appears only as text in a generic node.
             let may_be_clicked =
                 role == "StaticText" && parent["role"]["value"] == "generic" || role == "image";
             let element =
@@ -167,7 +167,7 @@ async fn lines_of(tools: &mut DevTools, frame: &Value, depth: usize) -> anyhow::
             if role != "RootWebArea" {
                 (depth, said) = (depth + 1, name);
             }
-            // Its children are its value again.
+            // The children of a text field only repeat its value.
             if property("editable") == "plaintext" {
                 continue;
             }

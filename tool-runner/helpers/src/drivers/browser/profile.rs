@@ -4,22 +4,22 @@ use std::path::Path;
 use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use habitat_jail::trust::ADDED_ROOTS;
 use habitat_protocol::call::BROWSER_PROFILE;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 
-use habitat_jail::trust::ADDED_ROOTS;
-
 pub fn write() -> io::Result<()> {
-    // Chromium has roots of its own, and reads none of the variables that name others.
+    // Chromium has its own root certificates, and ignores variables such as `SSL_CERT_FILE`.
     let added = fs::read(ADDED_ROOTS).unwrap_or_default();
     let roots = CertificateDer::pem_slice_iter(&added).flatten().map(|root| BASE64_STANDARD.encode(root));
     let preferences = json!({
         "certificates": { "ca_certificates": Vec::from_iter(roots) },
-        // Past a warning, a stranger's page would have the origin that a secret is for.
+        // If a certificate warning could be bypassed, an impostor's page would have the origin that a secret is meant
+        // for.
         "ssl": { "error_override_allowed": false },
-        // Each of these would keep what is typed, or call hosts that no page has named.
+        // These features would store what is typed, or contact hosts that no page has named.
         "credentials_enable_service": false,
         "autofill": { "profile_enabled": false, "credit_card_enabled": false },
         "alternate_error_pages": { "enabled": false },

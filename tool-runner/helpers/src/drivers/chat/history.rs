@@ -6,13 +6,13 @@ use habitat_api::Json;
 use serde_json::{Value, json};
 
 use super::reply::Reply;
-use crate::agent_event::News;
+use crate::agent_event::AgentEvent;
 
 const CUT_OFF: &str = "the conversation was stopped before this call returned; it may or may not have run";
 
 #[derive(Default)]
 pub struct History {
-    /// As the model's server takes them.
+    /// The messages in the form that is sent to the model's server.
     pub messages: Vec<Value>,
     /// The ids of the calls that have no result yet.
     open: Vec<Value>,
@@ -26,7 +26,7 @@ impl History {
         history.add(json!({ "role": "user", "content": prompt })).map(|()| history)
     }
 
-    /// Reasoning goes back in the form in which it came: some servers refuse a later request without it, and others
+    /// Sends reasoning back in the form in which it came. Some servers refuse a request without it, and others refuse
     /// any field that they do not know.
     pub fn add_reply(&mut self, reply: &Reply, calls: Vec<Value>) -> io::Result<()> {
         let mut message = json!({ "role": "assistant", "content": reply.text });
@@ -50,10 +50,11 @@ impl History {
     }
 
     fn add(&mut self, message: Value) -> io::Result<()> {
-        News::Message(message.clone()).tell().map(|()| self.push(message))
+        AgentEvent::Message(message.clone()).emit().map(|()| self.push(message))
     }
 
-    /// Mends what a stopped attempt leaves, and servers refuse: a call without a result, and two prompts in a row.
+    /// Repairs two things that a stopped attempt leaves and servers refuse: a call without a result, and two prompts
+    /// in a row.
     fn push(&mut self, mut message: Value) {
         if message["role"] == "tool" {
             self.open.retain(|id| *id != message["tool_call_id"]);
@@ -85,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_a_stopped_attempt_leaves_is_mended() {
+    fn the_history_of_a_stopped_attempt_is_repaired() {
         let user = |text: &str| json!({ "role": "user", "content": text });
         let calls = ["a", "b"].map(|id| json!({ "id": id, "function": { "arguments": { "n": 1 } } }));
         let (reply, mut history) = (json!({ "role": "assistant", "tool_calls": calls }), History::default());

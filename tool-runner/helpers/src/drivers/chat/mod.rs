@@ -1,4 +1,4 @@
-//! The chat worker: it asks a model, has the tools called that the model names, and asks again.
+//! The chat worker. It asks a model, has the warden run the tool calls in the reply, and asks again.
 
 mod history;
 mod model;
@@ -17,23 +17,23 @@ use serde_json::{Value, json};
 use self::history::History;
 use self::model::Model;
 use self::reply::{Reply, RequestedCall};
-use super::needs::Needs;
-use crate::agent_event::{Caused, News};
+use super::warden_client::WardenClient;
+use crate::agent_event::{AgentEvent, WorkerError};
 
-/// Gives the model's last words.
-pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Result<String> {
-    let brief: Brief = needs.get(DriverRequest::Brief).await?;
-    News::Conversation(brief.conversation.clone().unwrap_or_default()).tell()?;
+/// Returns the model's final message.
+pub async fn work(warden: &WardenClient, variables: &[(String, Secret)]) -> anyhow::Result<String> {
+    let brief: Brief = warden.get(DriverRequest::Brief).await?;
+    AgentEvent::Conversation(brief.conversation.clone().unwrap_or_default()).emit()?;
     let (model, most) = (Model::at(variables)?, brief.max_turns.unwrap_or(CHAT_TURNS));
     let mut history = History::resume(instructions(&brief), brief.history, brief.prompt)?;
     for _ in 0..most {
         let mut request = json!({ "model": brief.model, "messages": history.messages, "stream": true });
-        let tools: Vec<ToolInfo> = needs.get(DriverRequest::Tools).await?;
+        let tools: Vec<ToolInfo> = warden.get(DriverRequest::Tools).await?;
         // Some servers refuse an empty list.
         if !tools.is_empty() {
-            request["tools"] = tools.into_iter().map(offer).collect();
+            request["tools"] = tools.into_iter().map(tool_definition).collect();
         }
-        await_rate_limit(needs).await?;
+        await_rate_limit(warden).await?;
         let mut reply = model.ask(&request).await?;
         let calls = Vec::from_iter(reply.calls.drain(..).map(Call::of));
         calls.iter().for_each(|call| call.mask_plaintext_in(&mut reply));
@@ -45,7 +45,7 @@ pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Resu
             let unmade = if calls.is_empty() { "" } else { ", and its tool calls were not made" };
             let problem =
                 format!("the model's reply was cut off by {cause}{unmade}; send a message to go on");
-            return Err(Caused::error(WorkerFailure::CutOff, problem));
+            return Err(WorkerError::error(WorkerFailure::CutOff, problem));
         }
         history.add_reply(&reply, calls.iter().map(Call::recorded).collect())?;
         if calls.is_empty() {
@@ -53,10 +53,10 @@ pub async fn work(needs: &Needs, variables: &[(String, Secret)]) -> anyhow::Resu
         }
         for call in calls {
             let id = call.requested.id.clone();
-            history.add_result(&id, &call.make(needs).await?)?;
+            history.add_result(&id, &call.run(warden).await?)?;
         }
     }
-    Err(Caused::error(
+    Err(WorkerError::error(
         WorkerFailure::MaxTurns,
         format!(
             "MaxTurnsExceeded: chat was stopped after {most} turns; send it a message to go on, or raise \
@@ -74,28 +74,28 @@ fn instructions(Brief { workspace, workdir, .. }: &Brief) -> String {
     )
 }
 
-fn offer(ToolInfo { name, description, input_schema, .. }: ToolInfo) -> Value {
+fn tool_definition(ToolInfo { name, description, input_schema, .. }: ToolInfo) -> Value {
     let function = json!({ "name": name, "description": description, "parameters": input_schema.0 });
     json!({ "type": "function", "function": function })
 }
 
-async fn await_rate_limit(needs: &Needs) -> anyhow::Result<()> {
+async fn await_rate_limit(warden: &WardenClient) -> anyhow::Result<()> {
     loop {
-        let answer = needs.ask(DriverRequest::ModelRequest).await?;
+        let answer = warden.ask(DriverRequest::ModelRequest).await?;
         if !answer.is_error {
             return Ok(());
         }
         let seconds = answer.result.0.as_u64().context(answer.text.clone())?;
-        News::Notice(format!("{}; waiting {seconds} s", answer.text)).tell()?;
+        AgentEvent::Notice(format!("{}; waiting {seconds} s", answer.text)).emit()?;
         tokio::time::sleep(Duration::from_secs(seconds)).await;
     }
 }
 
-/// What the model has asked for, checked.
+/// A tool call that the model has asked for, with the result of parsing it.
 struct Call {
     requested: RequestedCall,
     checked: Result<ToolCall, String>,
-    /// Its arguments, without what is meant for the vault.
+    /// The arguments for the record, without any secret that is meant for the vault.
     shown: Value,
 }
 
@@ -114,14 +114,14 @@ impl Call {
                     shown["secrets"] = call.arguments().0["secrets"].take();
                 }
             }
-            // A value could be under any key.
+            // In a malformed vault call, a secret could be under any key.
             Err(_) if requested.name.starts_with("vault") => shown = json!({}),
             Err(_) => {}
         }
         Self { requested, checked, shown }
     }
 
-    /// The reasoning is recorded before the vault has the value, so no mask knows it yet.
+    /// Removes the call's secrets from the reasoning, which is recorded before the vault has them and can mask them.
     fn mask_plaintext_in(&self, reply: &mut Reply) {
         let fields = self.checked.clone().ok().and_then(|mut call| call.take_plaintext()).unwrap_or_default();
         let values = fields.values().filter_map(|value| str::from_utf8(value.expose()).ok());
@@ -132,7 +132,7 @@ impl Call {
         }
     }
 
-    /// Its arguments stay an object until they are sent, so that masks find what a second quoting would hide.
+    /// The arguments stay a JSON object until they are sent, because masks would miss a secret that is escaped twice.
     fn recorded(&self) -> Value {
         let RequestedCall { id, name, extra, .. } = &self.requested;
         let function = json!({ "name": name, "arguments": self.shown });
@@ -141,15 +141,15 @@ impl Call {
         call
     }
 
-    /// Gives what the model is to read.
-    async fn make(self, needs: &Needs) -> anyhow::Result<String> {
+    /// Runs the call, and returns the text for the model.
+    async fn run(self, warden: &WardenClient) -> anyhow::Result<String> {
         let RequestedCall { id, name, .. } = self.requested;
-        News::ToolBegun { id: id.clone(), name, input: self.shown }.tell()?;
+        AgentEvent::ToolBegun { id: id.clone(), name, input: self.shown }.emit()?;
         let Answer { is_error, mut text, result, .. } = match self.checked {
-            Ok(call) => needs.call(call).await?,
+            Ok(call) => warden.call(call).await?,
             Err(problem) => Answer::error(problem),
         };
-        News::ToolEnded { id, has_failed: is_error, output: text.as_str().into() }.tell()?;
+        AgentEvent::ToolEnded { id, has_failed: is_error, output: text.as_str().into() }.emit()?;
         let gap = if text.ends_with('\n') { "" } else { "\n" };
         text.extend(ToolResult::masking_note(&result).map(|note| format!("{gap}{note}")));
         Ok(text)

@@ -1,4 +1,4 @@
-//! A client of OpenAI's chat completions, as most servers of models offer them.
+//! A client for OpenAI's chat completions API, which most model servers offer.
 
 use std::io;
 use std::pin::pin;
@@ -20,14 +20,14 @@ use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
 
 use super::reply::Reply;
+use crate::agent_event::{AgentEvent, WorkerError};
 use crate::drivers::tunnel;
-use crate::agent_event::{Caused, News};
 
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
-/// A model on the owner's own processor may read a long prompt for minutes.
-const SILENCE: Duration = Duration::from_secs(10 * 60);
+/// A model that runs on the owner's own processor may take minutes to read a long prompt.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const STREAM_BYTES: usize = 64 << 20;
 const BODY_BYTES: usize = 4 << 20;
 
@@ -37,7 +37,7 @@ pub struct Model {
     authorization: Option<HeaderValue>,
 }
 
-/// Why one request has given no reply.
+/// Why one request has failed.
 struct Failure {
     error: anyhow::Error,
     is_transient: bool,
@@ -66,7 +66,7 @@ impl Model {
         })
     }
 
-    /// The reply's words go to the job's log as they come.
+    /// Sends the request, with retries. The reply's text is streamed to the job's log.
     pub async fn ask(&self, request: &Value) -> anyhow::Result<Reply> {
         let (body, mut retries) = (Bytes::from(request.to_string()), 0);
         loop {
@@ -80,14 +80,15 @@ impl Model {
             if !is_transient || retries == RETRIES || pause > LONGEST_PAUSE {
                 return Err(error);
             }
-            News::Notice(format!("trying again in {:.1} s after: {error:#}", pause.as_secs_f64())).tell()?;
+            AgentEvent::Notice(format!("trying again in {:.1} s after: {error:#}", pause.as_secs_f64()))
+                .emit()?;
             sleep(pause).await;
             retries += 1;
         }
     }
 
     async fn try_once(&self, body: Bytes, reply: &mut Reply) -> Result<(), Failure> {
-        let sent = patiently(self.send(body)).await?;
+        let sent = with_idle_timeout(self.send(body)).await?;
         let response =
             sent.with_context(|| format!("{} does not answer; check `llm.base_url`", self.host))?;
         if !response.status().is_success() {
@@ -107,12 +108,12 @@ impl Model {
 
     fn take(&self, chunk: &Value, reply: &mut Reply) -> anyhow::Result<()> {
         if !chunk["error"].is_null() {
-            bail!("the model's server has failed: {:.1000}", self.without_key(&complaint(chunk)));
+            bail!("the model's server has failed: {:.1000}", self.without_key(&error_message(chunk)));
         }
-        Ok(News::Piece(reply.add(chunk)?).tell()?)
+        Ok(AgentEvent::Piece(reply.add(chunk)?).emit()?)
     }
 
-    /// No mask knows a key that the setting spells out.
+    /// Removes the API key. One that is written in the settings, and not in the vault, has no mask.
     fn without_key(&self, text: &str) -> String {
         let key = self.authorization.as_ref().and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
         key.filter(|key| !key.is_empty()).map_or_else(|| text.to_owned(), |key| text.replace(key, "***"))
@@ -137,10 +138,10 @@ impl Model {
         let retry_after = retry_after.and_then(|text| read_retry_after(text, SystemTime::now()));
         let body = read_whole(response).await.unwrap_or_default();
         let said = habitat_api::json::parse(&body)
-            .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| complaint(&body));
+            .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| error_message(&body));
         let said = format!("{} answers {status}: {}", self.host, self.without_key(said.trim()));
         let error = match status {
-            StatusCode::UNAUTHORIZED => Caused::error(
+            StatusCode::UNAUTHORIZED => WorkerError::error(
                 WorkerFailure::LoggedOut,
                 format!(
                     "check `llm.api_key`, and that a brokered item names this host and goes over https; {said}"
@@ -148,7 +149,7 @@ impl Model {
             ),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::PAYMENT_REQUIRED => {
                 let wait = retry_after.map(|wait| format!("it asks to wait {} s; ", wait.as_secs()));
-                Caused::error(WorkerFailure::Quota, format!("{}{said}", wait.unwrap_or_default()))
+                WorkerError::error(WorkerFailure::Quota, format!("{}{said}", wait.unwrap_or_default()))
             }
             StatusCode::NOT_FOUND => {
                 anyhow!("check `llm.model`, and `llm.base_url`, which often ends in /v1; {said}")
@@ -160,7 +161,7 @@ impl Model {
 
     async fn read_stream(&self, body: Incoming, reply: &mut Reply) -> anyhow::Result<()> {
         let mut events = pin!(SseStream::new(Limited::new(body, STREAM_BYTES).map_err(io::Error::other)));
-        while let Some(event) = patiently(events.next()).await? {
+        while let Some(event) = with_idle_timeout(events.next()).await? {
             let data = event.map_err(|error| anyhow!("the model's reply broke off: {error}"))?.data;
             match data.as_deref().map(str::trim) {
                 None | Some("") => {}
@@ -179,8 +180,8 @@ impl Model {
     }
 }
 
-/// The words in a server's error.
-fn complaint(body: &Value) -> String {
+/// Finds the message in a server's error body.
+fn error_message(body: &Value) -> String {
     let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
     places
         .iter()
@@ -189,15 +190,15 @@ fn complaint(body: &Value) -> String {
 }
 
 async fn read_whole(response: Response<Incoming>) -> anyhow::Result<Bytes> {
-    let whole = patiently(Limited::new(response.into_body(), BODY_BYTES).collect()).await?;
+    let whole = with_idle_timeout(Limited::new(response.into_body(), BODY_BYTES).collect()).await?;
     Ok(whole.map_err(|error| anyhow!("the model's reply broke off: {error}"))?.to_bytes())
 }
 
-async fn patiently<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
-    timeout(SILENCE, work).await.ok().context("the model's server has been silent for ten minutes")
+async fn with_idle_timeout<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
+    timeout(IDLE_TIMEOUT, work).await.ok().context("the model's server has been silent for ten minutes")
 }
 
-/// It is a number of seconds, or a date.
+/// `Retry-After` is a number of seconds, or a date.
 fn read_retry_after(text: &str, now: SystemTime) -> Option<Duration> {
     match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),

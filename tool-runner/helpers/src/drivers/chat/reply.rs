@@ -6,7 +6,7 @@ use anyhow::ensure;
 use habitat_api::secret::random;
 use serde_json::Value;
 
-const MOST_CALLS: usize = 128;
+const MAX_CALLS: usize = 128;
 
 #[derive(Default)]
 pub struct Reply {
@@ -18,21 +18,21 @@ pub struct Reply {
     pub calls: Vec<RequestedCall>,
     /// Set once the server has said why the reply ends.
     pub finish: Option<String>,
-    /// Where in `calls` each of the server's indices now leads.
+    /// Maps each of the server's indices to its current position in `calls`.
     places: BTreeMap<Option<u64>, usize>,
 }
 
-/// A tool call as the model has spelled it.
+/// A tool call as the model sent it, not yet parsed.
 pub struct RequestedCall {
     pub id: String,
     pub name: String,
     pub arguments: String,
-    /// What the server wants back with it, such as a signature.
+    /// Data that must be sent back with the call, such as a signature.
     pub extra: Option<Value>,
 }
 
 impl Reply {
-    /// Takes a chunk, or a whole reply from a server that does not stream. Gives the new words.
+    /// Adds a chunk, or a whole reply from a server that does not stream. Returns the new text.
     pub fn add(&mut self, chunk: &Value) -> anyhow::Result<String> {
         let choice = &chunk["choices"][0];
         let part = choice.get("delta").filter(|delta| !delta.is_null()).unwrap_or(&choice["message"]);
@@ -50,7 +50,7 @@ impl Reply {
         Ok(words)
     }
 
-    /// What has ended the reply before the model had finished, if anything has.
+    /// Why the reply ended before the model had finished, if it did.
     pub fn cut_off_by(&self) -> Option<&'static str> {
         match self.finish.as_deref()?.to_ascii_lowercase().as_str() {
             "length" | "max_tokens" | "model_length" => Some("the length limit"),
@@ -68,7 +68,7 @@ impl Reply {
         };
         let place = self.places.get(&index).copied().filter(goes_on).unwrap_or(self.calls.len());
         if place == self.calls.len() {
-            ensure!(place < MOST_CALLS, "the model asks for over {MOST_CALLS} tool calls at once");
+            ensure!(place < MAX_CALLS, "the model asks for over {MAX_CALLS} tool calls at once");
             let is_usable = !id.is_empty() && self.calls.iter().all(|other| other.id != id);
             let id = if is_usable { id.to_owned() } else { format!("call_{}", hex::encode(random::<8>())) };
             self.calls.push(RequestedCall { id, name: String::new(), arguments: String::new(), extra: None });

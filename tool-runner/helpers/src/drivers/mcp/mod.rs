@@ -1,7 +1,7 @@
 //! The client of a hosted MCP server. It offers the server nothing: no roots, no sampling and no questions to the user.
 
+mod convert;
 mod handshake;
-mod terms;
 
 use std::collections::HashMap;
 use std::io;
@@ -35,12 +35,12 @@ use tokio::time::timeout;
 use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
-use self::terms::Offer;
-use super::{link, tunnel};
+use self::convert::HostedTool;
+use super::{requests, tunnel};
 
-const MOST_PAGES: usize = 100;
-/// How often a server may ask for one call to be sent again, and the pause before each.
-const MOST_ROUNDS: usize = 100;
+const MAX_PAGES: usize = 100;
+/// How many times a server may ask for one call to be sent again.
+const MAX_ROUNDS: usize = 100;
 const ROUND_PAUSE: Duration = Duration::from_millis(100);
 /// A server that answers no ping for this long after a cancelled call is stuck.
 const PING: Duration = Duration::from_secs(3);
@@ -64,10 +64,10 @@ impl ClientHandler for Client {
 
 struct Server {
     peer: Peer<RoleClient>,
-    /// It speaks MCP 2026-07-28, which has no ping and announces nothing unasked.
+    /// The server speaks MCP 2026-07-28, which has no ping and sends no unsolicited notifications.
     is_stateless: bool,
     has_new_tools: Arc<AtomicBool>,
-    tools: Mutex<Option<Vec<Offer>>>,
+    tools: Mutex<Option<Vec<HostedTool>>>,
     is_stuck: Notify,
 }
 
@@ -94,28 +94,29 @@ pub fn remote(
     })
 }
 
-/// A line that never ends would otherwise be skipped for as long as the call may take.
+/// Serves a local server. It fails on an overlong line, which the library would otherwise skip until the call times
+/// out.
 pub async fn serve_pipes(
     driver: Driver,
     link: &AsyncChannel,
     from: pipe::Receiver,
     to: pipe::Sender,
 ) -> anyhow::Result<()> {
-    let flood = CancellationToken::new();
-    let alarm = flood.clone();
+    let line_too_long = CancellationToken::new();
+    let cancel = line_too_long.clone();
     // A failed handshake closes its transport, so each gets descriptors of its own.
     let connect = move || {
-        let (mut line, alarm) = (0, alarm.clone());
+        let (mut line, cancel) = (0, cancel.clone());
         let from = pipe::Receiver::from_owned_fd(from.as_fd().try_clone_to_owned()?)?;
         let from = InspectReader::new(from, move |bytes: &[u8]| {
             line = memchr::memrchr(b'\n', bytes).map_or(line + bytes.len(), |end| bytes.len() - end);
             if line > DEFAULT_MAX_LINE_LENGTH {
-                alarm.cancel();
+                cancel.cancel();
             }
         });
         Ok((from, pipe::Sender::from_owned_fd(to.as_fd().try_clone_to_owned()?)?))
     };
-    let served = flood.run_until_cancelled(serve(driver, link, connect)).await;
+    let served = line_too_long.run_until_cancelled(serve(driver, link, connect)).await;
     served.with_context(|| {
         format!("the server's message is over the limit of {} MiB", DEFAULT_MAX_LINE_LENGTH >> 20)
     })?
@@ -141,15 +142,15 @@ where
         tools: Mutex::default(),
         is_stuck: Notify::new(),
     };
-    let (mut terminate, farewell) = (signal(SignalKind::terminate())?, service.cancellation_token());
+    let (mut terminate, shutdown) = (signal(SignalKind::terminate())?, service.cancellation_token());
     let work = async {
         tokio::select! {
-            _ = link::serve(link, async |request, cancelled| server.handle(request, cancelled).await) => {}
+            _ = requests::serve(link, async |request, cancelled| server.handle(request, cancelled).await) => {}
             () = server.is_stuck.notified() => return anyhow!("the server answers no ping, so it is stopped"),
             _ = terminate.recv() => {}
         }
-        // That ends a remote session.
-        farewell.cancel();
+        // Cancelling the service also closes a remote session.
+        shutdown.cancel();
         std::future::pending().await
     };
     tokio::select! {
@@ -165,7 +166,7 @@ impl Server {
             match serde_json::from_value(request.0)? {
                 McpRequest::Tools => match cancelled.run_until_cancelled(self.list()).await {
                     Some(listed) => listed,
-                    None => self.check_on_it().await,
+                    None => self.check_responsive().await,
                 },
                 McpRequest::Call { name, arguments } => self.call(&name, arguments, cancelled).await,
             }
@@ -176,7 +177,8 @@ impl Server {
         };
         Answer::error(match error.downcast_ref() {
             Some(ServiceError::TransportClosed) => {
-                // If the server has died, the driver ends meanwhile, and the end of the call says more.
+                // If the server has died, the driver is stopped during this pause, and the call's outcome explains
+                // more.
                 tokio::time::sleep(PING).await;
                 "the server hung up without an answer".to_owned()
             }
@@ -194,9 +196,10 @@ impl Server {
         let mut tools = self.tools.lock().await;
         if self.has_new_tools.swap(false, Ordering::Relaxed) || self.is_stateless || tools.is_none() {
             *tools = None;
-            *tools = Some(terms::offers(self.peer.list_all_tools_with_max_pages(MOST_PAGES).await?.items));
+            *tools =
+                Some(convert::hosted_tools(self.peer.list_all_tools_with_max_pages(MAX_PAGES).await?.items));
         }
-        let result = Json::of(&Vec::from_iter(tools.iter().flatten().map(|offer| &offer.info)));
+        let result = Json::of(&Vec::from_iter(tools.iter().flatten().map(|tool| &tool.info)));
         ensure!(
             result.0.to_string().len() <= HOSTED_TOOLS_BYTES,
             "its list of tools is over the limit of 1 MiB"
@@ -211,21 +214,21 @@ impl Server {
         cancelled: CancellationToken,
     ) -> anyhow::Result<Answer> {
         let tools = self.tools.lock().await;
-        let offer = tools.iter().flatten().find(|offer| offer.info.name == name);
+        let tool = tools.iter().flatten().find(|tool| tool.info.name == name);
         let call =
-            CallToolRequestParams::new(offer.context("the server has this tool no more")?.own_name.clone());
+            CallToolRequestParams::new(tool.context("the server has this tool no more")?.server_name.clone());
         drop(tools);
         let mut call = call.with_arguments(serde_json::from_value(arguments.0)?);
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let request = ClientRequest::CallToolRequest(CallToolRequest::new(call.clone()));
             let mut sent =
                 self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
             let Some(answer) = cancelled.run_until_cancelled(&mut sent.rx).await else {
-                let _seen_by_the_ping = timeout(PING, sent.cancel(None)).await;
-                return self.check_on_it().await;
+                let _ping_detects_failure = timeout(PING, sent.cancel(None)).await;
+                return self.check_responsive().await;
             };
             match answer.unwrap_or(Err(ServiceError::TransportClosed))? {
-                ServerResult::CallToolResult(result) => return Ok(terms::answer(&result)),
+                ServerResult::CallToolResult(result) => return Ok(convert::answer(&result)),
                 ServerResult::InputRequiredResult(unfinished) => {
                     ensure!(
                         unfinished.input_requests.is_none_or(|requests| requests.is_empty()),
@@ -238,11 +241,12 @@ impl Server {
             let paused = cancelled.run_until_cancelled(tokio::time::sleep(ROUND_PAUSE)).await;
             paused.context("the call was cancelled")?;
         }
-        bail!("the server has put the call off {MOST_ROUNDS} times")
+        bail!("the server has put the call off {MAX_ROUNDS} times")
     }
 
-    /// A client gives up sooner than the call's time limit, so a stuck server would otherwise stay.
-    async fn check_on_it(&self) -> anyhow::Result<Answer> {
+    /// Pings the server after a cancelled request, and stops it if it is stuck. Clients give up before the call's
+    /// time limit would do that.
+    async fn check_responsive(&self) -> anyhow::Result<Answer> {
         let ping = if self.is_stateless {
             ClientRequest::ListToolsRequest(ListToolsRequest::default())
         } else {

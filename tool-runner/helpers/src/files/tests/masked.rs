@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::Scene;
+use super::Fixture;
 
 pub const SECRETS: [&str; 3] = [
     "k7Qw9ZpX2mVb8LcR4tYn",
@@ -18,17 +18,17 @@ fn real(text: &str) -> String {
 /// `None` if it is refused, and the file is as it was.
 #[track_caller]
 fn after(before: &str, tool: &str, mut arguments: serde_json::Value) -> Option<String> {
-    let scene = Scene::new(&[("file", &real(before))]);
+    let fixture = Fixture::new(&[("file", &real(before))]);
     arguments["path"] = "file".into();
-    let (text, outcome) = scene.call(tool, arguments);
+    let (text, outcome) = fixture.call(tool, arguments);
     if outcome.is_error {
         assert_eq!(
-            (&outcome.result.0["error"], scene.content("file")),
+            (&outcome.result.0["error"], fixture.content("file")),
             (&json!("masked"), real(before)),
             "{text}"
         );
     }
-    (!outcome.is_error).then(|| scene.content("file"))
+    (!outcome.is_error).then(|| fixture.content("file"))
 }
 
 #[test]

@@ -8,14 +8,14 @@ use std::fs;
 use std::path::PathBuf;
 
 use habitat_api::tools::ToolCall;
+use habitat_mask::{Masks, Source};
 use habitat_protocol::call::{FileOutcome, FileTool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::Places;
-use habitat_mask::{Masks, Source};
+use super::PathPolicy;
 
-struct Scene {
+struct Fixture {
     _top: TempDir,
     home: PathBuf,
     workspace: PathBuf,
@@ -23,15 +23,15 @@ struct Scene {
     hidden: Vec<PathBuf>,
 }
 
-impl Scene {
+impl Fixture {
     fn new(files: &[(&str, &str)]) -> Self {
         let top = tempfile::tempdir().unwrap();
         let home = top.path().canonicalize().unwrap();
         let (workspace, habitat_home) = (home.join("work"), home.join(".anima"));
         fs::create_dir(&workspace).unwrap();
-        let scene = Self { _top: top, hidden: vec![workspace.join(".env")], home, workspace, habitat_home };
-        files.iter().for_each(|(name, content)| scene.put(name, content));
-        scene
+        let fixture = Self { _top: top, hidden: vec![workspace.join(".env")], home, workspace, habitat_home };
+        files.iter().for_each(|(name, content)| fixture.put(name, content));
+        fixture
     }
 
     fn put(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -65,7 +65,7 @@ impl Scene {
         let mut text = Vec::new();
         let masks = &Masks::of(masked::SECRETS.map(|value| (Source::Earlier, value.as_bytes()))).unwrap();
         let outcome =
-            super::run(&tool, &Places { workspace, owner_home, habitat_home, hidden, masks }, &mut text);
+            super::run(&tool, &PathPolicy { workspace, owner_home, habitat_home, hidden, masks }, &mut text);
         (String::from_utf8(text).unwrap(), outcome)
     }
 

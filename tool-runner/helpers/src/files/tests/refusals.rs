@@ -4,23 +4,23 @@ use std::path::Path;
 use rustix::fs::OFlags;
 use serde_json::json;
 
-use super::Scene;
-use crate::files::{Places, places};
+use super::Fixture;
+use crate::files::{PathPolicy, path_policy};
 
 const KEY: &str = "-----BEGIN OPENSSH PRIVATE KEY-----\ncanary\n";
 
-fn scene() -> Scene {
+fn fixture() -> Fixture {
     let canaries = [".env", "../.anima/note", "../.ssh/work", "deploy/id_rsa"].map(|name| (name, "canary"));
-    let scene = Scene::new(&canaries);
-    scene.put("renamed", KEY);
-    scene.link("habitat", "../.anima");
-    fs::hard_link(scene.workspace.join(".env"), scene.workspace.join("twin")).unwrap();
-    scene
+    let fixture = Fixture::new(&canaries);
+    fixture.put("renamed", KEY);
+    fixture.link("habitat", "../.anima");
+    fs::hard_link(fixture.workspace.join(".env"), fixture.workspace.join("twin")).unwrap();
+    fixture
 }
 
 #[test]
 fn every_tool_refuses_a_protected_file_by_any_route() {
-    let scene = scene();
+    let fixture = fixture();
     for path in [
         ".env",
         "x/../.env",
@@ -39,25 +39,25 @@ fn every_tool_refuses_a_protected_file_by_any_route() {
             ("delete", json!({})),
         ] {
             arguments["path"] = json!(path);
-            let (text, outcome) = scene.call(tool, arguments);
+            let (text, outcome) = fixture.call(tool, arguments);
             assert!(outcome.is_error && text.starts_with("blocked"), "{tool} {path}: {text}");
         }
     }
-    scene.link("dangling", "../.anima/new");
-    scene.fails("write", json!({"path": "dangling", "content": "x"}), "blocked");
-    assert_eq!((scene.content(".env"), scene.content("renamed")), ("canary".into(), KEY.into()));
+    fixture.link("dangling", "../.anima/new");
+    fixture.fails("write", json!({"path": "dangling", "content": "x"}), "blocked");
+    assert_eq!((fixture.content(".env"), fixture.content("renamed")), ("canary".into(), KEY.into()));
 }
 
 #[test]
 fn search_skips_protected_files_but_not_their_neighbours() {
-    let scene = scene();
+    let fixture = fixture();
     let neighbours = ["~/.anima2/note", "~/.ssh/work.pub", ".env.example", "deploy/id_rsa.pub"];
     for path in neighbours {
-        scene.ok("write", json!({"path": path, "content": "canary"}));
-        assert_eq!(scene.ok("read", json!({"path": path})), "1|canary\n");
+        fixture.ok("write", json!({"path": path, "content": "canary"}));
+        assert_eq!(fixture.ok("read", json!({"path": path})), "1|canary\n");
     }
-    let found = scene.ok("search", json!({"pattern": "canary", "path": "~", "output_mode": "files_only"}));
-    assert_eq!(found.replace(scene.home.to_str().unwrap(), "~").lines().collect::<Vec<_>>(), neighbours);
+    let found = fixture.ok("search", json!({"pattern": "canary", "path": "~", "output_mode": "files_only"}));
+    assert_eq!(found.replace(fixture.home.to_str().unwrap(), "~").lines().collect::<Vec<_>>(), neighbours);
 }
 
 #[test]
@@ -74,26 +74,26 @@ fn system_folders_are_refused_unless_the_workspace_is_there() {
         ("/etc/nixos", "/etc/nixos-old/flake.nix", true),
         ("/home/a/.ssh/notes", "/home/a/.ssh/notes/a", false),
     ] {
-        let places = Places {
+        let policy = PathPolicy {
             workspace: workspace.as_ref(),
             owner_home,
             habitat_home,
             hidden: &[],
             masks: &Default::default(),
         };
-        assert_eq!(places.refusal(path.as_ref()).is_some(), is_refused, "{path}");
+        assert_eq!(policy.refusal(path.as_ref()).is_some(), is_refused, "{path}");
     }
 }
 
 #[test]
 fn a_parent_swapped_after_the_check_is_not_followed() {
-    let scene = scene();
-    scene.put("folder/note", "plain");
-    let judged = scene.workspace.join("folder/note");
-    assert!(places::open(&judged, OFlags::RDONLY).is_ok());
-    fs::rename(scene.workspace.join("folder"), scene.workspace.join("moved")).unwrap();
-    scene.link("folder", "../.anima");
-    assert!(places::open(&judged, OFlags::RDONLY).is_err());
+    let fixture = fixture();
+    fixture.put("folder/note", "plain");
+    let judged = fixture.workspace.join("folder/note");
+    assert!(path_policy::open(&judged, OFlags::RDONLY).is_ok());
+    fs::rename(fixture.workspace.join("folder"), fixture.workspace.join("moved")).unwrap();
+    fixture.link("folder", "../.anima");
+    assert!(path_policy::open(&judged, OFlags::RDONLY).is_err());
     assert!(crate::files::write::save(&judged, b"x", None).is_err());
-    assert_eq!(scene.content("../.anima/note"), "canary");
+    assert_eq!(fixture.content("../.anima/note"), "canary");
 }

@@ -1,27 +1,28 @@
-//! The values that have been typed from the vault, and where a page shows them. The runner's masks find a value's
-//! usual spellings. This finds one that is short, or that the page has regrouped or spread over several boxes.
+//! Hides the secrets that have been typed from the vault. The runner's masks find a secret's usual spellings. This
+//! also finds one that is short, or that the page has regrouped or spread over several fields.
 
-/// A shorter one turns up in prose by chance, so it is looked for only in fields.
+/// A shorter secret can occur in prose by chance, so it is looked for only in fields.
 const SHORTEST_IN_PROSE: usize = 6;
 
 #[derive(Default)]
-pub struct Hidden(Vec<String>);
+pub struct TypedSecrets(Vec<String>);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Among {
+pub enum TextKind {
     Fields,
     Prose,
 }
 
-/// Without what a page adds or changes to make a value readable, each with its place.
-fn essence(text: &str) -> impl Iterator<Item = (usize, char)> {
+/// The characters of `text` with their offsets, in lower case and without spaces and hyphens, which pages add for
+/// display.
+fn normalized(text: &str) -> impl Iterator<Item = (usize, char)> {
     let kept = text.char_indices().filter(|(_, c)| !c.is_whitespace() && *c != '-');
     kept.flat_map(|(at, c)| c.to_lowercase().map(move |lower| (at, lower)))
 }
 
-impl Hidden {
+impl TypedSecrets {
     pub fn add(&mut self, value: &str) {
-        let value = String::from_iter(essence(value).map(|(_, c)| c));
+        let value = String::from_iter(normalized(value).map(|(_, c)| c));
         if !value.is_empty() && !self.0.contains(&value) {
             self.0.push(value);
         }
@@ -31,16 +32,16 @@ impl Hidden {
         self.0.is_empty()
     }
 
-    /// Puts `***` over each value in `pieces`, which are read as one text. Says whether there was any.
-    pub fn cover<'a>(&self, among: Among, pieces: impl IntoIterator<Item = &'a mut String>) -> bool {
+    /// Replaces each secret in `pieces` with `***`, reading them as one text. Returns whether there was any.
+    pub fn cover<'a>(&self, kind: TextKind, pieces: impl IntoIterator<Item = &'a mut String>) -> bool {
         if self.is_empty() {
             return false;
         }
         let mut pieces = Vec::from_iter(pieces);
-        // For each byte of `whole`, its piece and its place there.
+        // For each byte of `whole`, the piece that it came from and its offset there.
         let (mut whole, mut places) = (String::new(), Vec::new());
         for (index, piece) in pieces.iter().enumerate() {
-            for (at, letter) in essence(piece) {
+            for (at, letter) in normalized(piece) {
                 whole.push(letter);
                 places.resize(whole.len(), (index, at));
             }
@@ -49,7 +50,7 @@ impl Hidden {
         let sought = self
             .0
             .iter()
-            .filter(|value| among == Among::Fields || value.chars().count() >= SHORTEST_IN_PROSE);
+            .filter(|value| kind == TextKind::Fields || value.chars().count() >= SHORTEST_IN_PROSE);
         let mut has_any = false;
         for (start, value) in sought.flat_map(|value| whole.match_indices(value)) {
             has_any = true;
@@ -77,28 +78,28 @@ impl Hidden {
 mod tests {
     use super::*;
 
-    fn covered(value: &str, among: Among, pieces: &[&str]) -> Vec<String> {
-        let (mut hidden, mut pieces) =
-            (Hidden::default(), Vec::from_iter(pieces.iter().map(ToString::to_string)));
-        hidden.add(value);
-        hidden.cover(among, &mut pieces);
+    fn covered(value: &str, kind: TextKind, pieces: &[&str]) -> Vec<String> {
+        let (mut secrets, mut pieces) =
+            (TypedSecrets::default(), Vec::from_iter(pieces.iter().map(ToString::to_string)));
+        secrets.add(value);
+        secrets.cover(kind, &mut pieces);
         pieces
     }
 
     #[test]
     fn a_value_is_found_regrouped_and_spread_out() {
-        assert_eq!(covered("41112222", Among::Prose, &["card 4111 2222."]), ["card ***."]);
-        assert_eq!(covered("Größe-İ1", Among::Prose, &["é GRÖßE İ1é"]), ["é ***é"]);
+        assert_eq!(covered("41112222", TextKind::Prose, &["card 4111 2222."]), ["card ***."]);
+        assert_eq!(covered("Größe-İ1", TextKind::Prose, &["é GRÖßE İ1é"]), ["é ***é"]);
         assert_eq!(
-            covered("123456", Among::Fields, &["a", "1", "", "23", "456", "7"]),
+            covered("123456", TextKind::Fields, &["a", "1", "", "23", "456", "7"]),
             ["a", "***", "", "***", "***", "7"]
         );
-        assert_eq!(covered("123456", Among::Fields, &["12345", "7"]), ["12345", "7"]);
+        assert_eq!(covered("123456", TextKind::Fields, &["12345", "7"]), ["12345", "7"]);
     }
 
     #[test]
     fn a_short_one_is_looked_for_only_in_fields() {
-        assert_eq!(covered("737", Among::Fields, &["737"]), ["***"]);
-        assert_eq!(covered("737", Among::Prose, &["Boeing 737"]), ["Boeing 737"]);
+        assert_eq!(covered("737", TextKind::Fields, &["737"]), ["***"]);
+        assert_eq!(covered("737", TextKind::Prose, &["Boeing 737"]), ["Boeing 737"]);
     }
 }

@@ -11,23 +11,23 @@ use habitat_protocol::permit::Role;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-/// `None` for a call without a network.
-pub struct Inside(Option<Mutex<AsyncChannel>>);
+/// The channel to pid 1, or `None` for a call without a network.
+pub struct JailSockets(Option<Mutex<AsyncChannel>>);
 
-impl Inside {
+impl JailSockets {
     pub fn new(socket: Option<OwnedFd>) -> io::Result<Self> {
         let channel = socket.map(|socket| Channel::new(socket, Role::Runner, Role::Jail).into_async());
         Ok(Self(channel.transpose()?.map(Mutex::new)))
     }
 
     pub async fn listen(&self, address: SocketAddr) -> io::Result<OwnedFd> {
-        self.order(SocketOrder::Listen(address)).await
+        self.request(SocketOrder::Listen(address)).await
     }
 
-    /// A server that was told `localhost` may listen on either loopback.
+    /// Connects to a server in the jail. It tries IPv4 and IPv6, because `localhost` may mean either.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let attempt = async |address| {
-            let stream = TcpStream::from_std(self.order(SocketOrder::Connect(address)).await?.into())?;
+            let stream = TcpStream::from_std(self.request(SocketOrder::Connect(address)).await?.into())?;
             stream.writable().await?;
             stream.take_error()?.map_or(Ok(stream), Err)
         };
@@ -37,10 +37,10 @@ impl Inside {
         }
     }
 
-    /// It must not be given up halfway while the jail runs, or the next order would get its answer.
-    async fn order(&self, order: SocketOrder) -> io::Result<OwnedFd> {
+    /// Do not cancel this while the jail runs, or the next request would get this one's answer.
+    async fn request(&self, request: SocketOrder) -> io::Result<OwnedFd> {
         let channel = self.0.as_ref().ok_or(io::ErrorKind::NotConnected)?.lock().await;
-        channel.send(Message::OpenSocket(order), &[]).await?;
+        channel.send(Message::OpenSocket(request), &[]).await?;
         match channel.receive().await? {
             (Message::Opened, mut socket) => socket.pop().ok_or_else(|| io::ErrorKind::InvalidData.into()),
             (Message::Failed(problem), _) => Err(io::Error::other(problem)),

@@ -21,8 +21,8 @@ use habitat_protocol::socket;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 
-use crate::mounts::{self, Tree};
-use crate::root::{OWN, Root};
+use crate::mounts::{self, MountTree};
+use crate::root::{HABITAT_FOLDER, Root};
 use crate::{loopback, trust};
 
 pub const SSH_AGENT: &str = "/.habitat/sockets/ssh-agent";
@@ -33,11 +33,11 @@ const NAME_FILES: [(&str, DescriptorKind); 2] =
 const BLOCKS: std::ops::Range<u8> = 64..255;
 
 /// The sockets and files that go to the runner.
-pub struct Wiring {
-    wires: Vec<(DescriptorKind, OwnedFd)>,
+pub struct BrokerSockets {
+    descriptors: Vec<(DescriptorKind, OwnedFd)>,
     name_server: Ipv4Addr,
-    /// Where the runner orders more sockets.
-    pub orders: Option<Channel>,
+    /// The channel on which the runner asks for more sockets.
+    pub socket_requests: Option<Channel>,
 }
 
 /// Where the broker listens from the start: at host ports, and at the addresses that rules name.
@@ -47,9 +47,10 @@ pub fn fixed_addresses(network: &Network) -> BTreeSet<SocketAddr> {
     named.chain(network.host_ports.iter().map(|port| (Ipv4Addr::LOCALHOST, *port).into())).collect()
 }
 
-impl Wiring {
-    /// Every jail has a name server, so that a refused name is known exactly, and fails at once.
-    pub fn ahead(root: &Root) -> io::Result<Self> {
+impl BrokerSockets {
+    /// Binds the name server's socket. Even a jail without a network has one, so that a refused lookup fails at once
+    /// and its name can be reported.
+    pub fn with_name_server(root: &Root) -> io::Result<Self> {
         let mut bound = BLOCKS.map(|block| Ipv4Addr::new(127, block, 0, 1)).filter_map(|address| {
             match UdpSocket::bind((address, 53)) {
                 Err(error) if error.kind() == ErrorKind::AddrInUse => None,
@@ -59,18 +60,19 @@ impl Wiring {
         let (name_server, socket) = bound.next().ok_or(ErrorKind::AddrInUse)??;
         socket.set_nonblocking(true)?;
         let own_name = nix::unistd::gethostname()?.to_string_lossy().to_ascii_lowercase();
-        let own = root.staged(OWN);
+        let own = root.staged(HABITAT_FOLDER);
         fs::write(own.join("resolv.conf"), format!("nameserver {name_server}\nsearch .\n"))?;
         fs::write(own.join("hosts"), format!("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 {own_name}\n"))?;
         Ok(Self {
-            wires: vec![(DescriptorKind::NameServer { address: name_server, own_name }, socket.into())],
+            descriptors: vec![(DescriptorKind::NameServer { address: name_server, own_name }, socket.into())],
             name_server,
-            orders: None,
+            socket_requests: None,
         })
     }
 
-    /// While the host's files are still in sight. It gives each of `host_sockets` for [`Self::inside`].
-    pub fn outside(
+    /// Binds the listeners and opens the host's files. Call it before entering the jail's root. Returns
+    /// `host_sockets` opened, for [`Self::open_in_jail`].
+    pub fn open_on_host(
         &mut self,
         network: &Network,
         host_sockets: &[impl AsRef<Path>],
@@ -78,7 +80,8 @@ impl Wiring {
         if network.is_closed() {
             return Ok(Vec::new());
         }
-        // Any other address than 127.0.0.1 makes the C library believe that there is an IPv4 network.
+        // The C library assumes that there is no IPv4 network unless an interface has an address other than
+        // 127.0.0.1.
         let addresses = fixed_addresses(network).into_iter().map(|address| address.ip());
         for address in addresses.filter(|address| !address.is_loopback()).chain([self.name_server.into()]) {
             loopback::add_address(address).context("cannot add an address to the loopback")?;
@@ -86,27 +89,28 @@ impl Wiring {
         loopback::open_low_ports().context("cannot open the jail's ports below 1024")?;
         let also = network.host_ports.iter().map(|port| (Ipv6Addr::LOCALHOST, *port).into());
         for address in fixed_addresses(network).into_iter().chain(also) {
-            // The broker tries again for one that another call of the conversation holds.
-            self.wires.extend(
+            // Binding fails if another call of the conversation has the address. The broker then retries.
+            self.descriptors.extend(
                 TcpListener::bind(address)
                     .ok()
                     .map(|socket| (DescriptorKind::Listener(address), socket.into())),
             );
         }
         let (ours, theirs) = socket::pair()?;
-        self.orders = Some(Channel::new(ours, Role::Jail, Role::Runner));
-        self.wires.push((DescriptorKind::Sockets, theirs));
+        self.socket_requests = Some(Channel::new(ours, Role::Jail, Role::Runner));
+        self.descriptors.push((DescriptorKind::Sockets, theirs));
         if network.leads_out() {
-            self.wires.push((
+            self.descriptors.push((
                 DescriptorKind::ClosedPorts,
                 watch_closed_ports().context("cannot watch the jail's ports")?,
             ));
-            let files = NAME_FILES.map(|(name, wire)| (Some(Path::new("/etc").join(name)), wire));
+            let files = NAME_FILES.map(|(name, kind)| (Some(Path::new("/etc").join(name)), kind));
             let files = files.into_iter().chain([(trust::system_roots(), DescriptorKind::Roots)]);
-            self.wires.extend(files.filter_map(|(path, wire)| Some((wire, File::open(path?).ok()?.into()))));
+            self.descriptors
+                .extend(files.filter_map(|(path, kind)| Some((kind, File::open(path?).ok()?.into()))));
         }
         let open = |path: &Path| {
-            let socket = mounts::locate(CWD, path)?;
+            let socket = mounts::open_path(CWD, path)?;
             let is_socket = FileType::from_raw_mode(rustix::fs::fstat(&socket)?.st_mode) == FileType::Socket;
             anyhow::ensure!(is_socket, "it is not a socket");
             Ok(socket)
@@ -117,18 +121,19 @@ impl Wiring {
             .collect()
     }
 
-    /// Once the jail's root is entered. Each host socket comes with whether the host's own file is in its place.
-    pub fn inside<'a>(
+    /// Mounts the resolver's files and the Unix sockets. Call it after entering the jail's root. The flag with each
+    /// host socket says whether the jail already shows the host's file at that path.
+    pub fn open_in_jail<'a>(
         &mut self,
         host_sockets: impl Iterator<Item = (&'a Path, bool, OwnedFd)>,
         has_ssh_agent: bool,
         rules: &mut FileRules,
     ) -> anyhow::Result<()> {
         for (name, _) in NAME_FILES {
-            // Over a link too, as `resolv.conf` often is.
+            // Mount over the link itself, because `resolv.conf` is often one.
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             if let Ok(place) = rustix::fs::open(Path::new("/etc").join(name), flags, Mode::empty()) {
-                let tree = Tree::of(&Path::new(OWN).join(name), Access::Read);
+                let tree = MountTree::of(&Path::new(HABITAT_FOLDER).join(name), Access::Read);
                 tree.and_then(|tree| tree.attach(place))
                     .with_context(|| format!("cannot replace /etc/{name}"))?;
             }
@@ -136,20 +141,20 @@ impl Wiring {
         let mut listen = |path: &Path| {
             fs::create_dir_all(SOCKETS)?;
             let listener = UnixListener::bind(path)?;
-            rules.allow(mounts::locate(CWD, path)?, Rights::Socket).map(|()| OwnedFd::from(listener))
+            rules.allow(mounts::open_path(CWD, path)?, Rights::Socket).map(|()| OwnedFd::from(listener))
         };
         if has_ssh_agent {
-            self.wires.push((DescriptorKind::SshAgent, listen(SSH_AGENT.as_ref())?));
+            self.descriptors.push((DescriptorKind::SshAgent, listen(SSH_AGENT.as_ref())?));
         }
         for (index, (path, is_shown, socket)) in host_sockets.enumerate() {
             let own = Path::new(SOCKETS).join(index.to_string());
-            let (listener, tree) = (listen(&own)?, Tree::of(&own, Access::Read)?);
+            let (listener, tree) = (listen(&own)?, MountTree::of(&own, Access::Read)?);
             match is_shown {
-                true => tree.attach(mounts::locate(CWD, path)?),
-                false => tree.attach_making(mounts::locate(CWD, "/".as_ref())?.as_fd(), path),
+                true => tree.attach(mounts::open_path(CWD, path)?),
+                false => tree.attach_making(mounts::open_path(CWD, "/".as_ref())?.as_fd(), path),
             }
             .with_context(|| format!("cannot mount {}", path.display()))?;
-            self.wires.extend([
+            self.descriptors.extend([
                 (DescriptorKind::SocketListener(path.to_owned()), listener),
                 (DescriptorKind::HostSocket, socket),
             ]);
@@ -157,24 +162,24 @@ impl Wiring {
         Ok(())
     }
 
-    /// Keeps none of them, but for the channel for orders.
-    pub fn hand_over(self, runner: &Channel) -> io::Result<Option<Channel>> {
-        let (wires, descriptors): (Vec<_>, Vec<_>) = self.wires.into_iter().unzip();
-        runner.send(Message::Descriptors(wires), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
-        Ok(self.orders)
+    /// Sends every descriptor to the runner, and returns the channel for socket requests.
+    pub fn send_to_runner(self, runner: &Channel) -> io::Result<Option<Channel>> {
+        let (kinds, descriptors): (Vec<_>, Vec<_>) = self.descriptors.into_iter().unzip();
+        runner.send(Message::Descriptors(kinds), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
+        Ok(self.socket_requests)
     }
 }
 
-/// Takes one order. Nothing here waits, since pid 1 also enforces the limits.
-pub fn fill_order(orders: &Channel) -> io::Result<()> {
-    let socket = match orders.receive()?.0 {
+/// Serves one request. It must not block, because pid 1 also enforces the limits.
+pub fn serve_socket_request(socket_requests: &Channel) -> io::Result<()> {
+    let socket = match socket_requests.receive()?.0 {
         Message::OpenSocket(SocketOrder::Listen(address)) => TcpListener::bind(address).map(OwnedFd::from),
         Message::OpenSocket(SocketOrder::Connect(address)) => start_connecting(address),
         other => return Err(out_of_turn(&other)),
     };
     match socket {
-        Ok(socket) => orders.send(Message::Opened, &[socket.as_fd()]),
-        Err(error) => orders.send(Message::Failed(error.to_string()), &[]),
+        Ok(socket) => socket_requests.send(Message::Opened, &[socket.as_fd()]),
+        Err(error) => socket_requests.send(Message::Failed(error.to_string()), &[]),
     }
 }
 
@@ -186,7 +191,8 @@ fn start_connecting(address: SocketAddr) -> io::Result<OwnedFd> {
     }
 }
 
-/// A closed port answers with a reset whose sequence number is 0. Those of 127.0/16 are the command's own business.
+/// Opens a raw socket that sees refused connections: TCP resets with sequence number 0. It ignores 127.0/16, which
+/// the command's own servers use.
 fn watch_closed_ports() -> io::Result<OwnedFd> {
     use libc::{BPF_ABS, BPF_B, BPF_H, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
     let (source, sequence, flags, reset) = (12, 24, 33, 4);

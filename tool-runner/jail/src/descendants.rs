@@ -1,4 +1,5 @@
-//! The processes beneath pid 1. In the reduced jail it is their subreaper, so none can leave the family.
+//! Lists and signals the processes beneath pid 1. In the reduced jail pid 1 is their subreaper, so orphans stay its
+//! descendants.
 
 use std::collections::HashMap;
 use std::fs;
@@ -10,48 +11,49 @@ use nix::unistd::{Pid, getpid};
 
 use crate::sys;
 
-pub struct Member {
+pub struct Process {
     pub pid: Pid,
     pub threads: u64,
     pub resident_pages: u64,
 }
 
-pub fn members() -> Vec<Member> {
-    let mut by_parent: HashMap<Pid, Vec<Member>> = HashMap::new();
-    for (parent, member) in all_pids().filter_map(read) {
-        by_parent.entry(parent).or_default().push(member);
+pub fn list() -> Vec<Process> {
+    let mut by_parent: HashMap<Pid, Vec<Process>> = HashMap::new();
+    for (parent, process) in all_pids().filter_map(read) {
+        by_parent.entry(parent).or_default().push(process);
     }
-    // In the full jail everything is family, also a process whose parent died during the scan.
+    // In a pid namespace every process counts, even one whose parent died during the scan.
     if is_pid_1() {
-        return by_parent.into_values().flatten().filter(|member| member.pid != getpid()).collect();
+        return by_parent.into_values().flatten().filter(|process| process.pid != getpid()).collect();
     }
-    let mut family = by_parent.remove(&getpid()).unwrap_or_default();
+    let mut found = by_parent.remove(&getpid()).unwrap_or_default();
     let mut next = 0;
-    while let Some(member) = family.get(next) {
-        family.extend(by_parent.remove(&member.pid).unwrap_or_default());
+    while let Some(process) = found.get(next) {
+        found.extend(by_parent.remove(&process.pid).unwrap_or_default());
         next += 1;
     }
-    family
+    found
 }
 
-/// Counts without reading each process, which is slow while they multiply. Only the full jail can.
+/// Counts processes without reading each one, which is too slow during a fork bomb. Returns `None` in the reduced
+/// jail.
 pub fn quick_count() -> Option<u64> {
     is_pid_1().then(|| (all_pids().count() as u64).saturating_sub(1))
 }
 
 pub fn signal_all(kind: JailKind, signal: Signal) {
-    // "Everyone" is safe to say only as pid 1 of a namespace of one's own.
+    // `kill(-1)` is safe only inside the jail's own pid namespace.
     if kind == JailKind::Full && is_pid_1() {
-        let _nobody_left = kill(Pid::from_raw(-1), signal);
+        let _no_process_left = kill(Pid::from_raw(-1), signal);
     } else {
-        for member in members() {
-            let _already_gone = kill(member.pid, signal);
+        for process in list() {
+            let _already_gone = kill(process.pid, signal);
         }
     }
 }
 
-/// Kills and reaps until nobody is left.
-pub fn end_all(kind: JailKind) {
+/// Kills and reaps processes until none is left.
+pub fn kill_all(kind: JailKind) {
     loop {
         match sys::wait_for_child(false) {
             Ok(Some(_)) | Err(Errno::EINTR) => {}
@@ -73,15 +75,15 @@ fn all_pids() -> impl Iterator<Item = Pid> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
 }
 
-/// A process's parent, and the process.
-fn read(pid: Pid) -> Option<(Pid, Member)> {
+/// Reads a process, and its parent's id.
+fn read(pid: Pid) -> Option<(Pid, Process)> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name before it may hold any byte, brackets too.
+    // The fields follow the last `)`, because the process's name may contain brackets.
     let rest = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
     let fields: Vec<_> = rest.split_whitespace().collect();
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     Some((
         Pid::from_raw(field(4)?.try_into().ok()?),
-        Member { pid, threads: field(20)?, resident_pages: field(24)? },
+        Process { pid, threads: field(20)?, resident_pages: field(24)? },
     ))
 }

@@ -1,4 +1,4 @@
-//! Pid 1 while its command runs: it reaps, obeys the runner, and enforces the limits.
+//! Pid 1's loop while the command runs: it reaps children, applies control messages, and enforces the limits.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -13,24 +13,24 @@ use nix::sys::signal::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SigSet, Sign
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
-use crate::watchdog::Watchdog;
-use crate::{family, wiring};
 use crate::sys;
+use crate::watchdog::Watchdog;
+use crate::{broker_sockets, descendants};
 
-/// Between SIGTERM and SIGKILL.
+/// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// For a command and its driver, once the other has ended.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long a command or its driver may go on after the other has exited.
+const PEER_EXIT_GRACE: Duration = Duration::from_secs(1);
 
 /// What pid 1 waits for.
-pub struct Sources<'a> {
+pub struct EventSources<'a> {
     pub runner: &'a Channel,
     pub children: &'a SignalFd,
-    pub orders: Option<&'a Channel>,
+    pub socket_requests: Option<&'a Channel>,
 }
 
-/// Call it before the first child starts.
+/// Blocks SIGCHLD, and returns a descriptor that receives it. Call it before the first child starts.
 pub fn watch_children() -> nix::Result<SignalFd> {
     let watched = SigSet::from_iter([SIGCHLD]);
     watched.thread_block()?;
@@ -38,26 +38,26 @@ pub fn watch_children() -> nix::Result<SignalFd> {
 }
 
 /// Returns when `command` and any `driver` have exited, and nothing else is left in the jail either.
-pub fn until_the_end(
-    sources: Sources<'_>,
+pub fn wait_for_exit(
+    sources: EventSources<'_>,
     command: Pid,
     driver: Option<Pid>,
     kind: JailKind,
     watchdog: &mut Watchdog,
     known: &mut Vec<Digest>,
 ) -> anyhow::Result<(End, Option<Stop>)> {
-    let mut tender = Tender { command, driver, kind, known, stop: None, kill_at: None };
-    let status = tender.wait(sources, watchdog);
-    family::end_all(kind);
+    let mut monitor = Monitor { command, driver, kind, known, stop: None, kill_at: None };
+    let status = monitor.wait(sources, watchdog);
+    descendants::kill_all(kind);
     let status = status?;
     let end = match libc::WIFSIGNALED(status) {
         true => End::Signaled(libc::WTERMSIG(status)),
         false => End::Exited(libc::WEXITSTATUS(status)),
     };
-    Ok((end, tender.stop.or_else(|| watchdog.refused_by_the_kernel())))
+    Ok((end, monitor.stop.or_else(|| watchdog.hard_limit_hit())))
 }
 
-struct Tender<'a> {
+struct Monitor<'a> {
     command: Pid,
     driver: Option<Pid>,
     kind: JailKind,
@@ -66,31 +66,32 @@ struct Tender<'a> {
     kill_at: Option<Instant>,
 }
 
-impl Tender<'_> {
+impl Monitor<'_> {
     fn wait(
         &mut self,
-        Sources { runner, children, orders }: Sources<'_>,
+        EventSources { runner, children, socket_requests }: EventSources<'_>,
         watchdog: &mut Watchdog,
     ) -> anyhow::Result<i32> {
         watchdog.start(Instant::now());
         let mut ended = None;
         loop {
             let next = self.kill_at.map_or(watchdog.due(), |kill_at| kill_at.min(watchdog.due()));
-            let patience = next.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
-            let watched = [runner.as_fd(), children.as_fd()].into_iter().chain(orders.map(AsFd::as_fd));
+            let timeout = next.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
+            let watched =
+                [runner.as_fd(), children.as_fd()].into_iter().chain(socket_requests.map(AsFd::as_fd));
             let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            match poll(&mut watched, PollTimeout::try_from(patience)?) {
+            match poll(&mut watched, PollTimeout::try_from(timeout)?) {
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(error) => return Err(error.into()),
             }
             if watched[0].any() == Some(true) {
                 match runner.receive()?.0 {
-                    Message::CallControl(control) => self.obey(control),
+                    Message::CallControl(control) => self.apply(control),
                     other => return Err(out_of_turn(&other).into()),
                 }
             }
-            if let Some(orders) = orders.filter(|_| watched[2].any() == Some(true)) {
-                wiring::fill_order(orders)?;
+            if let Some(socket_requests) = socket_requests.filter(|_| watched[2].any() == Some(true)) {
+                broker_sockets::serve_socket_request(socket_requests)?;
             }
             children.read_signal()?;
             while let Some((pid, status)) = sys::wait_for_child(false)? {
@@ -105,19 +106,19 @@ impl Tender<'_> {
                 if let Some(status) = ended.filter(|_| self.driver.is_none()) {
                     return Ok(status);
                 }
-                self.kill_at.get_or_insert(Instant::now() + LAST_WORDS);
+                self.kill_at.get_or_insert(Instant::now() + PEER_EXIT_GRACE);
             }
             let now = Instant::now();
-            if let Some(breach) = watchdog.check(now) {
-                self.obey(CallControl::Stop(breach));
+            if let Some(exceeded_limit) = watchdog.check(now) {
+                self.apply(CallControl::Stop(exceeded_limit));
             }
             if self.kill_at.take_if(|kill_at| now >= *kill_at).is_some() {
-                family::signal_all(self.kind, SIGKILL);
+                descendants::signal_all(self.kind, SIGKILL);
             }
         }
     }
 
-    fn obey(&mut self, control: CallControl) {
+    fn apply(&mut self, control: CallControl) {
         match control {
             CallControl::Signal(number) => {
                 let _may_have_ended =
@@ -125,16 +126,16 @@ impl Tender<'_> {
             }
             CallControl::Stop(why @ (Stop::Time | Stop::Caller | Stop::Shutdown)) if self.stop.is_none() => {
                 (self.stop, self.kill_at) = (Some(why), Some(Instant::now() + GRACE));
-                family::signal_all(self.kind, SIGTERM);
-                family::signal_all(self.kind, SIGCONT);
+                descendants::signal_all(self.kind, SIGTERM);
+                descendants::signal_all(self.kind, SIGCONT);
             }
             CallControl::Stop(why) => {
                 self.stop.get_or_insert(why);
-                family::signal_all(self.kind, SIGKILL);
+                descendants::signal_all(self.kind, SIGKILL);
             }
-            // What is being ended must stay able to hear SIGTERM.
-            CallControl::Pause(true) if self.stop.is_none() => family::signal_all(self.kind, SIGSTOP),
-            CallControl::Pause(_) => family::signal_all(self.kind, SIGCONT),
+            // A command that is being stopped is not paused, so that it can still handle SIGTERM.
+            CallControl::Pause(true) if self.stop.is_none() => descendants::signal_all(self.kind, SIGSTOP),
+            CallControl::Pause(_) => descendants::signal_all(self.kind, SIGCONT),
             CallControl::Learn(digests) => self.known.extend(digests),
             CallControl::Input { .. }
             | CallControl::Resize(_)

@@ -10,23 +10,23 @@ use habitat_protocol::mutex::lock;
 use tokio::sync::SetOnce;
 
 use crate::Broker;
-use crate::ledger::Refusal;
+use crate::traffic_log::Refusal;
 
-/// More would bury the owner, who might then allow them unread.
-const MOST_QUESTIONS: usize = 16;
+/// With more questions than this, the owner might approve them unread.
+const MAX_QUESTIONS: usize = 16;
 
 type Question = Arc<SetOnce<Result<(), Withheld>>>;
 
-pub struct Gate {
+pub struct HostPolicy {
     network: Mutex<Network>,
-    /// Those that are open, and those that the owner has refused.
+    /// The open questions, and those that the owner has refused.
     questions: Mutex<HashMap<Endpoint, Question>>,
 }
 
 /// A host that may be connected to.
 pub struct Route {
     pub target: Endpoint,
-    /// A request needs one of them.
+    /// Each request must be allowed by one of these.
     pub rules: Vec<HostRule>,
 }
 
@@ -40,12 +40,12 @@ impl Route {
     }
 }
 
-impl Gate {
+impl HostPolicy {
     pub fn new(network: Network) -> Self {
         Self { network: Mutex::new(network), questions: Mutex::default() }
     }
 
-    /// Where to listen for a name. With no port, the name does not resolve.
+    /// The ports to listen on for a name. If there are none, the name does not resolve.
     pub fn ports_of(&self, name: &str) -> BTreeSet<u16> {
         let network = lock(&self.network);
         network.ports_of(name).into_iter().chain(USUAL_PORTS.into_iter().filter(|_| network.asks)).collect()
@@ -56,7 +56,7 @@ impl Gate {
         (!rules.is_empty()).then(|| Route { target: target.clone(), rules })
     }
 
-    pub fn hear(&self, target: Endpoint, verdict: Result<(), Withheld>) {
+    pub fn apply_verdict(&self, target: Endpoint, verdict: Result<(), Withheld>) {
         let mut questions = lock(&self.questions);
         let Some(question) = questions.get(&target).cloned() else { return };
         if !verdict.as_ref().is_err_and(|withheld| withheld.is_final) {
@@ -72,22 +72,22 @@ impl Gate {
     fn question(&self, target: &Endpoint) -> Option<(Question, bool)> {
         let mut questions = lock(&self.questions);
         let is_new = !questions.contains_key(target);
-        let may_ask = lock(&self.network).asks && (!is_new || questions.len() < MOST_QUESTIONS);
+        let may_ask = lock(&self.network).asks && (!is_new || questions.len() < MAX_QUESTIONS);
         may_ask.then(|| (questions.entry(target.clone()).or_default().clone(), is_new))
     }
 }
 
 impl Broker {
     pub(crate) async fn decide(&self, target: &Endpoint) -> Result<Route, Refusal> {
-        if let Some(route) = self.gate.route(target) {
+        if let Some(route) = self.host_policy.route(target) {
             return Ok(route);
         }
-        let (question, is_new) = self.gate.question(target).ok_or_else(|| not_allowed(target))?;
+        let (question, is_new) = self.host_policy.question(target).ok_or_else(|| not_allowed(target))?;
         if is_new {
-            self.ledger.tell(Message::MayConnect(target.clone())).await;
+            self.traffic_log.report(Message::MayConnect(target.clone())).await;
         }
         match self.tasks.while_running(question.wait()).await {
-            Some(Ok(())) => self.gate.route(target).ok_or_else(|| not_allowed(target)),
+            Some(Ok(())) => self.host_policy.route(target).ok_or_else(|| not_allowed(target)),
             Some(Err(withheld)) => Err(Refusal::new(&withheld.reason, &withheld.fix)),
             None => Err(Refusal::new(
                 APPROVAL_PENDING,

@@ -1,4 +1,4 @@
-//! What a jail makes of a path, from its rules alone: for denials, and for `anima why`.
+//! Classifies a path by the jail's rules alone, for denials and for `anima why`.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -15,14 +15,14 @@ use crate::credential_files;
 
 const PRIVATE: &[&str] = &["/dev", "/proc", "/tmp", "/var/tmp"];
 
-/// What a jail makes of a path. It follows from the rules alone, never from whether the path exists.
+/// How a jail treats a path. It follows from the rules alone, never from whether the path exists.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
-    /// The real thing can be changed.
+pub enum PathStatus {
+    /// The host's file can be changed.
     Writable,
-    /// The real thing can be read.
+    /// The host's file can be read.
     ReadOnly,
-    /// The jail has its own in that place: `/tmp`, `/dev`, `/proc`.
+    /// The jail has its own version, as of `/tmp`, `/dev` and `/proc`.
     Private,
     /// In the owner's home, where the jail has a private home and none of the owner's files.
     OwnersHome,
@@ -35,7 +35,7 @@ pub enum Standing {
     Absent,
 }
 
-pub struct Rules<'a> {
+pub struct PathRules<'a> {
     pub plan: &'a JailPlan,
     pub kind: JailKind,
     pub granted: &'a [PathGrant],
@@ -43,8 +43,8 @@ pub struct Rules<'a> {
     pub system_secrets: &'a [PathBuf],
 }
 
-impl Rules<'_> {
-    pub fn standing(&self, path: &Path) -> Standing {
+impl PathRules<'_> {
+    pub fn status_of(&self, path: &Path) -> PathStatus {
         let is_under = |folder: &Path| path.starts_with(folder);
         let is_private = match self.kind {
             JailKind::Full => PRIVATE.iter().any(|folder| is_under(folder.as_ref())),
@@ -53,34 +53,35 @@ impl Rules<'_> {
         if is_under(self.home.path()) && !(is_private && self.kind == JailKind::Reduced)
             || self.system_secrets.iter().any(|secret| is_under(secret))
         {
-            return Standing::Never;
+            return PathStatus::Never;
         }
         match access(self.plan, self.granted, path) {
-            Some(_) if self.kind == JailKind::Full && self.has_hidden_name(path) => Standing::Hidden,
-            Some(_) if self.has_credential_name(path) => Standing::Credential,
-            Some((Access::Write, _)) => Standing::Writable,
-            Some((Access::Read, _)) => Standing::ReadOnly,
-            None if is_under(&self.plan.owner_home) => Standing::OwnersHome,
-            None if is_private => Standing::Private,
-            None => Standing::Absent,
+            Some(_) if self.kind == JailKind::Full && self.has_hidden_name(path) => PathStatus::Hidden,
+            Some(_) if self.has_credential_name(path) => PathStatus::Credential,
+            Some((Access::Write, _)) => PathStatus::Writable,
+            Some((Access::Read, _)) => PathStatus::ReadOnly,
+            None if is_under(&self.plan.owner_home) => PathStatus::OwnersHome,
+            None if is_private => PathStatus::Private,
+            None => PathStatus::Absent,
         }
     }
 
-    /// `hidden` is what the jail really covers, which only the owner may learn. Call it in the jail.
+    /// Answers `anima why`. `hidden` lists the files that are really covered, which only the owner may learn. Call it
+    /// inside the jail.
     pub(crate) fn explain(&self, path: &Path, hidden: &[PathBuf]) -> Explanation {
         let target = path.to_string_lossy().into_owned();
         let quoted = shlex::try_quote(&target).unwrap_or_default();
         let allow = |flag| Some(format!("anima allow {flag}{quoted}"));
         let is_hidden = hidden.iter().any(|hidden| path.starts_with(hidden));
-        let (standing, granted) = (self.standing(path), access(self.plan, self.granted, path));
+        let (path_status, granted) = (self.status_of(path), access(self.plan, self.granted, path));
         let named = credential_files::by_name(path);
         let is_credential = if granted.is_some() { self.is_withheld(path) } else { named.is_some() };
         let credential = format!(
             "it holds {}, and no profile or folder grants that; only your confirmed grant of this very path does",
             named.map_or("a credential", |kind| kind.holds)
         );
-        let (access, rule, fix) = match (standing, granted) {
-            (Standing::Never, _) => (None, "nothing grants Habitat's home or the system's secrets", None),
+        let (access, rule, fix) = match (path_status, granted) {
+            (PathStatus::Never, _) => (None, "nothing grants Habitat's home or the system's secrets", None),
             _ if is_credential => {
                 let vault =
                     named.map_or("anima vault add NAME".to_owned(), |kind| kind.vault_command(&target));
@@ -91,11 +92,11 @@ impl Rules<'_> {
             }
             (_, Some((Access::Write, rule))) => (Some(Access::Write), rule, None),
             (_, Some((Access::Read, rule))) => (Some(Access::Read), rule, allow("--write ")),
-            (Standing::OwnersHome, _) => (None, "the jail has a private home in place of yours", allow("")),
-            (Standing::Private, _) if habitat_protocol::home::is_kernel_folder(path) => {
+            (PathStatus::OwnersHome, _) => (None, "the jail has a private home in place of yours", allow("")),
+            (PathStatus::Private, _) if habitat_protocol::home::is_kernel_folder(path) => {
                 (None, "the jail has its own /dev and /proc", None)
             }
-            (Standing::Private, _) => (None, "the jail has its own temporary folders", allow("")),
+            (PathStatus::Private, _) => (None, "the jail has its own temporary folders", allow("")),
             _ => (None, "no rule grants it", allow("")),
         };
         Explanation { target: target.clone(), access, rule: rule.to_owned(), fix }
@@ -111,14 +112,14 @@ impl Rules<'_> {
         !is_in_workspace(self.plan, path) && self.granted.iter().any(|grant| path.starts_with(&grant.path))
     }
 
-    /// Tries it, since a link elsewhere can make a file of any name a credential file.
+    /// Tests the file itself, because a link elsewhere can make a file of any name a credential file.
     fn is_withheld(&self, path: &Path) -> bool {
         let mut granted = path.ancestors().take_while(|place| self.is_granted_outside(place));
         let Some((place, status)) = granted.find_map(|place| Some((place, place.metadata().ok()?))) else {
             return false;
         };
         match self.kind {
-            // The covers come from the jail's own root.
+            // A cover is on the same device as the jail's root.
             JailKind::Full => Path::new("/").metadata().is_ok_and(|root| root.dev() == status.dev()),
             JailKind::Reduced if !status.is_file() => self.has_credential_name(place),
             JailKind::Reduced => {
@@ -146,7 +147,7 @@ impl Rules<'_> {
     }
 }
 
-/// The owner has granted this very file, or a folder of the workspace around it.
+/// Whether the owner has granted this file, or a folder that holds it inside the workspace.
 pub fn is_unhidden(plan: &JailPlan, path: &Path) -> bool {
     plan.owner_grants
         .iter()

@@ -1,34 +1,35 @@
-//! A server's tools and results in Habitat's terms.
+//! Converts a server's tools and results to Habitat's types.
 
 use std::collections::HashMap;
 
 use habitat_api::tools::{NAME_BYTES, is_name_letter, name_with_digest};
 use habitat_api::{Json, ToolInfo};
+use habitat_jail::helpers::print_error;
 use habitat_protocol::call::Answer;
 use rmcp::model::{CallToolResult, Tool};
 use serde_json::{Value, json};
 
-use habitat_jail::helpers::print_error;
-
-pub struct Offer {
+pub struct HostedTool {
     pub info: ToolInfo,
-    pub own_name: String,
+    pub server_name: String,
 }
 
-pub fn offers(tools: Vec<Tool>) -> Vec<Offer> {
-    let (mut offers, mut names) = (Vec::new(), HashMap::new());
+pub fn hosted_tools(tools: Vec<Tool>) -> Vec<HostedTool> {
+    let (mut hosted_tools, mut names) = (Vec::new(), HashMap::new());
     for tool in tools {
         let letters = tool.name.chars().map(|letter| if is_name_letter(letter) { letter } else { '_' });
         let mut name = String::from_iter(letters.take(NAME_BYTES));
-        // Such as `a.b` after `a_b`, or two that differ only past the limit.
-        if names.get(&name).is_some_and(|own_name| *own_name != tool.name) {
+        // Two names can collide, such as `a.b` and `a_b`, or two that differ only past the length limit.
+        if names.get(&name).is_some_and(|server_name| *server_name != tool.name) {
             name = name_with_digest(&name, &tool.name);
         }
         let mut schema = (*tool.input_schema).clone();
         schema.entry("type").or_insert("object".into());
         let schema = Value::Object(schema);
         if name.is_empty() || !is_usable(&schema) || names.contains_key(&name) {
-            print_error(format_args!("the tool {name:?} is left out: its name is taken, or its schema is malformed"));
+            print_error(format_args!(
+                "the tool {name:?} is left out: its name is taken, or its schema is malformed"
+            ));
             continue;
         }
         names.insert(name.clone(), tool.name.clone());
@@ -41,12 +42,12 @@ pub fn offers(tools: Vec<Tool>) -> Vec<Offer> {
             read_only,
             destructive: !read_only && hints.destructive_hint.unwrap_or(true),
         };
-        offers.push(Offer { info, own_name: tool.name.into_owned() });
+        hosted_tools.push(HostedTool { info, server_name: tool.name.into_owned() });
     }
-    offers
+    hosted_tools
 }
 
-/// For one schema that is not, a client drops the whole list, with Habitat's own tools.
+/// Checks a tool's schema. One malformed schema makes a client drop the whole list, including Habitat's own tools.
 fn is_usable(schema: &Value) -> bool {
     let are_schemas = |all: &Value| all.as_object().is_some_and(|all| all.values().all(Value::is_object));
     let are_names = |all: &Value| all.as_array().is_some_and(|all| all.iter().all(Value::is_string));

@@ -1,7 +1,7 @@
-//! Where a path really leads, and whether a file tool may go there.
+//! Resolves a path, and decides whether a file tool may use it.
 //!
-//! Links are resolved first, the result is judged, and the kernel then opens that result without following any
-//! link. A folder swapped in between makes the open fail, so what is opened is always what was judged.
+//! Links are resolved first, the result is checked, and the kernel then opens it without following any link. If a
+//! folder is swapped in between, the open fails, so the file that is opened is always the one that was checked.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -12,17 +12,17 @@ use habitat_api::path::{step, tidy};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::Places;
+use super::PathPolicy;
 use super::failure::{Block, Failure};
 
 const SYSTEM_FOLDERS: &[&str] = &["/etc", "/proc", "/sys", "/dev"];
 const KEY_NAMES: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"];
 const KEY_STARTS: &[&[u8]] = &[b"-----BEGIN OPENSSH PRIVATE KEY-----", b"PuTTY-User-Key-File-"];
-/// As many as the kernel follows.
-const LINKS: usize = 40;
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
 
-impl Places<'_> {
-    /// The permitted place that `given` leads to. It need not exist.
+impl PathPolicy<'_> {
+    /// Resolves `given`, and checks that the result is permitted. It need not exist.
     pub(super) fn resolve(&self, given: &str, verb: &str) -> Result<PathBuf, Failure> {
         let path = self.absolute(given)?;
         let real = follow(&path).map_err(|error| Failure::os(verb, &path, error))?;
@@ -30,7 +30,7 @@ impl Places<'_> {
         Ok(real)
     }
 
-    /// The same, but a link at the end stands for itself.
+    /// Like [`Self::resolve`], but does not follow a link in the last component.
     pub(super) fn resolve_name(&self, given: &str, verb: &str) -> Result<PathBuf, Failure> {
         let path = self.absolute(given)?;
         let Some((parent, name)) = path.parent().zip(path.file_name()) else {
@@ -49,7 +49,7 @@ impl Places<'_> {
             Ok(below) => self.owner_home.join(below),
             Err(_) => self.workspace.join(given),
         };
-        // By name too, so that the answer is the same whether or not the jail has the place.
+        // Also check the unresolved path, so that the answer does not reveal whether it exists in the jail.
         self.permit(&tidy(&path))?;
         Ok(path)
     }
@@ -58,7 +58,7 @@ impl Places<'_> {
         self.refusal(path).map_or(Ok(()), |why| Err(Failure::blocked(path, why)))
     }
 
-    /// What the path alone says against it.
+    /// Why the path is refused, going by its name alone.
     pub(super) fn refusal(&self, path: &Path) -> Option<Block> {
         let in_workspace = path.strip_prefix(self.workspace).ok();
         let is_under = |folder: &Path| {
@@ -79,7 +79,7 @@ impl Places<'_> {
         }
     }
 
-    /// What an open file says against itself, under whatever name.
+    /// Why an open file is refused whatever its name: it is a hard link to a hidden file, or a private key.
     pub(super) fn content_refusal(&self, file: &File, status: &Metadata) -> Option<Block> {
         let is_same = |other: Metadata| (other.dev(), other.ino()) == (status.dev(), status.ino());
         if status.nlink() > 1 && self.hidden.iter().any(|hidden| hidden.metadata().is_ok_and(is_same)) {
@@ -93,7 +93,7 @@ impl Places<'_> {
     /// Opens a resolved path for reading, if it is a permitted regular file.
     pub(super) fn open_regular(&self, path: &Path, verb: &str) -> Result<(File, Metadata), Failure> {
         let fail = |error| Failure::os(verb, path, error);
-        // Looked at first, since merely opening a device or a FIFO has effects.
+        // Check the type before opening, because opening a device or a FIFO has side effects.
         expect_regular(path, &status(path).map_err(fail)?)?;
         let file = open(path, OFlags::NONBLOCK | OFlags::NOCTTY).map_err(fail)?;
         let status = file.metadata().map_err(fail)?;
@@ -128,10 +128,10 @@ fn expect_regular(path: &Path, status: &Metadata) -> Result<(), Failure> {
     Err(Failure::new("not_a_file", format!("{} is {what}", path.display())))
 }
 
-/// Unlike `canonicalize`, this goes on where nothing exists yet.
+/// Resolves links. Unlike `canonicalize`, it accepts a path that does not exist yet.
 fn follow(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
-    'links: for _ in 0..=LINKS {
+    'links: for _ in 0..=MAX_LINKS {
         let (mut reached, mut rest) = (PathBuf::new(), path.components());
         while let Some(component) = rest.next() {
             step(&mut reached, component);
@@ -142,7 +142,7 @@ fn follow(path: &Path) -> io::Result<PathBuf> {
                     continue 'links;
                 }
                 Err(error) if error.kind() == ErrorKind::InvalidFilename => return Err(error),
-                // Whatever else is wrong, opening it will say.
+                // Any other error is reported when the path is opened.
                 Err(_) => {}
             }
         }

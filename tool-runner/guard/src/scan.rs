@@ -1,7 +1,8 @@
 //! Finds and reads the files that run later.
 //!
-//! A link or a setting leads from one such file to others. Where a call made the lead, what lies behind it may
-//! be an innocent file that was there all along. So it is listed apart, and only the lead is ever undone.
+//! Such a file can refer to others, as a link or through a setting. If a call added the reference, its target may be
+//! a harmless file that was there before. So those targets are listed separately, and only the reference is ever
+//! undone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -14,11 +15,11 @@ use rustix::io::Errno;
 
 use crate::Guard;
 use crate::disk::{ASIDE, Status, tidy};
-use crate::watched::{Entry, FIXED, Node, Role, Watch, leads};
+use crate::watched::{Entry, FIXED, Node, Role, Watch, references};
 
 pub const FILE_BYTES: u64 = 1 << 20;
 const TOTAL_BYTES: u64 = 4 << 20;
-const PLACES: usize = 32_768;
+const MAX_TARGETS: usize = 32_768;
 
 /// Git's own folders, which hold no submodule.
 const GIT_INTERNALS: &[&str] = &[
@@ -40,40 +41,40 @@ pub type Entries = BTreeMap<PathBuf, Entry>;
 pub type Saved = Vec<(OsString, Entry)>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct Target {
     path: PathBuf,
     watch: Watch,
-    /// The file whose new lead this was reached by.
-    behind: Option<PathBuf>,
+    /// The file with the new reference through which this path was reached, if any.
+    via: Option<PathBuf>,
 }
 
-pub struct Survey<'a> {
+pub struct Scan<'a> {
     guard: &'a Guard<'a>,
-    /// Absent before a call, when every lead is the owner's.
+    /// The files as they were before the call. `None` in the first scan, where every reference is the owner's.
     before: Option<&'a Entries>,
-    waiting: Vec<Place>,
-    visited: BTreeSet<Place>,
+    pending: Vec<Target>,
+    visited: BTreeSet<Target>,
     /// How many more bytes may be read that `before` does not already hold.
-    room: u64,
+    budget: u64,
     pub entries: Entries,
-    /// By the file that has the new lead.
-    pub behind: BTreeMap<PathBuf, Entries>,
-    /// Files whose new lead could not be followed to its end.
-    pub opaque: BTreeSet<PathBuf>,
+    /// The files reached through new references, by the file that has the reference.
+    pub via: BTreeMap<PathBuf, Entries>,
+    /// Files with a new reference that could not be followed.
+    pub unresolved: BTreeSet<PathBuf>,
     pub problems: Vec<String>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Scan<'a> {
     pub fn first(guard: &'a Guard<'a>) -> Self {
         Self {
             guard,
             before: None,
-            waiting: Vec::new(),
+            pending: Vec::new(),
             visited: BTreeSet::new(),
-            room: TOTAL_BYTES,
+            budget: TOTAL_BYTES,
             entries: Entries::new(),
-            behind: BTreeMap::new(),
-            opaque: BTreeSet::new(),
+            via: BTreeMap::new(),
+            unresolved: BTreeSet::new(),
             problems: Vec::new(),
         }
     }
@@ -82,7 +83,8 @@ impl<'a> Survey<'a> {
         Self { before: Some(before), ..Self::first(guard) }
     }
 
-    /// What `folder` adds to the survey. No file is in two snapshots, which could be of different ages.
+    /// Scans `folder`, and returns the files that are new to this scan. No file may be in two snapshots, because they
+    /// can be of different ages.
     pub fn save(&mut self, folder: &Path) -> anyhow::Result<Saved> {
         let earlier: BTreeSet<_> = self.entries.keys().cloned().collect();
         self.add(folder);
@@ -107,7 +109,7 @@ impl<'a> Survey<'a> {
 
     pub fn add(&mut self, folder: &Path) {
         let tree = || folder.to_owned();
-        let mut watch = |path, watch| self.waiting.push(Place { path, watch, behind: None });
+        let mut watch = |path, watch| self.pending.push(Target { path, watch, via: None });
         for (subfolder, names, role) in FIXED {
             let subfolder = if subfolder.is_empty() { tree() } else { folder.join(subfolder) };
             if subfolder == folder || !matches!(self.guard.disk().status(&subfolder), Ok(None)) {
@@ -121,36 +123,37 @@ impl<'a> Survey<'a> {
         if let Some(repository) = self.guard.repository.filter(|_| folder == self.guard.workspace) {
             watch(repository.to_owned(), Watch::GitFolder { tree: tree() });
         }
-        while let Some(mut place) = self.waiting.pop() {
-            // After a call there is no such limit: it would let a command hide a change behind clutter.
-            if self.before.is_none() && self.visited.len() > PLACES {
+        while let Some(mut target) = self.pending.pop() {
+            // The limit applies only before a call. Afterwards it would let a command hide a change behind many
+            // files.
+            if self.before.is_none() && self.visited.len() > MAX_TARGETS {
                 return self.problems.push(format!(
-                    "cannot save the files that run later in {}: there are over {PLACES} hooks and git folders; \
+                    "cannot save the files that run later in {}: there are over {MAX_TARGETS} hooks and git folders; \
                      remove those that are not in use",
                     folder.display()
                 ));
             }
-            match (self.visit(&mut place), place.behind) {
+            match (self.visit(&mut target), target.via) {
                 (Ok(()), _) => {}
-                (Err(_), Some(lead)) => drop(self.opaque.insert(lead)),
-                (Err(error), None) => self.problems.push(format!("cannot check {:?}: {error}", place.path)),
+                (Err(_), Some(referrer)) => drop(self.unresolved.insert(referrer)),
+                (Err(error), None) => self.problems.push(format!("cannot check {:?}: {error}", target.path)),
             }
         }
     }
 
-    fn visit(&mut self, place: &mut Place) -> io::Result<()> {
-        let Some(status) = self.arrive(place)? else { return Ok(()) };
-        if status.is_cover || !self.visited.insert(place.clone()) {
+    fn visit(&mut self, target: &mut Target) -> io::Result<()> {
+        let Some(status) = self.follow_links(target)? else { return Ok(()) };
+        if status.is_cover || !self.visited.insert(target.clone()) {
             return Ok(());
         }
-        let (disk, path) = (self.guard.disk(), &place.path);
+        let (disk, path) = (self.guard.disk(), &target.path);
         let mut watch = |name: &std::ffi::OsStr, watch| {
-            self.waiting.push(Place { path: path.join(name), watch, behind: place.behind.clone() });
+            self.pending.push(Target { path: path.join(name), watch, via: target.via.clone() });
         };
         let parent = || path.parent().unwrap_or(path).to_owned();
-        match (&place.watch, status.kind.is_dir()) {
-            (Watch::File { role, tree }, false) => self.read(place, status, *role, tree)?,
-            (Watch::DotGit, false) => self.read(place, status, Role::GitFile, &parent())?,
+        match (&target.watch, status.kind.is_dir()) {
+            (Watch::File { role, tree }, false) => self.read(target, status, *role, tree)?,
+            (Watch::DotGit, false) => self.read(target, status, Role::GitFile, &parent())?,
             (Watch::DotGit, true) => git_folder(&parent(), &mut watch),
             (Watch::GitFolder { tree }, true) => git_folder(tree, &mut watch),
             (Watch::Worktrees { tree }, true) => {
@@ -176,7 +179,7 @@ impl<'a> Survey<'a> {
                 let all_run = !among_sources && path.extension().is_some_and(|ending| ending == "d");
                 for name in disk.list(path, |name| all_run || may_be_hook(name, among_sources))? {
                     if name == "_" || name.as_encoded_bytes().ends_with(b".d") {
-                        watch(&name, place.watch.clone());
+                        watch(&name, target.watch.clone());
                     }
                     watch(&name, Watch::File { role: Role::Hook, tree: PathBuf::new() });
                 }
@@ -187,38 +190,38 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// Moves `place` to where its links lead, and records them.
-    fn arrive(&mut self, place: &mut Place) -> io::Result<Option<Status>> {
+    /// Resolves the links in `target`'s path, and records each of them.
+    fn follow_links(&mut self, target: &mut Target) -> io::Result<Option<Status>> {
         let disk = self.guard.disk();
-        if disk.contains(&place.path) && !place.path.components().any(|part| part == Component::ParentDir) {
-            match disk.status(&place.path) {
+        if disk.contains(&target.path) && !target.path.components().any(|part| part == Component::ParentDir) {
+            match disk.status(&target.path) {
                 Ok(Some(Status { kind: FileType::Symlink, .. })) => {}
                 Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => {}
                 direct => return direct,
             }
         }
-        let reached = disk.resolve(&place.path, |link, target| {
-            let node = Node::Link(target.to_vec());
+        let reached = disk.resolve(&target.path, |link, link_target| {
+            let node = Node::Link(link_target.to_vec());
             let is_old = self.before.is_none() || self.earlier(link).is_some_and(|old| old.is_same(&node));
             let follow = is_old || node.digest(link).is_some_and(|digest| self.guard.known.contains(&digest));
-            self.record(link, Entry { role: Role::Link, node }, &place.behind);
+            self.record(link, Entry { role: Role::Link, node }, &target.via);
             if !is_old {
-                place.behind.get_or_insert_with(|| link.to_owned());
+                target.via.get_or_insert_with(|| link.to_owned());
             }
             follow
         })?;
         let Some(reached) = reached else { return Ok(None) };
-        place.path = reached;
-        disk.status(&place.path)
+        target.path = reached;
+        disk.status(&target.path)
     }
 
-    fn read(&mut self, place: &Place, status: Status, role: Role, tree: &Path) -> io::Result<()> {
-        let (path, earlier) = (&place.path, self.earlier(&place.path));
+    fn read(&mut self, target: &Target, status: Status, role: Role, tree: &Path) -> io::Result<()> {
+        let (path, earlier) = (&target.path, self.earlier(&target.path));
         let held = earlier.and_then(Node::bytes).map_or(0, |bytes| bytes.len() as u64);
         let node = if status.kind.is_file() {
-            match self.guard.disk().read(path, FILE_BYTES.min(self.room + held)) {
+            match self.guard.disk().read(path, FILE_BYTES.min(self.budget + held)) {
                 Ok(Some(bytes)) => {
-                    self.room -= (bytes.len() as u64).saturating_sub(held);
+                    self.budget -= (bytes.len() as u64).saturating_sub(held);
                     Node::File { mode: status.mode, bytes }
                 }
                 Ok(None) => return Ok(()),
@@ -229,14 +232,17 @@ impl<'a> Survey<'a> {
             Node::Special
         };
         let all_old = self.before.is_none() || earlier.is_some_and(|old| old.is_same(&node));
-        let old_leads: BTreeSet<_> =
-            earlier.filter(|_| !all_old).into_iter().flat_map(|old| leads(path, role, old, tree)).collect();
-        for lead in leads(path, role, &node, tree) {
-            let is_new = !all_old && !old_leads.contains(&lead);
-            let behind = place.behind.clone().or_else(|| is_new.then(|| path.clone()));
-            self.waiting.push(Place { path: lead.0, watch: lead.1, behind });
+        let old_references: BTreeSet<_> = earlier
+            .filter(|_| !all_old)
+            .into_iter()
+            .flat_map(|old| references(path, role, old, tree))
+            .collect();
+        for reference in references(path, role, &node, tree) {
+            let is_new = !all_old && !old_references.contains(&reference);
+            let via = target.via.clone().or_else(|| is_new.then(|| path.clone()));
+            self.pending.push(Target { path: reference.0, watch: reference.1, via });
         }
-        self.record(path, Entry { role, node }, &place.behind);
+        self.record(path, Entry { role, node }, &target.via);
         Ok(())
     }
 
@@ -244,9 +250,9 @@ impl<'a> Survey<'a> {
         self.before?.get(path).map(|entry| &entry.node)
     }
 
-    fn record(&mut self, path: &Path, entry: Entry, behind: &Option<PathBuf>) {
-        let entries = match behind {
-            Some(lead) => self.behind.entry(lead.clone()).or_default(),
+    fn record(&mut self, path: &Path, entry: Entry, via: &Option<PathBuf>) {
+        let entries = match via {
+            Some(referrer) => self.via.entry(referrer.clone()).or_default(),
             None => &mut self.entries,
         };
         if entries.get(path).is_none_or(|other| other.role < entry.role) {
@@ -265,7 +271,8 @@ fn git_folder(tree: &Path, watch: &mut impl FnMut(&std::ffi::OsStr, Watch)) {
     watch("modules".as_ref(), Watch::Modules);
 }
 
-/// In a folder of hooks, one file may call any other. Among sources, only names shaped like git's hooks count.
+/// In a folder of hooks any file counts, because one may call another. In the work tree's root, only names like git's
+/// hooks count.
 fn may_be_hook(name: &[u8], among_sources: bool) -> bool {
     if among_sources {
         return name == b"update" || name.contains(&b'-') && !name.contains(&b'.');

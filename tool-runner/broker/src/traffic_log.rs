@@ -1,22 +1,21 @@
-//! What the broker tells the audit, and the refusals that it keeps for the call's result.
+//! Reports the broker's traffic to the audit, and collects its refusals for the call's result.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use habitat_api::network::{Traffic, TrafficKind};
 use habitat_api::{Denial, DenialKind, Time};
+use habitat_mask::Masks;
 use habitat_protocol::message::Message;
 use habitat_protocol::mutex::lock;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{self, OwnedPermit};
 
-use habitat_mask::Masks;
-
-/// Whatever is open holds a place for its last report.
+/// The size of the queue of reports. Each open record reserves a slot for its final report.
 const REPORTS: usize = 4096;
-const MOST_DENIALS: usize = 64;
+const MAX_DENIALS: usize = 64;
 
-/// Why something was not carried, and what the owner can do about it.
+/// Why traffic was refused, and what the owner can do about it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
 pub struct Refusal {
@@ -30,21 +29,21 @@ impl Refusal {
     }
 }
 
-pub struct Ledger {
+pub struct TrafficLog {
     pub masks: Masks,
     reports: mpsc::Sender<Message>,
     count: AtomicU64,
     denials: Mutex<Vec<Denial>>,
 }
 
-/// Something that is going on. It is reported again when it is dropped.
+/// A connection, request, lookup or signature in progress. It is reported when opened, and again when dropped.
 pub struct Record {
     traffic: Mutex<Traffic>,
     last_report: Option<OwnedPermit<Message>>,
-    place: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Ledger {
+impl TrafficLog {
     pub fn new(masks: Masks) -> (Self, mpsc::Receiver<Message>) {
         let (reports, receiver) = mpsc::channel(REPORTS);
         (Self { masks, reports, count: AtomicU64::new(0), denials: Mutex::default() }, receiver)
@@ -54,7 +53,7 @@ impl Ledger {
         self.open_with(kind, target, |_| {}).await
     }
 
-    /// Waits while the warden is behind, so that nothing passes unrecorded.
+    /// Waits while the queue to the warden is full, so that no traffic goes unrecorded.
     pub async fn open_with(
         &self,
         kind: TrafficKind,
@@ -75,15 +74,15 @@ impl Ledger {
             refused: None,
         };
         fill(&mut traffic);
-        self.tell(Message::Traffic(Box::new(traffic.clone()))).await;
+        self.report(Message::Traffic(Box::new(traffic.clone()))).await;
         Record {
             traffic: Mutex::new(traffic),
             last_report: self.reports.clone().reserve_owned().await.ok(),
-            place: None,
+            permit: None,
         }
     }
 
-    pub async fn tell(&self, message: Message) {
+    pub async fn report(&self, message: Message) {
         let _the_call_is_over = self.reports.send(message).await;
     }
 
@@ -94,13 +93,13 @@ impl Ledger {
         });
     }
 
-    /// For the result alone. A repeated one counts once.
+    /// Adds a denial to the call's result, but not to the audit. Repeats are dropped.
     pub fn deny(&self, target: &str, Refusal { reason, fix }: &Refusal) {
         let mut denials = lock(&self.denials);
         let (target, reason, fix) = match denials.len() {
             _ if denials.iter().any(|known| known.target == target && known.reason == *reason) => return,
-            ..MOST_DENIALS => (target, reason.as_str(), fix.as_str()),
-            MOST_DENIALS => {
+            ..MAX_DENIALS => (target, reason.as_str(), fix.as_str()),
+            MAX_DENIALS => {
                 ("network", "more was refused than a result lists", "`anima audit show` has all of it")
             }
             _ => return,
@@ -115,9 +114,9 @@ impl Ledger {
 }
 
 impl Record {
-    /// Takes up `place` for as long as it goes on.
-    pub fn holding(mut self, place: OwnedSemaphorePermit) -> Self {
-        self.place = Some(place);
+    /// Keeps `permit` until the record is dropped.
+    pub fn holding(mut self, permit: OwnedSemaphorePermit) -> Self {
+        self.permit = Some(permit);
         self
     }
 
@@ -136,8 +135,8 @@ impl Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        if let Some(place) = self.last_report.take() {
-            place.send(Message::Traffic(Box::new(lock(&self.traffic).clone())));
+        if let Some(permit) = self.last_report.take() {
+            permit.send(Message::Traffic(Box::new(lock(&self.traffic).clone())));
         }
     }
 }

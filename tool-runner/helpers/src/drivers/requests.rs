@@ -1,4 +1,4 @@
-//! A driver's side of its channel to the runner.
+//! Serves the requests that the runner sends to a driver.
 
 use std::collections::HashMap;
 use std::io;
@@ -11,7 +11,7 @@ use habitat_protocol::channel::{AsyncChannel, out_of_turn};
 use habitat_protocol::message::Message;
 use tokio_util::sync::CancellationToken;
 
-/// Handles requests side by side, until the runner hangs up. A handler's token says that nobody waits any more.
+/// Handles requests concurrently, until the runner disconnects. A handler's token is cancelled when its request is.
 pub async fn serve(
     link: &AsyncChannel,
     handle: impl AsyncFn(Json, CancellationToken) -> Answer,
@@ -20,7 +20,8 @@ pub async fn serve(
     let work = async |number, request, cancelled| {
         let send = |answer| link.send(Message::Answered(number, Box::new(answer)), &[]);
         if let Err(error) = send(handle(request, cancelled).await).await {
-            let _has_gone = send(Answer::error(format!("the answer cannot be passed on: {error}"))).await;
+            let _runner_disconnected =
+                send(Answer::error(format!("the answer cannot be passed on: {error}"))).await;
         }
         number
     };
