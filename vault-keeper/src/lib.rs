@@ -1,19 +1,13 @@
 //! The vault-keeper: the one process that holds the machine key. It seals and opens for the warden, hands
-//! plaintext only to secret channels, and remembers the audit's head. The public modules are what the owner's clients
-//! need to do the same for the User library.
+//! plaintext only to secret channels, and remembers the audit's head. The public modules let `anima doctor`
+//! and `anima restore` work on the key file without seeing the key.
 
-pub mod envelope;
-pub mod handover;
 mod head;
 pub mod inspection;
 mod keeper;
 mod keyring;
 mod machine_key;
-pub mod master_key;
 pub mod restore;
-pub mod totp;
-#[cfg(test)]
-mod vectors;
 
 use std::cell::RefCell;
 use std::io;
@@ -78,7 +72,7 @@ async fn serve(
         let (Packet { id, message }, mut descriptors) = channel.receive_packet().await?;
         let answer = keeper.borrow_mut().answer(message, descriptors.pop());
         let message = answer.unwrap_or_else(|error| Message::Failed(format!("{error:#}")));
-        // An answer that is too long fails its question, and not the connection.
+        // An answer that is too long fails only its request, and keeps the connection open.
         if let Err(error) = channel.send_packet(Packet { id, message }, &[]).await {
             channel.send_packet(Packet { id, message: Message::Failed(error.to_string()) }, &[]).await?;
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use habitat_api::secret::Secret;
-use habitat_protocol::seal::Key;
+use habitat_crypto::seal::Key;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 const KEY_BYTES: usize = 32;
@@ -45,7 +45,7 @@ impl MachineKey {
         Self::new(&Secret::new(bytes))
     }
 
-    /// The file appears whole or not at all, and never replaces another.
+    /// Creates the key file atomically, and never replaces an existing one.
     pub fn create(path: &Path) -> anyhow::Result<Self> {
         let (bytes, draft) = (Secret::random(), path.with_extension("new"));
         let write = || {

@@ -1,28 +1,26 @@
-use std::fs;
-
-use habitat_protocol::call::JailPlan;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
-use super::settings::{self, billing_key};
 use super::*;
 
-fn listener(program: Program) -> Listener {
-    Listener::new(Worker { program: Some(program), is_attended: false, max_turns: None })
+fn event_reader(program: Program) -> EventReader {
+    EventReader::new(Worker { program: Some(program), is_attended: false, max_turns: None })
 }
 
-fn events(listener: &mut Listener, event: &Value) -> Vec<WorkerEvent> {
-    let told = listener.hear(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
-    told.filter_map(|told| if let Told::Event(event) = told { Some(event) } else { None }).collect()
+fn events(event_reader: &mut EventReader, event: &Value) -> Vec<WorkerEvent> {
+    let outputs = event_reader.hear(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
+    outputs
+        .filter_map(|item| if let WorkerOutput::Event(event) = item { Some(event) } else { None })
+        .collect()
 }
 
 #[test]
 fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
     let started = |id| json!({ "type": "thread.started", "thread_id": id });
-    let (uuid, mut codex) = ("01a2b29e-6891-7053-acad-034b011fbc99", listener(Program::Codex));
-    assert!(events(&mut listener(Program::Codex), &started("--last")).is_empty());
+    let (uuid, mut codex) = ("01a2b29e-6891-7053-acad-034b011fbc99", event_reader(Program::Codex));
+    assert!(events(&mut event_reader(Program::Codex), &started("--last")).is_empty());
     assert!(matches!(&events(&mut codex, &started(uuid))[..], [WorkerEvent::Conversation(id)] if id == uuid));
     assert!(events(&mut codex, &started(uuid)).is_empty());
 }
@@ -31,7 +29,7 @@ fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
 fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
     for (kind, kept) in [("web_search", "web_search"), ("two words", "unnamed")] {
         let event = json!({ "type": "item.completed", "item": { "id": "item_1", "type": kind } });
-        let calls = events(&mut listener(Program::Codex), &event).into_iter().map(|event| match event {
+        let calls = events(&mut event_reader(Program::Codex), &event).into_iter().map(|event| match event {
             WorkerEvent::Tool { number, name, status, .. } => format!("{number} {name} {status}"),
             WorkerEvent::Conversation(id) => id,
             WorkerEvent::Message(message) => message.0.to_string(),
@@ -41,11 +39,11 @@ fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
 }
 
 #[test]
-fn an_exit_code_of_0_is_no_success_without_the_workers_word() {
-    let mut claude = listener(Program::Claude);
+fn exit_code_0_is_no_success_unless_the_worker_reports_one() {
+    let mut claude = event_reader(Program::Claude);
     events(&mut claude, &json!({ "type": "result", "subtype": "success", "is_error": false }));
     assert_eq!(claude.conclude(&End::Exited(0), false, "").error, None);
-    let error = listener(Program::Claude).conclude(&End::Exited(0), false, "a\nlast line\n").error;
+    let error = event_reader(Program::Claude).conclude(&End::Exited(0), false, "a\nlast line\n").error;
     assert_eq!(error.unwrap(), "claude has ended without a result. last line");
 }
 
@@ -65,9 +63,9 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
     }
     let (mut random, mut ends) = (StdRng::seed_from_u64(1), 0);
     for program in [Program::Claude, Program::Codex] {
-        let (mut listener, mut open) = (listener(program), Vec::new());
+        let (mut event_reader, mut open) = (event_reader(program), Vec::new());
         for _ in 0..1000 {
-            for event in events(&mut listener, &any(&mut random, 4)) {
+            for event in events(&mut event_reader, &any(&mut random, 4)) {
                 match event {
                     WorkerEvent::Tool { number, status: ToolStatus::Running, .. } => open.push(number),
                     WorkerEvent::Tool { number, .. } => {
@@ -83,54 +81,9 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
 }
 
 #[test]
-fn a_setting_that_changes_billing_is_named_and_others_pass() {
-    for (program, text, found) in [
-        (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
-        (Program::Claude, r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#, Ok(Some("env.ANTHROPIC_BASE_URL"))),
-        (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
-        (Program::Claude, r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
-        (
-            Program::Claude,
-            r#"{"env": {"CLAUDE_CODE_API_BASE_URL": "x"}}"#,
-            Ok(Some("env.CLAUDE_CODE_API_BASE_URL")),
-        ),
-        (
-            Program::Claude,
-            r#"{"env": {"ANTHROPIC_MODEL_API_KEY": "x"}}"#,
-            Ok(Some("env.ANTHROPIC_MODEL_API_KEY")),
-        ),
-        (Program::Claude, r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#, Ok(None)),
-        (Program::Claude, "[]", Ok(None)),
-        (Program::Claude, "{", Err("JSON")),
-        (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
-        (Program::Codex, "model = 'x' # no model_provider", Ok(None)),
-        (Program::Codex, "=", Err("TOML")),
-    ] {
-        assert_eq!(
-            billing_key(program, text),
-            found.map(|key: Option<&str>| key.map(str::to_owned)),
-            "{text}"
-        );
-    }
-}
-
-#[test]
-fn padding_hides_no_setting() {
-    let top = tempfile::tempdir().unwrap();
-    let plan = JailPlan { workspace: top.path().into(), workdir: top.path().into(), ..JailPlan::default() };
-    fs::create_dir(top.path().join(".claude")).unwrap();
-    let check = |spaces, text| {
-        fs::write(top.path().join(".claude/settings.json"), " ".repeat(spaces) + text).unwrap();
-        settings::check(Program::Claude, &plan)
-    };
-    assert!(check(100, "{}").is_ok());
-    assert!([100, 4 << 20].into_iter().all(|spaces| check(spaces, r#"{"apiKeyHelper": "x"}"#).is_err()));
-}
-
-#[test]
 fn a_line_that_hides_json_from_the_limit_on_depth_is_no_event() {
     for (key, is_event) in [("$serde_json::private::RawValue", false), ("note", true)] {
         let line = format!(r#"{{"type": "system", "more": {{"{key}": "[]"}}}}"#);
-        assert_eq!(listener(Program::Claude).hear(line.as_bytes(), |_| {}).is_some(), is_event);
+        assert_eq!(event_reader(Program::Claude).hear(line.as_bytes(), |_| {}).is_some(), is_event);
     }
 }

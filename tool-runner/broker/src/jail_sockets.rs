@@ -1,0 +1,50 @@
+//! Sockets in the jail's network, which only its pid 1 can make.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
+
+use habitat_protocol::call::SocketOrder;
+use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
+use habitat_protocol::message::Message;
+use habitat_protocol::permit::Role;
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+
+/// The channel to pid 1, or `None` for a call without a network.
+pub struct JailSockets(Option<Mutex<AsyncChannel>>);
+
+impl JailSockets {
+    pub fn new(socket: Option<OwnedFd>) -> io::Result<Self> {
+        let channel = socket.map(|socket| Channel::new(socket, Role::Runner, Role::Jail).into_async());
+        Ok(Self(channel.transpose()?.map(Mutex::new)))
+    }
+
+    pub async fn listen(&self, address: SocketAddr) -> io::Result<OwnedFd> {
+        self.request(SocketOrder::Listen(address)).await
+    }
+
+    /// Connects to a server in the jail. It tries IPv4 and IPv6, because `localhost` may mean either.
+    pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        let attempt = async |address| {
+            let stream = TcpStream::from_std(self.request(SocketOrder::Connect(address)).await?.into())?;
+            stream.writable().await?;
+            stream.take_error()?.map_or(Ok(stream), Err)
+        };
+        match attempt((Ipv4Addr::LOCALHOST, port).into()).await {
+            Err(error) => attempt((Ipv6Addr::LOCALHOST, port).into()).await.map_err(|_| error),
+            stream => stream,
+        }
+    }
+
+    /// Do not cancel this while the jail runs, or the next request would get this one's answer.
+    async fn request(&self, request: SocketOrder) -> io::Result<OwnedFd> {
+        let channel = self.0.as_ref().ok_or(io::ErrorKind::NotConnected)?.lock().await;
+        channel.send(Message::OpenSocket(request), &[]).await?;
+        match channel.receive().await? {
+            (Message::Opened, mut socket) => socket.pop().ok_or_else(|| io::ErrorKind::InvalidData.into()),
+            (Message::Failed(problem), _) => Err(io::Error::other(problem)),
+            (other, _) => Err(out_of_turn(&other)),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The full jail: its namespaces, and the mounts that depend on the call.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use habitat_api::Access;
+use habitat_guard::{Cover, Hidden};
+use habitat_protocol::call::{BrokerSetup, JailPlan, WORKERS_HOME};
+use habitat_protocol::confine::{FileRules, Reach, Rights};
+use nix::sched::{CloneFlags, setns};
+use nix::sys::signal::Signal;
+use nix::unistd::{Gid, Uid};
+use rustix::fs::CWD;
+use rustix::io::Errno;
+
+use crate::broker_sockets::{BrokerSockets, SSH_AGENT};
+use crate::call_setup::CallSetup;
+use crate::mounts::{self, MountTree, relative};
+use crate::private_home::PrivateHome;
+use crate::root::{EMPTY_FILE, EMPTY_FOLDER, HABITAT_FOLDER, Root, TEMPORARY, UNREADABLE_FILE};
+use crate::sys;
+use crate::view::{View, git_identity};
+use crate::watchdog::Tmp;
+use crate::{layers, trust};
+
+/// In a user namespace root's files belong to `nobody`, and ssh refuses to include such a file.
+const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
+
+/// Sets up the namespaces that this process was forked into. Returns the user and the network namespace.
+pub fn enter_namespaces(network: Option<OwnedFd>, (uid, gid): (Uid, Gid)) -> anyhow::Result<Vec<OwnedFd>> {
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    match network {
+        Some(network) => setns(network, CloneFlags::CLONE_NEWNET).context("cannot join the conversation")?,
+        None => {
+            // A process that has dropped root is not dumpable, and then cannot write its own id maps.
+            nix::sys::prctl::set_dumpable(true)?;
+            (fs::write("/proc/self/setgroups", "deny"))
+                .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
+                .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+                .context("cannot map this account into the user namespace")?;
+            sys::bring_up_loopback().context("cannot bring up the loopback")?;
+        }
+    }
+    Ok(vec![File::open("/proc/self/ns/user")?.into(), File::open("/proc/self/ns/net")?.into()])
+}
+
+/// Mounts the call's folders and enters the root.
+pub fn mount_call_folders(
+    root: &Root,
+    plan: &JailPlan,
+    broker_setup: &BrokerSetup,
+    view: &View,
+    private: &PrivateHome,
+    shared_tmp: Option<&Path>,
+    workers_home: Option<&Path>,
+) -> anyhow::Result<CallSetup> {
+    let mut rules = FileRules::new(Reach::Namespaces)?;
+    root.limit_temporary(plan.limits.tmp_mb).context("cannot limit /tmp")?;
+    for (name, content) in git_identity::files(plan, broker_setup, HABITAT_FOLDER.as_ref()) {
+        fs::write(root.staged(HABITAT_FOLDER).join(name), content)?;
+    }
+    for folder in TEMPORARY {
+        rules.allow(mounts::open_path(root.folder(), relative(folder.as_ref()))?, Rights::Write)?;
+    }
+
+    let home = private.home();
+    let own = [
+        (Path::new("/tmp"), shared_tmp),
+        (&plan.owner_home, Some(&home)),
+        (Path::new(WORKERS_HOME), workers_home),
+    ];
+    let own = own.into_iter().filter(|(target, _)| !view.shows(plan, target));
+    let mut wanted: Vec<_> =
+        own.filter_map(|(target, source)| Some((target, source?, Access::Write))).collect();
+    wanted
+        .extend(view.granted.iter().map(|grant| (grant.path.as_path(), grant.path.as_path(), grant.access)));
+    wanted.sort_by_key(|(target, ..)| *target);
+    let (mut tmp, mut locks) = (Tmp { in_memory: true, folder: None }, Vec::new());
+    for (target, source, access) in wanted {
+        let layered = view
+            .has_downloads_at(source)
+            .then(|| layers::mount_over(source, private, !plan.network.is_closed()));
+        let (layered, lock) = layered.flatten().unzip();
+        locks.extend(lock);
+        let is_writable = access == Access::Write || layered.is_some();
+        let mount = || {
+            let tree = layered.map_or_else(|| MountTree::of(source, access), Ok)?;
+            // Never create or remove a mount point inside one of the host's own folders.
+            match target.parent().is_some_and(|parent| view.shows(plan, parent)) {
+                true => tree.attach(mounts::open_path(root.folder(), relative(target))?),
+                false => tree.attach_making(root.folder(), target),
+            }
+            .map(|()| tree)
+        };
+        let tree = mount().with_context(|| format!("cannot mount {}", target.display()))?;
+        if is_writable {
+            rules.allow(&tree, Rights::Write)?;
+        }
+        if Some(source) == shared_tmp {
+            tmp.folder = Some(target.to_owned());
+        }
+    }
+    // An earlier command may have removed the permissions of a private folder above one of these mounts.
+    let on_the_way = view.granted.iter().flat_map(|grant| grant.path.ancestors().skip(1));
+    let is_own = |folder: &&Path| {
+        (folder.starts_with(&plan.owner_home) || folder.starts_with("/tmp")) && !view.shows(plan, folder)
+    };
+    for folder in on_the_way.filter(is_own).collect::<BTreeSet<_>>() {
+        mounts::make_folder(root.folder(), folder)
+            .with_context(|| format!("cannot open {}", folder.display()))?;
+    }
+    for link in &view.links {
+        let _link_is_optional = mounts::make_link(root.folder(), &link.path, &link.target);
+    }
+    root.enter().context("cannot enter the jail's root")?;
+
+    pin(&plan.workspace.join(".git"))?;
+    let is_movable = |path: &&Path| path.parent().is_some_and(|folder| view.is_writable(plan, folder));
+    let movable = view.pinned.iter().flat_map(|path| path.ancestors().filter(is_movable));
+    movable.collect::<BTreeSet<_>>().into_iter().try_for_each(pin_entry)?;
+    let ssh_includes = (!nix::unistd::geteuid().is_root()).then(|| PathBuf::from(SSH_INCLUDES));
+    for path in view.withheld.iter().chain(&ssh_includes) {
+        cover(path, UNREADABLE_FILE)?;
+    }
+    let env = vec![
+        ("HOME", plan.owner_home.clone().into()),
+        ("GIT_CONFIG_SYSTEM", Path::new(HABITAT_FOLDER).join(git_identity::SETTINGS).into()),
+    ];
+    Ok(CallSetup { rules, env, tmp, locks })
+}
+
+/// Points the jail's programs at the broker. `host_sockets` are the opened `view.sockets`.
+pub fn connect_broker(
+    broker_sockets: &mut BrokerSockets,
+    plan: &JailPlan,
+    broker_setup: &BrokerSetup,
+    view: &View,
+    host_sockets: Vec<OwnedFd>,
+    more_roots: &str,
+    setup: &mut CallSetup,
+) -> anyhow::Result<()> {
+    let host_sockets = view
+        .sockets
+        .iter()
+        .zip(host_sockets)
+        .map(|(path, socket)| (path.as_path(), view.shows(plan, path), socket));
+    broker_sockets.open_in_jail(host_sockets, broker_setup.has_ssh_agent, &mut setup.rules)?;
+    setup.env.extend(broker_setup.has_ssh_agent.then(|| ("SSH_AUTH_SOCK", SSH_AGENT.into())));
+    let added = [broker_setup.authority.as_deref().unwrap_or_default(), more_roots].concat();
+    if !plan.network.is_closed() && !added.is_empty() {
+        setup.env.extend(trust::write(plan, &added).context("cannot write the jail's trusted roots")?);
+        trust::system_roots().map(|path| cover(&path, trust::ALL_ROOTS)).transpose()?;
+    }
+    Ok(())
+}
+
+/// Covers the workspace's hidden files, makes the root read-only, and adds the last Landlock rules.
+pub fn cover_hidden_files(plan: &JailPlan, hidden: &[Hidden], rules: &mut FileRules) -> anyhow::Result<()> {
+    // Pin their folders, because after a rename a file would no longer match its pattern in the next call.
+    if !plan.hide.is_empty() {
+        let above = hidden.iter().flat_map(|hidden| {
+            hidden.path.ancestors().skip(1).take_while(|folder| *folder != plan.workspace)
+        });
+        above.collect::<BTreeSet<_>>().into_iter().try_for_each(pin)?;
+    }
+    for Hidden { path, cover: kind } in hidden {
+        cover(path, if *kind == Cover::Unreadable { UNREADABLE_FILE } else { EMPTY_FILE })?;
+    }
+    let root = mounts::open_path(CWD, "/".as_ref())?;
+    sys::restrict_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, false)
+        .context("cannot make the root read-only")?;
+    rules.allow(&root, Rights::Read)?;
+    // This rule grants nothing new. It shortens Landlock's walk up the tree for most files that programs open.
+    existing("/usr".as_ref())?.map(|folder| rules.allow(folder, Rights::Read)).transpose()?;
+    for folder in ["/dev", "/proc"] {
+        rules.allow(mounts::open_path(CWD, folder.as_ref())?, Rights::Device)?;
+    }
+    Ok(())
+}
+
+/// Mounts `path` on itself, because a mount point cannot be renamed, removed or replaced.
+fn pin(path: &Path) -> anyhow::Result<()> {
+    let attach = || existing(path)?.map_or(Ok(()), |place| MountTree::of(path, Access::Write)?.attach(place));
+    attach().with_context(|| format!("cannot pin {}", path.display()))
+}
+
+/// Like [`pin`], but also pins a link.
+fn pin_entry(path: &Path) -> anyhow::Result<()> {
+    if !path.is_symlink() {
+        return pin(path);
+    }
+    mounts::pin_link(path).with_context(|| format!("cannot pin {}", path.display()))
+}
+
+/// Mounts `file` over a file, or an empty folder over a folder.
+fn cover(path: &Path, file: &str) -> anyhow::Result<()> {
+    let attach = || {
+        let Some(place) = existing(path)? else { return Ok(()) };
+        let source = if mounts::is_folder(&place)? { EMPTY_FOLDER } else { file };
+        MountTree::of(source.as_ref(), Access::Read)?.attach(place)
+    };
+    attach().with_context(|| format!("cannot hide {}", path.display()))
+}
+
+/// Returns `None` if the path is missing, passes through a link, or is inaccessible.
+fn existing(path: &Path) -> io::Result<Option<OwnedFd>> {
+    match mounts::open_path(CWD, path) {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => Ok(None),
+        place => Ok(Some(place?)),
+    }
+}
