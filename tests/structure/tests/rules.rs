@@ -1,0 +1,153 @@
+//! The rules for this repository's structure. Run them with `cargo test -p habitat-structure`.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use habitat_structure::crates::{Package, Workspace};
+use habitat_structure::source::{Modules, parse_crate};
+use habitat_structure::{cycles, sql};
+
+/// Each crate, and the crates of this workspace that it may depend on. Dev-dependencies are not restricted.
+#[rustfmt::skip]
+const ALLOWED_EDGES: &[(&str, &[&str])] = &[
+    (API,          &[]),
+    (PROTOCOL,     &[API]),
+
+    (SUPERVISOR,   &[API, PROTOCOL]),
+    (POLICY,       &[API]),
+    (STORE,        &[API, PROTOCOL]),
+    (WARDEN,       &[API, PROTOCOL, POLICY, STORE]),
+    (FEATURES,     &[API, PROTOCOL, POLICY, STORE, WARDEN]),
+
+    (CRYPTO,       &[API]),
+    (VAULT_KEEPER, &[API, PROTOCOL, CRYPTO]),
+
+    (JAIL,         &[API, PROTOCOL]),
+    (BROKER,       &[API, PROTOCOL]),
+    (HELPERS,      &[API, PROTOCOL]),
+    (TOOL_RUNNER,  &[API, PROTOCOL, JAIL, BROKER, HELPERS]),
+
+    (GATEWAY,      &[API, PROTOCOL]),
+    (IMPORTERS,    &[API, CRYPTO, VAULT_KEEPER]),
+    (CONSOLE_WASM, &[API, CRYPTO, IMPORTERS]),
+
+    // The one binary contains every role.
+    (CLI,          &[API, PROTOCOL, SUPERVISOR, POLICY, STORE, WARDEN, FEATURES, CRYPTO, VAULT_KEEPER,
+                     JAIL, BROKER, HELPERS, TOOL_RUNNER, GATEWAY, IMPORTERS]),
+
+    (TESTS,        &[API, PROTOCOL]),
+    (FUZZ,         &[API, PROTOCOL, POLICY, WARDEN, FEATURES, JAIL, BROKER, HELPERS, TOOL_RUNNER, IMPORTERS]),
+    (STRUCTURE,    &[]),
+];
+
+const API: &str = "habitat-api";
+const BROKER: &str = "habitat-broker";
+const CLI: &str = "anima";
+const CONSOLE_WASM: &str = "habitat-console-wasm";
+const CRYPTO: &str = "habitat-crypto";
+const FEATURES: &str = "habitat-features";
+const FUZZ: &str = "habitat-fuzz";
+const GATEWAY: &str = "habitat-gateway";
+const HELPERS: &str = "habitat-helpers";
+const IMPORTERS: &str = "habitat-importers";
+const JAIL: &str = "habitat-jail";
+const POLICY: &str = "habitat-policy";
+const PROTOCOL: &str = "habitat-protocol";
+const STORE: &str = "habitat-store";
+const STRUCTURE: &str = "habitat-structure";
+const SUPERVISOR: &str = "habitat-supervisor";
+const TESTS: &str = "habitat-tests";
+const TOOL_RUNNER: &str = "habitat-tool-runner";
+const VAULT_KEEPER: &str = "habitat-vault-keeper";
+const WARDEN: &str = "habitat-warden";
+
+// Each entry covers every crate that has this word in its name.
+const HTTP_CRATES: &[&str] = &[
+    "actix",
+    "axum",
+    "curl",
+    "h2",
+    "h3",
+    "http",
+    "httparse",
+    "hyper",
+    "reqwest",
+    "rmcp",
+    "tungstenite",
+    "ureq",
+];
+const TLS_CRATES: &[&str] = &["boring", "mbedtls", "openssl", "quinn", "rustls", "s2n", "tls", "webpki"];
+const DATABASE_CRATES: &[&str] = &[
+    "diesel",
+    "duckdb",
+    "libsql",
+    "libsqlite3",
+    "mongodb",
+    "mysql",
+    "postgres",
+    "redb",
+    "redis",
+    "rocksdb",
+    "rusqlite",
+    "sled",
+    "sqlite",
+    "sqlite3",
+    "sqlx",
+];
+const IO_CRATES: &[&str] = &["mio", "nix", "rustix", "tokio"];
+
+static WORKSPACE: LazyLock<Workspace> =
+    LazyLock::new(|| Workspace::load(Path::new(env!("CARGO_MANIFEST_DIR"))));
+
+#[test]
+fn crates_depend_only_on_what_the_table_allows() {
+    assert_none(WORKSPACE.unlisted_edges(ALLOWED_EDGES));
+}
+
+#[test]
+fn modules_form_no_cycle() {
+    assert_none(WORKSPACE.members().flat_map(sources).flat_map(|modules| cycles::find(&modules)));
+}
+
+#[test]
+fn only_the_store_contains_sql() {
+    assert_none(product_without_store().flat_map(sources).flat_map(|modules| sql::find(&modules)));
+}
+
+#[test]
+fn only_the_store_depends_on_a_database_crate() {
+    assert_none(product_without_store().flat_map(|package| WORKSPACE.direct_uses(package, DATABASE_CRATES)));
+}
+
+#[test]
+fn the_vault_keeper_has_no_http_tls_or_database_crate() {
+    let forbidden = [HTTP_CRATES, TLS_CRATES, DATABASE_CRATES].concat();
+    assert_none(WORKSPACE.transitive_uses(member(VAULT_KEEPER), &forbidden));
+}
+
+#[test]
+fn the_policy_has_no_http_tls_database_or_io_crate() {
+    let forbidden = [HTTP_CRATES, TLS_CRATES, DATABASE_CRATES, IO_CRATES].concat();
+    assert_none(WORKSPACE.transitive_uses(member(POLICY), &forbidden));
+}
+
+fn member(name: &str) -> &'static Package {
+    WORKSPACE
+        .members()
+        .find(|package| package.name == name)
+        .unwrap_or_else(|| panic!("there is no crate {name}"))
+}
+
+fn product_without_store() -> impl Iterator<Item = &'static Package> {
+    WORKSPACE.members().filter(|package| ![STORE, TESTS, FUZZ, STRUCTURE].contains(&package.name.as_str()))
+}
+
+fn sources(package: &Package) -> impl Iterator<Item = Modules> {
+    package.roots.iter().map(|root| parse_crate(root))
+}
+
+#[track_caller]
+fn assert_none(violations: impl IntoIterator<Item = String>) {
+    let violations: Vec<_> = violations.into_iter().collect();
+    assert!(violations.is_empty(), "\n{}\n", violations.join("\n"));
+}
