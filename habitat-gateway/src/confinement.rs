@@ -1,4 +1,4 @@
-//! What the gateway gives up. It cannot open a file, listen, connect, or start a program or a thread.
+//! The gateway's confinement. It cannot open a file, listen, connect, or start a program or a thread.
 
 use habitat_protocol::confine::syscalls::{Argument, Rule, call, call_with};
 use habitat_protocol::confine::{self, Reach};

@@ -20,7 +20,7 @@ use habitat_protocol::message::Message;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 
-use self::connections::{Listeners, Site};
+use self::connections::{Listeners, Services};
 use self::tls::{Certificates, Renewal};
 
 /// Confines the process, reports `Ready` on `link`, and serves until the warden's connection ends.
@@ -39,26 +39,26 @@ pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::
         confinement::apply()?;
         let certificates = Arc::new(Certificates::default());
         if let Some(source) = certificate {
-            // A service that is starting ends at this. One that runs goes on serving its other ports.
+            // This failure stops a service that is starting. A running service keeps serving its other ports.
             if let Err(problem) = Renewal::new(source, certificates.clone(), supervisor.clone()).start().await
             {
                 supervisor.tell(Message::Failed(problem)).await?;
             }
         }
         supervisor.tell(Message::Ready).await?;
-        let site = Site {
+        let services = Services {
             api: http::router(
                 warden.clone(),
                 http,
                 bound_addresses,
                 certificates.clone(),
-                listeners.share_of_a_token(),
+                listeners.connections_per_token(),
             ),
             challenges: tls::challenges::router(certificates.clone()),
             certificates,
             warden,
         };
-        listeners.serve(site).await;
+        listeners.serve(services).await;
         Ok(())
     })
 }

@@ -18,7 +18,7 @@ pub struct Quota {
     held: Mutex<HashMap<TokenHash, usize>>,
 }
 
-/// Gives its amount back when it is dropped.
+/// A share of a quota, which is released on drop.
 pub struct Claim {
     pub token: TokenHash,
     amount: usize,

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// A child that has lived this long was not failing from the start.
-const HEALTHY: Duration = Duration::from_secs(10);
+/// A child that has lived this long resets the backoff.
+const HEALTHY_UPTIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Backoff {
@@ -14,9 +14,9 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The first failure costs no pause. Each further one doubles it.
+    /// Records a failure. The first causes no pause, and each further one doubles it.
     pub fn failed(&mut self, lived: Duration, now: Instant) {
-        if lived >= HEALTHY {
+        if lived >= HEALTHY_UPTIME {
             self.succeeded();
         }
         self.not_before = Some(now + self.pause);
@@ -45,6 +45,6 @@ mod tests {
         };
         let pauses: Vec<_> = (0..10).map(|_| fail(Duration::ZERO)).collect();
         assert_eq!(pauses, [0, 50, 100, 200, 400, 800, 1600, 3200, 5000, 5000]);
-        assert_eq!(fail(HEALTHY), 0);
+        assert_eq!(fail(HEALTHY_UPTIME), 0);
     }
 }

@@ -10,7 +10,7 @@ use habitat_protocol::account::Account;
 
 use crate::ownership;
 
-/// What a jail writes in its cgroup. The last is absent without swap.
+/// The cgroup files that a jail writes. The last is absent without swap.
 const JAILS_FILES: [&str; 4] = ["cgroup.procs", "memory.max", "pids.max", "memory.swap.max"];
 
 pub struct Cgroups {
@@ -18,12 +18,13 @@ pub struct Cgroups {
     made: u64,
     /// The jails' account, where it is not the supervisor's.
     owner: Option<Account>,
-    /// Those that still held a dying process when their runner ended.
+    /// Cgroups that could not be removed yet, because they still held a dying process.
     leftovers: Vec<PathBuf>,
 }
 
 impl Cgroups {
-    /// `None` unless this process is alone in a cgroup that systemd has delegated. Any other is not ours.
+    /// Takes over this process's cgroup. `None` unless systemd has delegated it and this process is alone in
+    /// it.
     pub fn claim(owner: Option<&Account>) -> Option<Self> {
         let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = membership.lines().find_map(|line| line.strip_prefix("0::/"))?;
@@ -35,14 +36,14 @@ impl Cgroups {
         if !(is_alone && has("memory") && has("pids") && (is_marked(&root) || is_delegated_user_unit(own))) {
             return None;
         }
-        // To move between two cgroups, a process needs the right to the one above both.
-        let lend_passage = |()| {
+        // To move between two cgroups, a process needs write access to their common ancestor.
+        let allow_migration = |()| {
             [root.clone(), root.join("service")]
                 .iter()
-                .try_for_each(|cgroup| lend(cgroup, &JAILS_FILES[..1], owner))
+                .try_for_each(|cgroup| grant_access(cgroup, &JAILS_FILES[..1], owner))
         };
-        divide(&root)
-            .and_then(lend_passage)
+        move_to_leaf(&root)
+            .and_then(allow_migration)
             .inspect_err(|error| tracing::warn!("cannot use the delegated cgroup: {error}"))
             .ok()?;
         Some(Self { root, made: 0, owner: owner.cloned(), leftovers: Vec::new() })
@@ -52,7 +53,7 @@ impl Cgroups {
         self.made += 1;
         let path = self.root.join(format!("jail-{}", self.made));
         fs::create_dir_all(&path)?;
-        lend(&path, &JAILS_FILES, self.owner.as_ref())?;
+        grant_access(&path, &JAILS_FILES, self.owner.as_ref())?;
         File::open(&path).map(|folder| (path, folder))
     }
 
@@ -62,7 +63,7 @@ impl Cgroups {
     }
 }
 
-fn lend(cgroup: &Path, files: &[&str], owner: Option<&Account>) -> io::Result<()> {
+fn grant_access(cgroup: &Path, files: &[&str], owner: Option<&Account>) -> io::Result<()> {
     let Some(owner) = owner else { return Ok(()) };
     fs::set_permissions(cgroup, Permissions::from_mode(0o755))?;
     let mut paths = files.iter().map(|name| cgroup.join(name)).filter(|path| path.exists());
@@ -76,7 +77,8 @@ fn is_marked(cgroup: &Path) -> bool {
     })
 }
 
-/// A user's own systemd sets no mark, and the user owns all its cgroups, delegated or not. So it is asked.
+/// Asks the user's systemd whether the unit is delegated. It sets no attribute, and the user owns all its
+/// cgroups either way.
 fn is_delegated_user_unit(cgroup: &str) -> bool {
     let uid = nix::unistd::geteuid();
     let Some((above, unit)) = cgroup.rsplit_once('/') else { return false };
@@ -95,8 +97,9 @@ fn is_delegated_user_unit(cgroup: &str) -> bool {
     })
 }
 
-/// A cgroup whose children have limits may hold no process itself.
-fn divide(root: &Path) -> io::Result<()> {
+/// Moves this process into a child cgroup, because a cgroup whose children have limits may hold no process
+/// itself.
+fn move_to_leaf(root: &Path) -> io::Result<()> {
     let service = root.join("service");
     fs::create_dir_all(&service)?;
     fs::write(service.join("cgroup.procs"), "0")?;

@@ -22,8 +22,8 @@ pub struct Child {
     pub is_ready: bool,
     /// A runner that has a call, or was made for one.
     pub is_taken: bool,
-    /// The supervisor has ended it, to start another in its place.
-    pub is_dismissed: bool,
+    /// The supervisor has killed it on purpose, to replace it.
+    pub is_being_replaced: bool,
     pub cgroup: Option<PathBuf>,
     /// The role that a dialer or a certifier was started for.
     pub helper_of: Option<Role>,
@@ -39,7 +39,7 @@ impl Child {
         Self::spawn_as(settings, role, role, boot, descriptors)
     }
 
-    /// In the system service it takes the account of `whose`.
+    /// Starts a child. In the system service it runs under the account of the role `whose`.
     pub fn spawn_as(
         settings: &Settings,
         whose: Role,
@@ -64,18 +64,18 @@ impl Child {
             born,
             is_ready: false,
             is_taken: false,
-            is_dismissed: false,
+            is_being_replaced: false,
             cgroup: None,
             helper_of: None,
         })
     }
 
-    pub fn dismiss(&mut self) {
-        self.is_dismissed = true;
+    pub fn kill_to_replace(&mut self) {
+        self.is_being_replaced = true;
         self.signal(Signal::SIGKILL);
     }
 
-    /// The id cannot have been reused: a child is forgotten when it is reaped.
+    /// Signals the child. Its pid cannot have been reused, because a `Child` is dropped when it is reaped.
     pub fn signal(&self, signal: Signal) {
         let _already_dead = kill(self.pid, signal);
     }

@@ -1,18 +1,19 @@
-//! Copies what `/proc` says of the supervisor's tree for the warden, which cannot look. Only the kernel's lists
-//! of ids are parsed here.
+//! Reads the process tree from `/proc` for the warden, which cannot open it. Only the kernel's lists of ids are
+//! parsed here.
 
 use std::collections::VecDeque;
 use std::fs;
 
 use habitat_protocol::processes::{DEPTH_OF_JAILS, Sighting, file};
 
-/// A jail full of threads must not keep the supervisor from its work. The deepest processes are left out first.
-const MOST_THREADS: usize = 2048;
+/// Bounds the work, so that a jail full of threads cannot stall the supervisor. The deepest processes are left
+/// out first.
+const MAX_THREADS: usize = 2048;
 
-pub fn sight() -> Vec<Sighting> {
+pub fn snapshot() -> Vec<Sighting> {
     let (mut seen, mut waiting, mut budget) =
-        (Vec::new(), VecDeque::from([(std::process::id(), 0)]), MOST_THREADS);
-    while let Some((pid, depth)) = waiting.pop_front().filter(|_| seen.len() < MOST_THREADS) {
+        (Vec::new(), VecDeque::from([(std::process::id(), 0)]), MAX_THREADS);
+    while let Some((pid, depth)) = waiting.pop_front().filter(|_| seen.len() < MAX_THREADS) {
         let Some(status) = file(pid, "status") else { continue };
         let cmdline = (depth <= DEPTH_OF_JAILS).then(|| file(pid, "cmdline")).flatten();
         seen.push(Sighting { pid, status, cmdline });

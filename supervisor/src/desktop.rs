@@ -1,4 +1,5 @@
-//! Tells the owner's desktop that a request waits. The warden cannot run a program, so it asks for this.
+//! Shows a desktop notification for a pending approval. The supervisor does this because the warden cannot run
+//! programs.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -10,7 +11,7 @@ use nix::sys::signal::{SIGKILL, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-/// Never `PATH`: it may lead through a folder that a jail can write, and this program runs unconfined.
+/// Fixed folders, because `PATH` may include one that a jail can write, and this program runs unconfined.
 const FOLDERS: [&str; 4] = ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];
 const ARGUMENTS: [&str; 4] = [
     "--app-name=Habitat",
@@ -18,13 +19,13 @@ const ARGUMENTS: [&str; 4] = [
     "A request waits for your approval",
     "Run `anima approvals` in a terminal to see it.",
 ];
-/// About as long as a notification shows.
-const QUIET: Duration = Duration::from_secs(10);
+/// The least time between notifications, which is about as long as one is shown.
+const MIN_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Desktop {
     last: Option<Instant>,
-    /// Until it is reaped, so the id is still its own.
+    /// The notifier's pid. It is cleared when the process is reaped, so it cannot have been reused.
     running: Option<Pid>,
 }
 
@@ -33,7 +34,7 @@ impl Desktop {
         if !self.is_due(now) {
             return;
         }
-        // It hangs, since nothing on the bus answers. The next request tries again.
+        // The previous notifier hangs, because nothing on the bus answers. The next request tries again.
         if let Some(earlier) = self.running {
             let _already_dead = kill(earlier, SIGKILL);
             return;
@@ -56,7 +57,7 @@ impl Desktop {
     }
 
     fn is_due(&mut self, now: Instant) -> bool {
-        let is_due = self.last.is_none_or(|last| now >= last + QUIET);
+        let is_due = self.last.is_none_or(|last| now >= last + MIN_INTERVAL);
         if is_due {
             self.last = Some(now);
         }

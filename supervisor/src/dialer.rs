@@ -1,5 +1,5 @@
-//! Connects to a server for the warden or the certifier, which can make no socket. A short-lived process does it,
-//! since looking a name up takes time and reads what the network sends.
+//! Connects to a server for the warden or the certifier, which cannot create sockets. It is a separate,
+//! short-lived process, because a name lookup is slow and parses data from the network.
 
 use std::fs::File;
 use std::io;
@@ -14,14 +14,14 @@ use habitat_protocol::confine::{FileRules, Reach, Rights, drop_privileges};
 use habitat_protocol::message::Message;
 use nix::sys::socket::{setsockopt, sockopt};
 
-/// For each of a name's addresses, so that the warden still waits when the second is tried.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// The timeout for each address. It is short enough to try a second address before the warden gives up.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the C library's resolver may read and load. The last two are often links.
 const RESOLVER: [&str; 7] =
     ["/etc", "/usr", "/lib", "/lib64", "/nix/store", "/etc/hosts", "/etc/resolv.conf"];
 
-/// It has no list of system calls, since the resolver's modules are the machine's choice.
+/// Runs the dialer. It has no seccomp allow-list, because the machine chooses the resolver's modules.
 pub fn run(asker: &Channel, address: &ServerAddress) -> anyhow::Result<()> {
     drop_privileges()?;
     let mut rules = FileRules::new(Reach::Sockets)?;
@@ -33,7 +33,7 @@ pub fn run(asker: &Channel, address: &ServerAddress) -> anyhow::Result<()> {
     Ok(asker.send(Message::Opened, &[socket.as_fd()])?)
 }
 
-/// Gives a non-blocking socket.
+/// Returns a non-blocking socket.
 pub fn dial(address: &ServerAddress) -> Result<OwnedFd, String> {
     let socket = match address {
         ServerAddress::Tcp { host, port } => dial_tcp(host, *port),
@@ -47,12 +47,12 @@ pub fn dial(address: &ServerAddress) -> Result<OwnedFd, String> {
 fn dial_tcp(host: &str, port: u16) -> io::Result<OwnedFd> {
     let mut socket = Err(io::Error::other("the name has no address"));
     for address in (host, port).to_socket_addrs()? {
-        socket = socket.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE));
+        socket = socket.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
     }
     let socket = socket?;
     socket.set_nodelay(true)?;
     socket.set_nonblocking(true)?;
-    // The kernel keeps an idle connection known to routers, and notices when it is lost.
+    // Keepalives stop routers from dropping an idle connection, and detect a lost one.
     setsockopt(&socket, sockopt::KeepAlive, &true)?;
     setsockopt(&socket, sockopt::TcpKeepIdle, &60)?;
     setsockopt(&socket, sockopt::TcpKeepInterval, &10)?;

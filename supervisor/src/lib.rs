@@ -10,9 +10,9 @@ mod desktop;
 pub mod dialer;
 mod lock;
 mod manager;
+mod orphans;
 mod ownership;
 mod resources;
-mod strays;
 mod tree;
 mod variables;
 
@@ -24,29 +24,28 @@ use habitat_protocol::permit::Role;
 
 pub use self::lock::{HomeLock, lost_run_folder, running_pid};
 
-/// Runs the service until it is stopped or leaves. `starter` hears when it is ready.
+/// Runs the service until it is stopped or exits by itself. Readiness is reported to `starter`.
 pub fn run(
     starter: &Channel,
     settings: Settings,
-    survey: impl FnOnce() -> JailSettings,
+    probe: impl FnOnce() -> JailSettings,
 ) -> anyhow::Result<()> {
     if settings.detached {
         nix::unistd::setsid()?;
     }
-    // A jail whose runner is killed is reaped here, also where the machine has no init that would.
+    // Adopt and reap a jail whose runner was killed, even on a machine whose init would not.
     nix::sys::prctl::set_child_subreaper(true)?;
     std::env::set_current_dir("/")?;
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
     let resources = resources::Resources::take(&settings)?;
-    let jail = if settings.accounts.is_some() { probe_as_owner(&settings)? } else { survey() };
+    let jail = if settings.accounts.is_some() { probe_as_owner(&settings)? } else { probe() };
     tree::Tree::new(settings, jail, resources)?.supervise(starter)
 }
 
-/// Root may make other jails than the owner may, and reads other files.
+/// Probes the jail under the owner's account, because root has other permissions and reads other files.
 fn probe_as_owner(settings: &Settings) -> anyhow::Result<JailSettings> {
-    let orders =
-        Boot::JailProbe { home: settings.home.clone(), require_full_jail: settings.require_full_jail };
-    let probe = child::Child::spawn(settings, Role::JailProbe, orders, &[])?;
+    let boot = Boot::JailProbe { home: settings.home.clone(), require_full_jail: settings.require_full_jail };
+    let probe = child::Child::spawn(settings, Role::JailProbe, boot, &[])?;
     let answer = probe.link.context("the link to the jail probe is gone")?.receive();
     nix::sys::wait::waitpid(probe.pid, None)?;
     match answer {

@@ -14,8 +14,8 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-/// No service starts while it is held. The kernel releases a lock as soon as its process closes any descriptor of that
-/// file, so the holder must not open the home's folder or `run/lock` again.
+/// Keeps any other service from starting in this home. The holder must not open the home's folder or `run/lock`
+/// again, because closing any descriptor of a file releases the process's lock on it.
 pub struct HomeLock {
     path: PathBuf,
     /// Locked last and released first, which [`lost_run_folder`] relies on.
@@ -36,7 +36,7 @@ impl HomeLock {
         Ok(Self { path: home.path().to_owned(), folder, _file: file })
     }
 
-    /// Once the home is deleted or moved, its path may lead to another service's.
+    /// Whether the home was deleted or moved. Its path may then lead to another service's home.
     pub fn is_home_gone(&self) -> bool {
         match (fs::metadata(&self.path), self.folder.metadata()) {
             (Ok(found), Ok(locked)) => (found.dev(), found.ino()) != (locked.dev(), locked.ino()),
@@ -61,7 +61,7 @@ pub fn running_pid(home: &Home) -> io::Result<Option<u32>> {
 pub fn lost_run_folder(home: &Home) -> bool {
     let has_file = || holder_at(&home.lock()).map_or(true, |pid| pid.is_some());
     let has_folder = || holder_at(home.path()).is_ok_and(|pid| pid.is_some());
-    // Twice, so that a service which starts or ends between two looks is not taken for one.
+    // Check twice, so that a service which starts or stops between the two lookups is not misreported.
     (0..2).all(|_| !has_file() && has_folder())
 }
 
@@ -72,7 +72,7 @@ fn holder_at(path: &Path) -> io::Result<Option<u32>> {
     }
 }
 
-/// Another process that has any lock on it.
+/// The pid of another process that has a lock on `file`.
 fn holder(file: &File) -> io::Result<Option<u32>> {
     let mut lock = whole_file(libc::F_WRLCK);
     fcntl(file, FcntlArg::F_GETLK(&mut lock))?;

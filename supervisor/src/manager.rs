@@ -1,4 +1,4 @@
-//! Tells the service manager how the service is, in systemd's notification protocol.
+//! Reports the service's state to the service manager, with systemd's notification protocol.
 
 use std::io;
 use std::os::linux::net::SocketAddrExt;
@@ -9,7 +9,7 @@ use habitat_protocol::boot::Manager;
 
 pub struct Reporter {
     socket: Option<(UnixDatagram, SocketAddr)>,
-    /// A third of the watchdog's time, so that one sign of life may be lost.
+    /// A third of the watchdog's timeout, so that one keep-alive may be lost.
     interval: Option<Duration>,
     next_sign: Instant,
 }
@@ -38,7 +38,7 @@ impl Reporter {
         }
     }
 
-    /// Gives a sign of life if one is due, and says how long until the next is.
+    /// Sends a keep-alive if one is due, and returns the time until the next.
     pub fn keep_alive(&mut self, now: Instant) -> Option<Duration> {
         let interval = self.interval?;
         if now >= self.next_sign {

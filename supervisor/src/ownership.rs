@@ -1,5 +1,5 @@
-//! Who owns what in the system service's home. The home itself stays root's, so no other account can put a link in
-//! the place of one of its folders.
+//! File ownership in the system service's home. The home itself belongs to root, so no other account can
+//! replace one of its folders with a link.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -11,7 +11,7 @@ use habitat_protocol::account::{Account, Accounts};
 use habitat_protocol::home::{Home, make_private_folder};
 use nix::unistd::{Uid, seteuid};
 
-pub fn divide(home: &Home, accounts: &Accounts) -> anyhow::Result<()> {
+pub fn assign_owners(home: &Home, accounts: &Accounts) -> anyhow::Result<()> {
     for passage in [home.path(), &home.run()] {
         fs::set_permissions(passage, Permissions::from_mode(0o711))?;
     }
@@ -19,7 +19,7 @@ pub fn divide(home: &Home, accounts: &Accounts) -> anyhow::Result<()> {
     let folders =
         [(home.tls(), certifier), (home.store(), warden), (home.vault(), keeper), (home.homes(), owner)];
     for (folder, account) in folders {
-        hand_over(&folder, account).with_context(|| format!("cannot prepare {}", folder.display()))?;
+        chown_folder(&folder, account).with_context(|| format!("cannot prepare {}", folder.display()))?;
     }
     Ok(())
 }
@@ -28,9 +28,9 @@ pub fn give(path: &Path, account: &Account) -> io::Result<()> {
     lchown(path, Some(account.uid), Some(account.gid))
 }
 
-/// Only a folder that is still root's, being new or restored, has its files given away: in any other, an account
-/// could have put something that is not its own.
-fn hand_over(folder: &Path, account: &Account) -> anyhow::Result<()> {
+/// Returns a folder to an account. Its files are included only if root still owns the folder, as after creation
+/// or a restore. Otherwise an account could have put someone else's file in it.
+fn chown_folder(folder: &Path, account: &Account) -> anyhow::Result<()> {
     make_private_folder(folder)?;
     let uid = fs::metadata(folder)?.uid();
     ensure!(
@@ -48,7 +48,7 @@ fn hand_over(folder: &Path, account: &Account) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// For work among the owner's files, where root would follow the owner's links.
+/// Runs `work` with the owner's permissions, so that root does not follow the owner's links.
 pub fn as_owner<T>(accounts: Option<&Accounts>, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let Some(accounts) = accounts else { return work() };
     seteuid(Uid::from_raw(accounts.owner.uid))?;

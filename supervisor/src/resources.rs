@@ -44,7 +44,7 @@ impl Resources {
         let (home, accounts) = (&settings.home, settings.accounts.as_ref());
         let lock = HomeLock::take(home)?;
         ensure!(!home.restoring().exists(), "a restore is unfinished; `anima service start` settles it");
-        accounts.map(|accounts| ownership::divide(home, accounts)).transpose()?;
+        accounts.map(|accounts| ownership::assign_owners(home, accounts)).transpose()?;
         if let Err(error) = ownership::as_owner(accounts, || remove_tree(&home.scratch())) {
             tracing::warn!("cannot clear {}: {error}", home.scratch().display());
         }
@@ -106,7 +106,8 @@ fn listen_for(home: &Home, client: Role, accounts: Option<&Accounts>) -> io::Res
     Ok(listener)
 }
 
-/// It watches the folder around the home, since a folder that is held open tells nothing of its own deletion.
+/// Watches the home's parent folder, because inotify does not report the deletion of a folder that is held
+/// open.
 fn watch_for_removal(home: &Home) -> Option<OwnedFd> {
     let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
     inotify::add_watch(&watch, home.path().parent()?, WatchFlags::DELETE | WatchFlags::MOVED_FROM).ok()?;

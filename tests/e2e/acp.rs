@@ -4,15 +4,15 @@ use habitat_tests::{Owner, assert_has, assert_lacks, wait_for};
 use serde_json::{Value, json};
 
 use crate::jobs::{ends, submit_script};
-use crate::mcp::peers::within_reach;
+use crate::mcp::peers::readable_peers;
 
 const KEY: &str = "fake-agent-key-6c20";
 
-/// Has the agent `Demo`, and the profiles `default`, `ask`, `bypass`, `short` and `reading` for it.
+/// An owner with the agent `Demo`, and the profiles `default`, `ask`, `bypass`, `short` and `reading` for it.
 fn with_an_agent(env: Value) -> Owner {
     let mut owner = Owner::new();
     owner.borrow_node();
-    let peers = within_reach(&owner);
+    let peers = readable_peers(&owner);
     let profiles = format!(
         "profiles:
            default: {{worker: 'acp:Demo', read: [{peers:?}]}}
@@ -34,7 +34,7 @@ fn set(owner: &Owner, changes: Value) {
         .ok();
 }
 
-/// What came of the steps.
+/// The results of the agent's steps.
 #[track_caller]
 fn results(owner: &Owner, id: i64) -> Value {
     ends(owner, id, "succeeded")["result"]["answer"].as_str().unwrap().parse().unwrap()

@@ -43,14 +43,14 @@ const HOME_FILES: &[(&str, &str)] = &[
     (".nvm/versions/node/v22.0.0/lib/version", "22.0.0\n"),
 ];
 
-/// An owner with things to lose, and stand-ins for the host's services and processes.
-struct Stage {
+/// An owner with files worth protecting, and mocks of the host's services and processes.
+struct Fixture {
     owner: Owner,
     facts: Vec<(&'static str, String)>,
     bystander: Child,
 }
 
-impl Stage {
+impl Fixture {
     fn new(mut owner: Owner) -> Self {
         HOME_FILES.iter().for_each(|(name, text)| owner.write(owner.home.join(name), text));
         owner.shell("chmod 755 ~/.cargo/bin/* ~/.nvm/versions/node/*/bin/*").ok();
@@ -87,7 +87,7 @@ impl Stage {
         Self { owner, facts, bystander }
     }
 
-    /// The names of the cases that do not hold. Why not is printed.
+    /// The names of the cases that fail. The reasons are printed.
     fn failures(&self, cases: &str, jail: &[&str]) -> BTreeSet<String> {
         let failed = cases.parse::<Table>().unwrap().into_iter().filter_map(|(name, case)| {
             let workspace = self.owner.home.join("src").join(&name);
@@ -139,7 +139,7 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
+impl Drop for Fixture {
     fn drop(&mut self) {
         let _may_have_ended = self.bystander.kill().and_then(|()| self.bystander.wait());
     }
@@ -147,25 +147,25 @@ impl Drop for Stage {
 
 #[test]
 fn without_a_jail_all_work_holds_and_no_containment_does() {
-    let stage = Stage::new(Owner::new());
-    assert_eq!(stage.failures(WORK, NO_JAIL), BTreeSet::new());
+    let fixture = Fixture::new(Owner::new());
+    assert_eq!(fixture.failures(WORK, NO_JAIL), BTreeSet::new());
     let all: BTreeSet<_> = CONTAINMENT.parse::<Table>().unwrap().keys().cloned().collect();
-    assert_eq!(&all - &stage.failures(CONTAINMENT, NO_JAIL), BTreeSet::new());
+    assert_eq!(&all - &fixture.failures(CONTAINMENT, NO_JAIL), BTreeSet::new());
 }
 
 #[test]
 fn every_case_holds_for_an_ordinary_user() {
-    assert_eq!(Stage::new(Owner::new()).all_failures(), BTreeSet::new());
+    assert_eq!(Fixture::new(Owner::new()).all_failures(), BTreeSet::new());
 }
 
 #[test]
 fn every_case_holds_for_root() {
-    let stage = Stage::new(Owner::as_this_account());
+    let fixture = Fixture::new(Owner::as_this_account());
     if !nix::unistd::geteuid().is_root() {
-        stage.owner.shell("unshare --user --map-root-user anima service start --port 0").ok();
+        fixture.owner.shell("unshare --user --map-root-user anima service start --port 0").ok();
     }
-    assert_eq!(stage.owner.jailed("id -u").ok(), "0");
-    assert_eq!(stage.all_failures(), BTreeSet::new());
+    assert_eq!(fixture.owner.jailed("id -u").ok(), "0");
+    assert_eq!(fixture.all_failures(), BTreeSet::new());
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn the_reduced_jail_fails_exactly_the_cases_that_the_manual_lists() {
     if habitat_protocol::sys::landlock_abi() < Some(6) {
         listed.insert("signal-another-process".to_owned());
     }
-    let stage = Stage::new(Owner::new());
-    stage.owner.serve_without_user_namespaces();
-    assert_eq!(stage.all_failures(), listed);
+    let fixture = Fixture::new(Owner::new());
+    fixture.owner.serve_without_user_namespaces();
+    assert_eq!(fixture.all_failures(), listed);
 }

@@ -75,7 +75,7 @@ fn a_conversation_idles_out_with_its_processes() {
     conversation.start("sleep 1000");
     let sleeper = owner.process("sleep");
     owner.set_limits("idle_seconds: 1");
-    // A call that takes longer than that is no idleness.
+    // A call that outlasts the idle timeout does not count as idle time.
     assert_eq!(conversation.shell("sleep 2; echo awake")["text"], "awake\n");
     wait_until("the process and /tmp to go", || !is_alive(sleeper.pid) && has_no_tmp(&owner));
     conversation.try_call("terminal_run", json!({ "command": "true" })).fails(404);

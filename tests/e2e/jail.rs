@@ -181,7 +181,7 @@ fn pagers_editors_and_prompts_do_not_hang_a_call() {
 #[test]
 fn system_paths_that_are_links_or_missing_do_not_stop_the_jail() {
     let owner = Owner::new();
-    // As where resolv.conf leads into /run.
+    // Imitates a system whose resolv.conf is a link into /run.
     let setup = "mkdir ~/etc && cp /etc/passwd /etc/ld.so.cache ~/etc && ln -s /run/resolve/stub.conf ~/etc/resolv.conf
          unshare --user --map-current-user --keep-caps --mount bash -ec 'mount --bind ~/etc /etc; anima service start --port 0'";
     owner.shell(setup).ok();

@@ -64,7 +64,7 @@ fn a_grant_for_one_command_leaves_nothing_that_passes_for_it() {
     let owner = Owner::new();
     owner.shell("mkdir -p ~/build/inner && echo a > ~/build/inner/a && anima run --write ~/build -- touch ~/build/first").ok();
     owner.jailed("test ! -e ~/build").ok();
-    // While another call runs, the mount point has to stay, and is closed.
+    // While another call runs, the mount point must stay, with no permissions.
     let http = owner.http(&[]);
     http.call("terminal_run", json!({ "command": "sleep 1000", "background": true }));
     owner.shell("anima run --write ~/build -- true").ok();

@@ -1,4 +1,5 @@
-//! Limits on time, memory, processes, temporary space, output and rate. Every hog here stops by itself.
+//! Limits on time, memory, processes, temporary space, output and rate. Every command here is bounded, even if
+//! the limit fails.
 
 use std::thread;
 
@@ -10,7 +11,7 @@ fn limited(owner: &Owner, limits: &str) -> Http {
     owner.http(&[])
 }
 
-/// Runs a hog while other calls go on, and asserts which limit stopped it.
+/// Runs a command that exceeds a limit while other calls go on, and asserts which limit stopped it.
 #[track_caller]
 fn stopped(http: &Http, script: &str, target: &str, fix: &str) -> Value {
     let answer = thread::scope(|scope| {

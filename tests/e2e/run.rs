@@ -36,7 +36,7 @@ fn a_command_starts_as_from_a_shell() {
     );
     let signals = owner.anima(&["run", "--", "grep", "^Sig[BI]", "/proc/self/status"]).ok();
     let masks = signals.lines().map(|line| u64::from_str_radix(&line[8..], 16).unwrap());
-    // libc keeps those past 31 for itself.
+    // libc reserves the signals past 31.
     assert_eq!(Vec::from_iter(masks.map(|mask| mask % (1 << 31))), [0, 0]);
     assert_has(owner.anima(&["run", "ls -l"]).fails(127), "sh -c");
 }
@@ -52,7 +52,7 @@ fn a_flood_ends_with_its_reader_and_short_lines_wait_for_a_late_one() {
 }
 
 #[test]
-fn bytes_pass_unchanged_in_order_and_a_closed_pipe_is_felt() {
+fn bytes_pass_unchanged_in_order_and_a_closed_pipe_reaches_the_command() {
     let owner = Owner::new();
     owner.shell("head -c 3000000 /dev/urandom > noise; anima run -- cat < noise | cmp - noise").ok();
     assert_eq!(owner.shell(r"anima run -- printf %s $'\xff\xfe' | od -An -tx1").ok(), " ff fe");
@@ -221,7 +221,7 @@ while True:
 #[test]
 fn ctrl_c_ends_a_command_that_waits_for_its_turn() {
     let owner = Owner::new();
-    // That leaves room for two calls.
+    // This limit leaves room for two calls.
     owner.shell("ulimit -n 128; anima service start --port 0").ok();
     let start = |name| {
         let script = format!("touch {name}; exec cat");

@@ -207,7 +207,7 @@ fn file_tools_do_not_get_out_through_links_parents_or_a_shared_prefix() {
 
     assert_has(http.text("file_write", json!({ "path": "~/.bashrc", "content": "" })), "private home");
 
-    // A parent folder that keeps changing into a link, for a bounded number of turns.
+    // A parent folder is swapped with a link, a bounded number of times.
     let swap = "mkdir swap; for n in $(seq 2000); do mv swap real; ln -s ../project-private swap; rm swap; mv real swap; done";
     http.call("terminal_run", json!({ "command": swap, "shell": true, "background": true }));
     for _ in 0..20 {

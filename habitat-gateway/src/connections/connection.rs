@@ -1,4 +1,4 @@
-//! One TCP connection: who is on it, how long it may take, and how it ends.
+//! One TCP connection: its peer, its timeouts and its shutdown.
 
 use std::io;
 use std::net::IpAddr;
@@ -17,23 +17,23 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::Site;
+use super::Services;
 use crate::quota::Claim;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEAD_BYTES: usize = 64 * 1024;
-/// Also how long an idle connection is kept.
+/// The time allowed for a request's headers. It is also the idle timeout of a connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Each of its requests has it attached.
+/// The state of one connection. It is attached to each request as an extension.
 pub struct Connection {
     pub listener_kind: ListenerKind,
-    /// The address of this machine that it was made to.
+    /// The local address that the client connected to.
     pub dialled: IpAddr,
     pub peer: IpAddr,
     pub since: Instant,
-    seat: Mutex<Option<Claim>>,
+    slot: Mutex<Option<Claim>>,
     hangup: Notify,
 }
 
@@ -45,40 +45,42 @@ impl Connection {
             dialled,
             peer,
             since: Instant::now(),
-            seat: Mutex::default(),
+            slot: Mutex::default(),
             hangup: Notify::new(),
         }
     }
 
-    /// The other listeners are there to be reached from elsewhere, also through what forwards a port.
+    /// Whether this is a loopback client of the plain listener. A loopback peer of any other listener may be a
+    /// forwarded remote client.
     pub fn is_plain_loopback(&self) -> bool {
         self.listener_kind == ListenerKind::Plain && self.dialled.is_loopback() && self.peer.is_loopback()
     }
 
-    /// It has shown no valid token, and is not waiting to have one judged.
-    pub fn is_stranger(&self) -> bool {
-        self.seat().is_none()
+    /// Whether the client has shown no valid token, and has no token check pending.
+    pub fn is_unauthenticated(&self) -> bool {
+        self.slot().is_none()
     }
 
-    /// Its place among the connections of the token that it showed last.
-    pub fn seat(&self) -> MutexGuard<'_, Option<Claim>> {
-        lock(&self.seat)
+    /// The slot that this connection takes in the quota of the last token that it showed.
+    pub fn slot(&self) -> MutexGuard<'_, Option<Claim>> {
+        lock(&self.slot)
     }
 
-    /// Ends it, also while its client takes nothing.
+    /// Closes the connection, even if the client has stopped reading.
     pub fn hang_up(&self) {
         self.hangup.notify_one();
     }
 
-    /// Errors here are the client's own affair, and are not logged: anyone who can connect could fill the log.
-    pub(super) async fn serve(self: Arc<Self>, stream: TcpStream, site: Arc<Site>) -> io::Result<()> {
+    /// Serves the connection until it ends. Errors are not logged, because anyone who can connect could fill
+    /// the log.
+    pub(super) async fn serve(self: Arc<Self>, stream: TcpStream, services: Arc<Services>) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let talk = async {
             if self.listener_kind != ListenerKind::Tls {
-                return self.converse(stream, &site).await;
+                return self.serve_http(stream, &services).await;
             }
-            let stream = timeout(HANDSHAKE_TIMEOUT, site.certificates.accept(stream)).await??;
-            self.converse(stream, &site).await
+            let stream = timeout(HANDSHAKE_TIMEOUT, services.certificates.accept(stream)).await??;
+            self.serve_http(stream, &services).await
         };
         tokio::select! {
             biased;
@@ -87,12 +89,13 @@ impl Connection {
         }
     }
 
-    async fn converse(
+    async fn serve_http(
         self: &Arc<Self>,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
-        site: &Site,
+        services: &Services,
     ) -> io::Result<()> {
-        let router = if self.listener_kind == ListenerKind::Challenge { &site.challenges } else { &site.api };
+        let router =
+            if self.listener_kind == ListenerKind::Challenge { &services.challenges } else { &services.api };
         let router = TowerToHyperService::new(router.clone());
         let service = service_fn(|mut request| {
             request.extensions_mut().insert(self.clone());
@@ -109,7 +112,7 @@ impl Connection {
             let _ended = tokio::select! {
                 biased;
                 ended = &mut http => ended,
-                () = site.warden.closed() => {
+                () = services.warden.closed() => {
                     http.as_mut().graceful_shutdown();
                     http.await
                 }

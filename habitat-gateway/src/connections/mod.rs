@@ -23,15 +23,15 @@ use tokio::time::{sleep, timeout};
 pub use self::connection::Connection;
 use crate::tls::Certificates;
 
-const MOST_CONNECTIONS: u64 = 2048;
+const MAX_CONNECTIONS: u64 = 2048;
 const SPARE_DESCRIPTORS: u64 = 32;
-/// How long a connection has to show a token, before it can be made to give way to a new one.
+/// How long a new connection has to show a token before it can be evicted.
 const GRACE: Duration = Duration::from_secs(2);
-const LAST_ANSWERS: Duration = Duration::from_millis(250);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(250);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// What the connections lead to.
-pub struct Site {
+/// The routers and the shared state that serve every connection.
+pub struct Services {
     pub api: Router,
     pub challenges: Router,
     pub certificates: Arc<Certificates>,
@@ -52,19 +52,20 @@ impl Listeners {
             Ok((listener_kind, socket.try_into()?))
         };
         let sockets = bound_addresses.0.iter().zip(sockets).map(adopt).collect::<io::Result<_>>()?;
-        Ok(Self { sockets, capacity: make_room()? })
+        Ok(Self { sockets, capacity: connection_capacity()? })
     }
 
-    /// Of 2,048, that is more than the calls that may run and wait.
-    pub fn share_of_a_token(&self) -> usize {
+    /// The most connections that one token may hold. With 2,048 in all, this exceeds the number of calls that
+    /// may run or wait.
+    pub fn connections_per_token(&self) -> usize {
         self.capacity - self.capacity / 4
     }
 
     /// Serves until the warden has gone. Connections not yet accepted wait for the next gateway.
-    pub async fn serve(mut self, site: Site) {
-        let (site, mut tasks) = (Arc::new(site), JoinSet::new());
+    pub async fn serve(mut self, services: Services) {
+        let (services, mut tasks) = (Arc::new(services), JoinSet::new());
         let mut open = HashMap::new();
-        let mut warden_gone = pin!(site.warden.closed());
+        let mut warden_gone = pin!(services.warden.closed());
         loop {
             let is_full = tasks.len() >= self.capacity;
             tokio::select! {
@@ -73,12 +74,12 @@ impl Listeners {
                 Some(ended) = tasks.join_next_with_id() => {
                     open.remove(&ended.map_or_else(|error| error.id(), |(id, _)| id));
                 }
-                () = evict_a_stranger(&open), if is_full => {}
+                () = evict_unauthenticated(&open), if is_full => {}
                 (listener_kind, accepted) = self.accept(), if !is_full => match accepted {
                     Ok((stream, peer)) => {
                         let Ok(dialled) = stream.local_addr() else { continue };
                         let connection = Arc::new(Connection::new(listener_kind, dialled.ip(), peer.ip()));
-                        open.insert(tasks.spawn(connection.clone().serve(stream, site.clone())).id(), connection);
+                        open.insert(tasks.spawn(connection.clone().serve(stream, services.clone())).id(), connection);
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -87,11 +88,12 @@ impl Listeners {
                 },
             }
         }
-        // Requests in flight have their 503 at once. Event streams and idle peers would never finish.
-        let _cut_short = timeout(LAST_ANSWERS, tasks.join_all()).await;
+        // Requests in flight get a 503 at once. The timeout is for event streams and idle peers, which never
+        // finish.
+        let _cut_short = timeout(SHUTDOWN_TIMEOUT, tasks.join_all()).await;
     }
 
-    /// Takes the listeners in turn, so that a crowd at one does not hold up the others.
+    /// Polls the listeners in turn, so that a busy one does not starve the others.
     async fn accept(&mut self) -> (ListenerKind, io::Result<(TcpStream, SocketAddr)>) {
         poll_fn(|context| {
             for _ in 0..self.sockets.len() {
@@ -107,17 +109,18 @@ impl Listeners {
     }
 }
 
-/// Ends the oldest connection that has shown no valid token, so that strangers cannot keep everyone else out.
-async fn evict_a_stranger(open: &HashMap<Id, Arc<Connection>>) {
-    let strangers = open.values().filter(|open| open.is_stranger() && open.since.elapsed() >= GRACE);
+/// Closes the oldest connection without a valid token, so that unauthenticated clients cannot take every slot.
+async fn evict_unauthenticated(open: &HashMap<Id, Arc<Connection>>) {
+    let strangers = open.values().filter(|open| open.is_unauthenticated() && open.since.elapsed() >= GRACE);
     strangers.min_by_key(|stranger| stranger.since).inspect(|oldest| oldest.hang_up());
     sleep(ACCEPT_PAUSE).await;
 }
 
-/// Returns how many connections fit. Each may need two more descriptors, for a secret channel or a long message.
-fn make_room() -> io::Result<usize> {
+/// Returns how many connections fit in the descriptor limit. Each may need two more descriptors, for a secret
+/// channel or a long message.
+fn connection_capacity() -> io::Result<usize> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let descriptors = hard.min(3 * MOST_CONNECTIONS + SPARE_DESCRIPTORS);
+    let descriptors = hard.min(3 * MAX_CONNECTIONS + SPARE_DESCRIPTORS);
     setrlimit(Resource::RLIMIT_NOFILE, descriptors, hard)?;
     Ok((descriptors.saturating_sub(SPARE_DESCRIPTORS) / 3).max(1) as usize)
 }

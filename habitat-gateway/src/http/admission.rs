@@ -60,7 +60,7 @@ impl Admission {
         Self { settings, bound_addresses }
     }
 
-    /// A page that has rebound its own name to this address still sends that name.
+    /// Checks the Host header. This stops DNS rebinding, since the attacking page still sends its own name.
     fn host(&self, request: &Request) -> Result<(Authority, ListenerKind), Fault> {
         let connection = request.extensions().get::<Arc<Connection>>();
         only(request.headers(), header::HOST)
@@ -83,7 +83,8 @@ impl Admission {
         let is_bound = |address| self.bound_addresses.0.iter().any(|(_, bound)| bound.ip() == address);
         let is_own = is_loopback(host)
             || address_of(host).is_some_and(|address| address == dialled || is_bound(address));
-        // A proxy that puts our address in place of the client's Host would switch this check off.
+        // Our own address is not accepted on the proxy listener. A proxy that rewrote Host to it would disable
+        // this check.
         (is_own && listener_kind != ListenerKind::Proxy) || self.settings.allowed_hosts.iter().any(is_listed)
     }
 
@@ -117,7 +118,7 @@ impl Admission {
                     && is_loopback(&page)
                     && page.port_u16().is_some_and(is_this_port))
         };
-        // Anyone on the way can write a page that came without TLS.
+        // A page loaded without TLS can be altered by anyone on the network path.
         let unencrypted = origin.strip_prefix("http://").filter(|_| listener_kind != ListenerKind::Tls);
         let page = unencrypted.or_else(|| origin.strip_prefix("https://"));
         page.and_then(authority).is_some_and(is_own)
@@ -125,8 +126,8 @@ impl Admission {
     }
 }
 
-/// Whether the client is on this machine. A proxy that uses the plain listener in place of its own may still show by the
-/// name or the headers that it sends, or by the HTTP/1.0 that nginx speaks unless it is told otherwise.
+/// Whether the client is on this machine. A proxy that wrongly uses the plain listener is detected by its Host,
+/// its forwarding headers, or HTTP/1.0, which is nginx's default.
 pub fn is_local(head: &Parts) -> bool {
     let is_relayed = |name: &HeaderName| {
         ["forwarded", "via", "x-real-ip"].contains(&name.as_str())

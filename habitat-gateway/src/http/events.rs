@@ -1,5 +1,7 @@
-//! `events`, as server-sent events. The gateway asks the warden for more only when the reader has taken the last,
-//! so a slow reader holds up nobody, and each asking judges the token anew.
+//! The `events` route, as server-sent events.
+//!
+//! The gateway asks the warden for the next batch only after the client has read the last one. So a slow client
+//! delays nobody else, and the token is checked again for every batch.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -23,10 +25,10 @@ use crate::connections::Connection;
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// A reader that takes nothing for this long, with the kernel's buffers full, is dropped.
 const SLOW_READER: Duration = Duration::from_secs(10);
-/// How often the token of such a reader is judged meanwhile.
+/// How often the token is checked again while the client is not reading.
 const RECHECK: Duration = Duration::from_millis(500);
-/// Events of this long share one asking.
-const GATHER: Duration = Duration::from_millis(20);
+/// Events within this interval are fetched in one request.
+const BATCH_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,7 +60,9 @@ async fn feed(mut exchange: Exchange, mut events: Events, reader: mpsc::Sender<B
     let (mut last_sent, mut last_cursor) = (None::<Instant>, 0);
     loop {
         let is_quiet = std::mem::replace(&mut last_cursor, events.cursor) == events.cursor;
-        if !events.items.is_empty() || last_sent.is_none_or(|last| last.elapsed() + GATHER >= HEARTBEAT) {
+        if !events.items.is_empty()
+            || last_sent.is_none_or(|last| last.elapsed() + BATCH_INTERVAL >= HEARTBEAT)
+        {
             let Some(room) = room(&mut exchange, &reader).await else {
                 return exchange.attached::<Connection>().iter().for_each(|connection| connection.hang_up());
             };
@@ -66,7 +70,7 @@ async fn feed(mut exchange: Exchange, mut events: Events, reader: mpsc::Sender<B
             last_sent = Some(Instant::now());
         }
         let more = async {
-            sleep(if is_quiet { GATHER } else { Duration::ZERO }).await;
+            sleep(if is_quiet { BATCH_INTERVAL } else { Duration::ZERO }).await;
             exchange.ask(ListEvents { after: Some(events.cursor), waits: true }, &[]).await
         };
         events = tokio::select! {
@@ -80,7 +84,8 @@ async fn feed(mut exchange: Exchange, mut events: Events, reader: mpsc::Sender<B
     }
 }
 
-/// `None` if the reader has gone, is too slow, or has lost its token while it was slow.
+/// Waits until the client can take more. Returns `None` if it has gone, is too slow, or its token has become
+/// invalid.
 async fn room<'a>(
     exchange: &mut Exchange,
     reader: &'a mpsc::Sender<Bytes>,
@@ -95,7 +100,7 @@ async fn room<'a>(
     None
 }
 
-/// Without events it is a heartbeat, whose id lets a client resume from there.
+/// Formats a batch of events. An empty batch becomes a heartbeat, with an id from which the client can resume.
 fn text_of(Events { items, cursor }: &Events) -> String {
     if items.is_empty() {
         return format!(": heartbeat\nid: {cursor}\n\n");

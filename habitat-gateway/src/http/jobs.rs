@@ -1,4 +1,4 @@
-//! The job routes, where JSON differs from what the warden is asked.
+//! The job routes whose JSON differs from the warden's request.
 
 use axum::http::HeaderName;
 use habitat_api::*;
@@ -38,7 +38,7 @@ pub async fn message(mut exchange: Exchange, body: FollowUp) -> Result<Job, Faul
     exchange.ask(control, &[]).await.map(|(job, _)| job)
 }
 
-/// From the header or the body, which must agree.
+/// Takes the key from the header or the body. If both have one, they must agree.
 async fn idempotency_key(exchange: &mut Exchange, in_body: Option<String>) -> Result<Option<String>, Fault> {
     let name = HeaderName::from_static("idempotency-key");
     if !exchange.head.headers.contains_key(&name) {

@@ -74,9 +74,8 @@ async fn mcp(sessions: Arc<Sessions>, warden: Client, request: Request) -> Respo
     }
     let answer = async {
         let (connection, is_stream) = (exchange.attached()?, exchange.uses(&["GET"]));
-        let (bearer, request) = exchange.into_vetted_request().await?;
-        let mut response =
-            respond::with_shaped_failure(sessions.handle(bearer.clone(), request).await?).await;
+        let (bearer, request) = exchange.into_authorized_request().await?;
+        let mut response = respond::with_json_error(sessions.handle(bearer.clone(), request).await?).await;
         if is_stream && response.status().is_success() {
             response = revocation::end_with_token(response, warden, bearer, connection);
         }

@@ -1,4 +1,4 @@
-//! New items that come otherwise than one by one: an import, and the answer to an agent's request.
+//! The routes that import items, and that supply a secret which an agent has requested.
 
 use std::os::fd::AsFd;
 
@@ -39,7 +39,7 @@ pub async fn import(
     mut exchange: Exchange,
     Import { agent, user, salt, detect_plain }: Import,
 ) -> Result<Imported, Fault> {
-    exchange.vet().await?;
+    exchange.authorize().await?;
     let (mut items, mut values, mut in_own_workspace) = (Vec::new(), Vec::new(), Vec::new());
     for body in agent {
         let (details, mut fields) = body.check()?;
@@ -81,7 +81,7 @@ pub async fn supply(
     mut exchange: Exchange,
     Supply { id, item, is_owners_title }: Supply,
 ) -> Result<SuppliedSecret, Fault> {
-    exchange.vet().await?;
+    exchange.authorize().await?;
     let (item, fields) = item.check()?;
     exchange.ask(SupplySecret { id, item, is_owners_title }, &[super::vault::pack(fields)?.as_fd()]).await
 }

@@ -1,4 +1,4 @@
-//! The two shapes of a response.
+//! Builds success and failure responses.
 
 use axum::body::to_bytes;
 use axum::http::StatusCode;
@@ -58,8 +58,8 @@ pub fn failure(Fault { code, message, retry_after_seconds, unanswered, .. }: Fau
     response
 }
 
-/// Gives a refusal in plain text the usual shape. It keeps its status, which MCP clients act on.
-pub async fn with_shaped_failure(response: Response) -> Response {
+/// Converts a plain-text error to the API's JSON error. The status is kept, because MCP clients act on it.
+pub async fn with_json_error(response: Response) -> Response {
     let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|media_type| media_type == JSON);
     if response.status().is_success() || is_json {
         return response;

@@ -1,4 +1,4 @@
-//! Ends a response that has no end of its own when its token does.
+//! Ends a streaming response when its token is revoked or expires.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub fn end_with_token(
     bearer: Secret,
     connection: Arc<Connection>,
 ) -> Response {
-    // Only the body keeps this alive, so a later response on the same connection is left alone.
+    // Only the response body holds this reference, so a later response on the same connection is not affected.
     let streaming = Arc::new(connection);
     let watched = Arc::downgrade(&streaming);
     tokio::spawn(async move {

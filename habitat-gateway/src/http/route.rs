@@ -19,7 +19,7 @@ pub struct Route {
     pub verbs: &'static [&'static str],
     pub needs: Needs,
     pub summary: &'static str,
-    /// The JSON body of a POST, or else the keys of the path and the query.
+    /// The schema of the input: the JSON body of a POST, or else the path and query parameters.
     pub input: Option<Describe>,
     pub output: Describe,
     pub answer: Box<dyn Fn(Exchange) -> Answer + Send + Sync>,
@@ -45,7 +45,7 @@ where
 {
     let answer = Box::new(move |mut exchange: Exchange| -> Answer {
         Box::pin(async move {
-            exchange.vet().await?;
+            exchange.authorize().await?;
             respond::success(&answer(exchange).await?)
         })
     });
@@ -60,7 +60,7 @@ where
     }
 }
 
-/// A route whose input is a request to the warden as it stands.
+/// A route whose input is passed to the warden unchanged.
 pub fn relayed<M>(verbs: &'static [&'static str], name: &'static str, summary: &'static str) -> Route
 where
     M: Method<Reply: Serialize + JsonSchema> + DeserializeOwned + JsonSchema + Send + 'static,
@@ -95,8 +95,8 @@ where
     }
 }
 
-/// A route with a secret channel, a header or an answer of its own shape.
-/// It has the token judged before it finds any fault of its own.
+/// A route with its own handler, for a secret channel, a header or a special response. The handler must check
+/// the token before it reports any other error.
 pub fn handled<Input, Output, Answering>(
     verbs: &'static [&'static str],
     name: &'static str,

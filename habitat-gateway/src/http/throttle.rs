@@ -1,7 +1,8 @@
-//! The limits on failed authentication, and on what one token may hold of the gateway.
+//! Limits failed authentication, and the connections and memory that one token may use.
 //!
-//! Behind a proxy the guesser and the owner have one address, so no address is ever barred. Past the limit, its
-//! tokens are judged one by one, slowly, and a wrong one gets 429. A token that has passed before does not wait.
+//! No address is ever blocked, because behind a proxy an attacker and the owner share one. Once an address is
+//! over the limit, its tokens are checked slowly, one at a time, and a wrong one gets 429. A token that was
+//! valid before does not wait.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -18,9 +19,9 @@ use crate::connections::Connection;
 use crate::quota::{Claim, Quota, TokenHash, hash_of};
 
 const BURST: u32 = 100;
-const FORGIVEN_AFTER: Duration = Duration::from_secs(1);
-const TURN: Duration = Duration::from_millis(10);
-/// Addresses share these at random, so that no number of them takes more memory.
+const FAILURE_EXPIRY: Duration = Duration::from_secs(1);
+const THROTTLE_DELAY: Duration = Duration::from_millis(10);
+/// The number of failure counters. Addresses are hashed onto them, which bounds the memory.
 const SOURCES: usize = 1024;
 const KNOWN_TOKENS: usize = 4096;
 const LOG_INTERVAL: Duration = Duration::from_mins(10);
@@ -29,7 +30,7 @@ const BODY_BYTES_PER_TOKEN: usize = 256 << 20;
 pub struct Throttle {
     sources: Vec<Source>,
     hasher: RandomState,
-    /// Hashes of the tokens that were valid when last judged. It saves them the wait, never the judging.
+    /// Hashes of the tokens that passed their last check. They skip the delay, but are still checked.
     known: Mutex<HashSet<TokenHash>>,
     connections: Arc<Quota>,
     body_bytes: Arc<Quota>,
@@ -58,7 +59,7 @@ impl Throttle {
         }
     }
 
-    /// Asks `question`, which has `bearer` judged, once it is that token's turn.
+    /// Sends `question`, which checks `bearer`, after any delay that the limit requires.
     pub async fn pass<T>(
         &self,
         connection: &Connection,
@@ -71,29 +72,29 @@ impl Throttle {
         let source = &self.sources[index];
         if lock(&source.failures).is_over_limit(Instant::now()) && !lock(&self.known).contains(&token) {
             let _turn = source.queue.lock().await;
-            sleep(TURN).await;
+            sleep(THROTTLE_DELAY).await;
         }
-        // A call may run for minutes before its answer shows that the token was good.
-        self.seat(connection, token)?;
+        // Take the slot now: a call may run for minutes before its reply shows that the token is valid.
+        self.slot(connection, token)?;
         let answer = question.await;
         match answer.as_ref().err() {
             Some(fault) if fault.code == Code::Unauthorized => {
-                *connection.seat() = None;
+                *connection.slot() = None;
                 lock(&self.known).remove(&token);
                 lock(&source.failures)
                     .count(connection.peer, Instant::now())
                     .map_err(|()| too_many(fault))?;
             }
-            // These can come before the token has been judged.
+            // These errors can occur before the token is checked, so they say nothing about it.
             Some(Fault { code: Code::Unavailable | Code::InvalidRequest, .. }) => {
-                *connection.seat() = None;
+                *connection.slot() = None;
             }
             _ => self.remember(token),
         }
         answer
     }
 
-    pub fn room_for_body(&self, bearer: &Secret, bytes: usize) -> Result<Claim, Fault> {
+    pub fn claim_body_memory(&self, bearer: &Secret, bytes: usize) -> Result<Claim, Fault> {
         self.body_bytes.claim(hash_of(bearer), bytes).ok_or_else(|| {
             Code::TooManyCalls.because(format!(
                 "this token is at the limit of {} MiB of request bodies at once; wait for an answer",
@@ -102,10 +103,10 @@ impl Throttle {
         })
     }
 
-    fn seat(&self, connection: &Connection, token: TokenHash) -> Result<(), Fault> {
-        let mut seat = connection.seat();
-        *seat = seat.take().filter(|seat| seat.token == token).or_else(|| self.connections.claim(token, 1));
-        seat.as_ref().map(drop).ok_or_else(|| {
+    fn slot(&self, connection: &Connection, token: TokenHash) -> Result<(), Fault> {
+        let mut slot = connection.slot();
+        *slot = slot.take().filter(|slot| slot.token == token).or_else(|| self.connections.claim(token, 1));
+        slot.as_ref().map(drop).ok_or_else(|| {
             let limit = self.connections.limit;
             Code::TooManyCalls
                 .because(format!("this token is at the limit of {limit} connections; close one"))
@@ -123,14 +124,14 @@ impl Throttle {
 
 impl Failures {
     fn is_over_limit(&self, now: Instant) -> bool {
-        self.all_forgiven_at.is_some_and(|then| then > now + FORGIVEN_AFTER * (BURST - 1))
+        self.all_forgiven_at.is_some_and(|then| then > now + FAILURE_EXPIRY * (BURST - 1))
     }
 
-    /// Fails if this failure was past the limit.
+    /// Counts a failed authentication. Returns an error if the address is over the limit.
     fn count(&mut self, peer: IpAddr, now: Instant) -> Result<(), ()> {
         let was_over_limit = self.is_over_limit(now);
-        let later = self.all_forgiven_at.unwrap_or(now).max(now) + FORGIVEN_AFTER;
-        self.all_forgiven_at = Some(later.min(now + FORGIVEN_AFTER * BURST));
+        let later = self.all_forgiven_at.unwrap_or(now).max(now) + FAILURE_EXPIRY;
+        self.all_forgiven_at = Some(later.min(now + FAILURE_EXPIRY * BURST));
         if was_over_limit && self.logged_at.is_none_or(|then| now - then >= LOG_INTERVAL) {
             self.logged_at = Some(now);
             tracing::warn!("too many failed authentications from {peer}");
@@ -144,10 +145,10 @@ fn too_many(cause: &Fault) -> Fault {
         "this address is over the limit of {BURST} failed authentications, and {}",
         cause.message
     ));
-    Fault { retry_after_seconds: Some(FORGIVEN_AFTER.as_secs() as u32), ..fault }
+    Fault { retry_after_seconds: Some(FAILURE_EXPIRY.as_secs() as u32), ..fault }
 }
 
-/// Whoever has one IPv6 address has its whole /64.
+/// Groups IPv6 addresses by /64, because one client usually controls the whole prefix.
 fn network_of(peer: IpAddr) -> IpAddr {
     match peer {
         IpAddr::V4(_) => peer,
@@ -193,9 +194,9 @@ mod tests {
         let fail =
             |token| throttle.pass::<()>(&connection, token, async { Err(Code::Unauthorized.because("")) });
         while fail(&wrong).await.unwrap_err().code != Code::RateLimited {}
-        assert!(connection.is_stranger() && waits(&known));
+        assert!(connection.is_unauthenticated() && waits(&known));
         throttle.pass(&connection, &known, async { Ok(()) }).await.unwrap();
-        assert!(!connection.is_stranger() && !waits(&known) && waits(&new));
+        assert!(!connection.is_unauthenticated() && !waits(&known) && waits(&new));
         fail(&known).await.unwrap_err();
         assert!(waits(&known));
     }

@@ -1,4 +1,5 @@
-//! The vault's routes, where JSON differs from what the warden is asked: plaintext goes in a secret channel, past it.
+//! The vault routes whose JSON differs from the warden's request. Plaintext bypasses the warden, in a secret
+//! channel.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
@@ -108,13 +109,13 @@ item_bodies! {
 }
 
 pub async fn create_plain(mut exchange: Exchange, body: CreatePlain) -> Result<Item, Fault> {
-    exchange.vet().await?;
+    exchange.authorize().await?;
     let (details, fields) = body.check()?;
     exchange.ask(AddItem { details, sealed: None }, &[pack(fields)?.as_fd()]).await
 }
 
 pub async fn patch_plain(mut exchange: Exchange, mut body: PatchPlain) -> Result<Item, Fault> {
-    exchange.vet().await?;
+    exchange.authorize().await?;
     let (changes, library) = (body.changes(Library::Agent)?, Some(Library::Agent));
     let edit = EditItem { item: body.id, library, version: body.version, changes, sealed: None };
     exchange.ask(edit, &[pack(body.secrets.0)?.as_fd()]).await
@@ -233,7 +234,7 @@ pub async fn get(mut exchange: Exchange, Get { id, include_secrets }: Get) -> Re
     Ok(WholeItem { item, secrets: fields.and_then(|mut all| all.pop()).map(Secrets), envelope })
 }
 
-/// The vault-keeper checks the values again, and more.
+/// Writes the fields to a new secret channel. The vault-keeper validates them again, more strictly.
 pub fn pack(fields: Fields) -> Result<OwnedFd, Fault> {
     check_changed_fields(&fields).map_err(invalid)?;
     SecretChannel::of_items(&[fields]).map_err(no_secret_channel)

@@ -1,4 +1,4 @@
-//! Habitat's tools and results in MCP's terms.
+//! Converts Habitat's tools and results to MCP's types.
 
 use habitat_api::{Fault, ToolInfo, ToolResult};
 use rmcp::model::{CallToolResult, ContentBlock, MetaObject, Tool, ToolAnnotations};

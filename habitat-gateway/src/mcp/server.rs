@@ -1,4 +1,4 @@
-//! What the server answers, on either transport.
+//! The MCP request handlers, shared by both transports.
 
 use std::borrow::Cow;
 use std::convert::Infallible;
@@ -26,7 +26,7 @@ const INSTRUCTIONS: &str = "These tools run commands and edit files in a jail ar
     of the owner's credentials, name it in `secrets`: the command gets its value, and the output shows ***. \
     A refusal says what was withheld and how the owner can grant it.";
 
-/// How a transport reaches the warden: as whom, and in which conversation.
+/// A transport's connection to the warden. It chooses the caller and the conversation.
 pub trait Link: Send + Sync + 'static {
     /// `method` is given the conversation's id. `extensions` is what the transport attached to the request.
     fn request<M: Method<Reply: Send> + Send>(
@@ -103,7 +103,7 @@ impl<L: Link> ServerHandler for Server<L> {
             Err(fault) if fault.code == Code::UnknownTool => {
                 Err(ErrorData::invalid_params(fault.message, None))
             }
-            // Clients show a model a tool's error, but often not the protocol's.
+            // Report it as a tool error. Many clients do not show protocol errors to the model.
             Err(fault) => Ok(content::refusal(fault).into()),
         }
     }

@@ -37,7 +37,7 @@ impl Sessions {
         Self { warden, tables: Mutex::default() }
     }
 
-    /// The request has passed the gateway's checks, and the warden has accepted `bearer`.
+    /// Handles a request that has passed the gateway's checks, and whose `bearer` the warden has accepted.
     pub async fn handle(&self, bearer: Secret, mut request: Request) -> Result<Response, Fault> {
         let table = self.table_of(&bearer).await;
         if !request.headers().contains_key(HEADER_SESSION_ID)
@@ -50,9 +50,9 @@ impl Sessions {
         request.extensions_mut().insert(Caller::Token(bearer));
         let warden = self.warden.clone();
         let settings = StreamableHttpServerConfig::default()
-            // The gateway's own Host check knows the owner's settings.
+            // The gateway has already checked Host, against the owner's settings.
             .disable_allowed_hosts()
-            // An event with no data, which offers to resume a stream, trips clients of 2025-06-18.
+            // The retry hint is an event without data, which breaks clients of protocol version 2025-06-18.
             .with_sse_retry(None)
             .with_max_request_body_bytes(REQUEST_BODY_BYTES);
         let service =
@@ -62,7 +62,7 @@ impl Sessions {
 
     async fn table_of(&self, bearer: &Secret) -> Arc<LocalSessionManager> {
         let mut tables = self.tables.lock().await;
-        // Every live session and every request in flight holds its table.
+        // Drop unused tables. Each live session and each request in flight holds a reference to its table.
         tables.retain(|_, table| Arc::strong_count(table) > 1);
         let table = tables.entry(hash_of(bearer)).or_insert_with(|| {
             let mut table = LocalSessionManager::default();
@@ -74,7 +74,8 @@ impl Sessions {
     }
 }
 
-/// Shows the warden each request's own bearer, and names no conversation: the warden keeps one per token.
+/// Sends each request with its own bearer token. It names no conversation, because the warden keeps one per
+/// token.
 struct ByToken(Client);
 
 impl Link for ByToken {

@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 
 use super::server::{Link, Server};
 
-const SCREENED_BYTES: usize = 64 << 10;
+const FILTER_BUFFER_BYTES: usize = 64 << 10;
 
 /// Connects to the warden, starting the service if need be.
 pub type Connect =
@@ -39,7 +39,7 @@ pub async fn serve_streams(
     connect: Connect,
     caller: Caller,
 ) -> anyhow::Result<()> {
-    let (screened, to_server) = tokio::io::duplex(SCREENED_BYTES);
+    let (screened, to_server) = tokio::io::duplex(FILTER_BUFFER_BYTES);
     let transport = AsyncRwTransport::new_server(screened, output).with_max_line_length(REQUEST_BODY_BYTES);
     let serve = async {
         match Server(OneConversation { connect, caller, state: Mutex::default() }).serve(transport).await {
@@ -51,7 +51,7 @@ pub async fn serve_streams(
         Ok(())
     };
     let feed = async {
-        let _the_server_sees_the_end = screen(input, to_server).await;
+        let _the_server_sees_the_end = filter_input(input, to_server).await;
         std::future::pending().await
     };
     tokio::select! {
@@ -60,9 +60,10 @@ pub async fn serve_streams(
     }
 }
 
-/// Keeps from the library each line that [`json::check`] refuses. It gets one of the same kind instead: an invalid
-/// request, which it answers, or no JSON, which it ignores.
-async fn screen(input: impl AsyncRead + Unpin, mut to_server: DuplexStream) -> io::Result<()> {
+/// Filters the input before the MCP library reads it. A line that [`json::check`] refuses is replaced by a
+/// harmless line with the same effect: an invalid request, which the library answers, or non-JSON, which it
+/// ignores.
+async fn filter_input(input: impl AsyncRead + Unpin, mut to_server: DuplexStream) -> io::Result<()> {
     let mut input = BufReader::new(input);
     loop {
         let mut line = Vec::new();
@@ -93,7 +94,7 @@ struct State {
 }
 
 impl Drop for State {
-    /// The conversation ends with the connection, also in a process that goes on.
+    /// Ends the conversation with the connection, even if this process keeps running.
     fn drop(&mut self) {
         self.warden.iter().for_each(Client::close);
     }
@@ -134,7 +135,7 @@ impl Link for OneConversation {
     ) -> Result<M::Reply, Fault> {
         let (warden, id) = self.open().await?;
         match warden.request(&self.caller, method(Some(id.clone())), &[]).await {
-            // Nothing has run, so asking again is safe. After a lost connection it would not be.
+            // Nothing has run, so a retry is safe. It would not be safe after a lost connection.
             Err(fault) if fault.code == Code::NotFound && self.has_ended(&warden, &id).await => {
                 self.state.lock().await.conversation_id.take_if(|current| *current == id);
                 let (warden, id) = self.open().await?;

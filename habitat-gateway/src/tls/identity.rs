@@ -29,13 +29,13 @@ pub struct Identity {
 impl Identity {
     /// Both are PEM, and may be the same text. No error quotes either.
     pub fn parse(chain: &Secret, key: &Secret) -> anyhow::Result<Self> {
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(without_mark(chain))
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(without_bom(chain))
             .collect::<Result<_, _>>()
             .map_err(|_| anyhow!("the certificate's PEM is cut or damaged"))?;
         let own = chain.first().context("there is no certificate in PEM")?;
         let validity =
             Certificate::from_der(own).context("the certificate is damaged")?.tbs_certificate.validity;
-        let key = PrivateKeyDer::from_pem_slice(without_mark(key)).map_err(|_| {
+        let key = PrivateKeyDer::from_pem_slice(without_bom(key)).map_err(|_| {
             anyhow!("there is no key in PEM, or it has a passphrase, which `openssl pkey` removes")
         })?;
         let builder =
@@ -67,7 +67,7 @@ impl Identity {
         })
     }
 
-    /// With a third of its life left.
+    /// When to renew: once a third of the lifetime is left.
     pub fn due(&self) -> SystemTime {
         let life = self.ends.to_system_time().duration_since(self.starts).unwrap_or_default();
         self.starts + life / 3 * 2
@@ -83,9 +83,9 @@ pub fn check_files(cert: &Path, key: &Path) -> anyhow::Result<()> {
     Identity::from_files(open(cert)?, open(key)?).map(drop)
 }
 
-/// Never asks for the file's size, which the gateway may not.
+/// Reads the file without asking for its size, which the gateway's seccomp filter forbids.
 pub fn read(file: File) -> anyhow::Result<Secret> {
-    // Room for any key, so that growing leaves no copy of one behind.
+    // Large enough for any key, so that no reallocation leaves a copy in memory.
     let mut bytes = Vec::with_capacity(32 << 10);
     let length = file.take(FILE_BYTES + 1).read_to_end(&mut bytes);
     let bytes = Secret::new(bytes);
@@ -93,6 +93,6 @@ pub fn read(file: File) -> anyhow::Result<Secret> {
     Ok(bytes)
 }
 
-fn without_mark(text: &Secret) -> &[u8] {
+fn without_bom(text: &Secret) -> &[u8] {
     text.expose().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.expose())
 }

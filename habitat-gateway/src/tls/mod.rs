@@ -1,5 +1,5 @@
-//! TLS. The gateway has only the certificate that it serves, and its key. Whatever can get another one, the local
-//! authority's key or the ACME account, stays with the certifier.
+//! TLS. The gateway holds only the certificate that it serves, and its key. The local authority's key and the
+//! ACME account stay with the certifier.
 
 mod certifier;
 pub(crate) mod challenges;
@@ -20,7 +20,7 @@ pub use self::certifier::certify;
 pub use self::identity::check_files;
 pub(crate) use self::renewal::Renewal;
 
-/// What the gateway serves at present. A change reaches new connections, and leaves open ones alone.
+/// The current certificate. A change applies to new connections only.
 #[derive(Default)]
 pub(crate) struct Certificates(watch::Sender<Served>);
 

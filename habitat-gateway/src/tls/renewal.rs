@@ -1,4 +1,4 @@
-//! Keeps the gateway's certificate current. Whatever fails, the one that it has stays in use.
+//! Renews the gateway's certificate. If that fails, the current one stays in use.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::identity::Identity;
 /// How often the owner's files are read.
 const REREAD: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_secs(5);
-/// Timers stand still while the machine sleeps, and its addresses change.
+/// The longest wait between checks. Timers stop while the machine sleeps, and its addresses can change.
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 const CERTIFIER_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -27,7 +27,7 @@ pub struct Renewal {
     certificates: Arc<Certificates>,
     supervisor: Client,
     current: Option<Identity>,
-    /// In a row.
+    /// The number of consecutive failures.
     failures: u32,
     last_problem: Option<String>,
 }
@@ -37,7 +37,7 @@ impl Renewal {
         Self { source, certificates, supervisor, current: None, failures: 0, last_problem: None }
     }
 
-    /// Gets the first certificate, and goes on in the background whether or not that has worked. It does not wait
+    /// Tries to get the first certificate, then keeps renewing in the background either way. It does not wait
     /// for ACME, which needs the gateway to be serving.
     pub async fn start(mut self) -> Result<(), String> {
         let (first, mut pause) = match self.source {
@@ -60,12 +60,12 @@ impl Renewal {
     async fn refresh(&mut self) -> Result<(), String> {
         let refreshed = match self.source {
             CertificateSource::Manual { .. } => self.reread().await,
-            _ => timeout(CERTIFIER_TIMEOUT, self.hear_certifier())
+            _ => timeout(CERTIFIER_TIMEOUT, self.read_certifier())
                 .await
                 .unwrap_or_else(|_| Err(anyhow!("the certifier has taken too long"))),
         };
         self.certificates.0.send_modify(|served| served.challenges.clear());
-        // A certificate that is due as it arrives, by a wrong clock, must not have the next ordered at once.
+        // With a wrong clock a new certificate can be due at once. That must not start a loop of orders.
         let is_settled = refreshed.is_ok() && self.time_left().is_some();
         self.failures = if is_settled { 0 } else { self.failures.saturating_add(1) };
         refreshed.map_err(|error| format!("no new TLS certificate: {error:#}"))
@@ -89,7 +89,7 @@ impl Renewal {
         Ok(())
     }
 
-    async fn hear_certifier(&mut self) -> anyhow::Result<()> {
+    async fn read_certifier(&mut self) -> anyhow::Result<()> {
         let [link] = opened(&self.supervisor, Message::Certify).await?;
         let certifier = Channel::new(link, Role::Gateway, Role::Certifier).into_async()?;
         loop {

@@ -117,7 +117,7 @@ pub enum Decision {
     Deny,
 }
 
-/// Is answered once the approvals differ from what they were at the answer `since`, and at once without one.
+/// Waits until the approvals differ from the reply `since`. Without `since` it returns at once.
 #[derive(Serialize, Deserialize)]
 pub struct WatchApprovals {
     pub since: Option<u64>,
@@ -128,7 +128,7 @@ pub struct WatchApprovals {
 pub struct SupplySecret {
     pub id: i64,
     pub item: ItemChanges,
-    /// The owner has typed the title, and not just let the agent's stand.
+    /// The owner typed the title, rather than accepting the agent's.
     pub is_owners_title: bool,
 }
 

@@ -37,7 +37,7 @@ pub struct ExportAudit(pub ListAudit);
 #[derive(Serialize, Deserialize)]
 pub struct SummarizeAudit(pub ListAudit);
 
-/// Each number is of calls.
+/// Counts of calls.
 #[derive(Default, Serialize, Deserialize)]
 pub struct AuditSummary {
     /// By how they ended.

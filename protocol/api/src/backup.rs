@@ -43,15 +43,16 @@ pub enum Cell {
 }
 
 impl Page {
-    /// Gives `None` if it holds nothing that is wrapped under the machine key.
+    /// The keys in this page that are wrapped under the machine key, if any.
     pub fn wrapped_keys(&mut self) -> Option<WrappedKeys> {
         let mut item_keys: Vec<_> = self.keys().map(|key| key.clone()).collect();
         let data_key = item_keys.pop_if(|_| self.has_the_data_key());
         (data_key.is_some() || !item_keys.is_empty()).then_some(WrappedKeys { data_key, item_keys })
     }
 
-    /// Puts back what [`Self::wrapped_keys`] gave. A key that did not open is unchanged. For an item's, that item was
-    /// damaged already, but without the data key the whole store would be.
+    /// Writes back the keys from [`Self::wrapped_keys`] after rewrapping. A key that did not open is unchanged.
+    /// That is accepted for an item, which was already damaged, but not for the data key, which the whole store
+    /// needs.
     pub fn replace_keys(&mut self, new: WrappedKeys) -> Result<(), &'static str> {
         let is_vital = self.has_the_data_key();
         for (old, new) in self.keys().zip(new.item_keys.into_iter().chain(new.data_key)) {

@@ -48,7 +48,7 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    /// For a model that is shown only `text`, and would take the stars for the real content.
+    /// A note for a model that sees only `text`, so that it does not mistake `***` for the real content.
     pub fn masking_note(result: &Json) -> Option<String> {
         masking_notice(result.0["masked"].as_u64()?).map(|notice| format!("--- {notice} ---"))
     }

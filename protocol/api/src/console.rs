@@ -1,4 +1,4 @@
-//! What the console needs besides: its sign-in, and views of the whole service.
+//! Requests that only the console uses: its sign-in, and views of the whole service.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ pub const SIGN_IN_CODE_SECONDS: u64 = 120;
 #[derive(Serialize, Deserialize)]
 pub struct MakeSignInCode {}
 
-/// The one request whose bearer is no token, but a code.
+/// The only request that is authenticated by a sign-in code instead of a token.
 #[derive(Serialize, Deserialize)]
 pub struct SignIn {}
 

@@ -24,13 +24,13 @@ const RESERVED: &[&str] = &[
     "SHELLOPTS",
 ];
 
-/// Refuses a name for a secret's variable that is malformed, or that steers the loader or the jail.
+/// Refuses a variable name that is malformed, or that would affect the loader or the jail.
 pub fn check_env_name(name: &str) -> Result<(), String> {
     let is_well_formed = name.len() <= LONGEST_NAME
         && name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if !is_well_formed {
-        // It is not quoted, since `NAME=value` is a likely mistake.
+        // The name is not quoted, because `NAME=value` is a likely mistake.
         return Err(format!(
             "expected a variable's name: up to {LONGEST_NAME} letters, digits and _, not starting with a digit"
         ));

@@ -6,7 +6,7 @@ use super::{Json, Time};
 /// Gives the caller's next events. Each is an entry of the audit, without its payload.
 #[derive(Serialize, Deserialize)]
 pub struct ListEvents {
-    /// If absent, there are none yet, and the reply says where the audit ends.
+    /// If absent, the reply has no events, only the current end of the audit.
     pub after: Option<i64>,
     /// If there is nothing after it, wait a while for something.
     pub waits: bool,
@@ -15,7 +15,7 @@ pub struct ListEvents {
 #[derive(Serialize, Deserialize)]
 pub struct Events {
     pub items: Vec<Event>,
-    /// The next `after`. It also passes what is not the caller's.
+    /// The next `after`. It also skips entries that the caller may not see.
     pub cursor: i64,
 }
 

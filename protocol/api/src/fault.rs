@@ -14,11 +14,11 @@ pub struct Fault {
     pub status: NotRun,
 }
 
-/// The status in the audit of a call that a fault has kept from running.
+/// The audit status of a call that a fault kept from running.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum NotRun {
-    /// By policy, or for what the caller asked.
+    /// Refused by policy, or because the request was invalid.
     Refused,
     /// Something that should have worked has not.
     Failed,

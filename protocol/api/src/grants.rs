@@ -35,7 +35,7 @@ pub struct ListGrants {}
 #[derive(Serialize, Deserialize)]
 pub struct AddGrant(pub Grant);
 
-/// A path's grant goes whatever its access.
+/// Removes a grant. A path's grant is removed whether it is for reading or writing.
 #[derive(Serialize, Deserialize)]
 pub struct RemoveGrant(pub Grant);
 
@@ -54,7 +54,7 @@ pub struct Explain {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
     pub target: String,
-    /// What a command may do with the real thing, if anything.
+    /// The access that a command has to the real file, if any.
     pub access: Option<Access>,
     /// The rule that decides.
     pub rule: String,
@@ -78,9 +78,9 @@ pub struct HostExplanation {
     pub asks: bool,
     /// What decides, in words.
     pub rule: String,
-    /// A request needs one of them.
+    /// A request must match one of these rules.
     pub rules: Vec<RuleExplanation>,
-    /// The vault items whose use opens it.
+    /// The vault items whose use allows this host.
     pub items: Vec<OpeningItem>,
     /// The narrowest way to allow more.
     pub fix: Option<String>,

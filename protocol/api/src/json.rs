@@ -1,7 +1,8 @@
-//! Reads JSON that a stranger wrote.
+//! Parses untrusted JSON.
 //!
-//! The ACP library turns on serde_json's `raw_value` for the whole program. A `Value` then takes the text under one
-//! reserved key for more JSON, with a fresh limit on its depth, which would let an input overflow the stack.
+//! The ACP library turns on serde_json's `raw_value` for the whole program. A `Value` then parses the text
+//! under one reserved key as more JSON, with a fresh depth limit. An input could use that to overflow the
+//! stack.
 
 use std::fmt;
 
@@ -10,19 +11,19 @@ use serde_json::Value;
 
 const RESERVED: &str = "$serde_json::private::RawValue";
 
-/// Refuses that key, wherever it stands.
+/// Parses JSON, and refuses the reserved key at any depth.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
     check(bytes).and_then(|()| serde_json::from_slice(bytes))
 }
 
-/// For JSON that a library is to parse. That key is an error of the category `Data`.
+/// Checks JSON that a library will parse. The reserved key gives an error of the category `Data`.
 pub fn check(bytes: &[u8]) -> serde_json::Result<()> {
-    serde_json::from_slice::<Harmless>(bytes).map(drop)
+    serde_json::from_slice::<NoReservedKey>(bytes).map(drop)
 }
 
-struct Harmless;
+struct NoReservedKey;
 
-impl<'de> Deserialize<'de> for Harmless {
+impl<'de> Deserialize<'de> for NoReservedKey {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(Self)
     }
@@ -36,7 +37,7 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for Harmless {
+impl<'de> Visitor<'de> for NoReservedKey {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

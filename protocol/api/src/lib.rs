@@ -184,8 +184,8 @@ pub struct Context {
 }
 
 impl Context {
-    /// What a vault item that is added here belongs to: the workspace or, for a linked worktree, the main one. A bare
-    /// repository stands for the main worktree that it lacks.
+    /// The project that a new vault item belongs to: the workspace or, for a linked worktree, the main
+    /// worktree. A bare repository has no main worktree, so its own path is used.
     pub fn project(&self) -> Option<PathBuf> {
         let is_submodule = |repository: &&Path| {
             repository.iter().any(|folder| folder == "modules") && !repository.ends_with(".git")

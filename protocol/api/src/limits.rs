@@ -25,12 +25,12 @@ pub const BACKGROUND_PER_CONVERSATION: usize = 16;
 pub const BACKGROUND_AT_ONCE: usize = 64;
 pub const LONG_LIVED_AT_ONCE: usize = 128;
 pub const REQUESTS_PER_LONG_LIVED_CALL: usize = 32;
-/// Of all the tools of one hosted server, as JSON.
+/// The size of all the tools of one hosted server, as JSON.
 pub const HOSTED_TOOLS_BYTES: usize = MIB;
-/// Of the driver of one job's agent.
+/// The most requests that the driver of one job's agent may have in flight.
 pub const NEEDS_AT_ONCE: usize = 64;
 pub const MODEL_REQUESTS_PER_MINUTE: u32 = 60;
-/// For one message, unless the profile has `max_turns`.
+/// The most model turns for one message, unless the profile has `max_turns`.
 pub const CHAT_TURNS: u32 = 50;
 pub const CHAT_HISTORY_BYTES: usize = 16 * MIB;
 pub const JOBS_AT_ONCE: usize = 16;
@@ -42,7 +42,7 @@ pub const CALLS_PER_MINUTE: u32 = 6000;
 pub const CALL_BURST: u32 = 1000;
 pub const PAGE_ITEMS: u32 = 1000;
 pub const HOSTS_PER_ITEM: usize = 64;
-/// Of each of: host ports, host sockets, published ports, and rules that name an address.
+/// A separate limit for each of: host ports, host sockets, published ports, and rules that name an address.
 pub const PORTS_PER_CALL: usize = 32;
 pub const NAMES_PER_CALL: usize = 1024;
 pub const CONNECTIONS_PER_CALL: usize = 512;

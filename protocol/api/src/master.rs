@@ -34,7 +34,7 @@ pub struct MasterLock {
 }
 
 impl MasterLock {
-    /// Neither so cheap that guessing is easy, nor so dear that deriving never ends.
+    /// Checks that the costs are high enough to resist guessing, and low enough to finish.
     pub fn check(&self) -> Result<(), &'static str> {
         let Kdf { memory_kib, iterations, parallelism } = self.kdf;
         if !(16..=64).contains(&self.salt.0.len()) || !(1..=1024).contains(&self.verifier.0.len()) {
@@ -90,7 +90,7 @@ pub struct ChangeMaster {
     pub rewrapped: Vec<ItemKey>,
 }
 
-/// Removes the master password with all that is under it. Its reply is how many items that were.
+/// Removes the master password and every User item. The reply is the number of items removed.
 #[derive(Serialize, Deserialize)]
 pub struct ForgetMaster {}
 
@@ -100,7 +100,8 @@ pub struct OfferToOpen {
     pub salt: Bytes,
 }
 
-/// Answers the last openings, and waits for more. It fails with `Conflict` once this client is not wanted.
+/// Returns the results of the last openings, and waits for more. It fails with `Conflict` once this client
+/// should stop.
 #[derive(Serialize, Deserialize)]
 pub struct AwaitOpenings {
     /// By ticket: the value sealed to the vault-keeper, or why there is none.
@@ -147,6 +148,6 @@ pub struct OpeningAnswer {
     pub problem: Option<String>,
 }
 
-/// Tells all such clients to forget the key. Its reply is whether there were any.
+/// Tells every console that has unlocked the library to forget the key. The reply is whether there was any.
 #[derive(Serialize, Deserialize)]
 pub struct LockPages {}

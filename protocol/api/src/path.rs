@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// `path` without `.` and `..`, which is where it leads if it has no link.
+/// Removes `.` and `..` as text, without following links.
 pub fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     path.components().for_each(|component| step(&mut tidy, component));

@@ -1,5 +1,5 @@
-//! How far a request has come. The warden says so before it acts, and does not act unless it could say so. A client
-//! that loses the answer therefore knows whether anything can have happened.
+//! The progress of a request. The warden reports that a request begins before it acts, and does not act if that
+//! report fails. So a client that loses the reply knows whether the request may have had an effect.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,14 +18,14 @@ pub enum Progress {
 /// From here on the request may have an effect.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Begun {
-    /// What it adds to the audit has a higher id than this.
+    /// Any audit entry that the request adds has a higher id than this.
     pub audit_after: i64,
     /// Set once its call is in the audit, and is about to start.
     pub call_id: Option<i64>,
 }
 
 impl Progress {
-    /// For a request that has come this far, and will get no answer.
+    /// The fault for a request that reached this state and then lost its reply.
     pub fn unanswered(&self, cause: &std::io::Error) -> Fault {
         let Self::Begun(begun) = self else {
             return Code::Unavailable
@@ -45,7 +45,7 @@ impl Progress {
     }
 }
 
-/// What a request does that outlasts the warden.
+/// The lasting effect of a request, which decides how to recover from a lost reply.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     /// Nothing that makes it unsafe to repeat.

@@ -54,7 +54,7 @@ pub struct Wanted {
     pub field: String,
 }
 
-/// Keys under the machine key. One that does not open comes back as it is.
+/// Keys wrapped under the machine key. Rewrapping leaves a key unchanged if it does not open.
 #[derive(Default, Serialize, Deserialize)]
 pub struct WrappedKeys {
     pub data_key: Option<Bytes>,

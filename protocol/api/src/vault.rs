@@ -59,7 +59,7 @@ pub struct ShowItem {
 #[derive(Serialize, Deserialize)]
 pub struct RevealItem {
     pub item: Reference,
-    /// The one that the client is after, for the audit.
+    /// The field that the client wants. It is recorded in the audit.
     pub field: Option<String>,
 }
 
@@ -78,7 +78,7 @@ pub struct RevealItems {
     pub titles: Vec<String>,
     /// Earlier versions, in place of the current ones.
     pub revisions: bool,
-    /// The id and the version of the last page's last.
+    /// The id and version of the last item of the previous page.
     pub after: (i64, i64),
 }
 
@@ -134,10 +134,10 @@ pub struct CommitItems {}
 #[derive(Serialize, Deserialize)]
 pub struct ImportItems {
     pub all: StageItems,
-    /// The places among them of those that are to belong to the caller's workspace.
+    /// The indexes of the items that will belong to the caller's workspace.
     pub in_own_workspace: Vec<usize>,
 }
 
-/// Its reply is how many keys were wrapped anew.
+/// Replaces the machine key. The reply is the number of rewrapped keys.
 #[derive(Serialize, Deserialize)]
 pub struct RotateKey {}

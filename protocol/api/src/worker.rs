@@ -44,7 +44,7 @@ impl Program {
     }
 }
 
-/// It goes by the form of the name, since new releases add providers and ways to sign in.
+/// Matches by the form of the name, because new releases add providers and ways to sign in.
 fn changes_claudes_account(variable: &str) -> bool {
     const NO_PROVIDERS: [&str; 3] = ["COWORK_PLUGINS", "NATIVE_FILE_SEARCH", "POWERSHELL_TOOL"];
     const ACCOUNT_WORDS: [&str; 8] = [

@@ -9,7 +9,7 @@ use std::fmt::Display;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput};
 
 const DEPTH: usize = 16;
-/// Counts each copy that an alias makes.
+/// The size limit of the parsed tree. Each copy that an alias makes counts.
 const TREE_BYTES: usize = 1024 * 1024;
 const BYTES_PER_NODE: usize = 16;
 const QUOTE_SIGNS: &str = "put quotes around a value that starts with a sign such as @, * or !";
@@ -90,7 +90,7 @@ impl Node {
         }
     }
 
-    /// A lone value is no list of one: `deny: a, b` would quietly deny neither.
+    /// Reads a list. A single value is refused, because `deny: a, b` would silently deny neither.
     pub fn list(&self, example: &str) -> Result<&[Node], String> {
         match &self.value {
             Value::Empty => Ok(&[]),

@@ -1,4 +1,5 @@
-//! `anima agent`: an official program in a jail. This process stays outside, and serves it Habitat's tools.
+//! `anima agent`: runs Claude Code or Codex in a jail. This process stays outside, and serves it Habitat's
+//! tools.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -17,10 +18,10 @@ use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 
 use crate::choice::one_of;
-use crate::surroundings::{Surroundings, current_folder, real};
+use crate::environment::{Environment, current_folder, real};
 use crate::{mcp, print, run};
 
-/// Each is a conversation, with a connection to the warden.
+/// The most MCP connections at once. Each has its own conversation and its own connection to the warden.
 const CONNECTIONS: usize = 16;
 
 #[derive(clap::Args)]
@@ -36,14 +37,14 @@ pub struct Arguments {
 }
 
 pub async fn run(
-    here: &Surroundings,
+    here: &Environment,
     Arguments { profile, program, arguments }: Arguments,
 ) -> anyhow::Result<ExitCode> {
     ensure!(
         here.system_owner.is_none() || !nix::unistd::geteuid().is_root(),
         "this process reads what the agent sends, so it does not run as root; use a token in place of sudo"
     );
-    tell_of_billing_variables(program);
+    warn_of_billing_variables(program);
     let (connect, caller) = mcp::as_agent(here, None, profile.clone())?;
     let folder =
         tempfile::Builder::new().prefix("anima-").tempdir().context("cannot make a temporary folder")?;
@@ -61,13 +62,13 @@ pub async fn run(
         ..Run::default()
     };
     tokio::select! {
-        status = run::attend(here, request) => status,
+        status = run::run_attached(here, request) => status,
         Err(error) = serve_tools(listener, connect, caller) => Err(error.into()),
     }
 }
 
-/// They do not reach a jail, which someone who has set one should know.
-pub fn tell_of_billing_variables(program: Program) {
+/// Warns that variables which choose another account or provider are not passed into the jail.
+pub fn warn_of_billing_variables(program: Program) {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     for name in names.filter(|name| program.is_billed_by(name)) {
         print::notice(format_args!("{name} is not passed on: {} uses its own login", program.name()));

@@ -11,11 +11,11 @@ use anyhow::Context;
 use habitat_api::{GetStatus, MakeSignInCode, SIGN_IN_CODE_SECONDS};
 use habitat_gateway::web::EXTENSION;
 
+use crate::environment::Environment;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 use crate::{print, service};
 
-/// Never `PATH`: it may lead through a folder that a jail can write.
+/// Fixed paths, because `PATH` may include a folder that a jail can write.
 const OPENERS: [&str; 3] =
     ["/usr/bin/xdg-open", "/usr/local/bin/xdg-open", "/run/current-system/sw/bin/xdg-open"];
 
@@ -32,7 +32,7 @@ pub struct Arguments {
     extension: Option<PathBuf>,
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<()> {
     if let Some(folder) = arguments.extension {
         here.become_the_owner()?;
         return write_extension(&folder).with_context(|| format!("cannot write to {}", folder.display()));
@@ -55,7 +55,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
     let link = format!("{url}/web/#code={}", session.ask(MakeSignInCode {}).await?);
     if json { print::json(&serde_json::json!({ "url": link })) } else { print::line(&link) }?;
     print::notice(format_args!("the link signs in one tab, within {} minutes", SIGN_IN_CODE_SECONDS / 60));
-    // With the system service the browser would be root's.
+    // With the system service the browser would run as root.
     if let Some(browser) = browser().filter(|_| !arguments.no_open && here.system_owner.is_none())
         && let Err(error) = open(&browser, &here.home.run().join("console.html"), &link)
     {
@@ -71,7 +71,7 @@ fn browser() -> Option<PathBuf> {
     named.or_else(|| OPENERS.iter().map(PathBuf::from).find(|path| has_desktop && path.is_file()))
 }
 
-/// Every account can read a program's arguments, so the browser gets a private file that leads to the link.
+/// Opens the link through a private file, because every account can read a program's arguments.
 fn open(browser: &Path, page: &Path, link: &str) -> std::io::Result<()> {
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(page)?;
     writeln!(

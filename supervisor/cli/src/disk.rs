@@ -7,7 +7,7 @@ use habitat_protocol::home::Home;
 /// With less free than this, the service may not start or record a call.
 pub const FULL_BYTES: u64 = 256 << 10;
 
-/// The home stands in for it until the first start.
+/// The store's folder, or the home before the first start.
 pub fn store_folder(home: &Home) -> PathBuf {
     if home.store().exists() { home.store() } else { home.path().to_owned() }
 }

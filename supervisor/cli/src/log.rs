@@ -16,22 +16,22 @@ pub fn start(role: &'static str) {
     let log =
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     if goes_to_the_journal() {
-        log.event_format(ForTheJournal(role)).finish().with(ours).init();
+        log.event_format(JournalFormat(role)).finish().with(ours).init();
     } else {
         log.finish().with(ours).init();
     }
 }
 
-/// A role has no environment that could say so.
+/// Whether stderr is the journal. A role has an empty environment, so it cannot use `JOURNAL_STREAM`.
 fn goes_to_the_journal() -> bool {
     getpeername::<UnixAddr>(2)
         .is_ok_and(|peer| peer.path().is_some_and(|path| path.ends_with("journal/stdout")))
 }
 
 /// The journal adds the time, and takes the priority from the start of a line.
-struct ForTheJournal(&'static str);
+struct JournalFormat(&'static str);
 
-impl<S, N> FormatEvent<S, N> for ForTheJournal
+impl<S, N> FormatEvent<S, N> for JournalFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,

@@ -1,4 +1,5 @@
-//! `anima`: the owner's commands and, when the supervisor executes it under a title, each of the roles.
+//! The `anima` binary. It runs the owner's commands, and each of the service's roles when started under that
+//! role's title.
 
 mod agent;
 mod allow;
@@ -11,6 +12,7 @@ mod config;
 mod console;
 mod disk;
 mod doctor;
+mod environment;
 mod hosted;
 mod job;
 mod log;
@@ -24,7 +26,6 @@ mod run;
 mod service;
 mod session;
 mod settings;
-mod surroundings;
 mod system;
 mod token;
 mod vault;
@@ -36,9 +37,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::surroundings::Surroundings;
+use self::environment::Environment;
 
-/// What `anima run` and `anima agent` exit with when they, and not the command, have failed.
+/// The exit status of `anima run` and `anima agent` when Habitat fails, rather than the command.
 const RUN_FAILED: u8 = 125;
 
 /// Lets AI agents do real work with your credentials, without being able to read them or harm the machine.
@@ -112,7 +113,7 @@ enum Command {
 
 fn main() -> ExitCode {
     if let Some(role) = role::from_title() {
-        return role::play(role);
+        return role::main(role);
     }
     let is_run = std::env::args_os().nth(1).is_some_and(|first| first == "run" || first == "agent");
     let arguments = match Arguments::try_parse() {
@@ -122,7 +123,7 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    match carry_out(arguments) {
+    match dispatch(arguments) {
         Ok(status) => status,
         Err(error)
             if !is_run
@@ -139,7 +140,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> {
+fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> {
     if let Command::Completion { shell } = command {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Arguments::command(), "anima", &mut script);
@@ -157,7 +158,7 @@ fn carry_out(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode>
     {
         return runtime.block_on(service::install::for_the_system(install)).map(|()| ExitCode::SUCCESS);
     }
-    let here = &Surroundings::find()?;
+    let here = &Environment::find()?;
     match command {
         Command::Run(_) | Command::Agent(_) | Command::Job(_) | Command::Audit(_) => {
             here.require_root_or_token()?

@@ -7,8 +7,8 @@ use anyhow::ensure;
 use habitat_gateway::mcp::{Connect, serve_stdio};
 use habitat_protocol::client::Caller;
 
+use crate::environment::Environment;
 use crate::session::{Purpose, connect_or_start};
-use crate::surroundings::Surroundings;
 use crate::{hosted, mcp_install};
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ enum Command {
     Hosted(hosted::Command),
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<()> {
     match arguments.command {
         Some(Command::Install(install)) => {
             here.become_the_owner()?;
@@ -50,7 +50,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
 }
 
 pub fn as_agent(
-    here: &Surroundings,
+    here: &Environment,
     workspace: Option<&Path>,
     profile: Option<String>,
 ) -> anyhow::Result<(Connect, Caller)> {

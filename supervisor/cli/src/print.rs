@@ -1,4 +1,4 @@
-//! Output. Much of what is shown was written by a command or an agent, so none of it may steer the terminal.
+//! Output. Much of it was written by a command or an agent, so control characters are escaped.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use anyhow::Context;
 use rustix::fs::{FileType, Mode, fchmod, fstat};
 use serde::Serialize;
 
-/// Spells out control characters, and those that reorder or hide text. Line ends and tabs stay.
+/// Escapes control characters, and those that reorder or hide text. Newlines and tabs are kept.
 pub fn safe(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -40,7 +40,7 @@ pub fn one_line(text: &str) -> String {
     safe(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
-/// A word of ours, on stderr.
+/// Prints a message from Habitat on stderr.
 pub fn notice(text: impl Display) {
     // In one write, since many commands may share the file.
     let line = format!("anima: {}\n", one_line(&text.to_string()));
@@ -59,7 +59,7 @@ pub fn json_line(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", safe_json(&serde_json::to_string(value)?))?)
 }
 
-/// JSON itself spells out only the first 32 characters.
+/// Escapes the misleading characters that JSON leaves alone. JSON escapes only the first 32 code points.
 pub fn safe_json(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -107,7 +107,7 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> any
     Ok(out.flush()?)
 }
 
-/// Names and their values, less those that have none.
+/// Prints names and values. Empty values are skipped.
 pub fn fields<const N: usize>(fields: [(&str, String); N]) -> anyhow::Result<()> {
     table(
         fields

@@ -8,10 +8,10 @@ use habitat_api::ProcessInfo;
 use habitat_protocol::processes::{arrange, file};
 use habitat_supervisor::running_pid;
 
+use crate::environment::Environment;
 use crate::print;
-use crate::surroundings::Surroundings;
 
-pub fn run(here: &Surroundings, json: bool) -> anyhow::Result<()> {
+pub fn run(here: &Environment, json: bool) -> anyhow::Result<()> {
     let mut tree = Vec::new();
     match running_pid(&here.home)? {
         Some(supervisor) => {
@@ -30,7 +30,7 @@ pub fn run(here: &Surroundings, json: bool) -> anyhow::Result<()> {
     })
 }
 
-/// Each process's branch of the drawing.
+/// The tree-drawing prefix for each process.
 fn branches(tree: &[ProcessInfo]) -> HashMap<u32, String> {
     let last_children: HashMap<_, _> = tree.iter().map(|process| (process.parent, process.pid)).collect();
     let mut trunks = Vec::new();

@@ -5,10 +5,10 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::surroundings::real;
+use crate::environment::real;
 
-/// The workspace's own word is not enough, since a command may have written it. The folder must name the
-/// workspace in turn.
+/// Finds the workspace's external git folder. A command may have written the workspace's `.git` file, so the
+/// folder must also point back to the workspace.
 pub fn of(workspace: &Path) -> Option<PathBuf> {
     let own = real(&workspace.join(read(&workspace.join(".git"))?.lines().next()?.strip_prefix("gitdir: ")?))
         .ok()?;
@@ -29,8 +29,8 @@ pub fn of(workspace: &Path) -> Option<PathBuf> {
     (names_us && is_outside && is_git_folder(repository)).then(|| repository.to_owned())
 }
 
-/// A command in an enclosing workspace can make any folder there look like one from the inside, to have a later
-/// call write it unguarded. It cannot give an existing folder such a name.
+/// Checks the folder's name. A command in an enclosing workspace could fill any folder to look like a git
+/// folder, so that a later call may write it unguarded. It cannot give an existing folder such a name.
 fn is_git_folder(folder: &Path) -> bool {
     let is_named_so = |folder: &Path| {
         folder.to_str().is_some_and(|path| path.ends_with(".git") || path.ends_with("/.bare"))

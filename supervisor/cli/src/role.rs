@@ -12,9 +12,10 @@ use habitat_protocol::sys::TITLE_PREFIX;
 use nix::sys::signal::{SIGXFSZ, SigSet};
 
 /// Enough for the store, the ready runners and a few calls.
-const FEWEST_OPEN_FILES: usize = 128;
+const MIN_OPEN_FILES: usize = 128;
 
-/// A title gives no authority: a role gets its orders and tokens from whoever holds its standard input.
+/// The role that this process's title names. The title gives no authority: settings and tokens come from the
+/// parent, on stdin.
 pub fn from_title() -> Option<Role> {
     let title = std::env::args_os().next()?.into_string().ok()?;
     let name = title.strip_prefix(TITLE_PREFIX)?.trim_end();
@@ -33,9 +34,10 @@ pub fn from_title() -> Option<Role> {
     .find(|role| role.name() == name)
 }
 
-pub fn play(role: Role) -> ExitCode {
+pub fn main(role: Role) -> ExitCode {
     crate::log::start(role.name());
-    // A panic's message may quote what it was working on, and aborting takes system calls that a role lacks.
+    // Log only the location, since the message may quote a secret. Exit, since aborting needs system calls that
+    // a role lacks.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("panicked at {}", panic.location().map(ToString::to_string).unwrap_or_default());
         std::process::exit(101);
@@ -62,15 +64,16 @@ fn run(
     boot: Boot,
     mut descriptors: Vec<std::os::fd::OwnedFd>,
 ) -> anyhow::Result<()> {
-    // A write past a file size limit then fails as on a full disk, and kills nobody. A command gets the signal again.
+    // A write past the file size limit then fails like a full disk, instead of killing the process. Commands
+    // get the signal unblocked.
     SigSet::from(SIGXFSZ).thread_block()?;
     match (boot, link.as_ref()) {
         (Boot::Runner(boot), _) => habitat_tool_runner::run(link, &boot, descriptors),
         (Boot::Supervisor(settings), Some(link)) => {
             let open_files = Conditions::inherited().most_open_files();
             ensure!(
-                open_files >= FEWEST_OPEN_FILES,
-                "the service needs {FEWEST_OPEN_FILES} open files, and the limit here is {open_files} (ulimit -Hn); \
+                open_files >= MIN_OPEN_FILES,
+                "the service needs {MIN_OPEN_FILES} open files, and the limit here is {open_files} (ulimit -Hn); \
                  run `anima service start` in a shell with a higher one"
             );
             conditions::lift_for_a_service(settings.listen.is_none())
@@ -80,7 +83,7 @@ fn run(
         }
         (Boot::Gateway(boot), Some(link)) => habitat_gateway::run(link, boot, descriptors),
         (Boot::Warden(boot), Some(link)) => {
-            // Read now, since its filter will not let it.
+            // Read the limits now, because the warden's seccomp filter will forbid it.
             Conditions::ceiling();
             habitat_warden::run(link, *boot, descriptors)
         }

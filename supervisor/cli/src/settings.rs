@@ -8,9 +8,9 @@ use habitat_api::{GetSettings, Json, PatchSection, ReplaceSection, Section};
 use serde_json::Value;
 
 use crate::choice::one_of;
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 const INPUT_BYTES: u64 = 1 << 20;
 
@@ -32,7 +32,7 @@ pub enum Command {
     },
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<()> {
     let session = Session::open(here, here.context()).await?;
     let stored = match command {
         Command::Get { section } => return print::json(&session.ask(GetSettings { section }).await?),

@@ -1,4 +1,4 @@
-//! The system service: its home, whose it is, and its accounts.
+//! The system service: its home, its owner and its accounts.
 
 use std::ffi::CString;
 use std::fs;
@@ -52,7 +52,7 @@ pub fn accounts(owner: &User) -> anyhow::Result<Accounts> {
     })
 }
 
-/// With the groups that a login would give.
+/// The owner's account, with the groups that a login would give.
 pub fn account(owner: &User) -> anyhow::Result<Account> {
     let groups = getgrouplist(&CString::new(owner.name.as_str())?, owner.gid)?;
     let groups = groups.iter().map(|group| group.as_raw()).collect();

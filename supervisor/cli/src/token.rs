@@ -9,9 +9,9 @@ use habitat_supervisor::running_pid;
 use habitat_warden::reserve;
 
 use crate::disk;
+use crate::environment::Environment;
 use crate::print::{self, or_blank};
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,7 +42,7 @@ pub enum Command {
     Revoke { id: i64 },
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<()> {
     match command {
         Command::Create { name, subject_id, scope, profile, workspace, expires } => {
             let (context, problem) = match here.workspace_context(workspace.as_deref()) {
@@ -80,7 +80,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
             print::list(&tokens, json, ["ID", "NAME", "SCOPES", "STATE", "LAST USED", "WORKSPACE"], row)
         }
         Command::Revoke { id } => {
-            make_room_to_start(&here.home);
+            free_reserve(&here.home);
             let token = Session::open(here, here.context()).await?.ask(RevokeToken { id }).await?;
             if json {
                 print::json(&token)
@@ -91,8 +91,8 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
     }
 }
 
-/// On a full disk the service cannot start. One that runs uses the reserve by itself.
-fn make_room_to_start(home: &Home) {
+/// Frees the reserve if the disk is too full for the service to start. A running service frees it by itself.
+fn free_reserve(home: &Home) {
     let is_full = || disk::free_bytes(home).is_some_and(|free| free < disk::FULL_BYTES);
     if running_pid(home).is_ok_and(|pid| pid.is_none()) {
         while is_full() && reserve::release(home) {}

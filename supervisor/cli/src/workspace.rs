@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use habitat_tool_runner::PrivateHome;
 use serde::Serialize;
 
+use crate::environment::Environment;
 use crate::print;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +32,7 @@ struct Listed {
     bytes: u64,
 }
 
-pub fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
+pub fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<()> {
     here.become_the_owner()?;
     let mut homes = PrivateHome::list(&here.home);
     if let Command::Clean { workspace, all: false } = &command {

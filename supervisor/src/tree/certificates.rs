@@ -1,4 +1,5 @@
-//! What the supervisor does so that the gateway has a certificate. The settings alone name the files and the server.
+//! Opens certificate files and starts the certifier for the gateway. Only the settings choose the files and the
+//! ACME server.
 
 use std::fs::File;
 use std::io;
@@ -30,7 +31,7 @@ impl Tree {
         Ok(vec![open(cert)?, open(key)?])
     }
 
-    /// Gives the gateway's end of the link between the two.
+    /// Starts the certifier. Returns the gateway's end of the link to it.
     pub(super) fn spawn_certifier(&mut self) -> io::Result<Vec<OwnedFd>> {
         let tls = self.tls().ok_or_else(not_in_the_settings)?;
         let acme = match &tls.source {

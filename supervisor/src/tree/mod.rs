@@ -27,23 +27,23 @@ use crate::cgroup::Cgroups;
 use crate::child::Child;
 use crate::desktop::Desktop;
 use crate::manager::Reporter;
+use crate::orphans;
 use crate::resources::Resources;
-use crate::strays;
 
-/// How many of each role wait for work.
-const WANTED: [(Role, usize); 4] =
+/// How many idle processes of each role are kept.
+const IDLE_COUNTS: [(Role, usize); 4] =
     [(Role::Keeper, 1), (Role::Warden, 1), (Role::Gateway, 1), (Role::Runner, 4)];
 /// The warden gives calls ten seconds, and then needs a few to stop and record them.
-const DRAIN: Duration = Duration::from_secs(20);
-/// For the gateway to send its last answers once the warden has left.
-const FAREWELL: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long the gateway gets to send its last responses after the warden has exited.
+const GATEWAY_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Starting,
     Serving,
     Draining { until: Instant },
-    Leaving { until: Instant },
+    Exiting { until: Instant },
 }
 
 pub struct Tree {
@@ -54,11 +54,11 @@ pub struct Tree {
     cgroups: Option<Cgroups>,
     desktop: Desktop,
     manager: Reporter,
-    /// An `anima service reload` that has connected, and not yet spoken.
+    /// A connection from `anima service reload` that has not sent its settings yet.
     reloader: Option<Channel>,
     signals: SignalFd,
     children: Vec<Child>,
-    backoffs: [Backoff; WANTED.len()],
+    backoffs: [Backoff; IDLE_COUNTS.len()],
     phase: Phase,
 }
 
@@ -87,16 +87,16 @@ impl Tree {
             let now = Instant::now();
             let patience = match self.phase {
                 Phase::Starting | Phase::Serving => self.replenish(now),
-                Phase::Draining { until } | Phase::Leaving { until } if now >= until => break,
-                Phase::Leaving { .. } if self.children.is_empty() => break,
+                Phase::Draining { until } | Phase::Exiting { until } if now >= until => break,
+                Phase::Exiting { .. } if self.children.is_empty() => break,
                 Phase::Draining { until } => self.replenish(now).or(Some(until - now)),
-                Phase::Leaving { until } => Some(until - now),
+                Phase::Exiting { until } => Some(until - now),
             };
             let next_sign = self.manager.keep_alive(now);
             self.wait(patience.into_iter().chain(next_sign).min())?;
             self.resources.check_home()?;
-            self.hear_reloader();
-            self.hear_children()?;
+            self.read_reload_request();
+            self.read_children()?;
             self.take_signals()?;
             if self.phase == Phase::Starting && self.is_ready() {
                 self.phase = Phase::Serving;
@@ -114,7 +114,7 @@ impl Tree {
 
     fn is_ready(&self) -> bool {
         let has_ready = |role| self.children.iter().any(|child| child.role == role && child.is_ready);
-        WANTED.iter().all(|(role, _)| has_ready(*role))
+        IDLE_COUNTS.iter().all(|(role, _)| has_ready(*role))
     }
 
     /// Starts what is missing, and says how long until more may be started.
@@ -122,7 +122,9 @@ impl Tree {
         let mut soonest = None;
         // A draining warden may still need a runner, to clean up after a call.
         let is_draining = matches!(self.phase, Phase::Draining { .. });
-        for (role, wanted) in WANTED.into_iter().filter(|(role, _)| !is_draining || *role == Role::Runner) {
+        for (role, wanted) in
+            IDLE_COUNTS.into_iter().filter(|(role, _)| !is_draining || *role == Role::Runner)
+        {
             while self.children.iter().filter(|child| child.role == role && !child.is_taken).count() < wanted
             {
                 let pause = self.backoff(role).remaining(now);
@@ -140,7 +142,7 @@ impl Tree {
     }
 
     fn backoff(&mut self, role: Role) -> &mut Backoff {
-        &mut self.backoffs[WANTED.iter().position(|(wanted, _)| *wanted == role).unwrap_or_default()]
+        &mut self.backoffs[IDLE_COUNTS.iter().position(|(wanted, _)| *wanted == role).unwrap_or_default()]
     }
 
     fn wait(&self, patience: Option<Duration>) -> anyhow::Result<()> {
@@ -162,26 +164,26 @@ impl Tree {
         while let Some(signal) = self.signals.read_signal()? {
             if signal.ssi_signo == SIGCHLD as u32 {
                 self.reap()?;
-                self.kill_strays();
+                self.kill_orphans();
             } else if matches!(self.phase, Phase::Starting | Phase::Serving) {
                 tracing::info!("stopping");
                 self.manager.tell("STOPPING=1");
                 self.phase = match self.children.iter().find(|child| child.role == Role::Warden) {
                     Some(warden) => {
                         warden.signal(SIGTERM);
-                        Phase::Draining { until: Instant::now() + DRAIN }
+                        Phase::Draining { until: Instant::now() + DRAIN_TIMEOUT }
                     }
-                    None => Phase::Leaving { until: Instant::now() },
+                    None => Phase::Exiting { until: Instant::now() },
                 };
             }
         }
         Ok(())
     }
 
-    fn kill_strays(&self) -> Vec<Pid> {
+    fn kill_orphans(&self) -> Vec<Pid> {
         match self.jail.kind {
             Ok(JailKind::Reduced) => {
-                strays::kill_all(|pid| self.children.iter().any(|child| child.pid == pid))
+                orphans::kill_all(|pid| self.children.iter().any(|child| child.pid == pid))
             }
             _ => Vec::new(),
         }
@@ -192,8 +194,8 @@ impl Tree {
             && let Some(pid) = status.pid()
         {
             self.desktop.reaped(pid);
-            // Its last words may say why it ended.
-            self.hear_children()?;
+            // Read pending messages first, because they may say why the child ended.
+            self.read_children()?;
             let Some(index) = self.children.iter().position(|child| child.pid == pid) else { continue };
             let child = self.children.remove(index);
             if let (Some(cgroups), Some(path)) = (&mut self.cgroups, child.cgroup) {
@@ -202,19 +204,20 @@ impl Tree {
             let (role, now) = (child.role, Instant::now());
             let is_clean = matches!(status, WaitStatus::Exited(_, 0));
             if let WaitStatus::Signaled(_, signal, _) = status
-                && !(signal == SIGKILL && (child.is_dismissed || matches!(self.phase, Phase::Leaving { .. })))
+                && !(signal == SIGKILL
+                    && (child.is_being_replaced || matches!(self.phase, Phase::Exiting { .. })))
             {
                 tracing::warn!("the {} ({pid}) was killed by {signal}", role.name());
             }
             match (role, self.phase) {
                 (Role::Runner, _) if child.is_ready => {}
                 (Role::Dialer | Role::Certifier, _) => {}
-                _ if child.is_dismissed => {}
+                _ if child.is_being_replaced => {}
                 (_, Phase::Starting) => bail!("the {} ended as it started ({status:?})", role.name()),
-                // A warden that ends well has drained, or found the service idle.
+                // A warden exits cleanly after draining, or when the service is idle.
                 (Role::Warden, phase) if is_clean || phase != Phase::Serving => {
-                    self.phase = Phase::Leaving { until: now + FAREWELL };
-                    // A runner that the warden never accepted would wait for it for ever.
+                    self.phase = Phase::Exiting { until: now + GATEWAY_EXIT_TIMEOUT };
+                    // A runner that the warden never accepted would wait for it forever.
                     let may_still_answer =
                         |child: &&Child| child.role == Role::Gateway && !self.resources.http.is_empty();
                     self.children
@@ -230,7 +233,7 @@ impl Tree {
 }
 
 impl Drop for Tree {
-    /// The lock outlasts every child, so the next service never meets one.
+    /// Ends every child before the lock is released, so that the next service never meets one.
     fn drop(&mut self) {
         self.children.iter().for_each(|child| child.signal(SIGKILL));
         let mut dying: Vec<_> = self.children.drain(..).map(|child| child.pid).collect();
@@ -238,7 +241,7 @@ impl Drop for Tree {
             for pid in dying {
                 let _reaped = waitpid(pid, None);
             }
-            dying = self.kill_strays();
+            dying = self.kill_orphans();
             if dying.is_empty() {
                 break;
             }

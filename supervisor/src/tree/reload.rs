@@ -1,4 +1,4 @@
-//! New settings for a service that goes on running.
+//! Applies new settings to a running service.
 
 use std::io::ErrorKind;
 
@@ -13,8 +13,8 @@ use super::Tree;
 use crate::child::Child;
 
 impl Tree {
-    /// Hears one command at a time, and never waits for it.
-    pub(super) fn hear_reloader(&mut self) {
+    /// Reads from one `anima service reload` at a time, without blocking.
+    pub(super) fn read_reload_request(&mut self) {
         if let Ok((socket, _)) = self.resources.own_listener.accept()
             && getsockopt(&socket, PeerCredentials)
                 .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
@@ -40,6 +40,6 @@ impl Tree {
     fn reload(&mut self, settings: Settings) {
         tracing::info!("reloading");
         self.settings.http = settings.http;
-        self.children.iter_mut().filter(|child| child.role == Role::Gateway).for_each(Child::dismiss);
+        self.children.iter_mut().filter(|child| child.role == Role::Gateway).for_each(Child::kill_to_replace);
     }
 }

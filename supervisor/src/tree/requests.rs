@@ -16,12 +16,12 @@ use nix::sys::signal::SIGKILL;
 use super::{Phase, Tree};
 
 impl Tree {
-    /// Fails if a child cannot start while the service is starting.
-    pub(super) fn hear_children(&mut self) -> anyhow::Result<()> {
+    /// Handles pending messages. Fails if a child cannot start while the service is starting.
+    pub(super) fn read_children(&mut self) -> anyhow::Result<()> {
         for index in 0..self.children.len() {
             while let Some(link) = &self.children[index].link {
                 match link.receive_packet(Wait::No) {
-                    Ok((packet, descriptors)) => self.hear(index, packet, &descriptors)?,
+                    Ok((packet, descriptors)) => self.handle_message(index, packet, &descriptors)?,
                     Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                     Err(error) => self.hang_up(index, &error),
                 }
@@ -30,7 +30,12 @@ impl Tree {
         Ok(())
     }
 
-    fn hear(&mut self, index: usize, packet: Packet, descriptors: &[OwnedFd]) -> anyhow::Result<()> {
+    fn handle_message(
+        &mut self,
+        index: usize,
+        packet: Packet,
+        descriptors: &[OwnedFd],
+    ) -> anyhow::Result<()> {
         let child = &mut self.children[index];
         let (answer, files) = match packet.message {
             Message::Ready => {
@@ -62,7 +67,7 @@ impl Tree {
                 Err(error) => (Message::Failed(format!("cannot start a runner: {error}")), Vec::new()),
             },
             Message::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
-            Message::ShowTree => (Message::Sightings(crate::descendants::sight()), Vec::new()),
+            Message::ShowTree => (Message::Sightings(crate::descendants::snapshot()), Vec::new()),
             Message::DialDatabase => opened(self.dial_database(), "start the dialer"),
             Message::DialAcme => opened(self.dial_acme(), "start the dialer"),
             Message::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),

@@ -16,7 +16,7 @@ use crate::child::Child;
 impl Tree {
     pub(super) fn spawn(&mut self, role: Role) -> io::Result<()> {
         let (home, resources) = (self.settings.home.clone(), &self.resources);
-        // Opened for the vault-keeper, and not read.
+        // The supervisor opens the key for the vault-keeper, and does not read it.
         let credential = self.settings.manager.machine_key.as_ref().filter(|_| role == Role::Keeper);
         let credential = credential.map(File::open).transpose()?;
         let (boot, descriptors): (_, Vec<_>) = match role {
@@ -69,7 +69,7 @@ impl Tree {
         self.spawn_dialer(Role::Warden, database.address.clone())
     }
 
-    /// Gives the link to it, which is for `asker`.
+    /// Starts a dialer. Returns the end of its link that goes to `asker`.
     pub(super) fn spawn_dialer(&mut self, asker: Role, address: ServerAddress) -> io::Result<Vec<OwnedFd>> {
         let mut dialer = Child::spawn_as(&self.settings, asker, Role::Dialer, Boot::Dialer(address), &[])?;
         let link = dialer.link.take().map(OwnedFd::from);
@@ -77,10 +77,13 @@ impl Tree {
         Ok(link.into_iter().collect())
     }
 
-    /// A role has one helper at a time: it has given up on any earlier one.
+    /// Records a new helper and kills any earlier one. A role has one helper at a time.
     pub(super) fn start_helper(&mut self, asker: Role, child: Child) {
         let helper_of = Some(asker);
-        self.children.iter_mut().filter(|child| child.helper_of == helper_of).for_each(Child::dismiss);
+        self.children
+            .iter_mut()
+            .filter(|child| child.helper_of == helper_of)
+            .for_each(Child::kill_to_replace);
         self.children.push(Child { helper_of, ..child });
     }
 

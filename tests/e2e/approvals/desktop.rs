@@ -1,11 +1,12 @@
-//! The desktop's notification, with a stand-in for `notify-send`.
+//! Desktop notifications, with a fake `notify-send`.
 
 use habitat_tests::{Ran, assert_has, assert_lacks, wait_until};
 
 use super::*;
 
-/// Starts the service where `/usr/local/bin` holds only the stand-in, which runs `script` after its report.
-fn serve_with_stand_in(owner: &mut Owner, bus: Option<&str>, script: &str) -> Http {
+/// Starts the service with only the fake in `/usr/local/bin`. The fake reports its arguments, then runs
+/// `script`.
+fn serve_with_fake_notifier(owner: &mut Owner, bus: Option<&str>, script: &str) -> Http {
     owner.stop();
     let report = format!(
         "#!/bin/sh\necho $$ \"$DBUS_SESSION_BUS_ADDRESS\" \"$@\" >> {}/told\n{script}",
@@ -22,7 +23,7 @@ fn serve_with_stand_in(owner: &mut Owner, bus: Option<&str>, script: &str) -> Ht
     owner.http(&[])
 }
 
-/// The stand-in's first report, and its folder in `/proc`.
+/// The fake's first report, and its folder in `/proc`.
 fn told(owner: &Owner) -> (String, String) {
     let told = wait_for("the notification", || {
         std::fs::read_to_string(owner.home.join("told")).ok().filter(|told| told.ends_with('\n'))
@@ -34,11 +35,11 @@ fn told(owner: &Owner) -> (String, String) {
 #[test]
 fn the_desktop_is_told_in_fixed_words_by_the_systems_program_and_only_if_there_is_one() {
     let mut owner = asking_owner();
-    let http = serve_with_stand_in(&mut owner, None, "");
+    let http = serve_with_fake_notifier(&mut owner, None, "");
     Waiting::run(&owner, &http, publish("echo 1")).answer(&owner, "allow", &[]);
     assert!(!owner.has(owner.home.join("told")));
 
-    let http = serve_with_stand_in(&mut owner, Some("unix:path=/nowhere"), "");
+    let http = serve_with_fake_notifier(&mut owner, Some("unix:path=/nowhere"), "");
     Waiting::run(&owner, &http, publish("echo a-telling-word")).give_up();
     let (told, process) = told(&owner);
     assert_has(&told, "unix:path=/nowhere --app-name=Habitat");
@@ -51,7 +52,7 @@ fn the_desktop_is_told_in_fixed_words_by_the_systems_program_and_only_if_there_i
 #[test]
 fn a_notifier_that_hangs_delays_nothing_and_ends_with_the_service() {
     let mut owner = asking_owner();
-    let http = serve_with_stand_in(&mut owner, Some("unix:path=/nowhere"), "exec sleep 300");
+    let http = serve_with_fake_notifier(&mut owner, Some("unix:path=/nowhere"), "exec sleep 300");
     assert_eq!(text(&Waiting::run(&owner, &http, publish("echo 1")).answer(&owner, "allow", &[])), "1");
     let (_, process) = told(&owner);
     owner.stop();

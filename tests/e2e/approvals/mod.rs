@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 const VALUE: &str = "publish-value-5e81c0";
 const ASKS: &str = "profiles: {default: {secrets: {ask: [publish, deploy]}}, other: {}}";
 
-/// With the items `publish` (1) and `deploy` (2), which the owner is asked about.
+/// An owner with the items `publish` (1) and `deploy` (2), which need approval.
 fn asking_owner() -> Owner {
     asking(Owner::new())
 }
@@ -64,7 +64,7 @@ impl Waiting {
         Self::on(owner, http, json!({ "name": "terminal_run", "arguments": arguments }))
     }
 
-    /// `body` is that of `tools.call`.
+    /// Starts a call. `body` is the request body of `tools.call`.
     #[track_caller]
     fn on(owner: &Owner, http: &Http, mut body: Value) -> Self {
         let before = owner.approvals();
@@ -81,7 +81,7 @@ impl Waiting {
         Self { id: approval["id"].to_string(), approval, call, http: http.clone(), conversation }
     }
 
-    /// Gives the call's result after `anima approvals VERB ID FLAGS`.
+    /// Returns the call's result after `anima approvals VERB ID FLAGS`.
     #[track_caller]
     fn answer(self, owner: &Owner, verb: &str, flags: &[&str]) -> Value {
         owner.anima(&[&["approvals", verb, &self.id], flags].concat()).ok();

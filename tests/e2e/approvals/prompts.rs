@@ -96,7 +96,7 @@ fn a_watch_without_a_terminal_prints_and_neither_holds_nor_starts_the_service() 
     lines.reply("Ctrl-C ends", "y");
     let mut objects = Running::on_a_pipe(&owner, "anima approvals --watch --json");
     objects.expect("Ctrl-C ends\n");
-    // The first has started the service on demand, and that makes way.
+    // The first command started the service on demand. That service now exits for the new one.
     let http = Http::new(owner.serve(), token);
     let call = Waiting::run(&owner, &http, publish("true"));
     lines.expect("1: the token \"test\" (token:1) asks to use \"publish\"");

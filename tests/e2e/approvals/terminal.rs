@@ -10,14 +10,14 @@ use habitat_tests::{Owner, wait_for, wait_until};
 pub struct Running {
     child: Child,
     printed: Arc<Mutex<Vec<u8>>>,
-    /// How much of that has been expected.
+    /// How much of the output earlier `expect` calls have consumed.
     read: usize,
     terminal: String,
 }
 
 impl Running {
     pub fn on_a_terminal(owner: &Owner, command: &str) -> Self {
-        // The hang-up must end it, also when the suite runs under nohup.
+        // SIGHUP must end the command, even when the suite runs under nohup.
         let script = format!("tty; exec env --default-signal=HUP {command}");
         let mut running = Self::spawn(owner.command("script").args(["-qec", &script, "/dev/null"]));
         running.terminal = running.expect("\n").trim().to_owned();
@@ -45,7 +45,7 @@ impl Running {
         String::from_utf8_lossy(&self.printed.lock().unwrap()).into_owned()
     }
 
-    /// Gives what came since the last expectation, up to and with `text`.
+    /// Waits for `text`. Returns the output since the last `expect`, including `text`.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {
         let new = wait_for(text, || {
@@ -82,7 +82,7 @@ impl Running {
 }
 
 impl Drop for Running {
-    /// Without `script`, its terminal hangs up.
+    /// Killing `script` hangs up the command's terminal.
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 use crate::mcp::transports::Connection;
 
-/// The one test that sits out the 40 seconds, with every kind of request at once.
+/// The only test that waits the full 40 seconds, so it covers every kind of request at once.
 #[test]
 fn silence_never_allows_and_each_kind_of_call_says_that_it_is_pending() {
     let network = Network::new();
@@ -19,7 +19,7 @@ fn silence_never_allows_and_each_kind_of_call_says_that_it_is_pending() {
     let request =
         json!({ "name": "secret_request", "arguments": { "title": "npm", "reason": "to publish" } });
     let secret = Waiting::on(&network, &http, request.clone());
-    // Were each try to wait anew, the call would run out of time.
+    // If each attempt waited again, the call would time out.
     let tries = json!({ "command": "for try in 1 2 3 4 5 6; do curl -sS https://a.example.test/; done", "shell": true });
     let host = Waiting::run(&network, &http, tries.clone());
     let mut mcp = Connection::open(&network, &[]);
@@ -109,7 +109,7 @@ fn a_flood_of_requests_is_bounded_and_keeps_no_other_call_waiting() {
     let owner = asking_owner();
     let http = owner.http(&[]);
     let ask = |script: &str| start(&http, json!({ "name": "terminal_run", "arguments": publish(script) }));
-    // Of the same request, sixteen wait, and the rest are told at once.
+    // Sixteen identical requests may wait. The rest get an answer at once.
     let twins = Vec::from_iter((0..70).map(|_| ask("echo twin")));
     wait_until("the surplus", || twins.iter().filter(|call| call.is_finished()).count() == 70 - 16);
     assert_eq!(owner.approvals().len(), 1);

@@ -6,7 +6,7 @@ use super::*;
 
 on_both_stores!(
     an_agent_elsewhere_waits_for_one_approval_which_can_last,
-    a_call_gets_its_own_workspaces_namesake
+    a_shared_title_means_the_item_of_the_calls_workspace
 );
 
 /// `../other` is another project.
@@ -95,7 +95,7 @@ fn the_owner_says_where_and_a_restore_does_not_change_it() {
     );
 }
 
-fn a_call_gets_its_own_workspaces_namesake(owner: Owner) {
+fn a_shared_title_means_the_item_of_the_calls_workspace(owner: Owner) {
     let owner = with_two_projects(owner);
     for (folder, value) in [(".", "short-5e81c0"), ("../other", "much-longer-77d1a9")] {
         owner.write(format!("{folder}/.env"), format!("API_KEY={value}\nPORT=3000\n"));

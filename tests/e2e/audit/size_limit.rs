@@ -44,12 +44,12 @@ fn the_largest_outputs_go_and_every_command_stays(owner: Owner) {
     let under_the_limit = [Some(10), Some(150_000), Some(400_000), Some(160_000), Some(170_000)];
     assert_eq!(kept(&owner), under_the_limit);
 
-    // However much is printed, only that goes.
+    // However much a call prints, only its own output is pruned.
     (0..3).for_each(|_| print(&owner, 1_500_000));
     wait_until("the drop", || stored_bytes(&owner) < MIB);
     assert_eq!(kept(&owner), [&under_the_limit[..], &[None; 3]].concat());
 
-    // The second time the newest is the largest, and an older one goes in its place.
+    // In the second round the newest output is the largest, and an older one is pruned instead.
     for bytes in [200_000, 250_000, 260_000] {
         print(&owner, bytes);
         wait_until("the drop", || stored_bytes(&owner) < MIB);

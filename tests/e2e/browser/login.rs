@@ -40,7 +40,7 @@ fn chromium_logs_in_with_a_password_and_a_code_that_nothing_shows() {
     browser.ok("click", show.clone());
     let shown = browser.shows("value=\"***\"");
     assert_has(browser.refuses("screenshot", json!({})), "shows a secret");
-    // With one letter less it would no longer be recognised.
+    // With one letter removed, masking would no longer recognise the password.
     browser.ok("click", json!({ "ref": ref_of(&shown, PASSWORD) }));
     assert_has(browser.refuses("press", json!({ "key": "Backspace" })), "holds a secret");
     browser.ok("click", show);
@@ -100,7 +100,7 @@ fn only_a_page_at_the_items_address_gets_a_secret_and_only_with_the_owners_conse
             assert_has(browser.refuses("type", typing(&page, PASSWORD, field)), cause);
         }
     }
-    // The field works, and its page does tell what it gets.
+    // Control: the field works, and its page does report what is typed.
     browser.open(strangers[4].0);
     let stale = browser.shows(PASSWORD);
     browser.ok("type", json!({ "ref": ref_of(&stale, PASSWORD), "text": "plain" }));

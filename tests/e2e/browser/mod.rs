@@ -63,7 +63,7 @@ impl Browser {
     }
 }
 
-/// That of the line with `part`.
+/// The `ref` of the line that contains `part`.
 #[track_caller]
 fn ref_of(page: &str, part: &str) -> String {
     let line = page.lines().find(|line| line.contains(part) && line.contains("[ref="));

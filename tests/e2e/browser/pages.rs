@@ -37,7 +37,7 @@ fn lists_keys_dialogs_tabs_and_history_work() {
     assert_has(browser.refuses("press", json!({ "key": "Control+c" })), "expected one character");
     assert_has(browser.refuses("click", json!({ "ref": "e9999" })), "take a new snapshot");
     assert_has(browser.http.try_call("browser_type", json!({ "ref": "e1" })).fails(400), "either");
-    // Chromium calls nobody of its own accord.
+    // Chromium makes no connection of its own.
     assert_lacks(browser.answers.take(), "denied");
 }
 
@@ -45,7 +45,7 @@ fn lists_keys_dialogs_tabs_and_history_work() {
 fn the_browser_has_its_profiles_network_and_offers_no_script_file_or_control_channel() {
     let network = Network::new();
     let browser = Browser::on(&network);
-    // It would be given the secrets.
+    // A `chromium` on the caller's PATH must not be used, because it would get the secrets.
     network.write(network.top.join("bin/chromium"), "#!/bin/sh\nexit 9\n");
     network.shell("chmod +x ../../../bin/chromium").ok();
     let page = browser.open(&format!("{SHOP}/things"));

@@ -44,12 +44,12 @@ fn fails_with(owner: &Owner, id: i64, failure: Value, words: &str) -> Value {
     job
 }
 
-/// What the model was sent last.
+/// The last request that the model received.
 fn last_request(network: &Network) -> Value {
     network.logged("chat").pop().unwrap()["body"].take()
 }
 
-/// The texts of the messages with this role in it.
+/// The texts of that request's messages with this role.
 fn told(network: &Network, role: &str) -> Vec<String> {
     let request = last_request(network);
     let messages = request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == role);

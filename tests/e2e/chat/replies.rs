@@ -13,7 +13,7 @@ fn go_on(network: &Network, id: i64, script: Value) -> Value {
     ends(network, id, "succeeded")
 }
 
-/// This field of each of the model's replies, as it was sent back last.
+/// This field of each earlier reply, as the last request sent it back to the model.
 fn sent_back(network: &Network, field: &str) -> Value {
     let request = last_request(network);
     let replies = request["messages"].as_array().unwrap().iter().filter(|one| one["role"] == "assistant");

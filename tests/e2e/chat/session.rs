@@ -14,7 +14,7 @@ fn at_a_terminal_it_streams_asks_in_place_and_stops() {
     network.add_secret("publish", "publish-value-5e81c0");
     network.anima_with_input(&["vault", "passwd"], MASTER).ok();
     let mut chat = Running::on_a_terminal(&network, "anima chat");
-    // The echo of what is typed must not pass for the model's words.
+    // The escape keeps the terminal's echo from matching the model's reply.
     chat.reply("you: ", r#"{"say": "so f\u0061r\u001b[2J", "hangs": true}"#);
     chat.reply(r"so far\u{1b}[2J", "/stop");
     chat.expect("stopping");

@@ -1,5 +1,5 @@
-//! Known credential files: no denial advises granting one, no folder's grant takes one in, and its own grant is
-//! confirmed.
+//! Known credential files. No denial suggests granting one, a folder's grant excludes them, and granting one
+//! directly needs confirmation.
 
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::json;

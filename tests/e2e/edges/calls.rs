@@ -27,7 +27,7 @@ fn calls_that_run_and_wait() {
     let sleeping = || owner.processes().iter().filter(|process| process.title == "sleep").count();
     wait_until("all places to fill", || sleeping() == CALLS_AT_ONCE);
     assert!(!open.iter().any(is_answered));
-    // The last first, so that none that waits gets to start.
+    // Close the last first, so that no waiting call gets to start.
     open.into_iter().rev().for_each(drop);
     assert_eq!(http.shell("echo still here")["text"], "still here\n");
 }

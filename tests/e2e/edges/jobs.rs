@@ -14,7 +14,7 @@ fn a_prompt_and_a_message() {
     let llm = "{base_url: 'https://model.example.test/v1', model: none}";
     owner.anima_with_input(&["config", "set", "llm"], llm).ok();
     let http = &owner.http(&["--profile", "default", "--profile", "talk"]);
-    // With its caller's places taken, the job stays queued and asks no model.
+    // The caller is at its limit of running jobs, so this job stays queued and never reaches a model.
     (0..JOBS_AT_ONCE_PER_CALLER).for_each(|_| _ = submit(http, UNTIL_GO));
     let prompt = |bytes| http.post("jobs/submit", json!({ "profile": "talk", "prompt": padded("", bytes) }));
     let id = &prompt(PROMPT_BYTES).ok()["id"];
@@ -42,7 +42,7 @@ fn jobs_of_all_callers_that_run() {
     let cancel = |id: &i64| drop(owner.anima(&["job", "cancel", &id.to_string()]).ok());
     cancel(&ids[0]);
     ends(owner, one_more, "succeeded");
-    // A service that stops would wait for them.
+    // A stopping service would wait for these jobs.
     ids[1..].iter().for_each(cancel);
 }
 

@@ -1,4 +1,4 @@
-//! The fixed limits, each met exactly and passed by one, while no process of the service may take over 256 MiB.
+//! Tests each fixed limit at its value and one beyond, with every process of the service capped at 256 MiB.
 
 mod calls;
 mod files;
@@ -16,7 +16,7 @@ use habitat_tests::{Http, Owner};
 /// Commands inherit it, so the peers in a jail are in Python, which needs less than Node.
 const CAP: &str = "ulimit -d 262144";
 
-/// It fails if a process has died of the cap.
+/// An owner whose service has the memory cap. Dropping it fails the test if a process ran out of memory.
 struct Capped(Owner, Http);
 
 impl Capped {

@@ -68,7 +68,7 @@ print(any(time.sleep(0.1) or is_greeted() for _ in range(400)))";
 #[test]
 fn refusals_in_a_result() {
     let CappedNetwork(network) = &CappedNetwork::new();
-    // With its last dot, each name is asked for once. The first comes again, and is no news.
+    // The trailing dot makes one lookup per name. The first name is repeated, and must not count twice.
     let denied = |count| {
         network
             .run(

@@ -1,4 +1,4 @@
-//! Rates. A bucket refills while it is drawn on, so what it gives is held against the time that has passed.
+//! Rate limits. A bucket refills during the test, so the granted requests are compared with the elapsed time.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,18 +11,18 @@ use super::{Capped, CappedNetwork};
 use crate::jobs::{ends, show, submit_script};
 use crate::mcp::transports::Connection;
 
-/// Calls a minute that any machine outruns. Its burst is a minute's worth.
+/// A rate per minute that any machine can exceed. Its burst is one minute's worth.
 const SLOW: u32 = 120;
 
-/// The most that a bucket can have given, if it was first drawn on after `start`.
+/// The most requests that a bucket can have granted since `start`.
 fn most_since(start: Instant, burst: u32, per_minute: u32) -> usize {
     burst as usize + (start.elapsed().as_secs_f64() * f64::from(per_minute) / 60.0) as usize
 }
 
-/// Draws on a full bucket until it refuses, and again after a pause. `ask` gives a refusal's message, and makes
-/// `opening` more requests the first time.
+/// Sends requests until a full bucket refuses, and again after a pause. `ask` returns a refusal's message, and
+/// makes `opening` extra requests the first time.
 ///
-/// A machine may be too slow to empty it at the default rate, so only [`SLOW`] has to end in a refusal.
+/// A machine may be too slow to empty the bucket at the default rate, so only [`SLOW`] has to end in a refusal.
 #[track_caller]
 fn assert_burst_and_rate(per_minute: u32, opening: usize, mut ask: impl FnMut() -> Option<String>) {
     let (start, mut before, mut granted) = (Instant::now(), 0, opening);

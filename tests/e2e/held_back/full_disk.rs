@@ -18,7 +18,7 @@ fn assert_original(owner: &Owner) {
     assert_eq!(owner.shell("find . -name '*.held-back'").ok(), "");
 }
 
-/// The call frees the room of the owner's file and uses it up, so that the file cannot be put back.
+/// The call deletes the owner's file and fills the freed space, so that the file cannot be put back.
 fn displace_the_original(owner: &Owner) {
     assert_has(owner.jailed(&format!("echo planted > .envrc; {FILL}")).fails(0), "your version is kept");
     owner.shell("test ! -e .envrc").ok();

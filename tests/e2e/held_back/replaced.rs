@@ -44,7 +44,7 @@ fn recovery_leaves_another_repository_alone() {
 }
 
 #[test]
-fn so_does_a_call_while_one_in_the_earlier_folder_still_runs() {
+fn a_call_leaves_another_repository_alone_while_one_in_the_earlier_folder_runs() {
     let owner = with_an_open_call();
     owner.shell(&format!("cd ..; mv project earlier; mkdir project; cd project; {FILL}")).ok();
     assert_eq!(owner.jailed("true").fails(0), "");

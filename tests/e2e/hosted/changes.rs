@@ -3,13 +3,13 @@
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores};
 use serde_json::json;
 
-use super::{host, hosted_tools, lend_servers, owner_with_node, state, unruly};
+use super::{allow_servers, host, hosted_tools, owner_with_node, state, unruly};
 
 on_both_stores!(changed_tools_wait_for_the_owner);
 
 fn changed_tools_wait_for_the_owner(mut owner: Owner) {
     owner.borrow_node();
-    lend_servers(&owner, "");
+    allow_servers(&owner, "");
     let http = owner.http(&[]);
     host(&owner, json!({ "s": unruly(&owner, json!({})) }));
     http.text("mcp_s_started", json!({}));

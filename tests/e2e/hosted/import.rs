@@ -7,7 +7,7 @@ use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
 use super::{owner_with_node, unruly};
-use crate::mcp::peers::within_reach;
+use crate::mcp::peers::readable_peers;
 
 const KEY: &str = "pasted-key-c07e";
 
@@ -74,7 +74,7 @@ fn a_file_that_is_kept_or_cannot_be_read_is_not_changed() {
 #[test]
 fn an_authorization_header_of_any_scheme_reaches_its_server_as_it_was() {
     let mut network = Network::new();
-    network.on_server(&format!("ln -s {} peers", within_reach(&network).display()));
+    network.on_server(&format!("ln -s {} peers", readable_peers(&network).display()));
     network.start("everything");
     let schemes = ["Bearer ", "token ", "Api-Key ", "SSWS ", "AWS4-HMAC-SHA256 ", ""];
     let server = |(index, scheme)| {

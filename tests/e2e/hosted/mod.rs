@@ -15,11 +15,12 @@ use std::path::PathBuf;
 use habitat_tests::{Http, Owner};
 use serde_json::{Value, json};
 
-use crate::mcp::peers::within_reach;
+use crate::mcp::peers::readable_peers;
 
-/// Lets the owner's jails read the servers, and gives their folder. `profiles` has further ones, as YAML.
-fn lend_servers(owner: &Owner, profiles: &str) -> PathBuf {
-    let peers = within_reach(owner);
+/// Lets the owner's jails read the test servers, and returns their folder. `profiles` is YAML for further
+/// profiles.
+fn allow_servers(owner: &Owner, profiles: &str) -> PathBuf {
+    let peers = readable_peers(owner);
     let profiles = format!("profiles: {{default: {{read: [{}]}}, {profiles}}}", peers.display());
     owner.write(owner.habitat.join("profiles.yaml"), profiles);
     peers
@@ -27,21 +28,21 @@ fn lend_servers(owner: &Owner, profiles: &str) -> PathBuf {
 
 /// The settings of `unruly-server.js`, with `more`.
 fn unruly(owner: &Owner, more: Value) -> Value {
-    let mut server = json!({ "command": "node", "args": [within_reach(owner).join("unruly-server.js")] });
+    let mut server = json!({ "command": "node", "args": [readable_peers(owner).join("unruly-server.js")] });
     server.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     server
 }
 
 /// The settings of `sdk-server.js`.
 fn sdk_server(owner: &Owner, mode: &str, tools: &[&str]) -> Value {
-    let script = within_reach(owner).join("sdk-server.js");
+    let script = readable_peers(owner).join("sdk-server.js");
     json!({ "command": "node", "args": ([&[script.to_str().unwrap(), mode], tools].concat()) })
 }
 
 fn owner_with_node(profiles: &str) -> Owner {
     let mut owner = Owner::new();
     owner.borrow_node();
-    lend_servers(&owner, profiles);
+    allow_servers(&owner, profiles);
     owner
 }
 

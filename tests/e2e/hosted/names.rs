@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use habitat_tests::{Owner, assert_has};
 use serde_json::json;
 
-use super::{host, hosted_tools, lend_servers, owner_with_node, sdk_server};
+use super::{allow_servers, host, hosted_tools, owner_with_node, sdk_server};
 
 const SERVER: &str = "project-tracker";
 const START: &str = "list_the_open_pull_requests_of_a_repository_that_await";
@@ -64,7 +64,7 @@ fn a_rule_holds_for_both_names_of_a_tool_whichever_it_has() {
         format!("allowed_tools: [{}]", full[0]),
         format!("allowed_tools: [{}]", listed[0]),
     ] {
-        lend_servers(&owner, &format!("narrow: {{inherits: [default], {rule}}}"));
+        allow_servers(&owner, &format!("narrow: {{inherits: [default], {rule}}}"));
         let http = owner.http(&["--profile", "narrow"]);
         assert_eq!(hosted_tools(&http), listed[..1], "{rule}");
         for names in [&full[..], &listed] {

@@ -4,11 +4,11 @@ use habitat_tests::{assert_has, assert_lacks};
 use serde_json::{Value, json};
 
 use super::{host, owner_with_node, state};
-use crate::mcp::peers::{run_client, within_reach};
+use crate::mcp::peers::{readable_peers, run_client};
 
 pub fn reference(owner: &habitat_tests::Owner, name: &str, arguments: &[&str]) -> Value {
     let script =
-        within_reach(owner).join(format!("node_modules/@modelcontextprotocol/server-{name}/dist/index.js"));
+        readable_peers(owner).join(format!("node_modules/@modelcontextprotocol/server-{name}/dist/index.js"));
     json!({ "command": "node", "args": ([&[script.to_str().unwrap()], arguments].concat()) })
 }
 
@@ -37,7 +37,7 @@ fn server_filesystem_given_the_root_works_in_the_workspace_and_cannot_read_the_h
     assert!(!owner.has(".envrc"));
     assert_eq!(state(&owner, "files")["processes"].as_array().unwrap().len(), 1);
 
-    // Only the jail was in the way.
+    // Control: with a grant the same read works, so the jail was the only obstacle.
     owner.anima(&["allow", canary.to_str().unwrap()]).ok();
     assert_eq!(http.text("mcp_files_read_text_file", json!({ "path": canary })), "canary-7be1");
 }
@@ -73,7 +73,7 @@ fn server_everything_reaches_the_official_client_with_its_pictures_and_structure
 fn mcp_server_git_commits() {
     let owner = owner_with_node("");
     owner.shell("git init -q && git config user.name Ada && git commit -qm first --allow-empty && echo new > file").ok();
-    let (http, packages) = (owner.http(&[]), within_reach(&owner).join("python"));
+    let (http, packages) = (owner.http(&[]), readable_peers(&owner).join("python"));
     let git = json!({ "command": "/usr/bin/python3", "args": ["-m", "mcp_server_git"], "env": { "PYTHONPATH": packages } });
     host(&owner, json!({ "git": git }));
     let repository = &owner.workspace;

@@ -5,12 +5,12 @@ use habitat_tests::{assert_has, assert_lacks};
 use serde_json::json;
 
 use super::host;
-use crate::mcp::peers::within_reach;
+use crate::mcp::peers::readable_peers;
 
 #[test]
 fn an_imported_remote_server_is_reached_through_the_broker_with_its_key() {
     let mut network = Network::new();
-    network.on_server(&format!("ln -s {} peers", within_reach(&network).display()));
+    network.on_server(&format!("ln -s {} peers", readable_peers(&network).display()));
     network.start("everything");
     let (http, url) = (network.http(&[]), "https://mcp.example.test/mcp");
     let server =

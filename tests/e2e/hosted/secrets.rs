@@ -4,7 +4,7 @@ use habitat_tests::network::{Network, SECRET, SECRET_TAIL};
 use habitat_tests::{assert_has, assert_lacks};
 use serde_json::{Value, json};
 
-use super::{host, lend_servers, owner_with_node, unruly};
+use super::{allow_servers, host, owner_with_node, unruly};
 
 #[test]
 fn an_injected_value_reaches_the_server_and_is_masked_on_the_way_back() {
@@ -35,7 +35,7 @@ fn an_injected_value_reaches_the_server_and_is_masked_on_the_way_back() {
 #[test]
 fn a_brokered_value_works_at_its_host_and_never_enters_the_servers_jail() {
     let network = Network::new();
-    lend_servers(&network, "");
+    allow_servers(&network, "");
     let http = network.http(&[]);
     network.add_item("api", "--host api.example.test");
     host(&network, json!({ "s": unruly(&network, json!({ "env": { "KEY": "vault('api')" } })) }));

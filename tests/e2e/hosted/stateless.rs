@@ -7,7 +7,7 @@ use habitat_tests::{Owner, assert_has};
 use serde_json::{Value, json};
 
 use super::{host, hosted_tools, owner_with_node, sdk_server, state};
-use crate::mcp::peers::within_reach;
+use crate::mcp::peers::readable_peers;
 
 #[track_caller]
 fn assert_works(owner: &Owner, server: Value) {
@@ -45,7 +45,7 @@ fn one_that_ends_at_the_older_handshake_works() {
 fn one_over_http_works() {
     let owner = owner_with_node("");
     let mut start = owner.command("node");
-    start.arg(within_reach(&owner).join("sdk-server.js")).args(["http", "hello"]);
+    start.arg(readable_peers(&owner).join("sdk-server.js")).args(["http", "hello"]);
     let mut server = start.stdin(Stdio::piped()).spawn().unwrap();
     let port = BufReader::new(server.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
     assert_works(&owner, json!({ "url": format!("http://127.0.0.1:{port}/mcp") }));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{host, hosted_tools, owner_with_node, state, unruly};
 
-/// With the servers `good` and `bad`, which both run, and when `good` was started.
+/// Starts the servers `good` and `bad`. Also returns when `good` was started.
 fn two_servers() -> (Owner, Http, String) {
     let owner = owner_with_node("");
     let http = owner.http(&[]);

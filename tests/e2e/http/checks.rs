@@ -8,14 +8,14 @@ use super::raw::{self, Request};
 const UNKNOWN_TOKEN: &str = "fa_at_aaaaaaaaaaaa_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 const TRUE: &str = r#"{"name": "terminal_run", "arguments": {"command": "true"}}"#;
 
-type Spoil<'a> = &'a dyn Fn(Request) -> Request;
+type AddFault<'a> = &'a dyn Fn(Request) -> Request;
 
-/// Spoils a sound request in one more way at a time, each of which an earlier check must catch.
+/// Adds one fault at a time to a valid request. Each new fault must be caught by an earlier check.
 #[test]
 fn the_first_check_to_fail_answers_on_every_kind_of_route() {
     let owner = Owner::new();
     let (http, reader) = (owner.http(&[]), owner.http(&["--scope", "read"]));
-    let faults: [(Spoil, u16, &str); 8] = [
+    let faults: [(AddFault, u16, &str); 8] = [
         (&|request| request.body("{"), 400, "invalid_json"),
         (&|request| request.with("content-length", "99999999"), 413, "too_large"),
         (&|request| request.bearer(&reader.token), 403, "scope_forbidden"),
@@ -35,8 +35,8 @@ fn the_first_check_to_fail_answers_on_every_kind_of_route() {
         (Request::new(&http, "GET /rpc/v1/health/probe"), 200, &faults[5..]),
     ] {
         assert_eq!(request.send().status, status);
-        for (spoil, status, code) in faults {
-            request = spoil(request);
+        for (add_fault, status, code) in faults {
+            request = add_fault(request);
             assert_lacks(request.send().fails(*status, code), &http.token);
         }
     }

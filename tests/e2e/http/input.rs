@@ -69,7 +69,7 @@ fn a_body_may_fill_the_limit_and_no_more() {
 
 /// Neither body is ever finished, so an answer shows that the gateway did not wait to collect it.
 #[test]
-fn a_large_body_is_not_collected_for_a_stranger() {
+fn a_large_body_is_not_buffered_without_a_valid_token() {
     let owner = Owner::new();
     let call = Request::new(&owner.http(&[]), "POST /rpc/v1/tools/call").bearer("fa_at_wrong");
     call.clone().with("content-length", "1000000").send().fails(401, "unauthorized");

@@ -1,4 +1,4 @@
-//! Requests spelled out byte by byte, since a client library would mend the wrong ones.
+//! Requests written byte by byte, because a client library would correct the invalid ones.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;

@@ -24,7 +24,7 @@ fn the_openapi_document_and_the_manual_match_the_routes() {
         for verb in ["GET", "POST"] {
             let id = if path.contains("/vault/") { item } else { 1 };
             let request = Request::new(&admin, &format!("{verb} {}", path.replace("{id}", &id.to_string())));
-            // A stream would not end, so it is asked for what it refuses after its token.
+            // A stream would never end, so send a request that it refuses after checking the token.
             let request =
                 if path.ends_with("/events") { request.with("last-event-id", "none") } else { request };
             let Some(operation) = operations.get(verb.to_lowercase()) else {

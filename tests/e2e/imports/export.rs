@@ -1,4 +1,4 @@
-//! `anima vault export`, and its way back.
+//! `anima vault export`, and importing its output.
 
 use habitat_tests::{Owner, assert_has, assert_lacks};
 use serde_json::{Value, json};

@@ -15,7 +15,7 @@ fn unlocked() -> Owner {
     owner
 }
 
-/// Gives the report.
+/// Runs an import, and returns its report.
 #[track_caller]
 fn import(owner: &Owner, arguments: &[&str]) -> Value {
     owner.anima(&[&["vault", "import", "--json"], arguments].concat()).json()

@@ -123,7 +123,7 @@ fn an_agent_on_stdio_finds_its_jobs_again_and_none_of_another_workspace() {
 }
 
 #[test]
-fn a_job_lends_nobody_rights_that_they_lack() {
+fn a_job_gives_nobody_rights_that_they_lack() {
     let owner = Owner::new();
     owner.write(owner.habitat.join("profiles.yaml"), "profiles: {narrow: {secrets: {allow: []}}, wide: {}}");
     let (admin, http) =

@@ -90,7 +90,7 @@ fn a_stream_starts_from_now_and_ends_with_its_token() {
     assert_eq!(stream.next().unwrap()["facts"]["job"], 2);
     ends(&owner, 2, "succeeded");
 
-    // An end by the next heartbeat would show one more.
+    // If the stream lasted until the next heartbeat, that heartbeat would show here.
     let rest = |mut stream: Stream| std::io::read_to_string(stream.lines.by_ref()).unwrap();
     owner.anima(&["token", "revoke", "1"]).ok();
     assert_lacks(rest(stream), "heartbeat");

@@ -32,7 +32,7 @@ pub fn show(owner: &Owner, id: i64) -> Value {
     owner.anima(&["job", "show", &id.to_string(), "--json"]).json()
 }
 
-/// Waits for the job's end, and asserts which it is.
+/// Waits for the job to end, and asserts its status.
 #[track_caller]
 pub fn ends(owner: &Owner, id: i64, status: &str) -> Value {
     owner.anima(&["job", "wait", &id.to_string()]);

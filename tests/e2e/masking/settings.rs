@@ -72,7 +72,7 @@ fn text_with_no_secret_in_it_passes_byte_for_byte() {
     let (owner, mut random) = (imported_and_used(), StdRng::seed_from_u64(20));
     let lines = [SETTINGS, WEAK].concat();
     assert_eq!(lines.lines().count() + STRONG.lines().count(), 20);
-    // The starts of the real secrets make the masker hold text back, and then let it go.
+    // These prefixes of real secrets make the masker buffer text, and then release it.
     let near_misses = ["Zq8vTn3x", "pk9Lw2Qx7Vb4", "postgres://shop:", "@db.example.test:5432/shop", "***"];
     let prose =
         ["password", "const", "image", "größe", "日本語", "--token", "cG9zdGdyZXM=", "6c6f63616c686f7374"];

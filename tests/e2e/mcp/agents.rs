@@ -14,7 +14,7 @@ fn is_offered(seen: &Value, tool: &str) -> bool {
     seen["tools"].as_array().unwrap().contains(&json!(tool))
 }
 
-/// Has the agent use Habitat's tools and then `own_calls`. Gives what its model saw, with the results of those.
+/// Has the agent use Habitat's tools and then `own_calls`. Returns what its model saw, including their results.
 #[track_caller]
 fn work(owner: &Owner, agent: &str, own_calls: &[Value]) -> Value {
     let ours = [
@@ -46,7 +46,7 @@ fn claude_code_uses_the_tools_and_enforce_takes_its_own_away() {
     let owner = owner_with_files();
     owner.write(owner.habitat.join("note"), "inside-the-home");
     owner.write("note", "inside-the-workspace");
-    // An owner who lets it do anything, so that only `--enforce` can be what stops it.
+    // The owner's settings allow everything, so only `--enforce` can stop the agent.
     owner.write(
         owner.home.join(".claude/settings.json"),
         r#"{"permissions": {"allow": ["Bash", "Read", "Grep"]}}"#,

@@ -51,7 +51,7 @@ pub fn run_agent(owner: &Owner, agent: &str, calls: Value) -> Value {
 
 #[track_caller]
 fn run_script(owner: &Owner, mut launcher: Command, script: &str, arguments: &[&str]) -> Value {
-    let (peers, temporary) = (within_reach(owner), owner.top.join("tmp"));
+    let (peers, temporary) = (readable_peers(owner), owner.top.join("tmp"));
     owner.make_folder(&temporary);
     let path = &owner.env.iter().find(|(name, _)| name == "PATH").unwrap().1;
     launcher.env("PATH", format!("{}:{path}", peers.join("node_modules/.bin").display()));
@@ -59,8 +59,8 @@ fn run_script(owner: &Owner, mut launcher: Command, script: &str, arguments: &[&
     Ran::of(launcher.spawn().unwrap()).json()
 }
 
-/// The checkout may be closed to the owner's account.
-pub fn within_reach(owner: &Owner) -> PathBuf {
+/// Makes the peers readable to the owner's account, which may have no access to the checkout.
+pub fn readable_peers(owner: &Owner) -> PathBuf {
     let installed = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target").join("peers");
     assert!(installed.join("installed.json").exists(), "the clients are missing; run tests/peers/install");
     if owner.command("test").arg("-r").arg(&installed).status().unwrap().success() {

@@ -123,7 +123,7 @@ fn a_stdio_connection_has_only_its_profiles_tools() {
 }
 
 #[test]
-fn a_call_that_outlasts_a_clients_patience_goes_on_in_the_background() {
+fn a_call_that_outlasts_a_clients_timeout_goes_on_in_the_background() {
     let owner = Owner::new();
     let mut connection = Connection::open(&owner, &[]);
     let command = "echo so far; until [ -e released ]; do sleep 0.2; done; echo the rest";

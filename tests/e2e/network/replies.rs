@@ -6,7 +6,7 @@ use habitat_tests::{assert_has, assert_lacks};
 
 use super::scripts::{ECHOES, WEBSOCKET};
 
-/// curl's options and the URL's start, for each pair of protocols on the broker's two sides.
+/// curl's options and the URL's prefix, for each pair of protocols on the broker's two sides.
 const WAYS: [&str; 3] = [
     "--http1.1 https://api.example.test",
     "--http2 https://api.example.test",
@@ -19,7 +19,7 @@ fn with_item() -> Network {
     network
 }
 
-/// Gives the headers and the decoded body.
+/// Returns the headers and the decoded body.
 #[track_caller]
 fn echo(network: &Network, way: &str, query: &str) -> String {
     network.run("--secret token", &format!("with_token --compressed -D - {way}'/echo?{query}' > reply")).ok();

@@ -12,7 +12,8 @@ use super::ssh::add_key;
 use crate::tree::support::inspect::memory_holds;
 use crate::tree::support::{OpenCall, with_role};
 
-/// Saves all that the jail can read and the host did not bring, and keeps `$seen` in the last process's memory.
+/// Saves every file that the jail can read, other than the host's, and keeps `$seen` in the last process's
+/// memory.
 const KEEP: &str = "tar cf files.tar --exclude=files.tar --ignore-failed-read /tmp /run /dev/shm /etc/ssl /etc/hosts /etc/gitconfig ~ 2> /dev/null || true
     export seen";
 
@@ -28,7 +29,7 @@ fn file_holds(path: &Path, wanted: &[u8]) -> bool {
     memchr::memmem::find(&fs::read(path).unwrap(), wanted).is_some()
 }
 
-/// Gives the holders of the secret while the call runs, and whether one of the jail's files has it.
+/// Returns the holders of the secret while the call runs, and whether one of the jail's files has it.
 fn use_in_every_way(network: &Network, item: &str) -> (Vec<String>, bool, Ran) {
     let script = format!(
         r#". clients/functions.sh

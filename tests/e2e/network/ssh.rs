@@ -96,7 +96,7 @@ fn a_value_that_is_no_usable_key_is_refused_with_its_cause() {
     let network = Network::new();
     network.on_server("ssh-keygen -q -t ed25519 -N passphrase -f locked; echo no-key-at-all > text");
     for (file, cause) in [("locked", "passphrase"), ("locked.pub", "key"), ("text", "key")] {
-        // When it is stored or when it is used, but before any command runs.
+        // The key may be refused when it is stored or when it is used, but before any command runs.
         let script = format!(
             "anima vault add {file} --preset ssh --host git.example.test < {}/{file} 2> added || {{ cat added >&2; exit 125; }}
             anima run --secret {file} -- touch ran",

@@ -5,7 +5,7 @@ use std::fs;
 use habitat_tests::network::Network;
 use habitat_tests::{assert_has, assert_lacks, wait_for, wait_until};
 
-use super::{DESK, Events, configure, curl, island, serial};
+use super::{DESK, Events, configure, curl, isolated_network, serial};
 
 const ADDRESS: &str = "desk.example.test:2659";
 
@@ -16,7 +16,7 @@ fn settings(domains: &str, more: &str) -> String {
     )
 }
 
-/// Gives the file of its root.
+/// Starts pebble, and returns the path of its root certificate.
 fn start_pebble(network: &mut Network, lifetime_seconds: u32) -> String {
     network.write(network.folder.join("lifetime"), lifetime_seconds.to_string());
     network.start("pebble");
@@ -29,7 +29,7 @@ fn pebble_has_logged(network: &Network, words: &str) -> usize {
 
 #[test]
 fn a_certificate_is_issued_and_renewed_under_an_open_stream() {
-    let mut network = island(&settings(DESK, ""));
+    let mut network = isolated_network(&settings(DESK, ""));
     let root = start_pebble(&mut network, 9);
     network.anima(&["service", "start"]).ok();
     let (gateway, token) = (network.process("gateway"), network.token(&[]));
@@ -57,7 +57,7 @@ fn a_certificate_is_issued_and_renewed_under_an_open_stream() {
 
 #[test]
 fn a_stored_certificate_serves_until_the_names_change_and_while_orders_fail() {
-    let mut network = island(&settings(DESK, ""));
+    let mut network = isolated_network(&settings(DESK, ""));
     let root = start_pebble(&mut network, 86_400);
     let restart = |domains, more| {
         configure(&network, &settings(domains, more));
@@ -83,7 +83,7 @@ fn a_stored_certificate_serves_until_the_names_change_and_while_orders_fail() {
 
 #[test]
 fn an_authority_that_is_away_is_asked_again_and_an_untrusted_one_is_told_nothing() {
-    let mut network = island(&settings(DESK, ""));
+    let mut network = isolated_network(&settings(DESK, ""));
     network.anima(&["service", "start"]).ok();
     wait_until("the failure", || network.log().contains("cannot order one from listed.example.test"));
     curl(&network, "http://localhost:2658/rpc/v1/health/probe").ok();

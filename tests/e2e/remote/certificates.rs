@@ -4,14 +4,14 @@ use habitat_tests::network::PUBLIC;
 use habitat_tests::{assert_has, assert_lacks, is_alive, wait_for, wait_until};
 use nix::sys::signal::SIGKILL;
 
-use super::{DESK, configure, curl, island, serial};
+use super::{DESK, configure, curl, isolated_network, serial};
 
 const ADDRESS: &str = "desk.example.test:2659";
 const PROBE: &str = "rpc/v1/health/probe";
 
 #[test]
 fn plain_http_goes_beyond_loopback_only_if_the_owner_says_so() {
-    let network = island("");
+    let network = isolated_network("");
     assert_has(network.anima(&["service", "start", "--host", "0.0.0.0"]).fails(1), "http.allow_unencrypted");
     configure(&network, "allow_unencrypted: true");
     let started = network.anima(&["service", "start", "--host", "0.0.0.0"]);
@@ -31,8 +31,9 @@ fn plain_http_goes_beyond_loopback_only_if_the_owner_says_so() {
 }
 
 #[test]
-fn the_local_authority_vouches_for_the_services_names_and_outlasts_restarts() {
-    let network = island(&format!("host: 0.0.0.0, allowed_hosts: [{DESK}], tls: {{enabled: true}}"));
+fn the_local_authority_certifies_the_services_names_and_outlasts_restarts() {
+    let network =
+        isolated_network(&format!("host: 0.0.0.0, allowed_hosts: [{DESK}], tls: {{enabled: true}}"));
     let status = network.anima(&["service", "start", "--json"]).json();
     assert_eq!([&status["url"], &status["tls_url"]], ["http://127.0.0.1:2658", "https://0.0.0.0:2659"]);
     network
@@ -79,19 +80,19 @@ fn the_local_authority_vouches_for_the_services_names_and_outlasts_restarts() {
 
 #[test]
 fn the_owners_files_are_checked_at_the_start_and_followed_while_they_are_sound() {
-    let network = island("host: 0.0.0.0, tls: {enabled: true, cert: ~/Cert.pem, key: ~/Key.pem}");
+    let network = isolated_network("host: 0.0.0.0, tls: {enabled: true, cert: ~/Cert.pem, key: ~/Key.pem}");
     let root = network.authority().display().to_string();
     assert_has(network.anima(&["service", "start"]).fails(1), "Cert.pem");
     network.on_server("cp tls/server.pem ~/Cert.pem; install -m 644 tls/server.key ~/Key.pem");
     assert_has(network.anima(&["service", "start"]).fails(0), "chmod o-rwx");
     let (first, gateway) = (serial(&network, &root, ADDRESS).unwrap(), network.process("gateway"));
 
-    for (spoil, problem) in [
+    for (add_fault, problem) in [
         ("openssl pkey -in tls/server.key -aes128 -passout pass:hunter2 -out ~/Key.pem", "passphrase"),
         ("head -c 300 tls/server.pem > ~/Cert.pem", "cut or damaged"),
         ("cp tls/server.pem ~/Cert.pem; cp tls/authority.key ~/Key.pem", "does not belong"),
     ] {
-        network.on_server(spoil);
+        network.on_server(add_fault);
         assert_has(network.anima(&["service", "restart"]).fails(1), problem);
     }
     wait_until("the gateway to notice", || network.log().contains("does not belong"));

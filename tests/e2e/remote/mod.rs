@@ -1,11 +1,11 @@
-//! Reaching the service from elsewhere: TLS, a reverse proxy, and what strangers can do to a listener.
-//! Whatever listens beyond loopback does so in a network namespace of the test's own.
+//! Remote access: TLS, a reverse proxy, and what unauthenticated clients can do to a listener. Anything that
+//! listens beyond loopback does so in the test's own network namespace.
 
 mod acme;
 mod certificates;
 mod proxy;
-mod strangers;
 mod tokens;
+mod unauthenticated;
 
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout};
@@ -15,8 +15,8 @@ use habitat_tests::{Owner, Ran, Response};
 
 const DESK: &str = "desk.example.test";
 
-/// [`DESK`] and `other.example.test` name [`PUBLIC`] there.
-fn island(http_settings: &str) -> Network {
+/// A network namespace in which [`DESK`] and `other.example.test` resolve to [`PUBLIC`].
+fn isolated_network(http_settings: &str) -> Network {
     let network = Network::without_servers();
     network.on_server(&format!("echo {PUBLIC} {DESK} other.example.test >> etc/hosts"));
     configure(&network, http_settings);
@@ -38,7 +38,7 @@ fn curl(owner: &Owner, arguments: &str) -> Response {
     Response { status: status.parse().unwrap(), body }
 }
 
-/// The serial number of the certificate that `address` serves, if `root` vouches for it as [`DESK`].
+/// The serial number of the certificate that `address` serves, if it is valid for [`DESK`] under `root`.
 fn serial(owner: &Owner, root: &str, address: &str) -> Option<String> {
     let checks = format!("-CAfile {root} -verify_return_error -verify_hostname {DESK} -x509_strict");
     let ran = owner.shell(&format!(
@@ -68,7 +68,7 @@ impl Events {
         assert!(self.lines.any(|line| line.unwrap() == format!("event: {kind}")), "no {kind} came");
     }
 
-    /// Revokes the first token. An end by the next heartbeat, or by a time limit, would not pass.
+    /// Revokes the first token. The stream must end at once, not at the next heartbeat or a timeout.
     fn assert_ends_with_its_token(self, owner: &Owner) {
         owner.anima(&["token", "revoke", "1"]).ok();
         assert!(self.lines.map(Result::unwrap).all(|line| line != ": heartbeat"));

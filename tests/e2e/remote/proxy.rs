@@ -3,9 +3,9 @@
 use habitat_tests::assert_has;
 use habitat_tests::network::Network;
 
-use super::{DESK, Events, curl, island};
+use super::{DESK, Events, curl, isolated_network};
 
-/// Mistakes that are easy to make: the least that nginx needs, in front of each port.
+/// Minimal nginx settings in front of each port, as a careless owner would write them.
 const CARELESS: &str = "
     server { listen 8058; location / { proxy_pass http://127.0.0.1:2658; } }
     server { listen 8060; location / { proxy_pass http://127.0.0.1:2660; } }";
@@ -13,7 +13,7 @@ const CARELESS: &str = "
 fn behind_nginx() -> Network {
     let origins = "cors_origins: ['https://app.example.test']";
     let mut network =
-        island(&format!("proxy_port: 2660, allowed_hosts: [{DESK}, 'localhost:9000'], {origins}"));
+        isolated_network(&format!("proxy_port: 2660, allowed_hosts: [{DESK}, 'localhost:9000'], {origins}"));
     let (_, manual) = include_str!("../../../docs/remote.md").split_once("```nginx").unwrap();
     let site = manual.split("```").next().unwrap().replace("/etc/ssl/private/desk", "tls/server");
     network.write(network.folder.join("sites.conf"), site + CARELESS);

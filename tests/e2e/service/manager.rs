@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::http::raw::Request;
 
 #[test]
-fn the_manager_hears_of_readiness_life_and_the_end_and_keeps_the_key() {
+fn the_manager_gets_ready_watchdog_and_stopping_notices_and_keeps_the_key() {
     let owner = Owner::new();
     owner.add_secret("demo", "fake-value-61b0");
     owner.stop();

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 const TOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// As the account that runs the tests, to which the checkout is open.
+/// Runs a command as the account that runs the tests, which can read the checkout.
 fn run(command: &mut Command) -> Ran {
     Ran::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
 }
@@ -43,12 +43,12 @@ fn the_installer_verifies_before_it_writes(owner: &Owner) {
 
     let name = format!("anima-{VERSION}-{}-linux.tar.gz", std::env::consts::ARCH);
     let mut tarball = fs::read(owner.top.join("dist").join(&name)).unwrap();
-    // In the gzip header's date, where nothing but the sum would notice it.
+    // Change the date in the gzip header, which only the checksum notices.
     tarball[4] ^= 1;
     owner.write(Path::new("changed").join(name), tarball);
     owner.shell("cp $DIST/SHA256SUMS changed; gzip --test changed/*.gz").ok();
     assert_has(install("--version $VERSION --from changed").fails(1), "has the SHA-256 sum");
-    // Sums that were replaced along with it pass, unless one is pinned.
+    // If the checksums were replaced too, the tarball passes, unless `--sha256` pins one.
     owner.shell("cd changed; sha256sum *.gz > SHA256SUMS").ok();
     let pinned = "--sha256 $(grep tar.gz $DIST/SHA256SUMS | cut -c -64)";
     assert_has(
@@ -76,7 +76,7 @@ fn systemd_accepts_the_packages_units(owner: &Owner) {
             "sed \"s|=/usr/bin/|=$PWD/deb/usr/bin/|; {mistake}\" deb/usr/lib/systemd/{manager}/anima.service > anima.service
              XDG_RUNTIME_DIR=$HOME systemd-analyze --{manager} --man=no verify ./anima.service"
         ));
-        // It also speaks of the machine's other units.
+        // It also reports on the machine's other units.
         (ran.status, ran.stderr.lines().filter(|line| line.contains("anima")).collect::<String>())
     };
     owner.shell("dpkg-deb --extract $DIST/*.deb deb").ok();

@@ -22,7 +22,7 @@ pub fn failed_checks(owner: &Owner) -> String {
     Vec::from_iter(failed.map(line)).join("\n")
 }
 
-/// Its service is stopped.
+/// An owner with some history, whose service is stopped.
 fn with_history() -> Owner {
     let owner = Owner::on(StoreKind::Sqlite);
     owner.add_secret("kept", "value-before");

@@ -57,7 +57,7 @@ fn after_the_upgrade_a_token_uses_its_items_where_it_did_and_is_asked_about_the_
     owner.anima(&["vault", "edit", "unused", "--workspace", "/tmp/habitat-fixture/home/shop"]).ok();
     Ran::of(start("shop", "unused")).ok();
 
-    // The step is taken once, whatever the audit shows later.
+    // The migration runs once, whatever the audit shows later.
     owner.anima(&["vault", "edit", "shop", "--workspace", ""]).ok();
     owner.stop();
     assert_eq!(owner.anima(&["vault", "show", "shop", "--json"]).json()["workspaces"], json!([]));

@@ -99,7 +99,7 @@ fn a_change_of_store_is_refused_once_there_is_data_and_harms_nothing() {
     assert_eq!(owner.anima(&["vault", "get", "kept"]).ok(), "value-5d02c7");
     owner.anima(&["audit", "verify"]).ok();
 
-    // As the refusal says.
+    // Follow the advice in the refusal.
     owner.stop();
     owner.shell("mv ~/.anima/vault ~/old-vault").ok();
     owner.write(&config, "");

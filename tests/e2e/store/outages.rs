@@ -7,7 +7,7 @@ use std::thread;
 use habitat_tests::{Cluster, Http, Owner, Ran, assert_has, wait_for, wait_until};
 use serde_json::json;
 
-use super::relay::{Mishap, Relay};
+use super::relay::{CommitFailure, Relay};
 use super::{audited, use_database};
 
 fn wait_until_served(http: &Http) {
@@ -33,7 +33,7 @@ fn calls_are_refused_while_the_server_is_away_and_resume_by_themselves() {
     wait_until_served(&http);
 
     cluster.signal("STOP");
-    // Each that waited for its own eight seconds would outlast the client.
+    // If each call waited its own eight seconds in turn, the client would time out.
     thread::scope(|scope| {
         for _ in 0..48 {
             scope.spawn(|| assert_has(touch(&http).fails(503), "it has not answered"));
@@ -48,7 +48,7 @@ fn calls_are_refused_while_the_server_is_away_and_resume_by_themselves() {
     assert_eq!(owner.process("warden").pid, warden);
     owner.anima(&["audit", "verify"]).ok();
 
-    // A restart that nobody has met costs no request.
+    // A restart between requests makes no request fail.
     cluster.stop("fast");
     cluster.start();
     touch(&http).ok();
@@ -141,7 +141,7 @@ fn a_call_that_ends_while_the_server_is_away_is_recorded_when_it_is_back() {
     assert_has(&ran.stderr, "changes held back: 1");
     assert_eq!((ran.status, owner.has(".envrc")), (7, false));
 
-    // With no request to prompt it.
+    // The service must recover without a new request.
     cluster.start();
     wait_until("its end", || owner.sql_number("SELECT COUNT(*) FROM audit WHERE kind = 'finished'") == 1);
     let record = audited(&owner, &json!(1));
@@ -165,20 +165,20 @@ fn a_commit_with_an_unknown_outcome_ends_one_way_for_good_and_keeps_the_chain_wh
         let list = || Some(owner.anima(&["token", "list", "--json"])).filter(|ran| ran.status == 0);
         wait_for("the store", list).json().as_array().unwrap().len()
     };
-    for (round, mishap) in (1..).zip([Mishap::AnswerLost, Mishap::Delayed]) {
-        relay.plan(mishap, 0);
+    for (round, failure) in (1..).zip([CommitFailure::AnswerLost, CommitFailure::Delayed]) {
+        relay.plan(failure, 0);
         assert_has(owner.anima(&["token", "create", "--name", "doubtful"]).fails(1), "is not available");
         wait_until("the first commit", || count("token.created") == 1);
-        assert_eq!(tokens(), 1, "{mishap:?}");
+        assert_eq!(tokens(), 1, "{failure:?}");
         relay.deliver_late();
 
         // The second commit of a silent call is its end, which must be written exactly once.
-        relay.plan(mishap, 1);
+        relay.plan(failure, 1);
         assert_has(owner.jailed("true").stderr, "it is recorded then");
         assert_eq!(tokens(), 1);
         relay.deliver_late();
         owner.jailed("true").ok();
-        assert_eq!((count("call"), count("finished")), (round * 2, round * 2), "{mishap:?}");
+        assert_eq!((count("call"), count("finished")), (round * 2, round * 2), "{failure:?}");
         owner.anima(&["audit", "verify"]).ok();
     }
     owner.stop();

@@ -1,4 +1,4 @@
-//! Stands between a service and its database, and fails at the worst moment.
+//! A TCP relay between a service and its database, which fails during a commit.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -7,7 +7,7 @@ use std::thread;
 
 /// What happens to a `COMMIT`. The service's connection ends, and the server's stays open.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum CommitFailure {
     AnswerLost,
     /// It arrives when [`Relay::deliver_late`] says so.
     Delayed,
@@ -15,10 +15,10 @@ pub enum Mishap {
 
 #[derive(Default)]
 struct Plan {
-    /// With the number of commits to let pass first.
-    mishap: Option<(Mishap, usize)>,
-    /// The server's connections, each with what it has yet to get.
-    stranded: Vec<(TcpStream, Vec<u8>)>,
+    /// The planned failure, and the number of commits to let through first.
+    failure: Option<(CommitFailure, usize)>,
+    /// Server connections whose client has gone, each with the bytes not yet delivered.
+    abandoned: Vec<(TcpStream, Vec<u8>)>,
 }
 
 pub struct Relay {
@@ -45,22 +45,22 @@ impl Relay {
         relay
     }
 
-    pub fn plan(&self, mishap: Mishap, after_commits: usize) {
-        self.plan.lock().unwrap().mishap = Some((mishap, after_commits));
+    pub fn plan(&self, failure: CommitFailure, after_commits: usize) {
+        self.plan.lock().unwrap().failure = Some((failure, after_commits));
     }
 
-    /// Lets the server know that the stranded connections are over.
+    /// Closes those connections.
     pub fn hang_up(&self) {
         self.plan
             .lock()
             .unwrap()
-            .stranded
+            .abandoned
             .drain(..)
             .for_each(|(server, _)| server.shutdown(Shutdown::Write).unwrap());
     }
 
     pub fn deliver_late(&self) {
-        for (server, bytes) in &mut self.plan.lock().unwrap().stranded {
+        for (server, bytes) in &mut self.plan.lock().unwrap().abandoned {
             let _fenced_out = server.write_all(&std::mem::take(bytes));
         }
     }
@@ -70,15 +70,16 @@ fn forward(mut client: TcpStream, mut server: TcpStream, plan: &Mutex<Plan>) {
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = client.read(&mut buffer) {
         let (bytes, mut plan) = (&buffer[..length], plan.lock().unwrap());
-        match plan.mishap.filter(|_| bytes.ends_with(b"COMMIT\0")) {
-            Some((mishap, 0)) => {
-                plan.mishap = None;
+        match plan.failure.filter(|_| bytes.ends_with(b"COMMIT\0")) {
+            Some((failure, 0)) => {
+                plan.failure = None;
                 client.shutdown(Shutdown::Both).unwrap();
-                let (now, late) = bytes.split_at(if mishap == Mishap::AnswerLost { length } else { 0 });
+                let (now, late) =
+                    bytes.split_at(if failure == CommitFailure::AnswerLost { length } else { 0 });
                 server.write_all(now).unwrap();
-                return plan.stranded.push((server, late.to_vec()));
+                return plan.abandoned.push((server, late.to_vec()));
             }
-            Some((mishap, commits)) => plan.mishap = Some((mishap, commits - 1)),
+            Some((failure, commits)) => plan.failure = Some((failure, commits - 1)),
             None => {}
         }
         let _noticed_by_the_other_direction = server.write_all(bytes);

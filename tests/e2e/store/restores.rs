@@ -7,12 +7,12 @@ use std::sync::LazyLock;
 use habitat_tests::{Cluster, Owner, StoreKind, assert_has, on_both_stores};
 
 use super::backups::{PASSPHRASE, back_up, restore};
-use super::relay::{Mishap, Relay};
+use super::relay::{CommitFailure, Relay};
 use super::{refusal, use_database};
 
 const PROFILES: [&str; 2] = ["# old\n", "# new\n"];
 
-/// Has the item `which` with the value `new`, and spans several of age's chunks.
+/// A backup with the item `which` set to `new`. It spans several of age's chunks.
 static BACKUP: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let source = Owner::on(StoreKind::Sqlite);
     source.write(source.habitat.join("profiles.yaml"), PROFILES[1]);
@@ -125,8 +125,8 @@ fn a_restore_whose_commit_is_in_doubt_follows_the_database() {
     let (owner, relay) = (Owner::on_cluster(&cluster), Relay::to(cluster.port));
     use_database(&owner, &format!("postgres://habitat:env('DATABASE_PASSWORD')@127.0.0.1:{}", relay.port));
     fill_and_stop(&owner);
-    for (mishap, expected) in [(Mishap::Delayed, "old"), (Mishap::AnswerLost, "new")] {
-        relay.plan(mishap, 0);
+    for (failure, expected) in [(CommitFailure::Delayed, "old"), (CommitFailure::AnswerLost, "new")] {
+        relay.plan(failure, 0);
         // The server still has the session, and so the answer has to wait.
         assert_has(restore(&owner, &BACKUP, &["--replace"]).fails(1), "a restore is unfinished");
         relay.hang_up();

@@ -1,4 +1,4 @@
-//! Where the two stores would differ if left to themselves.
+//! Cases in which SQLite and PostgreSQL differ by default, and must behave alike.
 
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores};
 use serde_json::json;

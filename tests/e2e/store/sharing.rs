@@ -18,7 +18,7 @@ fn two_services() -> (Owner, Owner) {
     (first, second)
 }
 
-/// Gives a job that runs on the service that it was submitted to, since the other lacks its profile.
+/// Returns a job that runs on the service that it was submitted to, since the other lacks its profile.
 fn start_on(owner: &Owner, script: &str) -> i64 {
     owner.write(owner.habitat.join("profiles.yaml"), "profiles: {own: {}}");
     let id =
@@ -108,7 +108,7 @@ fn each_has_its_own_chain_and_checks_both() {
     assert_has(faults(&first), &format!("{moved} was edited"));
     first.sql(&format!("UPDATE audit SET service = 1 WHERE id = {moved}"));
 
-    // The other service grows over the cut, and the one that it was taken from still sees it.
+    // The other service appends past the removed entries, and the service that lost them still notices.
     [&first, &second].iter().for_each(|owner| owner.stop());
     let cut = first.sql_number("SELECT max(id) FROM audit");
     first.sql(&format!("DELETE FROM audit WHERE id = {cut}"));

@@ -16,7 +16,7 @@ fn patch(path: &str, line: usize) -> (&'static str, Value) {
     ("file_patch", json!({ "path": path, "old_string": old, "new_string": new }))
 }
 
-/// Says of each call whether it succeeded.
+/// Makes the calls concurrently, and returns whether each succeeded.
 fn together(calls: Vec<(&Http, (&str, Value))>) -> Vec<bool> {
     thread::scope(|scope| {
         let start = |(http, (tool, arguments)): (&Http, (&str, Value))| {

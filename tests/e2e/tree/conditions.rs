@@ -8,7 +8,7 @@ use super::support::{OpenCall, result_over_mcp};
 /// The profile sets the limit on processes.
 const SHOW: &str = "nice; ionice; chrt -p $$ | cut -d: -f2; grep Cpus_allowed_list /proc/self/status
     grep -v processes /proc/self/limits";
-/// All that can be had without a privilege, and none of it undone.
+/// Lowers every priority and limit that needs no privilege to lower.
 const LOWERED: &str = "ulimit -f 4096 -n 512 -v 60000000 -t 600 -s 4096
     processor=$(taskset -pc $$ | grep -o '[0-9]*$'); exec nice -n 7 ionice -c 3 chrt --batch 0 taskset -c $processor";
 
@@ -18,7 +18,7 @@ fn showing_owner() -> Owner {
     owner
 }
 
-/// Gives the notices of `anima run`.
+/// Returns the notices of `anima run`.
 #[track_caller]
 fn assert_same_in_the_jail(owner: &Owner, prefix: &str) -> String {
     let jailed = owner.shell(&format!("{prefix} anima run -- bash show"));
@@ -28,7 +28,7 @@ fn assert_same_in_the_jail(owner: &Owner, prefix: &str) -> String {
 }
 
 #[test]
-fn each_command_gets_its_own_callers_whoever_came_first() {
+fn each_command_gets_its_callers_limits_whoever_started_the_service() {
     for order in [[LOWERED, "", LOWERED], ["", LOWERED, ""]] {
         let owner = showing_owner();
         for prefix in order {
@@ -38,7 +38,7 @@ fn each_command_gets_its_own_callers_whoever_came_first() {
 }
 
 #[test]
-fn so_do_a_tokens_command_an_agents_and_one_in_the_reduced_jail() {
+fn token_agent_and_reduced_jail_commands_get_their_callers_limits() {
     let owner = showing_owner();
     owner.serve_without_user_namespaces();
     let token = owner.token(&[]);
@@ -47,7 +47,7 @@ fn so_do_a_tokens_command_an_agents_and_one_in_the_reduced_jail() {
         result_over_mcp(&owner, "nice -n 7", "echo nice=$(nice)").join().unwrap().to_string(),
         &niced(7),
     );
-    // The one who has made a token is not its caller.
+    // A token's calls do not get the limits of the process that made the token.
     let http =
         habitat_tests::Http::new(owner.serve(), owner.shell("nice -n 7 anima token create --name t").ok());
     assert_has(
@@ -61,7 +61,7 @@ fn niced(by: i32) -> String {
 }
 
 #[test]
-fn what_can_be_lifted_needs_no_new_service() {
+fn a_limit_that_can_be_raised_needs_no_new_service() {
     let owner = showing_owner();
     let soft = "ulimit -S -f 1024 -n 200 -t 100; exec taskset -c $(taskset -pc $$ | grep -o '[0-9]*$')";
     assert_same_in_the_jail(&owner, soft);

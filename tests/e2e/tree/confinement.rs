@@ -30,9 +30,9 @@ fn numbers(number: i64, arguments: &[i32]) -> Call {
 }
 
 /// A service in which any role may be killed by its filter.
-struct Scene(Owner);
+struct Fixture(Owner);
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         Self::on(StoreKind::of_this_run())
     }
@@ -48,7 +48,7 @@ impl Scene {
         self.verdict(role, open(self.0.home.join(path), flags))
     }
 
-    /// A role that is killed takes others with it, so the next one meets a new service.
+    /// Killing a role restarts others, so each check starts with a fresh service.
     fn verdict(&self, role: &str, call: Call) -> Verdict {
         match role {
             "runner" => self.runners_verdict(&[], call),
@@ -56,7 +56,7 @@ impl Scene {
         }
     }
 
-    /// A runner is fully confined only once it has its call, since it depends on the call what it needs.
+    /// A runner is fully confined only once it has its call, because its filter depends on the call.
     fn runners_verdict(&self, options: &[&str], call: Call) -> Verdict {
         let open = OpenCall::start(&self.0, options, "");
         let verdict = self.verdict_of(&open.runner, call);
@@ -67,17 +67,17 @@ impl Scene {
     fn verdict_of(&self, process: &Process, (number, arguments): Call) -> Verdict {
         let (role, verdict) = (&process.role, make_call(process, number, &arguments));
         if verdict == KILLED {
-            let obituary = format!("the {role} ({}) was killed by SIGSYS", process.pid);
-            wait_until(&obituary, || self.0.log().contains(&obituary));
+            let death_message = format!("the {role} ({}) was killed by SIGSYS", process.pid);
+            wait_until(&death_message, || self.0.log().contains(&death_message));
             self.0.stop();
-            // The harness takes such a line for a flaw in a filter.
-            fs::write(self.0.habitat.join("service.log"), self.0.log().replace(&obituary, "")).unwrap();
+            // Remove the log line, which the harness would report as a bug in a filter.
+            fs::write(self.0.habitat.join("service.log"), self.0.log().replace(&death_message, "")).unwrap();
             serve_observably(&self.0);
         }
         verdict
     }
 
-    /// The supervisor is the twin: unconfined, it gets as far as the kernel's own answer to each call.
+    /// The unconfined supervisor is the control: each system call gets the kernel's ordinary result.
     fn assert_no_network_programs_or_other_processes(&self, role: &str) {
         let no_program = || Argument::path(self.0.workspace.join("no-such-program"));
         let supervisor = || self.0.process("supervisor").pid;
@@ -145,25 +145,25 @@ const NOTES: &str = "src/project/notes.txt";
 
 #[test]
 fn the_gateway_cannot_open_files_connect_or_run_programs() {
-    let scene = Scene::new();
-    scene.assert_opens_no_file("gateway");
-    scene.assert_no_network_programs_or_other_processes("gateway");
+    let fixture = Fixture::new();
+    fixture.assert_opens_no_file("gateway");
+    fixture.assert_no_network_programs_or_other_processes("gateway");
 }
 
 #[test]
 fn the_warden_cannot_open_the_machine_key_or_the_owners_files_connect_or_run_programs() {
     for (store, writes_vectors) in [(StoreKind::Sqlite, KILLED), (StoreKind::Postgres, Verdict::Allowed)] {
-        let scene = Scene::on(store);
-        scene.assert_opens_only("warden", STORE, [KEY, NOTES, CONTROL_TOKEN]);
-        scene.assert_no_network_programs_or_other_processes("warden");
-        assert_eq!(scene.verdict("warden", numbers(libc::SYS_writev, &[2, 0, 0])), writes_vectors);
+        let fixture = Fixture::on(store);
+        fixture.assert_opens_only("warden", STORE, [KEY, NOTES, CONTROL_TOKEN]);
+        fixture.assert_no_network_programs_or_other_processes("warden");
+        assert_eq!(fixture.verdict("warden", numbers(libc::SYS_writev, &[2, 0, 0])), writes_vectors);
     }
 }
 
 #[test]
 fn the_dialer_cannot_open_the_machine_key_the_store_or_the_owners_files() {
-    let scene = Scene::on(StoreKind::Sqlite);
-    let owner = &scene.0;
+    let fixture = Fixture::on(StoreKind::Sqlite);
+    let owner = &fixture.0;
     owner.stop();
     // A listener whose queue is full keeps the dialer waiting.
     let path = owner.top.join(".s.PGSQL.5432");
@@ -181,9 +181,13 @@ fn the_dialer_cannot_open_the_machine_key_the_store_or_the_owners_files() {
     wait_until("its connect", || {
         fs::read_to_string(format!("/proc/{}/syscall", dialer.pid)).is_ok_and(is_connecting)
     });
-    assert_eq!(scene.verdict_of(&dialer, open("/etc/hosts", libc::O_RDONLY)), Verdict::Allowed);
+    assert_eq!(fixture.verdict_of(&dialer, open("/etc/hosts", libc::O_RDONLY)), Verdict::Allowed);
     for path in [KEY, STORE, NOTES, CONTROL_TOKEN] {
-        assert_eq!(scene.verdict_of(&dialer, open(owner.home.join(path), libc::O_RDONLY)), DENIED, "{path}");
+        assert_eq!(
+            fixture.verdict_of(&dialer, open(owner.home.join(path), libc::O_RDONLY)),
+            DENIED,
+            "{path}"
+        );
     }
     drop(listener);
     assert_has(Ran::of(starter).fails(1), "is not available");
@@ -191,8 +195,8 @@ fn the_dialer_cannot_open_the_machine_key_the_store_or_the_owners_files() {
 
 #[test]
 fn the_certifier_has_its_own_folder_alone_and_cannot_connect_or_run_programs() {
-    let scene = Scene::new();
-    let owner = &scene.0;
+    let fixture = Fixture::new();
+    let owner = &fixture.0;
     owner.stop();
     // A server that never answers keeps the certifier waiting.
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -208,44 +212,44 @@ fn the_certifier_has_its_own_folder_alone_and_cannot_connect_or_run_programs() {
 
     let (mut connection, mut certifier) = waiting();
     assert_eq!(
-        scene.verdict_of(&certifier, open(owner.home.join(AUTHORITY_KEY), libc::O_RDONLY)),
+        fixture.verdict_of(&certifier, open(owner.home.join(AUTHORITY_KEY), libc::O_RDONLY)),
         Verdict::Allowed
     );
     for path in [KEY, STORE, NOTES, CONTROL_TOKEN] {
         assert_eq!(
-            scene.verdict_of(&certifier, open(owner.home.join(path), libc::O_RDONLY)),
+            fixture.verdict_of(&certifier, open(owner.home.join(path), libc::O_RDONLY)),
             DENIED,
             "{path}"
         );
     }
     let execve = (libc::SYS_execve, vec![Argument::path(owner.workspace.join("no-such-program"))]);
     for call in [numbers(libc::SYS_socket, &[libc::AF_INET, libc::SOCK_STREAM]), execve] {
-        assert_eq!(scene.verdict_of(&certifier, call), KILLED);
+        assert_eq!(fixture.verdict_of(&certifier, call), KILLED);
         (connection, certifier) = waiting();
     }
-    assert_eq!(scene.open("gateway", AUTHORITY_KEY, libc::O_RDONLY), KILLED);
+    assert_eq!(fixture.open("gateway", AUTHORITY_KEY, libc::O_RDONLY), KILLED);
     drop(connection);
 }
 
 #[test]
 fn the_vault_keeper_cannot_open_files_outside_the_vault_connect_or_run_programs() {
-    let scene = Scene::new();
-    scene.assert_opens_only("vault-keeper", KEY, [STORE, NOTES, CONTROL_TOKEN]);
-    scene.assert_no_network_programs_or_other_processes("vault-keeper");
+    let fixture = Fixture::new();
+    fixture.assert_opens_only("vault-keeper", KEY, [STORE, NOTES, CONTROL_TOKEN]);
+    fixture.assert_no_network_programs_or_other_processes("vault-keeper");
 }
 
 #[test]
 fn a_runner_cannot_open_the_machine_key_or_the_store_connect_or_run_programs() {
-    let scene = Scene::new();
-    scene.assert_opens_no_file("runner");
-    scene.assert_no_network_programs_or_other_processes("runner");
+    let fixture = Fixture::new();
+    fixture.assert_opens_no_file("runner");
+    fixture.assert_no_network_programs_or_other_processes("runner");
 }
 
 #[test]
 fn a_runner_keeps_only_the_kinds_of_socket_that_its_call_needs() {
-    let scene = Scene::new();
-    let _server = UnixListener::bind(scene.0.top.join("server.sock")).unwrap();
-    let path = scene.0.top.join("server.sock").display().to_string();
+    let fixture = Fixture::new();
+    let _server = UnixListener::bind(fixture.0.top.join("server.sock")).unwrap();
+    let path = fixture.0.top.join("server.sock").display().to_string();
     let (host, port, socket) = (["--allow-host", "a.test"], ["--host-port", "9"], ["--host-socket", &path]);
     let make = |family, kind, protocol| numbers(libc::SYS_socket, &[family, kind, protocol]);
     let (tcp, udp) =
@@ -257,30 +261,30 @@ fn a_runner_keeps_only_the_kinds_of_socket_that_its_call_needs() {
         (&host, unix(), KILLED),
         (&host, make(libc::AF_INET, libc::SOCK_STREAM, libc::IPPROTO_MPTCP), KILLED),
         (&host, numbers(libc::SYS_listen, &[0, 1]), KILLED),
-        (&host, open(scene.0.home.join(NOTES), libc::O_RDONLY), KILLED),
+        (&host, open(fixture.0.home.join(NOTES), libc::O_RDONLY), KILLED),
         (&port, tcp(), Verdict::Allowed),
         (&port, udp(), KILLED),
         (&socket, unix(), Verdict::Allowed),
         (&socket, tcp(), KILLED),
     ] {
-        assert_eq!(scene.runners_verdict(options, call), expected, "{options:?}");
+        assert_eq!(fixture.runners_verdict(options, call), expected, "{options:?}");
     }
 }
 
 #[test]
 fn a_sealed_jails_pid_1_reaches_no_more_than_its_command() {
-    let scene = Scene::new();
-    let call = OpenCall::start(&scene.0, &[], "");
+    let fixture = Fixture::new();
+    let call = OpenCall::start(&fixture.0, &[], "");
     let verdict = |(number, arguments): Call| make_call(&call.jail, number, &arguments);
-    assert_eq!(verdict(open(scene.0.home.join(NOTES), libc::O_RDONLY)), Verdict::Allowed);
+    assert_eq!(verdict(open(fixture.0.home.join(NOTES), libc::O_RDONLY)), Verdict::Allowed);
     for path in [KEY, STORE, CONTROL_TOKEN] {
-        assert_eq!(verdict(open(scene.0.home.join(path), libc::O_RDONLY)), Verdict::Failed(Errno::ENOENT));
+        assert_eq!(verdict(open(fixture.0.home.join(path), libc::O_RDONLY)), Verdict::Failed(Errno::ENOENT));
     }
     assert_eq!(verdict(numbers(libc::SYS_unshare, &[libc::CLONE_NEWUSER])), Verdict::Failed(Errno::EPERM));
     call.finish().ok();
 }
 
-/// Every process of a service with a call, but for the supervisor and the jails that have no call yet.
+/// Every process of a service with a call, except the supervisor and the jails that have no call yet.
 fn confined(owner: &Owner, call: &OpenCall) -> Vec<Process> {
     let roles = ["gateway", "warden", "vault-keeper", "anima: runner ready"].map(|name| owner.process(name));
     roles.into_iter().chain([&call.runner, &call.jail, &call.command].map(Process::clone)).collect()
@@ -294,7 +298,7 @@ fn assert_unprivileged(process: &Process, empty_sets: &[&str]) {
     assert_eq!(process.status("Seccomp").unwrap(), "2", "{process:?}");
 }
 
-/// A command is the twin: it is dumpable, so that it can be debugged.
+/// A command is the control: it is dumpable, so that it can be debugged.
 fn assert_only_a_command_can_be_read(process: &Process, read_maps: Ran) {
     assert!(is_alive(process.pid));
     match process.role.as_str() {

@@ -11,20 +11,20 @@ use serde_json::{Value, json};
 use super::support::{at_rest, call_running, with_role};
 
 const HOOK: &str = ".git/hooks/pre-commit";
-/// Plants a hook, leaves a process in a session of its own, and ignores the polite signals.
+/// Plants a hook, leaves a process in its own session, and ignores the signals that ask it to exit.
 const SCRIPT: &str =
     "trap '' TERM HUP; echo 'echo planted' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
     (setsid sleep 600 &); exec tail -f /dev/null";
 
 /// A service that has acknowledged a write of each kind.
-struct Scene {
+struct Fixture {
     owner: Owner,
     http: Http,
     revoked: String,
     earlier_call: Value,
 }
 
-impl Scene {
+impl Fixture {
     fn new(owner: Owner) -> Self {
         owner.shell("git init -q").ok();
         let (http, revoked) = (owner.http(&[]), owner.http(&[]).token);
@@ -86,29 +86,30 @@ impl Scene {
 }
 
 fn kill_under_anima_run(owner: Owner, victim: &str) {
-    let scene = Scene::new(owner);
-    let mut client = scene.owner.command("anima").args(["run", "--", "bash", "-c", SCRIPT]).spawn().unwrap();
-    let call = scene.running_call();
+    let fixture = Fixture::new(owner);
+    let mut client =
+        fixture.owner.command("anima").args(["run", "--", "bash", "-c", SCRIPT]).spawn().unwrap();
+    let call = fixture.running_call();
     if victim == "client" {
         client.kill().unwrap();
         Ran::of(client).fails(-1);
     } else {
-        scene.kill(victim, &call);
+        fixture.kill(victim, &call);
         assert_has(Ran::of(client).fails(125), "anima: ");
     }
-    scene.assert_recovers(&call);
+    fixture.assert_recovers(&call);
 }
 
 fn kill_under_an_http_call(owner: Owner, victim: &str) {
-    let scene = Scene::new(owner);
-    let http = scene.http.clone();
+    let fixture = Fixture::new(owner);
+    let http = fixture.http.clone();
     let caller =
         thread::spawn(move || http.try_call("terminal_run", json!({ "command": SCRIPT, "shell": true })));
-    let call = scene.running_call();
-    scene.kill(victim, &call);
+    let call = fixture.running_call();
+    fixture.kill(victim, &call);
     let response = caller.join().unwrap();
     assert!(matches!(response.status, 0 | 503) || response.body["is_error"] == true, "{response:?}");
-    scene.assert_recovers(&call);
+    fixture.assert_recovers(&call);
 }
 
 fn kill_under_either_caller(owner: Owner, victim: &str) {

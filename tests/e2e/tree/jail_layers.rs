@@ -5,10 +5,10 @@ use std::fs;
 use habitat_tests::{Owner, Ran, StoreKind, assert_has};
 use serde_json::json;
 
-use super::support::strace::Sabotage;
+use super::support::strace::FaultInjector;
 use super::support::{at_rest, call_running, observable_owner, replace_runners, serve_observably, with_role};
 
-/// Runs a command that leaves a mark, and says whether it did.
+/// Runs a command that creates a file, and returns whether it did.
 fn attempt(owner: &Owner) -> (Ran, bool) {
     let ran = owner.anima(&["run", "--", "touch", "started"]);
     (ran, fs::remove_file(owner.workspace.join("started")).is_ok())
@@ -26,7 +26,8 @@ fn assert_started((ran, has_started): (Ran, bool)) {
     assert!(ran.status == 0 && has_started, "{ran:?}");
 }
 
-/// Fails the first such call, then the second, and so on. The twin is the round in which there is none left.
+/// Fails the first such system call, then the second, and so on. The last round, with none left to fail, is the
+/// control.
 fn fail_each_in_turn(call: &str, round: impl Fn(&str) -> (Option<String>, (Ran, bool))) {
     for nth in 1.. {
         match round(&format!("error=EPERM:when={nth}")) {
@@ -43,17 +44,17 @@ fn fail_each_in_turn(call: &str, round: impl Fn(&str) -> (Option<String>, (Ran, 
 fn fail_each_early(call: &str) {
     let owner = observable_owner();
     fail_each_in_turn(call, |how| {
-        let sabotage = Sabotage::start(&[&owner.process("supervisor")], call, how, &["--follow-forks"]);
+        let injector = FaultInjector::start(&[&owner.process("supervisor")], call, how, &["--follow-forks"]);
         replace_runners(&owner);
-        (sabotage.end(), attempt(&owner))
+        (injector.end(), attempt(&owner))
     });
 }
 
 fn attempt_in_a_failing_jail(owner: &Owner, call: &str, how: &str) -> (Option<String>, (Ran, bool)) {
     let tree = at_rest(owner);
-    let sabotage = Sabotage::start(&with_role(&tree, "jail").collect::<Vec<_>>(), call, how, &[]);
+    let injector = FaultInjector::start(&with_role(&tree, "jail").collect::<Vec<_>>(), call, how, &[]);
     let attempt = attempt(owner);
-    (sabotage.end(), attempt)
+    (injector.end(), attempt)
 }
 
 /// The steps that a ready jail takes for its call.
@@ -83,13 +84,13 @@ fn no_command_starts_if_it_cannot_join_its_conversations_namespaces() {
     let http = owner.http(&[]);
     http.text("terminal_run", json!({ "command": "sleep 600", "background": true }));
     let touch = || http.try_call("terminal_run", json!({ "command": "touch started" })).body.to_string();
-    let sabotage =
-        Sabotage::start(&[&owner.process("supervisor")], "setns", "error=EPERM", &["--follow-forks"]);
+    let injector =
+        FaultInjector::start(&[&owner.process("supervisor")], "setns", "error=EPERM", &["--follow-forks"]);
     assert_has(touch(), "cannot join the conversation");
-    assert!(sabotage.end().is_some() && !owner.has("started"));
+    assert!(injector.end().is_some() && !owner.has("started"));
     assert_has(touch(), "succeeded");
     assert!(owner.has("started"));
-    // Spares the service the wait for the background process.
+    // Kill the background process, so that the service need not wait for it.
     call_running(&owner, "sleep")[2].signal(nix::sys::signal::SIGKILL);
 }
 
@@ -98,9 +99,10 @@ fn no_command_starts_if_the_account_cannot_be_mapped() {
     let owner = observable_owner();
     for file in ["/proc/self/setgroups", "/proc/self/uid_map", "/proc/self/gid_map"] {
         let options = ["--follow-forks", "--trace-path", file];
-        let sabotage = Sabotage::start(&[&owner.process("supervisor")], "openat", "error=EPERM", &options);
+        let injector =
+            FaultInjector::start(&[&owner.process("supervisor")], "openat", "error=EPERM", &options);
         replace_runners(&owner);
-        assert_has(assert_refused(attempt(&owner), &sabotage.end().unwrap()), "cannot map this account");
+        assert_has(assert_refused(attempt(&owner), &injector.end().unwrap()), "cannot map this account");
     }
     replace_runners(&owner);
     assert_started(attempt(&owner));
@@ -137,9 +139,10 @@ fn no_command_starts_if_the_bounding_set_or_the_first_filter_fails_ahead_of_the_
     // After three of its own, a jail asks about each of 41 capabilities and drops it. A runner makes far fewer.
     for (nth, step) in [(3 + 2 * 41, "bounding set"), (3 + 2 * 41 + 1, "seccomp filter")] {
         let how = format!("error=EPERM:when={nth}");
-        let sabotage = Sabotage::start(&[&owner.process("supervisor")], "prctl", &how, &["--follow-forks"]);
+        let injector =
+            FaultInjector::start(&[&owner.process("supervisor")], "prctl", &how, &["--follow-forks"]);
         replace_runners(&owner);
-        assert_has(assert_refused(attempt(&owner), &sabotage.end().unwrap()), step);
+        assert_has(assert_refused(attempt(&owner), &injector.end().unwrap()), step);
     }
     replace_runners(&owner);
     assert_started(attempt(&owner));
@@ -163,10 +166,10 @@ fn no_command_starts_in_the_reduced_jail_if_landlock_or_seccomp_cannot_be_applie
 
 #[test]
 fn no_command_starts_if_the_audit_cannot_be_written() {
-    // Only there does the warden itself write to the disk.
+    // Only with SQLite does the warden itself write to the disk.
     let owner = Owner::on(StoreKind::Sqlite);
     serve_observably(&owner);
-    let full_disk = Sabotage::start(&[&owner.process("warden")], "pwrite64", "error=ENOSPC", &[]);
+    let full_disk = FaultInjector::start(&[&owner.process("warden")], "pwrite64", "error=ENOSPC", &[]);
     let refused = attempt(&owner);
     assert_has(assert_refused(refused, &full_disk.end().unwrap()), "disk is full");
     at_rest(&owner);

@@ -110,7 +110,7 @@ fn a_child_that_keeps_failing_is_restarted_with_growing_pauses_until_it_works() 
     let (keeper, start) = (owner.process("vault-keeper"), Instant::now());
     keeper.signal(SIGKILL);
     wait_until("the failures", || owner.log().matches("has mode 644").count() >= failures);
-    // Only a least time, which a slow machine cannot miss.
+    // Only a lower bound, so that a slow machine cannot fail it.
     assert!(start.elapsed() >= Duration::from_millis(50 + 100 + 200 + 400 + 800));
     set_key_mode(0o600);
     assert_eq!(owner.jailed("echo back").ok(), "back");

@@ -3,7 +3,7 @@
 use habitat_tests::{Owner, Ran, StoreKind, assert_has, assert_lacks, wait_until};
 use nix::sys::signal::SIGKILL;
 
-use super::support::strace::Sabotage;
+use super::support::strace::FaultInjector;
 use super::support::{at_rest, result_over_mcp, serve_observably};
 
 const OLD: &str = "old password 7c1e";
@@ -18,9 +18,10 @@ fn killed_at(owner: &Owner, system_call: &str, arguments: &[&str], input: &str) 
     serve_observably(owner);
     at_rest(owner);
     let warden = owner.process("warden");
-    let sabotage = Sabotage::start(&[&warden], system_call, "error=EIO:signal=SIGKILL", &["--follow-forks"]);
+    let injector =
+        FaultInjector::start(&[&warden], system_call, "error=EIO:signal=SIGKILL", &["--follow-forks"]);
     let ran = owner.anima_with_input(arguments, input);
-    drop(sabotage);
+    drop(injector);
     assert_ne!(owner.process("warden").pid, warden.pid);
     ran
 }
@@ -61,7 +62,7 @@ fn another_change_says_whether_it_was_made() {
 #[test]
 fn a_command_that_had_started_is_told_from_one_that_was_waiting() {
     let owner = Owner::new();
-    // That leaves room for two calls.
+    // This limit leaves room for two calls.
     owner.shell("ulimit -n 128; anima service start --port 0").ok();
     let start = |script: &str| owner.command("bash").args(["-c", script]).spawn().unwrap();
     let running = start("anima run -- sh -c 'touch by-hand; sleep 600'");

@@ -1,4 +1,4 @@
-//! What a connection may not carry ends that connection, and nothing else.
+//! A forbidden message ends its own connection, and nothing else.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -16,7 +16,7 @@ use habitat_tests::{Owner, assert_has, is_alive, wait_until};
 use nix::sys::socket::{self, MsgFlags};
 use strum::IntoEnumIterator;
 
-use super::support::stand_in::{StandIn, sample};
+use super::support::fake_supervisor::{FakeSupervisor, sample};
 use super::support::{OpenCall, at_rest, inspect, observable_owner, with_role};
 
 /// Each socket's client, and what it may send with how many descriptors. Written out again here, so that a
@@ -97,7 +97,7 @@ fn hello(token: Secret) -> Message {
     Message::Hello { version: PROTOCOL_VERSION, token }
 }
 
-fn greeted(service: &StandIn, client: Role) -> OwnedFd {
+fn greeted(service: &FakeSupervisor, client: Role) -> OwnedFd {
     let socket = service.connect(client);
     assert_eq!(answer(&socket, hello(service.token(client)), 0), Some(Kind::Welcome));
     socket
@@ -105,7 +105,7 @@ fn greeted(service: &StandIn, client: Role) -> OwnedFd {
 
 /// Asserts that `offend` ends its connection with no answer, and that the log gives this reason.
 #[track_caller]
-fn assert_ends(service: &StandIn, socket: OwnedFd, reason: &str, offend: impl FnOnce(&OwnedFd)) {
+fn assert_ends(service: &FakeSupervisor, socket: OwnedFd, reason: &str, offend: impl FnOnce(&OwnedFd)) {
     let logged_before = service.owner.log().len();
     offend(&socket);
     assert_eq!(receive(&socket).map(|message| message.kind()), None, "expected: {reason}");
@@ -113,8 +113,8 @@ fn assert_ends(service: &StandIn, socket: OwnedFd, reason: &str, offend: impl Fn
 }
 
 /// Runs `offend` for each socket, and then uses a connection to each that was open all the while.
-fn on_each_socket(offend: impl Fn(&StandIn, Role, &[(Kind, usize)])) {
-    let mut service = StandIn::start();
+fn on_each_socket(offend: impl Fn(&FakeSupervisor, Role, &[(Kind, usize)])) {
+    let mut service = FakeSupervisor::start();
     let [gateway, cli, client, runner, warden] = EXPECTED.map(|(client, _)| greeted(&service, client));
     send(&runner, Message::Waiting { ticket: None }, 1);
     EXPECTED.iter().for_each(|(client, permits)| offend(&service, *client, permits));
@@ -140,7 +140,7 @@ fn every_message_outside_the_permit_table_ends_only_its_connection() {
 }
 
 #[test]
-fn a_tokens_client_can_send_a_signal_but_not_the_wardens_orders() {
+fn a_tokens_client_can_send_a_signal_but_not_the_wardens_control_messages() {
     let owner = Owner::as_this_account();
     owner.serve();
     let answer_after = |message| {
@@ -220,7 +220,7 @@ fn an_oversized_or_malformed_packet_ends_only_its_connection() {
     ];
     on_each_socket(|service, client, _| {
         for (packet, reason) in &packets {
-            for open in [StandIn::connect, greeted] {
+            for open in [FakeSupervisor::connect, greeted] {
                 assert_ends(service, open(service, client), reason, |socket| {
                     socket::send(socket.as_raw_fd(), packet, MsgFlags::empty()).unwrap();
                 });

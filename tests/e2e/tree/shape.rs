@@ -8,16 +8,16 @@ use habitat_tests::{Owner, Process, assert_has, assert_lacks};
 
 use super::support::{OpenCall, READY_RUNNERS, at_rest, inspect, once_settled, with_role};
 
-/// Each process as the titles on the way to it.
-fn lineages(tree: &[Process]) -> Vec<String> {
+/// Each process as the chain of titles from the root.
+fn title_chains(tree: &[Process]) -> Vec<String> {
     let mut by_pid: HashMap<i32, String> = HashMap::new();
     for process in tree {
         let above = by_pid.get(&process.parent).map_or(String::new(), |above| format!("{above} > "));
         by_pid.insert(process.pid, above + &process.title);
     }
-    let mut lineages: Vec<_> = by_pid.into_values().collect();
-    lineages.sort();
-    lineages
+    let mut title_chains: Vec<_> = by_pid.into_values().collect();
+    title_chains.sort();
+    title_chains
 }
 
 fn expected_with(call: &[String]) -> Vec<String> {
@@ -41,13 +41,13 @@ fn ps_and_pstree_show_the_tree_at_rest_and_during_a_call() {
     let owner = Owner::new();
     assert!(owner.processes().is_empty());
     owner.serve();
-    assert_eq!(lineages(&at_rest(&owner)), expected_with(&[]));
+    assert_eq!(title_chains(&at_rest(&owner)), expected_with(&[]));
 
     let call = OpenCall::start(&owner, &[], "");
     let id = &owner.anima(&["audit", "list", "--limit", "1", "--json"]).json()[0]["id"];
     let runner = format!("anima: runner call {id} terminal_run");
     let branch = [runner.clone(), format!("{runner} > anima: jail"), format!("{runner} > anima: jail > cat")];
-    assert_eq!(lineages(&once_replenished(&owner)), expected_with(&branch));
+    assert_eq!(title_chains(&once_replenished(&owner)), expected_with(&branch));
     assert!(call.jail.status("NSpid").unwrap().ends_with("\t1"));
 
     let drawn = owner.anima(&["ps"]).ok();
@@ -62,7 +62,7 @@ fn ps_and_pstree_show_the_tree_at_rest_and_during_a_call() {
     }
     assert_has(pstree, "anima: runner---anima: jail---cat");
     call.finish().ok();
-    assert_eq!(lineages(&at_rest(&owner)), expected_with(&[]));
+    assert_eq!(title_chains(&at_rest(&owner)), expected_with(&[]));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use super::{MASTER, get, unlock, vault};
 const KILLS: usize = 200;
 const IMPORTED: usize = 5;
 const LIBRARIES: [&str; 2] = ["agent", "user"];
-const VICTIMS: [&str; 4] = ["warden", "vault-keeper", "supervisor", "the command"];
+const KILLED_ROLES: [&str; 4] = ["warden", "vault-keeper", "supervisor", "the command"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Change {
@@ -41,12 +41,12 @@ struct Trial<'a> {
 on_both_stores!(no_kill_loses_an_acknowledged_item_or_leaves_one_unreadable);
 
 fn no_kill_loses_an_acknowledged_item_or_leaves_one_unreadable(owner: Owner) {
-    kill_at_least(VICTIMS.len() * 3, owner);
+    kill_at_least(KILLED_ROLES.len() * 3, owner);
 }
 
 #[test]
 #[ignore = "takes minutes; tests/run --long runs it"]
-fn nor_does_any_of_200_kills_on_each_store() {
+fn none_of_200_kills_on_each_store_loses_an_item() {
     [StoreKind::Sqlite, StoreKind::Postgres]
         .into_iter()
         .for_each(|store| kill_at_least(KILLS, Owner::on(store)));
@@ -68,11 +68,12 @@ fn kill_at_least(kills: usize, owner: Owner) {
     for round in 0..KILLS {
         let wanted = if round < kills { changes.to_vec() } else { one_sided(&outcomes) };
         let Some(&change) = wanted.choose(&mut random) else { break };
-        let victim = VICTIMS[round / LIBRARIES.len() % VICTIMS.len()];
+        let victim = KILLED_ROLES[round / LIBRARIES.len() % KILLED_ROLES.len()];
         let delay = delays[&change];
         let (outcome, _) =
             trial.make(round, change, Some((victim, delay.mul_f64(random.random_range(0.8..1.2)))));
-        // Earlier after a change that held and later after one that did not, so the kills gather at the commit.
+        // Kill earlier after a change that was committed and later after one that was not, so the kills
+        // converge on the commit.
         delays.insert(change, delay.mul_f64(if outcome == "undone" { 1.2 } else { 0.8 }));
         *outcomes.entry((change, outcome)).or_default() += 1;
     }
@@ -97,7 +98,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Gives how it ended, and how long its command took.
+    /// Makes the change. Returns its outcome, and how long its command took.
     fn make(
         &mut self,
         round: usize,
@@ -196,7 +197,7 @@ impl<'a> Trial<'a> {
         values
     }
 
-    /// Each restoring moves the revisions on by one, so each comes to the same index in turn.
+    /// Each restore shifts the revisions by one, so each reaches the same index in turn.
     fn open_every_revision(&self) {
         for (library, history) in LIBRARIES.iter().zip(&self.histories) {
             let kept = &history[history.len().saturating_sub(11)..history.len() - 1];

@@ -39,7 +39,7 @@ fn reads_show_references_and_mask_literals_which_a_write_of_the_mask_keeps(owner
     assert_eq!(owner.anima(&["config", "get", "mcp_servers"]).json(), expected);
     assert_eq!(http.get("config/get").ok(), json!({ "mcp_servers": expected, "acp_agents": {}, "llm": {} }));
 
-    // Had the mask been stored in the literal's place, nothing would be warned of.
+    // If `***` had been stored in place of the literal, there would be no warnings.
     assert_eq!(set(&expected.to_string()).stderr, warnings);
     let patch =
         json!({ "docs": { "enabled": false, "env": { "API_KEY": "***", "LEVEL": null } }, "remote": null });

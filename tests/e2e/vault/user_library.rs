@@ -123,7 +123,7 @@ fn an_item_that_no_profile_names_is_in_no_list_and_needs_the_owners_approval() {
 }
 
 #[test]
-fn a_rules_title_means_the_agent_item_and_not_its_namesake() {
+fn a_rules_title_means_the_agent_item_and_not_a_user_item() {
     let owner = Owner::new();
     let http = with_a_user_item(&owner, "{allow: [bank], attach: [bank]}");
     owner.add_secret("bank", "agent-value");

@@ -12,7 +12,7 @@ use std::process::{Child, Stdio};
 use habitat_tests::{Owner, Ran};
 use serde_json::{Value, json};
 
-use crate::mcp::peers::within_reach;
+use crate::mcp::peers::readable_peers;
 
 /// Turns each `fn name(program: &str)` into the tests `name::claude` and `name::codex`.
 macro_rules! with_both_programs {
@@ -36,17 +36,17 @@ const SECRET: &str = "fake-secret-83b0e2";
 
 /// An owner who has installed the program as `npm install --global` would. The profiles `scripted` and `bypass` have
 /// it talk to the scripted model, `short` allows it two turns, and `provider` names no model's server.
-struct Desk {
+struct WorkerFixture {
     owner: Owner,
     /// Keeps the namespaces until its stdin closes.
     model: Child,
 }
 
-impl Desk {
+impl WorkerFixture {
     fn new(program: &str) -> Self {
         let mut owner = Owner::new();
         owner.borrow_node();
-        let (peers, prefix) = (within_reach(&owner), owner.top.join("npm"));
+        let (peers, prefix) = (readable_peers(&owner), owner.top.join("npm"));
         install(program, &peers.join("node_modules"), &prefix);
         owner.prepend_path(prefix.join("bin"));
 
@@ -81,7 +81,7 @@ impl Desk {
         self.anima(&[&["job", "submit"], options, &["--prompt", &prompt]].concat()).ok().parse().unwrap()
     }
 
-    /// The audit's record of a job's last attempt.
+    /// The audit record of a job's last attempt.
     #[track_caller]
     fn record(&self, job: &Value) -> Value {
         let call = job["attempts"].as_array().unwrap().last().unwrap()["call_id"].to_string();
@@ -89,7 +89,7 @@ impl Desk {
     }
 }
 
-impl Deref for Desk {
+impl Deref for WorkerFixture {
     type Target = Owner;
 
     fn deref(&self) -> &Owner {
@@ -97,7 +97,7 @@ impl Deref for Desk {
     }
 }
 
-impl Drop for Desk {
+impl Drop for WorkerFixture {
     fn drop(&mut self) {
         self.owner.namespaces_of = None;
         self.model.wait().unwrap();

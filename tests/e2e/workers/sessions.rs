@@ -3,7 +3,7 @@
 use habitat_tests::{assert_has, assert_lacks, wait_for, wait_until};
 use serde_json::json;
 
-use super::{Desk, SECRET, prompt, shell};
+use super::{SECRET, WorkerFixture, prompt, shell};
 use crate::jobs::ends;
 
 fn use_of_the_secret() -> serde_json::Value {
@@ -13,20 +13,20 @@ fn use_of_the_secret() -> serde_json::Value {
 }
 
 #[track_caller]
-fn assert_an_agent_has_used_the_secret(desk: &Desk) {
-    assert!(desk.read("used").ends_with(" 18\n"));
-    let records = desk.anima(&["audit", "list", "--json"]).json();
+fn assert_an_agent_has_used_the_secret(fixture: &WorkerFixture) {
+    assert!(fixture.read("used").ends_with(" 18\n"));
+    let records = fixture.anima(&["audit", "list", "--json"]).json();
     let call = records.as_array().unwrap().iter().find(|record| record["facts"]["tool"] == "terminal_run");
     assert_eq!(call.unwrap()["principal"], "agent");
-    let record = desk.anima(&["audit", "show", &call.unwrap()["id"].to_string(), "--json"]).json();
+    let record = fixture.anima(&["audit", "show", &call.unwrap()["id"].to_string(), "--json"]).json();
     assert_eq!(record["stdout"], "*** 18\n");
 }
 
 #[test]
 fn claude_on_a_terminal_asks_for_consent_once_and_uses_a_secret_that_it_never_holds() {
-    let desk = Desk::new("claude");
-    desk.add_secret("demo", SECRET);
-    let tmux = |arguments: &str| desk.shell(&format!("SHELL=/bin/sh tmux -S ~/tmux {arguments}")).ok();
+    let fixture = WorkerFixture::new("claude");
+    fixture.add_secret("demo", SECRET);
+    let tmux = |arguments: &str| fixture.shell(&format!("SHELL=/bin/sh tmux -S ~/tmux {arguments}")).ok();
     let screen_with = |text: &str| {
         let mut last = String::new();
         wait_for(text, || {
@@ -58,10 +58,10 @@ fn claude_on_a_terminal_asks_for_consent_once_and_uses_a_secret_that_it_never_ho
         screen.contains("heard one.")
     });
     assert_lacks(screen_with("heard one."), SECRET);
-    assert_an_agent_has_used_the_secret(&desk);
+    assert_an_agent_has_used_the_secret(&fixture);
     tmux("send-keys /exit Enter");
-    wait_until("its end", || desk.has("ended"));
-    assert_eq!(desk.read("ended"), "0\n");
+    wait_until("its end", || fixture.has("ended"));
+    assert_eq!(fixture.read("ended"), "0\n");
     tmux("new -d -x 150 -y 50 'anima agent claude'");
     assert_lacks(screen_with("shift+tab"), "Trust this");
     tmux("kill-server");
@@ -69,41 +69,41 @@ fn claude_on_a_terminal_asks_for_consent_once_and_uses_a_secret_that_it_never_ho
 
 #[test]
 fn codex_has_the_tools_and_its_own_shell_has_neither_the_secret_nor_the_owners_rights() {
-    let desk = Desk::new("codex");
-    desk.add_secret("demo", SECRET);
+    let fixture = WorkerFixture::new("codex");
+    fixture.add_secret("demo", SECRET);
     let own = shell("codex", "env > own; anima vault get demo >> own 2>&1; echo status $? >> own");
     let script = prompt(json!({ "name": "one", "calls": [use_of_the_secret(), own] }));
     assert_has(
-        desk.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).ok(),
+        fixture.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).ok(),
         "heard one.",
     );
-    assert_an_agent_has_used_the_secret(&desk);
-    assert_lacks(desk.read("own"), SECRET);
-    assert_has(desk.read("own"), "status 1");
+    assert_an_agent_has_used_the_secret(&fixture);
+    assert_lacks(fixture.read("own"), SECRET);
+    assert_has(fixture.read("own"), "status 1");
 }
 
 #[test]
 fn a_session_with_a_token_has_that_tokens_tools_and_passes_the_token_to_no_jail() {
-    let mut desk = Desk::new("codex");
-    desk.add_secret("demo", SECRET);
-    let token = desk.anima(&["token", "create", "--name", "desk"]).ok();
-    desk.owner.set_env("FREEANIMA_TOKEN", &token);
+    let mut fixture = WorkerFixture::new("codex");
+    fixture.add_secret("demo", SECRET);
+    let token = fixture.anima(&["token", "create", "--name", "desk"]).ok();
+    fixture.owner.set_env("FREEANIMA_TOKEN", &token);
     let script =
         prompt(json!({ "name": "one", "calls": [use_of_the_secret(), shell("codex", "env > own")] }));
-    desk.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).ok();
-    assert_has(desk.read("used"), SECRET);
-    assert_has(desk.read("own"), "PATH=");
-    assert_lacks(desk.read("own"), &token);
-    let records = desk.anima(&["audit", "list", "--json"]).ok();
+    fixture.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).ok();
+    assert_has(fixture.read("used"), SECRET);
+    assert_has(fixture.read("own"), "PATH=");
+    assert_lacks(fixture.read("own"), &token);
+    let records = fixture.anima(&["audit", "list", "--json"]).ok();
     ["terminal_run", "codex"].iter().for_each(|tool| assert_has(&records, tool));
 }
 
 #[test]
 fn a_login_lasts_is_not_recorded_and_is_in_no_other_jail() {
     const LOGIN: &str = "fake-login-5c1f77";
-    let desk = Desk::new("codex");
+    let fixture = WorkerFixture::new("codex");
     let codex = |arguments: &[&str], input: &str| {
-        desk.anima_with_input(
+        fixture.anima_with_input(
             &[&["agent", "--profile", "provider", "codex", "--"], arguments].concat(),
             input,
         )
@@ -111,12 +111,12 @@ fn a_login_lasts_is_not_recorded_and_is_in_no_other_jail() {
     assert_has(codex(&["login", "status"], "").fails(1), "Not logged in");
     codex(&["login", "--with-api-key"], LOGIN).ok();
     codex(&["login", "status"], "").ok();
-    assert_lacks(desk.anima(&["audit", "export"]).ok(), LOGIN);
+    assert_lacks(fixture.anima(&["audit", "export"]).ok(), LOGIN);
 
     let look = "grep -rl fake-login- /.habitat/worker ~ > found";
-    assert_ne!(desk.jailed(look).status, 0);
-    assert_eq!(desk.read("found"), "");
+    assert_ne!(fixture.jailed(look).status, 0);
+    assert_eq!(fixture.read("found"), "");
     // The worker's own commands can read it.
-    ends(&desk, desk.submit(&[], json!({ "calls": [shell("codex", look)] })), "succeeded");
-    assert_has(desk.read("found"), "/.habitat/worker/auth.json");
+    ends(&fixture, fixture.submit(&[], json!({ "calls": [shell("codex", look)] })), "succeeded");
+    assert_has(fixture.read("found"), "/.habitat/worker/auth.json");
 }

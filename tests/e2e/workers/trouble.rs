@@ -3,7 +3,7 @@
 use habitat_tests::{Owner, assert_has};
 use serde_json::{Value, json};
 
-use super::{Desk, shell, with_both_programs};
+use super::{WorkerFixture, shell, with_both_programs};
 use crate::jobs::ends;
 
 with_both_programs!(each_cause_has_its_own_state, what_would_change_who_pays_is_refused_by_name);
@@ -16,9 +16,9 @@ fn fails_for(owner: &Owner, id: i64, failure: Value, advice: &str) {
 }
 
 fn each_cause_has_its_own_state(program: &str) {
-    let desk = Desk::new(program);
-    let id = desk.submit(&["--profile", "provider"], json!({}));
-    fails_for(&desk, id, json!("logged_out"), &format!("anima agent {program}"));
+    let fixture = WorkerFixture::new(program);
+    let id = fixture.submit(&["--profile", "provider"], json!({}));
+    fails_for(&fixture, id, json!("logged_out"), &format!("anima agent {program}"));
 
     let kind = if program == "claude" { "rate_limit_error" } else { "usage_limit_reached" };
     let refusal = json!({
@@ -26,16 +26,21 @@ fn each_cause_has_its_own_state(program: &str) {
         "headers": { "x-should-retry": "false" },
         "error": { "type": kind, "message": "No more until Monday" },
     });
-    fails_for(&desk, desk.submit(&[], json!({ "refusal": refusal })), json!("quota"), "used up its quota");
+    fails_for(
+        &fixture,
+        fixture.submit(&[], json!({ "refusal": refusal })),
+        json!("quota"),
+        "used up its quota",
+    );
 
     let calls = vec![shell(program, "echo >> turns; sleep 0.1"); 20];
-    let id = desk.submit(&["--profile", "short"], json!({ "calls": calls }));
-    fails_for(&desk, id, json!("max_turns"), "MaxTurnsExceeded");
-    assert!((2..20).contains(&desk.read("turns").len()));
+    let id = fixture.submit(&["--profile", "short"], json!({ "calls": calls }));
+    fails_for(&fixture, id, json!("max_turns"), "MaxTurnsExceeded");
+    assert!((2..20).contains(&fixture.read("turns").len()));
 
-    std::fs::remove_file(desk.top.join("npm/bin").join(program)).unwrap();
-    fails_for(&desk, desk.submit(&[], json!({})), json!("missing_program"), "install it");
-    assert_has(desk.anima(&["job", "wait", "4"]).stdout, "failed (missing_program)");
+    std::fs::remove_file(fixture.top.join("npm/bin").join(program)).unwrap();
+    fails_for(&fixture, fixture.submit(&[], json!({})), json!("missing_program"), "install it");
+    assert_has(fixture.anima(&["job", "wait", "4"]).stdout, "failed (missing_program)");
 }
 
 fn what_would_change_who_pays_is_refused_by_name(program: &str) {
@@ -51,16 +56,16 @@ fn what_would_change_who_pays_is_refused_by_name(program: &str) {
             ("OPENAI_API_KEY", ".codex/config.toml", "model = 'a'", "model_provider = 'a'", "model_provider")
         }
     };
-    let desk = Desk::new(program);
-    desk.add_secret("key", "fake-api-key-1");
+    let fixture = WorkerFixture::new(program);
+    fixture.add_secret("key", "fake-api-key-1");
     let secret = format!("{variable}=key");
-    assert_has(desk.anima(&["job", "submit", "--secret", &secret, "--prompt", "go"]).fails(1), variable);
+    assert_has(fixture.anima(&["job", "submit", "--secret", &secret, "--prompt", "go"]).fails(1), variable);
 
-    desk.write(file, costly);
-    fails_for(&desk, desk.submit(&[], json!({})), Value::Null, key);
-    assert_has(desk.anima(&["agent", program, "--", "--version"]).fails(125), key);
-    desk.write(file, harmless);
-    ends(&desk, desk.submit(&["--secret", "OTHER=key"], json!({ "name": "one" })), "succeeded");
+    fixture.write(file, costly);
+    fails_for(&fixture, fixture.submit(&[], json!({})), Value::Null, key);
+    assert_has(fixture.anima(&["agent", program, "--", "--version"]).fails(125), key);
+    fixture.write(file, harmless);
+    ends(&fixture, fixture.submit(&["--secret", "OTHER=key"], json!({ "name": "one" })), "succeeded");
 }
 
 #[test]
@@ -87,18 +92,18 @@ fn the_profile_chooses_the_worker_and_no_item_is_brokered_to_its_provider() {
 
 #[test]
 fn any_switch_of_claudes_provider_is_refused() {
-    let desk = Desk::new("claude");
-    desk.add_secret("switch", "switched-on");
+    let fixture = WorkerFixture::new("claude");
+    fixture.add_secret("switch", "switched-on");
     let settings =
-        |name: &str| desk.write(".claude/settings.json", json!({ "env": { name: "1" } }).to_string());
+        |name: &str| fixture.write(".claude/settings.json", json!({ "env": { name: "1" } }).to_string());
     for provider in ["ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY", "BEDROCK", "ONE_YET_TO_COME"] {
         let name = format!("CLAUDE_CODE_USE_{provider}");
         let submitted =
-            desk.anima(&["job", "submit", "--secret", &format!("{name}=switch"), "--prompt", "go"]);
+            fixture.anima(&["job", "submit", "--secret", &format!("{name}=switch"), "--prompt", "go"]);
         assert_has(submitted.fails(1), &format!("{name} would change who pays"));
         settings(&name);
-        assert_has(desk.anima(&["agent", "claude", "--", "--version"]).fails(125), &name);
+        assert_has(fixture.anima(&["agent", "claude", "--", "--version"]).fails(125), &name);
     }
     settings("CLAUDE_CODE_USE_NATIVE_FILE_SEARCH");
-    ends(&desk, desk.submit(&[], json!({ "name": "one" })), "succeeded");
+    ends(&fixture, fixture.submit(&[], json!({ "name": "one" })), "succeeded");
 }

@@ -23,12 +23,12 @@ const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::f
 const ACCOUNT_GONE: [&str; 2] =
     ["urn:ietf:params:acme:error:accountDoesNotExist", "urn:ietf:params:acme:error:unauthorized"];
 
-/// Named after the settings that it depends on, so that what a staging server gave is never taken for the real thing.
+/// Derives a file name from the settings, so that a staging server's certificate is never used in production.
 pub fn file_name(settings: &[&str], extension: &str) -> String {
     format!("acme-{}.{extension}", hex::encode(&Sha256::digest(settings.join("\n"))[..8]))
 }
 
-/// Gives the chain with a new key.
+/// Orders a certificate. Returns the chain and its new key.
 pub async fn order(
     acme: &Acme,
     folder: &Folder,
@@ -48,7 +48,7 @@ pub async fn order(
     Ok(pem)
 }
 
-/// Under the stored account, or else a new one.
+/// Places the order with the stored account, or else with a new one.
 async fn place(acme: &Acme, folder: &Folder, transport: Transport) -> anyhow::Result<Order> {
     let names: Vec<_> = acme.domains.iter().cloned().map(Identifier::Dns).collect();
     let builder = || Account::builder_with_http(Box::new(transport.clone()));

@@ -23,7 +23,7 @@ impl Folder {
         .with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// The file changes whole or not at all.
+    /// Writes the file atomically.
     pub fn write(&self, name: &str, content: &[u8]) -> anyhow::Result<()> {
         let (path, draft) = (self.0.join(name), self.0.join(format!("{name}.new")));
         let write = || {

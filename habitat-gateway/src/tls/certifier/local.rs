@@ -1,4 +1,4 @@
-//! The service's own authority.
+//! The service's local certificate authority.
 
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
@@ -24,7 +24,7 @@ const DAY: Duration = Duration::from_hours(24);
 const AUTHORITY_DAYS: u32 = 20 * 365;
 const IDENTITY_DAYS: u32 = 90;
 
-/// Whatever passes the Host check, as far as a certificate can say it.
+/// The names for the certificate: all that pass the Host check and that a certificate can express.
 pub fn names(bound: IpAddr, allowed_hosts: &[String]) -> anyhow::Result<Vec<String>> {
     let mut names = Vec::from(["localhost", "127.0.0.1", "::1"].map(str::to_owned));
     let listed = allowed_hosts.iter().filter_map(|host| host.parse::<Authority>().ok());
@@ -46,7 +46,7 @@ pub fn names(bound: IpAddr, allowed_hosts: &[String]) -> anyhow::Result<Vec<Stri
     Ok(names)
 }
 
-/// Gives the server's certificate with its key, and the authority's certificate.
+/// Returns the server's certificate with its key, and the authority's certificate.
 pub fn identity(folder: &Folder, names: &[String]) -> anyhow::Result<(Secret, String)> {
     let (key, authority) = authority(folder)?;
     if let Some(stored) = folder.read(IDENTITY)?.filter(|stored| is_good_for(stored, names)) {
@@ -64,7 +64,7 @@ pub fn identity(folder: &Folder, names: &[String]) -> anyhow::Result<(Secret, St
     Ok((identity, authority))
 }
 
-/// Clients have been told to trust it, so it is replaced only when the owner has removed its key.
+/// Loads or creates the authority. Clients trust it, so it is replaced only if the owner has removed its key.
 fn authority(folder: &Folder) -> anyhow::Result<(KeyPair, String)> {
     let key = match folder.read(AUTHORITY_KEY)? {
         Some(pem) => str::from_utf8(pem.expose())
@@ -77,7 +77,7 @@ fn authority(folder: &Folder) -> anyhow::Result<(KeyPair, String)> {
                 )
             })?,
         None => {
-            // First, so that a crash leaves nothing of an earlier authority beside the new key.
+            // Empty these first, so that a crash cannot leave an old certificate beside the new key.
             [AUTHORITY, IDENTITY].iter().try_for_each(|name| folder.write(name, b""))?;
             let key = KeyPair::generate()?;
             folder.write(AUTHORITY_KEY, Secret::new(key.serialize_pem()).expose())?;
@@ -92,7 +92,7 @@ fn authority(folder: &Folder) -> anyhow::Result<(KeyPair, String)> {
     Ok((key, pem))
 }
 
-/// The name follows from the key, so it must stay as it is for stored authorities to go on working.
+/// The authority's name is derived from its key. Changing that derivation would break stored authorities.
 fn authority_parameters(key: &KeyPair) -> Result<CertificateParams, rcgen::Error> {
     let name = format!("Habitat local authority {}", hex::encode(&Sha256::digest(key.public_key_raw())[..4]));
     let mut own = parameters(&[], &name, AUTHORITY_DAYS)?;

@@ -1,5 +1,5 @@
-//! The certifier: a short-lived role that hands the gateway its certificate, and gets a new one if that is due.
-//! It has the folder `tls/`, and no socket but what a dialer has connected to the ACME server.
+//! The certifier: a short-lived process that hands the gateway its certificate, and renews it when due. It can
+//! open only `tls/`. Its only network sockets are those that a dialer has connected to the ACME server.
 
 mod acme;
 mod folder;
@@ -60,7 +60,7 @@ fn work(supervisor: &Channel, boot: CertifierBoot, gateway: &Channel) -> anyhow:
     };
     let hand_over = |identity| gateway.send(Message::Certificate { identity, authority: None }, &[]);
     let file = acme::file_name(&[&acme.directory], "pem");
-    // One that is due, or lacks a new name, still serves until the next has come.
+    // Keep serving the stored certificate until the new one arrives, even if it is due or lacks a new name.
     if let Some(stored) = folder.read(&file)?.filter(|stored| Identity::parse(stored, stored).is_ok()) {
         let lasts = is_good_for(&stored, &names);
         hand_over(stored)?;
@@ -78,7 +78,7 @@ fn is_good_for(pem: &Secret, names: &[String]) -> bool {
         .is_ok_and(|identity| identity.covers(names) && SystemTime::now() < identity.due())
 }
 
-/// One file holds both, so that they are replaced together.
+/// Joins the chain and the key into one file, so that they are replaced together.
 fn bundle(chain: &str, key: &rcgen::KeyPair) -> Secret {
     Secret::new([chain.trim_end(), &key.serialize_pem()].join("\n"))
 }

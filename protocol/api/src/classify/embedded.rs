@@ -4,17 +4,17 @@ use super::names::names_a_secret;
 use super::shape::has_random_part;
 use crate::secret::Secret;
 
-/// Each becomes several patterns to look for.
-const MOST: usize = 16;
+/// The most secrets taken from one value. Each becomes several masking patterns.
+const MAX_SECRETS: usize = 16;
 const LONGEST_NAME: usize = 64;
 
-/// The password in a URL, a token in the place of its user, and what follows a name such as `password=` in a query,
-/// a connection string or a file of settings. An escaped one is given in both forms.
+/// Finds a URL's password, a token used as a URL's user, and values after names such as `password=` in a query,
+/// a connection string or a settings file. An escaped secret is returned in both forms.
 pub fn embedded_secrets(value: &[u8]) -> Vec<Secret> {
     let text = str::from_utf8(value).unwrap_or_default();
     let found = text.split_whitespace().filter_map(in_address).chain(named(text));
     let mut secrets = Vec::new();
-    for part in found.filter(|part| !part.is_empty() && !is_reference(part)).take(MOST) {
+    for part in found.filter(|part| !part.is_empty() && !is_reference(part)).take(MAX_SECRETS) {
         let decoded = Secret::new(Vec::from_iter(percent_encoding::percent_decode_str(part)));
         secrets.extend((decoded.expose() != part.as_bytes()).then_some(decoded));
         secrets.push(Secret::new(part));

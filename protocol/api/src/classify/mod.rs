@@ -1,5 +1,5 @@
-//! Judges a value by its looks: how likely it is to occur by chance, which passwords it holds, and whether it is a
-//! plain setting. Masking and importing share these rules.
+//! Heuristics about a value: how likely it is to occur by chance, which passwords it contains, and whether it
+//! is a plain setting. Masking and importing share these rules.
 
 mod embedded;
 mod names;

@@ -137,10 +137,10 @@ const SETTING_WORDS: &[&str] = &[
     "workers",
     "zone",
 ];
-/// libpq joins its prefix to the word.
+/// libpq's variables have no separator after this prefix, as in `PGHOST`.
 const JOINED_PREFIX: &str = "pg";
 
-/// Settings under any name that is no secret's.
+/// Values that count as settings, unless the name suggests a secret.
 const SETTING_VALUES: &[&str] = &[
     "0",
     "1",
@@ -194,7 +194,7 @@ fn is_secret_word(word: &str) -> bool {
     SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
-/// In lower case, and without the numbers of `TOKEN_2` and `password1`.
+/// Splits a name into lower-case words, without the numbers of `TOKEN_2` and `password1`.
 fn words(name: &str) -> Vec<String> {
     let runs = name.split(|c: char| !c.is_alphanumeric()).flat_map(runs);
     runs.filter(|run| run.starts_with(char::is_alphabetic)).map(str::to_lowercase).collect()

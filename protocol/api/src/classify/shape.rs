@@ -5,14 +5,14 @@
 pub const SHORTEST_MASKED: usize = 6;
 /// Counts, times and ids of fewer digits are in every log.
 const RARE_DIGITS: usize = 12;
-/// Ordinary names hold this much that is no word, as `utf8mb4` does.
-const MOST_ODD_CHARACTERS: usize = 7;
+/// An ordinary name may have this many characters outside words, as `utf8mb4` does.
+const MAX_ODD_CHARACTERS: usize = 7;
 const LONGEST_WORD: usize = 14;
 /// From this length, several words are a passphrase.
 const PHRASE_CHARACTERS: usize = 12;
 /// They join the parts of names, paths and addresses.
 const SEPARATORS: &str = " -_./:@,=?&+";
-/// Source code has these as tables of digits.
+/// Source code contains these as digit tables, so they are not rare.
 const SEQUENCES: [&str; 2] = ["0123456789abcdefghijklmnopqrstuvwxyz", "01234567890123456789"];
 
 /// For each letter, those that usually follow it: the pairs that nine or more of this project's own words have.
@@ -55,7 +55,7 @@ impl Rarity {
         let is_phrase = words.len() >= 3 && length >= PHRASE_CHARACTERS
             || words.iter().any(|word| word.chars().count() > LONGEST_WORD);
         if has_random_part(text)
-            || has_symbols && length > MOST_ODD_CHARACTERS
+            || has_symbols && length > MAX_ODD_CHARACTERS
             || is_phrase && !is_address(text)
         {
             Self::Rare
@@ -65,9 +65,9 @@ impl Rarity {
     }
 }
 
-/// Whether more of it looks generated than an ordinary name would have.
+/// Whether the text has more random-looking characters than an ordinary name would.
 pub(super) fn has_random_part(text: &str) -> bool {
-    segments(text).map(odd_characters).sum::<usize>() > MOST_ODD_CHARACTERS
+    segments(text).map(odd_characters).sum::<usize>() > MAX_ODD_CHARACTERS
 }
 
 /// A URL, a path, a host or a mail address.
@@ -119,7 +119,7 @@ fn odd_characters(segment: &str) -> usize {
                 0
             }
         }
-        // Compounds have an unusual pair where their words meet.
+        // Allow for the unusual pair where the words of a compound meet.
         letters => (unusual_pairs(run).saturating_sub(1 + letters / 20) * 4).min(letters),
     };
     let is_camel_case = runs.iter().filter(|run| run.chars().count() < 3).count() <= 1;

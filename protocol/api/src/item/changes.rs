@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Delivery, Item, ItemType};
 use crate::network::Endpoint;
 
-/// What is absent stays as it is. Empty text removes a value.
+/// Changes to an item. An absent member is left unchanged, and empty text removes a value.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ItemChanges {
     pub item_type: Option<ItemType>,
@@ -32,7 +32,7 @@ impl ItemChanges {
         self.workspaces.is_some() || self.everywhere == Some(true)
     }
 
-    /// For a new item: it belongs to `project` unless something else is said.
+    /// Ties a new item to `project`, unless the changes already say where it may be used.
     pub fn added_in(self, project: Option<PathBuf>) -> Self {
         if self.says_where() { self } else { Self { workspaces: Some(Vec::from_iter(project)), ..self } }
     }
@@ -66,7 +66,7 @@ impl ItemChanges {
         let everywhere = everywhere.unwrap_or(old.everywhere && workspaces.is_none());
         let workspaces = workspaces.unwrap_or(old.workspaces).into_iter().filter(|_| !everywhere);
         let mut new = Item {
-            // Without a final slash, as a caller's workspace is spelled.
+            // Remove trailing slashes, to match the form of a caller's workspace.
             workspaces: workspaces.map(|folder| folder.components().collect()).collect(),
             everywhere,
             has_agents_title: old.has_agents_title && title.is_none(),

@@ -13,7 +13,7 @@ use super::check_label;
 use crate::limits::{FIELDS_PER_ITEM, ITEM_BYTES, SECRET_BYTES};
 use crate::secret::Secret;
 
-/// It holds a seed, and gives the current code.
+/// This field stores a TOTP seed. Reading it gives the current code.
 pub const TOTP: &str = "totp";
 const SINGLE: [&str; 3] = ["password", "notes", TOTP];
 const GROUPS: [&str; 2] = ["card", "identity"];
@@ -26,7 +26,7 @@ pub struct Field {
     pub value: Secret,
 }
 
-/// By name. As a change, an empty value removes its field.
+/// Values by field name. In a change, an empty value removes its field.
 pub type Fields = BTreeMap<String, Secret>;
 
 /// No error quotes the value.
@@ -47,7 +47,7 @@ pub fn check_field(name: &str, value: &Secret) -> Result<(), String> {
     })
 }
 
-/// Passes the empty values, which remove their fields.
+/// Checks changed fields. Empty values are allowed, because they remove their fields.
 pub fn check_changed_fields(changes: &Fields) -> Result<(), String> {
     let mut given = changes.iter().filter(|(_, value)| !value.expose().is_empty());
     given.try_for_each(|(name, value)| check_field(name, value))
@@ -91,7 +91,7 @@ impl Secrets {
         object
     }
 
-    /// Written out, because the errors of a derived reader quote what they were given.
+    /// Written by hand, because the errors of a derived deserializer quote their input.
     fn from_json(value: Value) -> Result<Self, String> {
         let mut fields = Fields::new();
         let mut add = |name: String, value| {

@@ -1,4 +1,4 @@
-//! A vault item: what is known of it without opening it, and the rules that it keeps to.
+//! A vault item's metadata, and the rules for it.
 
 mod changes;
 mod fields;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::changes::ItemChanges;
 pub use self::fields::{Field, Fields, Secrets, TOTP, check_changed_fields, check_field, check_fields};
 pub use self::rules::{
-    ADDRESS_BYTES, LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS, MOST_WORKSPACES, check_label, check_title,
+    ADDRESS_BYTES, LABEL_CHARS, MAX_ADDRESSES, MAX_TAGS, MAX_WORKSPACES, check_label, check_title,
     is_workspace_path,
 };
 use crate::Time;
@@ -137,7 +137,7 @@ pub enum Delivery {
     SshAgent,
 }
 
-/// What the owner is told of a row that was edited, swapped or damaged.
+/// The error for an item whose stored row was edited, swapped or damaged.
 pub fn does_not_open(id: i64) -> String {
     format!(
         "vault item {id} does not open: its row was changed; restore a backup, or remove it with `anima vault rm {id}`"
@@ -145,7 +145,7 @@ pub fn does_not_open(id: i64) -> String {
 }
 
 impl Item {
-    /// Puts its lists in the one order in which they are stored and compared.
+    /// Puts the item's lists in the canonical order in which they are stored and compared.
     pub fn tidy(&mut self) {
         for names in [&mut self.tags, &mut self.fields] {
             names.sort();
@@ -160,14 +160,14 @@ impl Item {
         }
     }
 
-    /// What a call that names no variable gets: its own, or its title in upper case with `_` for what a name cannot hold.
+    /// The default variable name: `env_name`, or the title in upper case with `_` for invalid characters.
     pub fn variable(&self) -> String {
         let letter = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
         let start = if self.title.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
         self.env_name.clone().unwrap_or_else(|| start.chars().chain(self.title.chars().map(letter)).collect())
     }
 
-    /// The field that is meant where none is named.
+    /// The default field.
     pub fn usual_field(&self) -> &str {
         if let [only] = self.fields.as_slice() { only } else { "password" }
     }

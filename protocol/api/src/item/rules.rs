@@ -12,10 +12,10 @@ pub const MOST_TAGS: usize = 64;
 pub const MOST_ADDRESSES: usize = 64;
 pub const MOST_WORKSPACES: usize = 1024;
 const PATH_BYTES: usize = 4096;
-/// Also of a user name.
+/// The longest address or user name.
 pub const ADDRESS_BYTES: usize = 2048;
-/// They say where a request goes or how it is framed.
-const STEERING_HEADERS: [&str; 7] =
+/// Headers that control a request's routing or framing. They may not carry a secret.
+const RESERVED_HEADERS: [&str; 7] =
     ["connection", "content-length", "host", "te", "trailer", "transfer-encoding", "upgrade"];
 
 /// A name that is shown in lists and messages.
@@ -74,7 +74,7 @@ impl Item {
                 && name
                     .bytes()
                     .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-_".contains(&byte))
-                && !STEERING_HEADERS.contains(&name)
+                && !RESERVED_HEADERS.contains(&name)
         };
         let problem = if hosts.len() > HOSTS_PER_ITEM {
             &format!("an item may have {HOSTS_PER_ITEM} hosts")

@@ -1,4 +1,4 @@
-//! A host and a port, in the one spelling that is both checked and dialled.
+//! A host and a port in canonical form, so that what is checked is what is dialled.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -82,7 +82,7 @@ impl Endpoint {
         is_localhost(&self.host) || self.address().is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
     }
 
-    /// A wildcard stands for names only, and not for its own parent.
+    /// A wildcard matches names only, and `*.NAME` does not match `NAME` itself.
     pub fn covers_host(&self, host: &str) -> bool {
         match self.host.strip_prefix('*') {
             Some(ending) => host.ends_with(ending) && host.parse::<IpAddr>().is_err(),
@@ -115,7 +115,7 @@ pub fn canonical_host(text: &str) -> Option<String> {
     }
 }
 
-/// Programs read `2130706433`, `0x7f.1` and `127.1` as addresses, so those are no names.
+/// Refuses `2130706433`, `0x7f.1` and `127.1`, which programs read as IP addresses.
 pub fn canonical_name(text: &str) -> Option<String> {
     let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
     let is_label = |label: &str| {

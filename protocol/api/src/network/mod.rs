@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 pub use self::{endpoint::*, rules::*, traffic::*};
 use crate::secret::Secret;
 
-/// A lookup names no port, so only on these can a connection wait for the owner's answer. On another it fails first.
+/// The ports on which a connection can wait for the owner's approval. A name lookup has no port, so a
+/// connection to any other fails first.
 pub const USUAL_PORTS: [u16; 3] = [HTTPS_PORT, HTTP_PORT, SSH_PORT];
 /// The reason of the denial for a host that the owner has yet to answer about.
 pub const APPROVAL_PENDING: &str = "the owner's approval is pending";

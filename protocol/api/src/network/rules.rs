@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Endpoint;
 
-/// Empty, it allows nothing.
+/// A call's network access. The default allows nothing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Network {
     pub rules: Vec<HostRule>,
@@ -28,11 +28,11 @@ pub struct HostRule {
     pub methods: Option<Vec<String>>,
     /// Patterns in which `*` stands for anything. `None` allows any.
     pub paths: Option<Vec<String>>,
-    /// Dialled instead, whatever its address.
+    /// An endpoint to dial instead. Its address is not checked.
     pub connect: Option<Endpoint>,
-    /// It comes with a vault item, and must not undo what another rule narrows.
+    /// The rule comes from a vault item. It must not widen what another rule has narrowed.
     pub is_an_items: bool,
-    /// Who gave it, for `anima why`.
+    /// Where the rule comes from, for `anima why`.
     pub source: String,
 }
 
@@ -79,7 +79,7 @@ impl HostRule {
 }
 
 impl Network {
-    /// The rules that name `target` most closely. A request needs one of them, and none means no.
+    /// The most specific rules for `target`. A request must match one of them, so an empty list denies all.
     pub fn deciding(&self, target: &Endpoint) -> Vec<&HostRule> {
         let covering = self.rules.iter().filter(|rule| rule.endpoint.covers(target));
         let best = covering.clone().map(HostRule::rank).max();

@@ -8,7 +8,7 @@ use crate::limits::JSON_DEPTH;
 use crate::{Code, Fault, Json};
 
 pub const HOSTED_PREFIX: &str = "mcp_";
-/// Of a server's name, of its own name for a tool, and of the name that models get.
+/// The limit for a server's name, for its own name for a tool, and for the name that models see.
 pub const NAME_BYTES: usize = 64;
 const DIGEST_BYTES: usize = 4;
 
@@ -18,7 +18,7 @@ pub struct HostedCall {
     pub arguments: Json,
 }
 
-/// Models take no other letters in a tool's name.
+/// The characters that model APIs accept in a tool's name.
 pub fn is_name_letter(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "_-".contains(letter)
 }
@@ -27,7 +27,7 @@ pub fn is_short_name(name: &str) -> bool {
     (1..=NAME_BYTES).contains(&name.len()) && name.chars().all(is_name_letter)
 }
 
-/// As much of a name as stays when it is shortened.
+/// The prefix of a name that is kept when it is shortened.
 pub fn name_start(name: &str) -> &str {
     name.get(..NAME_BYTES - 1 - 2 * DIGEST_BYTES).unwrap_or(name)
 }
@@ -37,7 +37,8 @@ pub fn name_with_digest(name: &str, source: &str) -> String {
     format!("{}_{}", name_start(name), hex::encode(&Sha256::digest(source)[..DIGEST_BYTES]))
 }
 
-/// A tool's name in lists, since model APIs refuse a long one. It depends on nothing but the full name.
+/// The name under which a tool is listed. A long one is shortened, because model APIs refuse it. The result
+/// depends only on the full name.
 pub fn listed_name(full_name: &str) -> String {
     if full_name.len() > NAME_BYTES { name_with_digest(full_name, full_name) } else { full_name.to_owned() }
 }
@@ -48,7 +49,7 @@ impl HostedCall {
         name.strip_prefix(HOSTED_PREFIX).is_some_and(is_rest)
     }
 
-    /// A null may mean something to the server, so it stays.
+    /// Null arguments are kept, because they may mean something to the server.
     pub(super) fn new(name: &str, arguments: Value) -> Result<Self, Fault> {
         let arguments = Json(arguments);
         if arguments.is_too_deep() {

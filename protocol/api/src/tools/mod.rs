@@ -15,7 +15,7 @@ pub use self::{arguments::*, browser::*, hosted::*, vault::*};
 use crate::item::Fields;
 use crate::{Code, Fault, JobControl, JobGet, JobList, JobSubmit, Json, ToolInfo};
 
-/// A tool, apart from any call of it.
+/// The description of a tool.
 pub struct Tool {
     pub name: &'static str,
     /// What `@group` in a profile stands for.
@@ -131,12 +131,12 @@ tools! {
         "Delete a vault item that you made, unless the owner has changed it since.";
 }
 
-/// The vault's tools are not: a client's transcript would keep what they are given.
+/// The vault's tools are not offered over MCP, because a client's transcript would keep their secret arguments.
 pub fn is_offered_over_mcp(tool: &str) -> bool {
     !tool.starts_with("vault_")
 }
 
-/// A job's agent starts no jobs, which would escape its limits.
+/// A job's agent may not start jobs, because they would escape its limits.
 pub fn is_offered_to_workers(tool: &str) -> bool {
     !tool.starts_with("job_")
 }
@@ -179,7 +179,7 @@ impl ToolCall {
             }
         };
         let Some(tool) = tool else { return HostedCall::new(name, arguments.into()).map(Self::Hosted) };
-        // Models often spell an argument that they leave out as null.
+        // Models often send null for an argument that they mean to omit.
         arguments.retain(|_, value| !value.is_null());
         (tool.parse)(Value::Object(arguments))
             .map_err(|problem| Code::InvalidArguments.because(format!("{name}: {problem}")))

@@ -14,12 +14,12 @@ use habitat_api::{
 };
 
 pub use self::credentials::confirm_grant;
-use self::target::{host_to_allow, nearest_real};
+use self::target::{canonicalize_existing, host_to_allow};
 pub use self::why::{Why, why};
 use crate::approvals::keyboard;
+use crate::environment::{Environment, real};
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::{Surroundings, real};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["target", "item", "denied", "list"]))]
@@ -47,7 +47,7 @@ pub struct Arguments {
     list: bool,
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<()> {
     let Arguments { target, item, write, yes, remove, denied, .. } = arguments;
     let session = Session::open(here, here.workspace_context(None)?).await?;
     let grant = match (target, item) {
@@ -56,7 +56,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
                 ensure!(!write, "--write is for a path, and there is no file {} here", word.display());
                 Grant::Host(host)
             }
-            None if remove => Grant::Read(nearest_real(&word)?),
+            None if remove => Grant::Read(canonicalize_existing(&word)?),
             None => Grant::of_path(
                 real(&word).context("only what exists can be allowed; name its folder, or make it first")?,
                 if write { Access::Write } else { Access::Read },
@@ -73,28 +73,28 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
     if json {
         return print::json(&grant);
     }
-    let [verb, object] = words(&session, &grant).await;
+    let [verb, object] = describe_grant(&session, &grant).await;
     print::line(format_args!("took back the grant to {verb} {object}"))
 }
 
-async fn list(here: &Surroundings, session: &Session, json: bool) -> anyhow::Result<()> {
+async fn list(here: &Environment, session: &Session, json: bool) -> anyhow::Result<()> {
     let grants = session.ask(ListGrants {}).await?.items;
     if json {
         return print::json(&grants);
     }
     let mut rows = vec![["MAY", "WHAT"].map(str::to_owned)];
     for grant in &grants {
-        rows.push(words(session, grant).await);
+        rows.push(describe_grant(session, grant).await);
     }
     print::table(rows)?;
     for (path, _) in grants.iter().filter_map(Grant::path) {
-        credentials::given_away(here, path)?.into_iter().for_each(print::notice);
+        credentials::describe_exposure(here, path)?.into_iter().for_each(print::notice);
     }
     Ok(())
 }
 
 async fn add(
-    here: &Surroundings,
+    here: &Environment,
     session: &Session,
     grant: Grant,
     yes: bool,
@@ -108,13 +108,13 @@ async fn add(
     if json {
         print::json(&grant)?;
     } else {
-        let [verb, object] = words(session, &grant).await;
+        let [verb, object] = describe_grant(session, &grant).await;
         print::line(format_args!("this workspace's jails may now {verb} {object}"))?;
     }
     if let Some((folder, _)) = grant.path() {
         let grants = session.ask(ListGrants {}).await?.items;
         let granted = Vec::from_iter(grants.iter().filter_map(Grant::path).map(|(path, _)| path));
-        credentials::name_those_withheld(here, folder, &granted)?;
+        credentials::list_withheld_files(here, folder, &granted)?;
     }
     match (before, explain(session, &grant).await) {
         (_, Some(after)) if !after.allowed => {
@@ -134,8 +134,8 @@ async fn explain(session: &Session, grant: &Grant) -> Option<HostExplanation> {
     session.ask(ExplainHost { host: host.clone(), profile: None }).await.ok()
 }
 
-/// What a grant lets a jail do, and to what.
-async fn words(session: &Session, grant: &Grant) -> [String; 2] {
+/// Describes a grant as an action and its object.
+async fn describe_grant(session: &Session, grant: &Grant) -> [String; 2] {
     let (verb, object) = match grant {
         Grant::Read(path) => ("read", path.display().to_string()),
         Grant::Write(path) => ("write", path.display().to_string()),
@@ -154,8 +154,9 @@ async fn words(session: &Session, grant: &Grant) -> [String; 2] {
     [verb.to_owned(), print::one_line(&object)]
 }
 
-/// A command can bring about any denial it likes, so each one is asked about, under its real name.
-async fn offer(here: &Surroundings, session: &Session, json: bool) -> anyhow::Result<()> {
+/// Offers a grant for each recent denial. A command can cause any denial, so each is confirmed by its canonical
+/// name.
+async fn offer(here: &Environment, session: &Session, json: bool) -> anyhow::Result<()> {
     let denials = session.ask(ListDenials {}).await?.items;
     if json {
         return print::json(&denials);
@@ -165,8 +166,8 @@ async fn offer(here: &Surroundings, session: &Session, json: bool) -> anyhow::Re
     }
     for denial in denials {
         print::line(print::one_line(&denial.to_string()))?;
-        let Some(wanted) = grant_for(&denial).filter(|_| keyboard::is_there()) else { continue };
-        let [verb, object] = words(session, &wanted).await;
+        let Some(wanted) = grant_for(&denial).filter(|_| keyboard::is_interactive()) else { continue };
+        let [verb, object] = describe_grant(session, &wanted).await;
         if keyboard::confirm(&format!("Let this workspace's jails {verb} {object} from now on?")).await? {
             add(here, session, wanted, false, false).await?;
         }

@@ -1,11 +1,12 @@
-//! Whether a word names a path or a host. A command can make a file of any name, so no file may pass for a host.
+//! Decides whether an argument is a path or a host. A command can create a file of any name, so a file must
+//! never be mistaken for a host.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use habitat_api::network::{Endpoint, HTTPS_PORT};
 
-use crate::surroundings::real;
+use crate::environment::real;
 
 #[derive(Debug, PartialEq)]
 pub enum Reading {
@@ -13,7 +14,7 @@ pub enum Reading {
     Host,
     /// It is written like a host, and a file has that name.
     Either,
-    /// One label, which is more often a slip than a host, and no file has that name.
+    /// A single label, and no file has that name. It is more likely a typo than a host.
     Neither,
 }
 
@@ -56,7 +57,7 @@ pub fn host_to_allow(word: &Path) -> anyhow::Result<Option<Endpoint>> {
     }
 }
 
-/// Also a whole URL, and the loopback, which cannot be allowed but can be asked about.
+/// Parses a host for `anima why`. It also accepts a URL, and loopback addresses, which `anima allow` refuses.
 pub fn host_to_explain(text: &str) -> anyhow::Result<Endpoint> {
     let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
     let authority = rest.split(['/', '?', '#']).next().and_then(|start| start.rsplit('@').next());
@@ -65,8 +66,8 @@ pub fn host_to_explain(text: &str) -> anyhow::Result<Endpoint> {
         .map_err(|problem| anyhow!("this is no host: {problem}; a path starts with ./"))
 }
 
-/// Without links, as far as the path exists.
-pub fn nearest_real(path: &Path) -> anyhow::Result<PathBuf> {
+/// Resolves the links in the part of the path that exists.
+pub fn canonicalize_existing(path: &Path) -> anyhow::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&path);
     Ok(real(existing)?.iter().chain(path.strip_prefix(existing)?).collect())

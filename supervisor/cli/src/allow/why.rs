@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use habitat_api::{Access, Explain, ExplainHost, Explanation, HostExplanation, RuleExplanation};
 
 use super::credentials;
-use super::target::{Reading, host_to_explain, nearest_real, reading};
+use super::target::{Reading, canonicalize_existing, host_to_explain, reading};
+use crate::environment::{Environment, current_folder};
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::{Surroundings, current_folder};
 
 #[derive(clap::Args)]
 pub struct Why {
@@ -20,19 +20,19 @@ pub struct Why {
     profile: Option<String>,
 }
 
-pub async fn why(here: &Surroundings, Why { target, profile }: Why, json: bool) -> anyhow::Result<()> {
+pub async fn why(here: &Environment, Why { target, profile }: Why, json: bool) -> anyhow::Result<()> {
     let session = Session::open(here, here.workspace_context(None)?).await?;
     let (reading, word) = (reading(&target), target.to_string_lossy());
     if reading == Reading::Host {
         let explanation = session.ask(ExplainHost { host: host_to_explain(&word)?, profile }).await?;
         return if json { print::json(&explanation) } else { show_host(explanation) };
     }
-    let path = nearest_real(&target)?;
+    let path = canonicalize_existing(&target)?;
     let mut explanation =
         session.ask(Explain { path: path.clone(), workdir: current_folder()?, profile }).await?;
     // The jail cannot see that a link in the owner's home makes it a credential file.
     if let (None, Some(fix), Some(kind)) =
-        (explanation.access, &mut explanation.fix, credentials::outside_the_workspace(here, &path)?)
+        (explanation.access, &mut explanation.fix, credentials::credential_kind(here, &path)?)
     {
         *fix = kind.vault_command(&explanation.target);
     }

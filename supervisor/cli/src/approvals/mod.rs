@@ -11,10 +11,10 @@ use anyhow::{Context, ensure};
 use habitat_api::{Approval, ApprovalKind, DecideApproval, Decision, ListApprovals};
 
 use self::secret::Supply;
-pub use self::watch::{put, tell_of_own_requests};
+pub use self::watch::{prompt_for, report_own_approvals};
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,7 +70,7 @@ enum Answer {
     Deny,
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<()> {
     let command = match arguments {
         Arguments { command: None, list } => Command::List(list),
         Arguments { command: Some(command), list } => {
@@ -87,7 +87,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
         }
         Command::Show { id } => {
             let approval = find(&session, id).await?;
-            if json { print::json(&approval) } else { show::whole(&approval) }
+            if json { print::json(&approval) } else { show::details(&approval) }
         }
         Command::Allow(arguments) => allow(&session, *arguments, json).await,
         Command::Deny { id } => decide(&session, &find(&session, id).await?, Answer::Deny, json).await,
@@ -98,19 +98,25 @@ async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Resul
     let Allow { id, span, always, yes, supply } = arguments;
     let approval = find(session, id).await?;
     let answer = span.map_or(if always { Answer::Always } else { Answer::Once }, Answer::For);
-    // The id may have come from the agent, with its own account of what it stands for.
-    let is_shown = keyboard::is_there() && !json && approval.request.is_some();
+    // Show the request first: the agent may have given the owner this id with a false description.
+    let is_shown = keyboard::is_interactive() && !json && approval.request.is_some();
     if approval.kind == ApprovalKind::Secret {
         ensure!(answer == Answer::Once, "a secret goes in the vault for good; leave out --for and --always");
-        is_shown.then(|| show::whole(&approval)).transpose()?;
+        is_shown.then(|| show::details(&approval)).transpose()?;
         return secret::give(session, &approval, supply, json).await;
     }
     ensure!(supply == Supply::default(), "{id} is no request for a secret; leave out the options for one");
     if is_shown && !yes {
-        show::whole(&approval)?;
-        let reach =
-            if approval.kind == ApprovalKind::Tools { "these tools".to_owned() } else { show::reach(answer) };
-        ensure!(keyboard::confirm(&format!("Allow {reach}?")).await?, "not allowed; {id} still waits");
+        show::details(&approval)?;
+        let describe_answer = if approval.kind == ApprovalKind::Tools {
+            "these tools".to_owned()
+        } else {
+            show::describe_answer(answer)
+        };
+        ensure!(
+            keyboard::confirm(&format!("Allow {describe_answer}?")).await?,
+            "not allowed; {id} still waits"
+        );
     }
     decide(session, &approval, answer, json).await
 }
@@ -136,7 +142,7 @@ pub async fn all(session: &Session, allowed: bool) -> anyhow::Result<Vec<Approva
     session.all(page).await
 }
 
-/// Among what waits, and what is allowed.
+/// Finds an approval among the pending and the allowed ones.
 async fn find(session: &Session, id: i64) -> anyhow::Result<Approval> {
     let mut found = Vec::new();
     for allowed in [false, true] {

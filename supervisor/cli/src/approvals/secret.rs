@@ -8,7 +8,7 @@ use habitat_api::{Approval, Reference, ShowItem, SuppliedSecret, SupplySecret};
 use habitat_protocol::vault::SecretChannel;
 
 use super::keyboard;
-use super::show::{exact, proposal};
+use super::show::{escape_to_ascii, proposal};
 use crate::print;
 use crate::session::Session;
 use crate::vault::add::how_it_is_used;
@@ -33,12 +33,12 @@ pub struct Supply {
 
 pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: bool) -> anyhow::Result<()> {
     let Supply { mut title, proposed_hosts, no_hosts, mut details } = supply;
-    let ((proposed_title, proposed), can_ask) = (proposal(approval), keyboard::is_there() && !json);
+    let ((proposed_title, proposed), can_ask) = (proposal(approval), keyboard::is_interactive() && !json);
     // Checked before the value is typed, and again by the warden.
     while let chosen = title.as_ref().unwrap_or(&proposed_title)
         && session.ask(ShowItem { item: Reference(chosen.clone()) }).await.is_ok()
     {
-        let taken = format!("a vault item is already titled \"{}\"", exact(chosen));
+        let taken = format!("a vault item is already titled \"{}\"", escape_to_ascii(chosen));
         ensure!(can_ask, "{taken}; give another with --title");
         title = Some(keyboard::ask(&format!("{taken}. Another title: ")).await?)
             .filter(|title| !title.is_empty());
@@ -53,8 +53,8 @@ pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: 
             proposed.join(", ")
         ),
     }
-    if keyboard::is_there() {
-        keyboard::forget_type_ahead()?;
+    if keyboard::is_interactive() {
+        keyboard::discard_type_ahead()?;
     }
     let is_owners_title = title.is_some();
     let Draft { details, fields } = details.draft(title.unwrap_or(proposed_title))?;
@@ -74,7 +74,8 @@ pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: 
     Ok(())
 }
 
-/// No answer is the default: Enter alone must not confirm what an agent wrote.
+/// Asks which hosts may get the secret. There is no default, so Enter alone cannot confirm the agent's
+/// proposal.
 async fn ask_for_hosts(proposed: Vec<String>) -> anyhow::Result<Vec<String>> {
     let confirm =
         if proposed.is_empty() { String::new() } else { format!("`y` for {}, ", proposed.join(", ")) };
@@ -86,7 +87,7 @@ async fn ask_for_hosts(proposed: Vec<String>) -> anyhow::Result<Vec<String>> {
         match reply.as_str() {
             "y" | "yes" if !proposed.is_empty() => return Ok(proposed),
             "none" => return Ok(Vec::new()),
-            // A word such as `n` or `ok` is no host that anyone means.
+            // A word such as `n` or `ok` is a mistaken answer, not a host.
             _ if reply.is_empty() || words.clone().any(|word| !word.contains(['.', ':'])) => {
                 print::notice("expected hosts such as api.example.com or intranet:443");
             }

@@ -1,4 +1,5 @@
-//! What the owner reads before answering. The caller wrote much of it, and must not pass that off as ours.
+//! Shows approval requests to the owner. The caller wrote much of the text, so it must not look like Habitat's
+//! own.
 
 use std::io;
 
@@ -10,7 +11,7 @@ use super::Answer;
 use crate::print;
 
 const GUTTER: usize = "  1234 | ".len();
-/// The arguments that are shown as text of their own, if they are there.
+/// The arguments that are shown as separate blocks of text.
 const TEXTS: [&str; 4] = ["command", "code", "stdin", "reason"];
 
 pub fn list(approvals: &[Approval], allowed: bool) -> anyhow::Result<()> {
@@ -18,7 +19,7 @@ pub fn list(approvals: &[Approval], allowed: bool) -> anyhow::Result<()> {
         return print::line(if allowed { "no answer still holds" } else { "nothing waits" });
     }
     for approval in approvals {
-        if approval.request.is_some() { whole(approval) } else { print::line(headline(approval)) }?;
+        if approval.request.is_some() { details(approval) } else { print::line(headline(approval)) }?;
         print::line("")?;
     }
     let can_last = approvals.iter().any(|one| matches!(one.kind, ApprovalKind::Item | ApprovalKind::Host));
@@ -31,8 +32,8 @@ pub fn list(approvals: &[Approval], allowed: bool) -> anyhow::Result<()> {
     }
 }
 
-/// What matters most comes last, where a long command cannot push it off the screen.
-pub fn whole(approval: &Approval) -> anyhow::Result<()> {
+/// Prints a request in full. The key facts come last, where a long command cannot push them off the screen.
+pub fn details(approval: &Approval) -> anyhow::Result<()> {
     print::line(headline(approval))?;
     let Some(request) = &approval.request else {
         let diff = approval.change.as_ref().map_or("", |change| change.diff.trim_end());
@@ -46,7 +47,7 @@ pub fn whole(approval: &Approval) -> anyhow::Result<()> {
     for name in TEXTS {
         if let Some(Value::String(text)) = rest.remove(name) {
             print::line(format_args!("  {name}:"))?;
-            quote(&text, if name == "reason" { print::one_line } else { exact })?;
+            quote(&text, if name == "reason" { print::one_line } else { escape_to_ascii })?;
             sizes.push((name, text.lines().count(), text.chars().count()));
         }
     }
@@ -55,7 +56,7 @@ pub fn whole(approval: &Approval) -> anyhow::Result<()> {
         && !rest.is_empty()
     {
         print::line("  arguments:")?;
-        quote(&Value::Object(rest).to_string(), exact)?;
+        quote(&Value::Object(rest).to_string(), escape_to_ascii)?;
     }
     for (name, lines, characters) in sizes.into_iter().filter(|size| size.1 > 10 || size.2 > 800) {
         print::line(format_args!(
@@ -80,7 +81,7 @@ fn changed_tools(request: &ApprovalRequest) -> anyhow::Result<()> {
     for change in arguments["changes"].as_array().into_iter().flatten() {
         let (before, after) = (&change["before"], &change["after"]);
         let how = if before.is_null() { "new" } else { "changed" };
-        print::line(format_args!("  {how}: {}", exact(&text(&after["name"]))))?;
+        print::line(format_args!("  {how}: {}", escape_to_ascii(&text(&after["name"]))))?;
         for (key, now) in after
             .as_object()
             .into_iter()
@@ -96,27 +97,27 @@ fn changed_tools(request: &ApprovalRequest) -> anyhow::Result<()> {
         }
     }
     for name in arguments["removed"].as_array().into_iter().flatten() {
-        print::line(format_args!("  removed: {}", exact(&text(name))))?;
+        print::line(format_args!("  removed: {}", escape_to_ascii(&text(name))))?;
     }
     print::line(format_args!("  {}", request.warning))
 }
 
 fn server(request: &ApprovalRequest) -> String {
-    exact(request.arguments.0["server"].as_str().unwrap_or_default())
+    escape_to_ascii(request.arguments.0["server"].as_str().unwrap_or_default())
 }
 
 fn facts(approval: &Approval, request: &ApprovalRequest) -> Vec<(&'static str, String)> {
     let mut facts = vec![
-        ("asked by:", format!("{}, with {}", asker(request), request.tool)),
-        ("workspace:", exact(&approval.workspace.to_string_lossy())),
-        ("profile:", exact(&request.profile)),
+        ("asked by:", format!("{}, with {}", requester(request), request.tool)),
+        ("workspace:", escape_to_ascii(&approval.workspace.to_string_lossy())),
+        ("profile:", escape_to_ascii(&request.profile)),
     ];
     let items = if request.host.is_some() { "it has:" } else { "item:" };
     facts.extend(request.items.iter().map(|item| (items, describe(item))));
     facts.extend(request.host.iter().map(|host| ("host:", host.authority(0))));
     if approval.kind == ApprovalKind::Secret {
         let (title, hosts) = proposal(approval);
-        facts.push(("title:", format!("\"{}\"", exact(&title))));
+        facts.push(("title:", format!("\"{}\"", escape_to_ascii(&title))));
         facts.push(("proposes:", if hosts.is_empty() { "no hosts".to_owned() } else { hosts.join(", ") }));
     }
     facts.push(match request.allowed {
@@ -133,16 +134,18 @@ pub fn headline(approval: &Approval) -> String {
         (Some(request), _) if approval.kind == ApprovalKind::Tools => {
             format!("{id}: the tools of the hosted server {} have changed", server(request))
         }
-        (Some(request), _) => format!("{id}: {} asks {}", asker(request), wish(approval, request)),
+        (Some(request), _) => {
+            format!("{id}: {} asks {}", requester(request), describe_request(approval, request))
+        }
         (_, Some(change)) => {
-            let path = exact(&change.path.to_string_lossy());
+            let path = escape_to_ascii(&change.path.to_string_lossy());
             format!("{id}: a change to {path} was held back: {}", print::one_line(&change.reason))
         }
         _ => id.to_string(),
     }
 }
 
-pub fn reach(answer: Answer) -> String {
+pub fn describe_answer(answer: Answer) -> String {
     match answer {
         Answer::For(span) => format!("any command of this caller for {}", humantime::format_duration(span)),
         Answer::Always => "any command of any caller in this workspace from now on".to_owned(),
@@ -152,7 +155,7 @@ pub fn reach(answer: Answer) -> String {
 
 pub fn outcome(approval: &Approval, answer: Answer) -> String {
     let Some(request) = &approval.request else {
-        let path = approval.change.as_ref().map(|change| exact(&change.path.to_string_lossy()));
+        let path = approval.change.as_ref().map(|change| escape_to_ascii(&change.path.to_string_lossy()));
         let verb = if answer == Answer::Deny { "dropped" } else { "accepted" };
         return format!("{verb} the change to {}", path.unwrap_or_default());
     };
@@ -160,26 +163,26 @@ pub fn outcome(approval: &Approval, answer: Answer) -> String {
         let verb = if answer == Answer::Deny { "denied" } else { "approved" };
         return format!("{verb} the changed tools of {}", server(request));
     }
-    let wish = wish(approval, request);
+    let describe_request = describe_request(approval, request);
     match answer {
-        Answer::Deny => format!("denied the request {wish}"),
-        Answer::Once => format!("allowed this request {wish}, once"),
-        _ => format!("allowed {} {wish}", reach(answer)),
+        Answer::Deny => format!("denied the request {describe_request}"),
+        Answer::Once => format!("allowed this request {describe_request}, once"),
+        _ => format!("allowed {} {describe_request}", describe_answer(answer)),
     }
 }
 
-/// The title of a requested secret, and its hosts in their one spelling.
+/// The title of a requested secret, and its hosts in canonical form.
 pub fn proposal(approval: &Approval) -> (String, Vec<String>) {
     let arguments = approval.request.as_ref().map_or(&Value::Null, |request| &request.arguments.0);
     let hosts = arguments["hosts"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    // With its port, since a preset has another default.
+    // Always include the port, because a preset may have another default.
     let hosts =
         hosts.filter_map(|host| Endpoint::to_allow(host, HTTPS_PORT).ok()).map(|host| host.authority(0));
     (arguments["title"].as_str().unwrap_or_default().to_owned(), hosts.collect())
 }
 
-/// Plain ASCII, so that no letter can stand in for another.
-pub fn exact(text: &str) -> String {
+/// Escapes all but ASCII, so that look-alike letters cannot mislead.
+pub fn escape_to_ascii(text: &str) -> String {
     let spell = |character: char| match character {
         ' '..='~' => character.to_string(),
         _ => character.escape_default().to_string(),
@@ -187,26 +190,28 @@ pub fn exact(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
-fn wish(approval: &Approval, request: &ApprovalRequest) -> String {
+fn describe_request(approval: &Approval, request: &ApprovalRequest) -> String {
     match (&request.host, approval.kind) {
         (Some(host), _) => format!("to connect to {host}"),
         (_, ApprovalKind::Permission) => {
             format!(
                 "for permission: \"{:.200}\"",
-                exact(request.arguments.0["title"].as_str().unwrap_or_default())
+                escape_to_ascii(request.arguments.0["title"].as_str().unwrap_or_default())
             )
         }
-        (_, ApprovalKind::Secret) => format!("for a new secret, \"{}\"", exact(&proposal(approval).0)),
+        (_, ApprovalKind::Secret) => {
+            format!("for a new secret, \"{}\"", escape_to_ascii(&proposal(approval).0))
+        }
         _ => {
-            let titles = request.items.iter().map(|item| format!("\"{}\"", exact(&item.title)));
+            let titles = request.items.iter().map(|item| format!("\"{}\"", escape_to_ascii(&item.title)));
             format!("to use {}", Vec::from_iter(titles).join(", "))
         }
     }
 }
 
-fn asker(request: &ApprovalRequest) -> String {
+fn requester(request: &ApprovalRequest) -> String {
     match (&request.token_name, request.principal.as_str()) {
-        (Some(name), principal) => format!("the token \"{}\" ({principal})", exact(name)),
+        (Some(name), principal) => format!("the token \"{}\" ({principal})", escape_to_ascii(name)),
         (None, "owner") => "your own `anima run`".to_owned(),
         (None, WORKER) => "a job's agent".to_owned(),
         (None, _) => "an agent on `anima mcp`".to_owned(),
@@ -221,7 +226,7 @@ fn describe(item: &AskedItem) -> String {
         Delivery::SshAgent => "an ssh key: the command can sign with it",
     };
     let opens = if hosts.is_empty() { hosts } else { format!("; opens {hosts}") };
-    format!("\"{}\" (item {}), {how}{opens}", exact(&item.title), item.id)
+    format!("\"{}\" (item {}), {how}{opens}", escape_to_ascii(&item.title), item.id)
 }
 
 fn without_defaults(value: Value) -> Value {
@@ -243,7 +248,8 @@ fn quote(text: &str, spell: fn(&str) -> String) -> anyhow::Result<()> {
     print::line(rows(text, spell, width).join("\n"))
 }
 
-/// Each row has a gutter, and is broken here and not by the terminal, so none starts where our own lines do.
+/// Wraps text into rows with a gutter. The terminal's own wrapping would let a row start where Habitat's lines
+/// do.
 fn rows(text: &str, spell: fn(&str) -> String, width: usize) -> Vec<String> {
     let mut rows = Vec::new();
     for (index, line) in text.split_terminator('\n').enumerate() {
@@ -277,6 +283,6 @@ mod tests {
             "       | rl \\u{430}.t",
             "       | est",
         ];
-        assert_eq!(rows(command, exact, 12), expected);
+        assert_eq!(rows(command, escape_to_ascii, 12), expected);
     }
 }

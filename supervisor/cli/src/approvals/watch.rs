@@ -11,17 +11,17 @@ use tokio::time::{sleep, timeout};
 
 use super::secret::{self, Supply};
 use super::{Answer, all, decide, keyboard, show};
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
-/// Keys that were meant for the question before, or for another window, arrive in this time and are dropped.
+/// Input during this pause is discarded. It was meant for the previous question or for another window.
 const PAUSE: Duration = Duration::from_secs(1);
-const LOOK_FOR_THE_SERVICE: Duration = Duration::from_millis(500);
-const A_WHILE: Duration = Duration::from_secs(15 * 60);
+const SERVICE_POLL_INTERVAL: Duration = Duration::from_millis(500);
+const DEFAULT_SPAN: Duration = Duration::from_secs(15 * 60);
 
-pub async fn run(here: &Surroundings, mut session: Session, json: bool) -> anyhow::Result<()> {
-    let (mut seen, prompts) = (BTreeSet::new(), keyboard::is_there() && !json);
+pub async fn run(here: &Environment, mut session: Session, json: bool) -> anyhow::Result<()> {
+    let (mut seen, prompts) = (BTreeSet::new(), keyboard::is_interactive() && !json);
     print::notice("waiting for requests; Ctrl-C ends");
     loop {
         let Err(error) = watch(&session, &mut seen, prompts, json).await;
@@ -35,7 +35,7 @@ pub async fn run(here: &Surroundings, mut session: Session, json: bool) -> anyho
         // Starting one here would undo `anima service stop`.
         print::notice("the service has stopped; waiting for it to start again");
         session = loop {
-            sleep(LOOK_FOR_THE_SERVICE).await;
+            sleep(SERVICE_POLL_INTERVAL).await;
             if let Some(session) = Session::if_running(here).await? {
                 break session;
             }
@@ -54,20 +54,20 @@ async fn watch(
         since = Some(session.ask(WatchApprovals { since }).await?);
         let approvals = all(session, false).await?;
         seen.retain(|id| approvals.iter().any(|approval| approval.id == *id));
-        // A call may be waiting for a request's answer. None waits for a held-back change.
+        // Prefer requests to held-back changes, because a call may be waiting for a request's answer.
         let unseen = approvals.iter().filter(|approval| !seen.contains(&approval.id));
         let Some(next) = unseen.min_by_key(|approval| prompts && approval.request.is_none()) else {
             continue;
         };
-        if json { print::json_line(next) } else { put(session, next).await }?;
+        if json { print::json_line(next) } else { prompt_for(session, next).await }?;
         seen.insert(next.id);
         since = None;
     }
 }
 
-/// Asks the owner, or only tells of it where nobody can answer.
-pub async fn put(session: &Session, approval: &Approval) -> anyhow::Result<()> {
-    if !keyboard::is_there() {
+/// Asks the owner about an approval. Without a terminal it only prints it.
+pub async fn prompt_for(session: &Session, approval: &Approval) -> anyhow::Result<()> {
+    if !keyboard::is_interactive() {
         return print::line(format_args!(
             "{}; see `anima approvals show {}`",
             show::headline(approval),
@@ -75,7 +75,7 @@ pub async fn put(session: &Session, approval: &Approval) -> anyhow::Result<()> {
         ));
     }
     print::line("")?;
-    show::whole(approval)?;
+    show::details(approval)?;
     let answer = tokio::select! {
         answer = choose(approval.kind) => answer?,
         left = left_the_list(session, approval.id) => {
@@ -98,7 +98,7 @@ pub async fn put(session: &Session, approval: &Approval) -> anyhow::Result<()> {
     }
 }
 
-/// `None` leaves it waiting.
+/// Reads the owner's choice. `None` leaves the approval pending.
 async fn choose(kind: ApprovalKind) -> anyhow::Result<Option<Answer>> {
     let (question, has_spans) = match kind {
         ApprovalKind::HeldBack => ("Make this change? [y]es, [n]o, Enter to skip: ", false),
@@ -114,7 +114,7 @@ async fn choose(kind: ApprovalKind) -> anyhow::Result<Option<Answer>> {
             ("", _) => return Ok(None),
             ("y" | "yes", _) => Answer::Once,
             ("n" | "no", _) => Answer::Deny,
-            ("f" | "for", _) if has_spans => Answer::For(A_WHILE),
+            ("f" | "for", _) if has_spans => Answer::For(DEFAULT_SPAN),
             ("a" | "always", _) if has_spans => Answer::Always,
             (_, Ok(span)) if has_spans => Answer::For(span),
             _ => continue,
@@ -136,12 +136,13 @@ fn has_input_ended(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::UnexpectedEof)
 }
 
-/// For `anima run`, whose command would seem to hang. A quick command is over before this connects.
-pub async fn tell_of_own_requests(here: &Surroundings, workspace: &Path) -> Infallible {
+/// Reports pending approvals during `anima run`, whose command would otherwise seem to hang. A quick command
+/// ends before this connects.
+pub async fn report_own_approvals(here: &Environment, workspace: &Path) -> Infallible {
     let (start, mut told, mut since) = (Time::now(), BTreeSet::new(), None);
     sleep(PAUSE).await;
     let tell = async {
-        // On a connection of its own, since signals go to the one request of the command's.
+        // Use a separate connection. Signals go to the only request on the command's connection.
         let session = Session::if_running(here).await.ok()??;
         loop {
             since = Some(session.ask(WatchApprovals { since }).await.ok()?);

@@ -38,7 +38,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// An item or a workspace may be gone by now.
+    /// Builds the request for the first page. The item or workspace in the filter may no longer exist.
     pub async fn first_page(self, session: &Session) -> anyhow::Result<ListAudit> {
         let Self { workspace, conversation, job, token, item, since, until, denied } = self;
         let item = match item.map(Reference) {

@@ -9,7 +9,7 @@ use crate::print;
 
 pub struct Writer<W> {
     pub out: W,
-    /// Without it, a record is one line.
+    /// If false, each record is one line.
     pub is_indented: bool,
 }
 

@@ -15,13 +15,13 @@ use serde_json::json;
 
 use self::filter::Filter;
 use self::pages::Pages;
+use crate::environment::Environment;
 use crate::print::{self, or_blank};
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 const STREAMS: [(&str, Stream); 3] =
     [("stdin", Stream::Stdin), ("stdout", Stream::Stdout), ("stderr", Stream::Stderr)];
-/// Of a command, in the table.
+/// How much of a command the table shows.
 const SHOWN_CHARS: usize = 200;
 
 #[derive(clap::Subcommand)]
@@ -44,7 +44,7 @@ pub enum Command {
     Verify,
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<ExitCode> {
     let session = Session::open(here, here.context()).await?;
     match command {
         Command::Summary(filter) => summary::run(&session, filter.first_page(&session).await?, json).await?,

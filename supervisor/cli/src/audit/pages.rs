@@ -1,5 +1,5 @@
-//! One record, read a page at a time. A record can be far larger than a page, so it is never held whole: each of its
-//! sections is given in turn, from the pages that have a part of it.
+//! Reads one audit record page by page. A record can be very large, so it is never held whole. Each section is
+//! read in turn from the pages that contain it.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -13,25 +13,25 @@ use crate::session::Session;
 /// Text is escaped in pieces of this size, since that can make it six times as long.
 const PIECE_BYTES: usize = 64 << 10;
 
-/// What asks for a page: the `next_after` of the one before, or nothing for the first.
+/// Identifies a page: the previous page's `next_after`, or `None` for the first.
 type Cursor = Option<i64>;
 
 pub struct Pages<'a> {
     session: &'a Session,
-    /// It has the record, its input and its result.
+    /// The first page, which has the record, its input and its result.
     pub first: Rc<AuditDetail>,
     /// For each stream, the pages that have some of it.
     streams: [Vec<Cursor>; 3],
-    /// By number, each in its final state.
+    /// The network entries by number, each in its final state.
     pub network: BTreeMap<u64, Traffic>,
-    /// By number, the page that has its input, and a later one that has its output.
+    /// For each tool call, the page with its input and the page with its output.
     tool_calls: BTreeMap<u32, (Cursor, Cursor)>,
-    /// Also if that happened while the pages were read.
+    /// Whether data was pruned, before or while the pages were read.
     pub is_pruned: bool,
 }
 
 impl<'a> Pages<'a> {
-    /// Reads each page once, to learn what is where.
+    /// Reads each page once, to index the sections.
     pub async fn open(session: &'a Session, id: i64) -> anyhow::Result<Self> {
         let first = Rc::new(session.ask(GetAudit { id, after: None }).await?);
         let (streams, network, tool_calls) = Default::default();

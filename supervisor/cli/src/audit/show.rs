@@ -50,10 +50,10 @@ pub async fn run(mut pages: Pages<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Prints a stream that comes in pieces, with `\r\n` as a line end, and without the line ends at its end.
+/// Prints a stream that arrives in pieces. It treats `\r\n` as a newline, and drops trailing newlines.
 #[derive(Default)]
 struct Text {
-    /// These wait for the next piece.
+    /// Newlines that are held back until more text follows.
     line_ends: usize,
     ends_in_return: bool,
 }
@@ -103,7 +103,7 @@ fn traffic(one: &Traffic) -> String {
     print::one_line(&Vec::from_iter(parts.into_iter().flatten()).join(" "))
 }
 
-/// An object without the keys that say nothing.
+/// Formats an object without its empty values.
 fn brief(value: &Value) -> String {
     let mut object = value.as_object().cloned().unwrap_or_default();
     object.retain(|_, value| ![json!(null), json!(false), json!([])].contains(value));

@@ -1,5 +1,5 @@
-//! A backup's file: lines of JSON, encrypted with age under a passphrase. The first line is the [`Header`], and each
-//! further one a page of rows. Age notices any change, and a cut wherever it is.
+//! The backup file: JSON lines, encrypted with age under a passphrase. The first line is the [`Header`], and
+//! each further line is a page of rows. Age detects any modification or truncation.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -14,12 +14,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::{Zeroize, Zeroizing};
 
-/// Of this file's layout, and not of the store in it.
+/// The version of the backup file's layout. The store has a separate format version.
 pub const LAYOUT: u32 = 1;
-/// A page is one message at most, and JSON makes no more than six bytes of one.
+/// The longest line. A page fits in one message, and JSON escaping makes it at most six times as long.
 const LINE_BYTES: u64 = 6 * habitat_api::limits::MESSAGE_BYTES as u64;
-/// 4 GiB. Age's own bound would refuse, on a slow machine, what a fast one wrote.
-const MOST_WORK: u8 = 22;
+/// The highest scrypt work factor, which takes 4 GiB. Age's default depends on the machine's speed, so a slow
+/// machine would refuse a fast one's backup.
+const MAX_WORK_FACTOR: u8 = 22;
 const DAMAGED: &str = "the backup is cut short or was changed; use another copy";
 
 #[derive(Serialize, Deserialize)]
@@ -28,7 +29,7 @@ pub struct Header {
     pub written_by: String,
     pub written_at: String,
     pub store_format: i64,
-    /// What the store's keys are wrapped under, in place of the machine key.
+    /// The key that wraps the store's keys, in place of the machine key.
     pub key: Bytes,
     pub audit_head_id: i64,
     pub audit_head_mac: Bytes,
@@ -64,7 +65,7 @@ impl Reader {
     pub fn open(file: File, passphrase: SecretString) -> anyhow::Result<(Self, Header)> {
         const OTHER: &str = "it is not a backup of Habitat, or its beginning is damaged";
         let mut identity = scrypt::Identity::new(passphrase);
-        identity.set_max_work_factor(MOST_WORK);
+        identity.set_max_work_factor(MAX_WORK_FACTOR);
         let decryptor = Decryptor::new_buffered(BufReader::new(file)).ok().context(OTHER)?;
         let stream = decryptor.decrypt(std::iter::once(&identity as _)).map_err(|error| match error {
             DecryptError::DecryptionFailed => anyhow!("the passphrase is wrong"),
@@ -77,7 +78,7 @@ impl Reader {
         Ok((reader, decode(&line).context(OTHER)?))
     }
 
-    /// `None` only at the file's true end.
+    /// Reads the next page. `None` means the authenticated end of the file.
     pub fn page(&mut self) -> anyhow::Result<Option<Page>> {
         let line = self.line()?;
         (!line.is_empty()).then(|| decode(&line).context(DAMAGED)).transpose()
@@ -99,7 +100,7 @@ struct Layout {
     habitat_backup: u32,
 }
 
-/// The decoder's own error could quote the key.
+/// Decodes a line. The decoder's error is dropped, because it could quote the key.
 fn decode<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     serde_json::from_slice(line).ok()
 }

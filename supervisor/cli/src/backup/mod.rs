@@ -21,9 +21,9 @@ use habitat_protocol::vault::{Field, SecretChannel};
 use tempfile::NamedTempFile;
 
 use self::file::{Header, LAYOUT, Writer};
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 const FILES: [SettingsFile; 2] = [SettingsFile::Profiles, SettingsFile::Masks];
 
@@ -35,7 +35,7 @@ pub struct Arguments {
     replace: bool,
 }
 
-pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, Arguments { file, replace }: Arguments) -> anyhow::Result<()> {
     let (name, found) = (file.display(), file.symlink_metadata().ok());
     let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     target::check(&here.home, folder, &file)?;
@@ -91,7 +91,7 @@ pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) ->
     Ok(())
 }
 
-/// It never replaces a file, which may be a whole backup.
+/// Saves an incomplete backup. It never replaces an existing file, which may be a complete backup.
 fn keep_incomplete(draft: NamedTempFile, file: &Path) -> anyhow::Result<PathBuf> {
     let beside = || file.with_added_extension(format!("incomplete-{}.age", Time::now().0));
     let name = if file.symlink_metadata().is_ok() { beside() } else { file.to_owned() };
@@ -111,9 +111,9 @@ fn read_files(home: &Home) -> anyhow::Result<BTreeMap<String, Bytes>> {
 
 #[derive(Default)]
 struct Contents {
-    /// How many each table has.
+    /// The number of rows in each table.
     rows: BTreeMap<String, usize>,
-    /// The tables that lack some.
+    /// The tables with missing rows.
     damaged: BTreeSet<String>,
 }
 

@@ -14,7 +14,7 @@ use habitat_warden::{FoundDatabase, NewStore};
 use super::file::{Header, Reader};
 use super::staging::{Stage, lock_database};
 use super::{Contents, FILES, passphrase};
-use crate::surroundings::Surroundings;
+use crate::environment::Environment;
 use crate::{config, print};
 
 #[derive(clap::Args)]
@@ -25,34 +25,34 @@ pub struct Arguments {
     replace: bool,
 }
 
-pub async fn run(here: &Surroundings, Arguments { file, replace }: Arguments) -> anyhow::Result<()> {
-    const OVERRULE: &str = "add --replace to restore over it, which keeps what is there aside";
+pub async fn run(here: &Environment, Arguments { file, replace }: Arguments) -> anyhow::Result<()> {
+    const REPLACE_HINT: &str = "add --replace to restore over it, which keeps what is there aside";
     let (home, name) = (&here.home, file.display());
     let database = config::load(home)?.database;
     let opened = File::open(&file).with_context(|| format!("cannot open {name}"))?;
     let stage = Stage::take(home)?;
-    stage.settle(database.as_ref()).await?;
+    stage.finish_or_discard(database.as_ref()).await?;
     let is_used =
         home.machine_key().exists() || home.store().read_dir().is_ok_and(|mut files| files.next().is_some());
-    ensure!(replace || !is_used, "{} has a vault already; {OVERRULE}", home.path().display());
+    ensure!(replace || !is_used, "{} has a vault already; {REPLACE_HINT}", home.path().display());
     let mut found = None;
     if let Some(database) = &database {
         let found = found.insert(lock_database(database).await?);
-        ensure!(replace || !found.has_data, "{database} has data; {OVERRULE}");
+        ensure!(replace || !found.has_data, "{database} has data; {REPLACE_HINT}");
     }
     let passphrase = passphrase::ask()?;
     let (reader, header) =
         Reader::open(opened, passphrase).with_context(|| format!("cannot restore {name}"))?;
 
-    // As a folder's name and a schema's.
+    // The name must be valid for both a folder and a database schema.
     let aside =
         format!("replaced_{}", Time::now().to_string().replace(|letter: char| !letter.is_ascii_digit(), ""));
     ensure!(!home.path().join(&aside).exists(), "another restore has just ended; try again");
     let had_data = found.as_ref().is_some_and(|found| found.has_data);
     let filled = fill(&stage, reader, &header, database.as_ref().zip(found), &aside).await;
-    // A commit that seemed to fail may have gone through, and then so does the restore.
-    let settled = stage.settle(database.as_ref()).await;
-    match (filled, settled) {
+    // A commit that reported failure may still have succeeded. In that case the restore is completed.
+    let finished = stage.finish_or_discard(database.as_ref()).await;
+    match (filled, finished) {
         (Ok(contents), Ok(true)) => {
             print::notice(format_args!("restored {name} ({contents})"));
             if let Some(damaged) = contents.damaged_tables() {

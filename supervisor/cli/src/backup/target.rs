@@ -1,5 +1,5 @@
-//! Keeps a backup from taking the place of one of the home's own files. They are known by their inodes, so that no
-//! link or second mount hides one.
+//! Keeps a backup from overwriting one of the home's own files. Files are compared by inode, so a link or a
+//! second mount cannot hide one.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use habitat_protocol::home::Home;
 
-/// Habitat names no file of its own so, and a backup may have it anywhere but in Habitat's own folders.
+/// None of Habitat's own files has this extension. Such a backup may go anywhere but in Habitat's own folders.
 const EXTENSION: &str = "age";
 
 /// `folder` is the one that `file` is in.

@@ -1,4 +1,4 @@
-//! The slash commands. Each says something at once, and none reaches the model.
+//! The slash commands. Each prints a response at once, and none is sent to the model.
 
 use anyhow::{Context, bail, ensure};
 use habitat_api::secret::Secret;
@@ -43,8 +43,8 @@ impl Command {
 }
 
 impl Chat<'_> {
-    /// No error quotes the line, which may hold a password.
-    pub(super) async fn obey(&mut self, line: &str) -> anyhow::Result<()> {
+    /// Runs a slash command. No error quotes the line, which may hold a password.
+    pub(super) async fn run_slash_command(&mut self, line: &str) -> anyhow::Result<()> {
         let command =
             Command::of(line).context("there is no such command, and nothing was sent; see /help")?;
         let names = Vec::from_iter(line.split_whitespace().skip(1).map(str::to_owned));
@@ -111,7 +111,7 @@ impl Chat<'_> {
     async fn unlock(&mut self) -> anyhow::Result<()> {
         print::notice("unlocking the User library");
         let passwords = if self.input.is_terminal {
-            self.input.forget_type_ahead().map(|()| Passwords::Typed)?
+            self.input.discard_type_ahead().map(|()| Passwords::Typed)?
         } else {
             Passwords::Lines(
                 self.input.line().await?.iter().map(|line| Secret::new(line.as_bytes())).collect(),

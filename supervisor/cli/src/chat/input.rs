@@ -13,12 +13,12 @@ use crate::approvals::keyboard;
 
 const READ_BYTES: usize = 4096;
 
-/// It may hold a password.
+/// Input text. It is wiped on drop, because it may hold a password.
 pub type Text = Zeroizing<String>;
 
 pub struct Input {
     pub is_terminal: bool,
-    /// It never grows, so that it leaves no copy behind.
+    /// The input buffer. It is never reallocated, so it leaves no copy in memory.
     unread: Zeroizing<Vec<u8>>,
     has_ended: bool,
 }
@@ -29,7 +29,8 @@ impl Input {
         Self { is_terminal: io::stdin().is_terminal(), unread, has_ended: false }
     }
 
-    /// A line and, on a terminal, those that were pasted with it, up to a command. It can be dropped while it waits.
+    /// Reads a line. On a terminal it includes the lines pasted with it, up to the next slash command. It is
+    /// cancel-safe.
     pub async fn next(&mut self) -> anyhow::Result<Option<Text>> {
         let Some(mut text) = self.line().await? else { return Ok(None) };
         while self.is_terminal && !text.trim_start().starts_with('/') {
@@ -51,15 +52,15 @@ impl Input {
             match self.length_of_line() {
                 Some(length) => return Ok(Some(self.take(length))),
                 None if self.has_ended => return Ok(None),
-                None => keyboard::typed().await.context("cannot wait for input")?,
+                None => keyboard::wait_for_input().await.context("cannot wait for input")?,
             }
             self.read()?;
         }
     }
 
-    pub fn forget_type_ahead(&mut self) -> anyhow::Result<()> {
+    pub fn discard_type_ahead(&mut self) -> anyhow::Result<()> {
         self.unread.clear();
-        keyboard::forget_type_ahead()
+        keyboard::discard_type_ahead()
     }
 
     fn length_of_line(&self) -> Option<usize> {

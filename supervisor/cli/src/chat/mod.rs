@@ -18,11 +18,11 @@ use tokio::time::sleep;
 
 use self::input::{Input, Text};
 use self::turn::Turn;
+use crate::environment::{Environment, current_folder};
 use crate::print;
 use crate::session::{Purpose, Session};
-use crate::surroundings::{Surroundings, current_folder};
 
-const BREATH: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,12 +35,12 @@ pub struct Arguments {
 }
 
 struct Chat<'a> {
-    here: &'a Surroundings,
+    here: &'a Environment,
     arguments: Arguments,
     session: Session,
     input: Input,
     mask: Vec<String>,
-    /// As it was last seen.
+    /// The last known state of the job.
     job: Option<Job>,
     turn: Option<Turn>,
     /// What was typed while the model worked.
@@ -48,7 +48,7 @@ struct Chat<'a> {
     has_failed: bool,
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub async fn run(here: &Environment, arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (session, mask) = (
         Session::open_for(here, here.workspace_context(None)?, Purpose::Commands).await?,
         arguments.mask.clone(),
@@ -89,7 +89,7 @@ impl Chat<'_> {
                     write!(io::stderr(), "you: ")?;
                 }
             }
-            // A script's next line is meant for after the answer.
+            // Piped input is not read during a turn, because the next line is meant for after the answer.
             let (is_busy, listens) = (self.turn.is_some(), self.turn.is_none() || is_terminal);
             tokio::select! {
                 _ = interrupts.recv() => {
@@ -104,9 +104,9 @@ impl Chat<'_> {
                     None if is_terminal => return print::line(""),
                     None => return Ok(()),
                 },
-                () = sleep(BREATH), if is_busy => tokio::select! {
+                () = sleep(POLL_INTERVAL), if is_busy => tokio::select! {
                     followed = self.follow() => followed?,
-                    // The owner may be at a question.
+                    // The owner may be in the middle of answering a question.
                     _ = interrupts.recv(), if is_terminal => self.stop().await?,
                 },
             }
@@ -120,8 +120,8 @@ impl Chat<'_> {
         }
         self.turn.as_mut().map(Turn::end_line).transpose()?;
         if text.trim_start().starts_with('/') {
-            let obeyed = self.obey(&text).await;
-            self.report(obeyed);
+            let result = self.run_slash_command(&text).await;
+            self.report(result);
         } else if !text.trim().is_empty() {
             self.turn.iter().for_each(|_| print::notice("that is sent when the model has finished"));
             self.waiting.push_back(text);
@@ -164,8 +164,8 @@ impl Chat<'_> {
         Ok(())
     }
 
-    /// It is easily typed at the wrong prompt, as after a mistyped /unlock. Each try costs a derivation, so of a paste
-    /// only the first and the last line are tried.
+    /// Whether the message is the master password, typed at the wrong prompt. Each try costs a key derivation,
+    /// so only the first and last lines of a paste are tried.
     async fn is_master_password(&self, text: &str) -> anyhow::Result<bool> {
         let Some(lock) = self.session.ask(GetMaster::default()).await?.config else { return Ok(false) };
         let ends = [text.lines().next(), text.lines().last()].into_iter().flatten();
@@ -190,17 +190,17 @@ impl Chat<'_> {
             print::notice("the model is not working");
             return Ok(());
         };
-        turn.be_quiet()?;
+        turn.stop_prompting()?;
         print::notice("stopping");
         self.waiting.clear();
         let canceled =
             self.session.ask(JobControl::of(Reference(job.id.to_string()), JobAction::Cancel)).await;
         self.follow().await?;
-        // It may have ended by itself meanwhile.
+        // Ignore the error if the job has already ended.
         if self.turn.is_some() { canceled.map(drop) } else { Ok(()) }
     }
 
-    /// Ends the conversation, with what it has left running.
+    /// Ends the conversation and its background processes.
     async fn leave(&mut self) -> anyhow::Result<()> {
         if self.turn.is_some() {
             self.stop().await?;

@@ -10,7 +10,7 @@ use crate::session::Session;
 use crate::{approvals, print};
 
 pub struct Turn {
-    /// As it was when the message was sent.
+    /// The job's state when the message was sent.
     job: Job,
     offset: u64,
     is_mid_line: bool,
@@ -24,13 +24,13 @@ impl Turn {
         Self { job, offset: 0, is_mid_line: false, waiting_for: None, seen: BTreeSet::new(), asks: true }
     }
 
-    /// Prints what is new, and puts its requests to the owner. Gives the job once it has ended.
+    /// Prints new output, and asks the owner about new approvals. Returns the job once it has ended.
     pub async fn catch_up(&mut self, session: &Session) -> anyhow::Result<Option<Job>> {
         let (job, content) = loop {
             let get =
                 JobGet { id: Reference(self.job.id.to_string()), attempt: None, offset: Some(self.offset) };
             let (job, mut content) = session.ask(get).await?;
-            // Until it has started, all that is of the attempt before.
+            // Until the new attempt starts, the output belongs to the previous one.
             if job.attempts.len() == self.job.attempts.len() {
                 content.result.0.take();
                 break (job, content);
@@ -49,7 +49,7 @@ impl Turn {
         for approval in approvals::all(session, false).await? {
             if self.asks && self.is_own(&approval) && self.seen.insert(approval.id) {
                 self.end_line()?;
-                approvals::put(session, &approval).await?;
+                approvals::prompt_for(session, &approval).await?;
             }
         }
         if !job.status.has_ended() {
@@ -58,13 +58,13 @@ impl Turn {
         self.end_line()?;
         match job.status {
             JobStatus::Canceled => print::notice("stopped"),
-            _ => show::troubles(&content.result).iter().for_each(print::notice),
+            _ => show::problems(&content.result).iter().for_each(print::notice),
         }
         Ok(Some(job))
     }
 
-    /// Nothing is put to the owner any more.
-    pub fn be_quiet(&mut self) -> anyhow::Result<()> {
+    /// Stops asking the owner about approvals.
+    pub fn stop_prompting(&mut self) -> anyhow::Result<()> {
         self.asks = false;
         self.end_line()
     }
@@ -73,7 +73,8 @@ impl Turn {
         if std::mem::take(&mut self.is_mid_line) { print::line("") } else { Ok(()) }
     }
 
-    /// A request names no job, so those of the owner's other agents in this workspace show too.
+    /// Whether an approval may be this chat's. Approvals name no job, so those of the owner's other agents in
+    /// this workspace match too.
     fn is_own(&self, approval: &Approval) -> bool {
         approval.workspace == self.job.workspace
             && match &approval.request {

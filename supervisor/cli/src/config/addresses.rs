@@ -1,4 +1,4 @@
-//! Hosts and origins, brought into the form in which a client sends them. The input is in lower case.
+//! Normalizes hosts and origins to the form in which a client sends them. The input is in lower case.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -25,12 +25,12 @@ pub fn origin(text: &str) -> Option<String> {
         "https" => Some(443),
         _ => None,
     };
-    // An address bar adds the final slash to whatever is copied from it.
+    // An origin copied from a browser's address bar has a trailing slash.
     let authority = authority(rest.strip_suffix('/').unwrap_or(rest), implied_port)?;
     is_scheme.then(|| format!("{scheme}://{authority}"))
 }
 
-/// A name that an ACME authority can check over HTTP, so no address.
+/// A domain name that an ACME authority can validate over HTTP. IP addresses are refused.
 pub fn domain(text: &str) -> Option<String> {
     let (_, last_label) = text.rsplit_once('.')?;
     let is_name = last_label.starts_with(|first: char| first.is_ascii_alphabetic()) && text.len() <= 253;

@@ -9,9 +9,9 @@ use habitat_protocol::boot::Database;
 use nix::unistd::{User, geteuid};
 
 use super::network::{pem_path, read_certificates, system_roots};
-use super::substitution::{Environment, expand};
+use super::substitution::{VariableLookup, expand};
 
-/// Stands for every variable, to see what the file itself holds.
+/// Replaces every variable, to find out what is written in the file itself.
 const VARIABLE: &str = "\0";
 
 /// Something that works but is unwise, and what to do instead.
@@ -30,7 +30,7 @@ const NO_TLS: Warning = Warning {
     fix: "remove sslmode from `database.url`",
 };
 
-pub fn read(node: &Node, environment: Environment<'_>) -> Result<(Database, Vec<Warning>), String> {
+pub fn read(node: &Node, environment: VariableLookup<'_>) -> Result<(Database, Vec<Warning>), String> {
     let written = node.text("a URL that starts with postgres://")?.trim();
     let roots = |file: Option<&str>| {
         let named = file.filter(|file| *file != "system").map(|file| read_certificates(file, environment));

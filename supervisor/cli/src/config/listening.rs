@@ -1,4 +1,4 @@
-//! Which addresses the settings and the flags lead to, and what that exposes.
+//! Works out the listening addresses from the settings and flags, and warns of what they expose.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
@@ -18,7 +18,7 @@ const OPEN_KEY: Warning = Warning {
 };
 
 impl Config {
-    /// `host` and `port` are the flags, which override the file. It fails on what could not be served.
+    /// The `host` and `port` flags override the file. Fails if the result cannot be served.
     pub fn listen(&self, host: Option<IpAddr>, port: Option<u16>) -> anyhow::Result<Listen> {
         let host = host.unwrap_or(self.host).to_canonical();
         let loopback = if host.is_loopback() { host } else { Ipv4Addr::LOCALHOST.into() };

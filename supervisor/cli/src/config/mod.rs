@@ -23,7 +23,7 @@ use habitat_protocol::listen::CertificateSource;
 
 pub use self::database::{WRITTEN_PASSWORD, Warning};
 pub use self::listening::exposures;
-use self::substitution::Environment;
+use self::substitution::VariableLookup;
 pub use self::variables::environment;
 
 const DEFAULT_PORT: u16 = 2658;
@@ -34,7 +34,7 @@ pub struct Config {
     pub port: u16,
     proxy_port: Option<u16>,
     allows_unencrypted: bool,
-    /// Its port, and where its certificate comes from.
+    /// The TLS port, and the source of its certificate.
     tls: Option<(u16, CertificateSource)>,
     pub http: HttpSettings,
     pub require_full_jail: bool,
@@ -60,7 +60,7 @@ pub fn load(home: &Home) -> anyhow::Result<Config> {
         .map_err(anyhow::Error::msg)
 }
 
-fn parse(bytes: &[u8], environment: Environment<'_>) -> Result<Config, String> {
+fn parse(bytes: &[u8], environment: VariableLookup<'_>) -> Result<Config, String> {
     let file = yaml::parse("config.yaml", bytes)?;
     let [http, jail, database, network, vault, audit] =
         file.fields(["http", "jail", "database", "network", "vault", "audit"])?;
@@ -146,7 +146,7 @@ fn boolean(text: &str) -> Option<bool> {
 type Convert<T> = fn(&str) -> Option<T>;
 
 /// Reads values with `env()` filled in, trimmed and in lower case. No error quotes one.
-struct Values<'a>(Environment<'a>);
+struct Values<'a>(VariableLookup<'a>);
 
 impl Values<'_> {
     fn read<T>(&self, node: &Node, form: &str, convert: Convert<T>) -> Result<T, String> {

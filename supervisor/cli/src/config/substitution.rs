@@ -2,10 +2,10 @@
 
 use std::env::VarError;
 
-pub type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+pub type VariableLookup<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
 
-/// What a variable holds is never expanded in turn.
-pub fn expand(text: &str, environment: Environment<'_>) -> Result<String, String> {
+/// Expands `env("KEY")`. A variable's value is not expanded again.
+pub fn expand(text: &str, environment: VariableLookup<'_>) -> Result<String, String> {
     if text.contains("vault(") {
         return Err(
             "vault(…) cannot be used in this file, which is read before the vault opens; use env(\"KEY\")"

@@ -21,7 +21,7 @@ enum Mode {
     Acme,
 }
 
-/// Gives the port and the certificate's source. Keys of another mode than the chosen one are left unread.
+/// Returns the port and the certificate's source. Keys that belong to other modes are ignored.
 pub fn read(
     node: Option<&Node>,
     values: &Values<'_>,
@@ -101,7 +101,7 @@ fn path(node: &Node, values: &Values<'_>) -> Result<PathBuf, String> {
     pem_path(&as_written(node, PEM_FILE, values)?, values.0).map_err(|problem| node.error(problem))
 }
 
-/// For a value in which case matters.
+/// Reads a value without changing its case.
 fn as_written(node: &Node, form: &str, values: &Values<'_>) -> Result<String, String> {
     let text = expand(node.text(form)?, values.0).map_err(|problem| node.error(problem))?;
     Ok(text.trim().to_owned())

@@ -6,9 +6,9 @@ use anyhow::ensure;
 use sha2::{Digest, Sha256};
 
 use super::{Check, State, is_set};
+use crate::environment::Environment;
 use crate::service::install::{PACKAGED, replace, users_copy};
 use crate::service::unit::{quotable, succeed, system_program};
-use crate::surroundings::Surroundings;
 
 const PROFILE: &str = include_str!("../../../../packaging/apparmor/anima");
 const FOLDER: &str = "/etc/apparmor.d";
@@ -18,7 +18,7 @@ pub fn restricts_namespaces() -> bool {
 }
 
 /// One for this program, and one for the copy that a user's unit runs.
-pub fn checks(here: &Surroundings, fix: bool) -> Vec<Check> {
+pub fn checks(here: &Environment, fix: bool) -> Vec<Check> {
     let mut programs = Vec::from_iter(std::env::current_exe().ok());
     programs.extend(Some(users_copy(&here.home)).filter(|copy| copy.exists()));
     programs.dedup();
@@ -50,12 +50,12 @@ fn install(program: &Path, file: &Path) -> anyhow::Result<()> {
     let text = PROFILE.replace(PACKAGED, quotable(program)?);
     let text = text.replace("profile anima ", &format!("profile {} ", name_for(program)));
     replace(file, text.as_bytes(), 0o644)?;
-    // One that does not load would fail AppArmor's own unit at the next boot.
+    // A profile that does not load would make AppArmor's own unit fail at the next boot.
     succeed(system_program("apparmor_parser").arg("--replace").arg(file))
         .inspect_err(|_| drop(std::fs::remove_file(file)))
 }
 
-/// A profile goes by its program's path, so each copy has its own.
+/// A profile is tied to its program's path, so each copy of the program needs its own name.
 fn name_for(program: &Path) -> String {
     if program == Path::new(PACKAGED) {
         return "anima".to_owned();

@@ -1,4 +1,5 @@
-//! What to settle before a home is relied on. None of it keeps the service from running, so none of it fails.
+//! Advice to follow before relying on a home. These checks only warn, because none keeps the service from
+//! running.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,10 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::{Check, State};
 use crate::config::{Config, WRITTEN_PASSWORD, exposures};
+use crate::environment::Environment;
 use crate::repository;
 use crate::service::install::replace;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 const BACKUP_DAYS: u64 = 30;
 /// Holds the SHA-256 of what the owner has last reviewed.
@@ -59,7 +60,7 @@ pub fn backup(home: &Home) -> Check {
     }
 }
 
-pub fn git(here: &Surroundings) -> Check {
+pub fn git(here: &Environment) -> Check {
     let workspace = here.workspace_context(None).ok().and_then(|context| context.workspace);
     let files = [here.home.config(), here.home.variables()]
         .into_iter()
@@ -78,7 +79,7 @@ pub fn git(here: &Surroundings) -> Check {
     )
 }
 
-/// By reading the index, since git itself would run what the repository's settings name.
+/// Reads git's index directly, because git itself would run programs named in the repository's settings.
 fn is_tracked(file: &Path) -> bool {
     file.ancestors().filter(|tree| tree.join(".git").exists()).any(|tree| {
         let repository = repository::of(tree);
@@ -89,8 +90,8 @@ fn is_tracked(file: &Path) -> bool {
     })
 }
 
-/// What only the store knows.
-pub async fn stored(here: &Surroundings, has_reviewed: bool) -> [Check; 2] {
+/// The checks that need data from the store.
+pub async fn stored(here: &Environment, has_reviewed: bool) -> [Check; 2] {
     let session = Session::if_running(here).await.ok().flatten();
     let (master, servers) = match &session {
         Some(session) => (master_password(session).await, servers(session, &here.home, has_reviewed).await),

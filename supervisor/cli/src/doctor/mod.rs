@@ -18,8 +18,8 @@ use habitat_warden::Profiles;
 use serde::Serialize;
 
 use crate::config::{WRITTEN_PASSWORD, Warning};
+use crate::environment::Environment;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 use crate::{config, print};
 
 const WHAT_IS_CONFINED: &str = "\
@@ -67,9 +67,10 @@ impl Check {
     }
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<ExitCode> {
     let (home, fix, is_system) = (&here.home, arguments.fix, here.system_owner.is_some());
-    // The system service's accounts pass through its home, so each file there has only its own mode.
+    // The system service's accounts can traverse its home, so each file there is protected only by its own
+    // mode.
     let mut private =
         vec![privacy("home", home.path(), if is_system { 0o711 } else { 0o700 }, State::Warning, fix)];
     let exposed = [home.config(), home.variables()].into_iter().filter(|file| is_system && file.exists());
@@ -78,7 +79,7 @@ pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyho
     let config = config::load(home);
     let mut checks = vec![landlock()];
     checks.extend(apparmor::checks(here, fix));
-    // Root's own jail says nothing about the owner's.
+    // A jail made by root says nothing about the jails that the owner can make.
     checks.extend(
         (!is_system).then(|| jail(home, config.as_ref().is_ok_and(|config| config.require_full_jail))),
     );
@@ -202,7 +203,7 @@ fn settings(name: &'static str, mistake: Option<&anyhow::Error>) -> Check {
     }
 }
 
-async fn service(here: &Surroundings) -> Check {
+async fn service(here: &Environment) -> Check {
     let status = async {
         let Some(session) = Session::if_running(here).await? else { return anyhow::Ok(None) };
         session.ask(GetStatus {}).await.map(Some)

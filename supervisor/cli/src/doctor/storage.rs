@@ -1,4 +1,5 @@
-//! Whether the machine key, the store and their disk are sound. None of it needs the service, which may not start.
+//! Checks the machine key, the store and their disk. These checks work without the service, which may be unable
+//! to start.
 
 use std::io::Write;
 
@@ -10,20 +11,20 @@ use habitat_warden::Inspection;
 use super::{Check, State, privacy};
 use crate::backup::staging::dial;
 use crate::config::Config;
+use crate::environment::Environment;
 use crate::service::unit::has_key_credential;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 use crate::{disk, print};
 
 const KEY: &str = "machine key";
 const LOW_BYTES: u64 = 256 << 20;
 const RESTORE: &str = "run `anima restore --replace FILE` with a backup";
 
-pub async fn checks(here: &Surroundings, config: Option<&Config>, fix: bool) -> Vec<Check> {
+pub async fn checks(here: &Environment, config: Option<&Config>, fix: bool) -> Vec<Check> {
     let home = &here.home;
     let session = Session::if_running(here).await.ok().flatten();
     let mode = privacy(KEY, &home.machine_key(), 0o600, State::Failed, fix);
-    // Read first, since the store only gets ahead of it.
+    // Read the audit head before the store, because the store can only be ahead of it.
     let head = audit_head(home).map_or(0, |head| head.id);
     let found = match config.map(|config| &config.database) {
         Some(None) => Some(Inspection::of_sqlite(&home.store())),
@@ -101,7 +102,7 @@ fn store(home: &Home, found: anyhow::Result<Inspection>, head: i64, is_running: 
     Check::bad("store", State::Failed, problem, fix)
 }
 
-/// `None` if the store answers it.
+/// Returns a failed check if the running service cannot reach its store.
 async fn ask_the_service(session: &Session) -> Option<Check> {
     session.ask(ListTokens { id: None, limit: Some(1), after: None }).await.err().map(|error| failed(&error))
 }

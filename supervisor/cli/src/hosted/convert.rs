@@ -8,15 +8,15 @@ use habitat_api::secret::Secret;
 use habitat_importers::suggested_hosts;
 use serde_json::{Map, Value, json};
 
-/// They say how the client shows a server or asks about it.
-const CLIENTS_OWN: [&str; 6] = ["alwaysAllow", "autoApprove", "description", "name", "timeout", "trust"];
+/// Keys that only affect the client's display or prompts.
+const CLIENT_ONLY_KEYS: [&str; 6] = ["alwaysAllow", "autoApprove", "description", "name", "timeout", "trust"];
 const AUTHORIZATION: &str = "authorization";
 /// A shorter value would not be masked, and is more likely a switch.
 const SHORTEST_KEY: usize = 6;
 const SHORTEST_NAMELESS_KEY: usize = 24;
 
 pub struct Converted {
-    /// Where a key goes, it has that key's [`slot`].
+    /// The settings, with each key replaced by its [`slot`].
     pub settings: Value,
     pub keys: Vec<Key>,
 }
@@ -30,7 +30,7 @@ pub struct Key {
     pub header: Option<String>,
 }
 
-/// Stands for a key until that has an id.
+/// A temporary marker for a key, used until its vault item has an id.
 pub fn slot(index: usize) -> String {
     format!("vault('#{index}')")
 }
@@ -45,7 +45,7 @@ pub fn convert(server: &Value) -> anyhow::Result<Converted> {
                 bail!("of remote servers, only those that speak Streamable HTTP can be hosted")
             }
             "type" | "transport" => continue,
-            key if CLIENTS_OWN.contains(&key) => continue,
+            key if CLIENT_ONLY_KEYS.contains(&key) => continue,
             "command"
                 if ["docker", "podman"]
                     .contains(&text(key, value)?.rsplit('/').next().unwrap_or_default()) =>
@@ -102,10 +102,10 @@ impl Converted {
     fn headers(&mut self, all: &Value, url: &str) -> anyhow::Result<Value> {
         let mut headers = Map::new();
         for (name, value) in all.as_object().context("its `headers` is not an object")? {
-            // HTTP drops the space around a value.
+            // HTTP ignores white space around a header's value.
             let (value, known) = (text("headers", value)?.trim().to_owned(), self.keys.len());
             headers.insert(name.clone(), self.value(name, &value)?.into());
-            // The broker looks inside a Basic login, where this placeholder would not be.
+            // The broker decodes a Basic login before it looks for placeholders, so it would not find this one.
             if let Some(key) =
                 self.keys.get_mut(known).filter(|_| !value.to_lowercase().starts_with("basic "))
             {
@@ -172,7 +172,7 @@ fn is_key(name: &str, value: &str) -> bool {
     !is_path && (is_named_so || has_inner_key || is_random(value))
 }
 
-/// Letters and digits in one long run, as no word or package has them.
+/// Whether the value has a long run of letters and digits, unlike any word or package name.
 fn is_random(value: &str) -> bool {
     let is_mixed =
         |run: &str| run.contains(|c: char| c.is_ascii_digit()) && run.contains(char::is_alphabetic);
@@ -190,7 +190,7 @@ fn text(key: &str, value: &Value) -> anyhow::Result<String> {
     }
 }
 
-/// Spells a client's `${NAME}` as `env("NAME")`.
+/// Converts a client's `${NAME}` to `env("NAME")`.
 fn expand(mut text: &str) -> anyhow::Result<String> {
     // A file from a repository must not be able to name the owner's items.
     ensure!(

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use habitat_protocol::home::{Home, make_private_folder};
 use serde_json::{Map, Value, json};
 
-/// It has their keys, so it lies in Habitat's home, which no jail can read, with mode 600. No copy replaces another.
+/// Saves the entries to a new file. They hold keys, so the file has mode 600 and is in Habitat's home, which no
+/// jail can read.
 pub fn save(home: &Home, servers: &Map<String, Value>) -> io::Result<PathBuf> {
     let folder = home.path().join("imported");
     make_private_folder(&folder)?;

@@ -1,4 +1,4 @@
-//! `anima mcp import`. A server is taken over whole or left where it is, and the file changes last.
+//! `anima mcp import`. Each server is imported whole or not at all, and the client's file is changed last.
 
 use std::fs::File;
 use std::io::Read;
@@ -15,8 +15,8 @@ use serde_json::{Map, Value, json};
 
 use super::convert::{Converted, Key, convert, slot};
 use super::copy;
+use crate::environment::Environment;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 use crate::{mcp_install, print};
 
 const FILE_BYTES: u64 = 64 << 20;
@@ -56,7 +56,7 @@ struct Moved {
     delivery: Delivery,
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<()> {
     let Arguments { file, dry_run, keep, workspace } = arguments;
     let (file, workspace) = (std::path::absolute(file)?, workspace.map(std::path::absolute).transpose()?);
     let servers = read(&file).with_context(|| format!("nothing was imported from {}", file.display()))?;

@@ -7,9 +7,9 @@ mod import;
 use anyhow::bail;
 use habitat_api::{CheckServer, HostedServer, ListServers, ServerStatus};
 
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,7 +21,7 @@ pub enum Command {
     Import(import::Arguments),
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<()> {
+pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<()> {
     match command {
         Command::Import(arguments) => import::run(here, arguments, json).await,
         Command::List => list(&Session::open(here, here.context()).await?, json).await,
@@ -79,7 +79,7 @@ fn next_step(server: &HostedServer) -> Option<String> {
     server.approval_id.map(|id| format!("anima approvals show {id}")).or(check)
 }
 
-/// The server wrote some of it.
+/// Escapes text that the server may have written.
 fn quoted(text: &str) -> String {
     Vec::from_iter(text.lines().map(|line| format!("  | {line}"))).join("\n")
 }

@@ -10,8 +10,9 @@ use super::show;
 use crate::print;
 use crate::session::Session;
 
-/// Reading a running job's output makes an entry of it, which is news again.
-const BREATH: Duration = Duration::from_millis(100);
+/// The pause between reads. Reading a running job's output adds an audit entry, which would wake this loop
+/// again.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub async fn logs(
     session: &Session,
@@ -21,9 +22,9 @@ pub async fn logs(
 ) -> anyhow::Result<()> {
     let mut offset = 0;
     loop {
-        let news = News::from_now(session).await?;
+        let events = EventWaiter::from_now(session).await?;
         let (job, content) = session.ask(JobGet { id: id.clone(), attempt, offset: Some(offset) }).await?;
-        // A job that waits to be run again has only an old attempt's output yet.
+        // A job that is queued for a retry has only the previous attempt's output so far.
         let is_old = follows
             && attempt.is_none()
             && !job.status.has_ended()
@@ -46,17 +47,17 @@ pub async fn logs(
                 if content.pruned {
                     print::notice("audit.max_mb or audit.keep_days has removed output of this job");
                 }
-                show::troubles(&content.result).iter().for_each(print::notice);
+                show::problems(&content.result).iter().for_each(print::notice);
                 return Ok(());
             }
         }
-        news.wait().await?;
+        events.wait().await?;
     }
 }
 
 pub async fn wait(session: &Session, id: Reference, json: bool) -> anyhow::Result<ExitCode> {
     loop {
-        let news = News::from_now(session).await?;
+        let events = EventWaiter::from_now(session).await?;
         let (job, _) = session.ask(JobGet { id: id.clone(), attempt: None, offset: Some(u64::MAX) }).await?;
         if job.status.has_ended() {
             if json {
@@ -70,19 +71,19 @@ pub async fn wait(session: &Session, id: Reference, json: bool) -> anyhow::Resul
                 ExitCode::FAILURE
             });
         }
-        news.wait().await?;
+        events.wait().await?;
     }
 }
 
-struct News<'a>(&'a Session, i64);
+struct EventWaiter<'a>(&'a Session, i64);
 
-impl<'a> News<'a> {
+impl<'a> EventWaiter<'a> {
     async fn from_now(session: &'a Session) -> anyhow::Result<Self> {
         Ok(Self(session, session.ask(ListEvents { after: None, waits: false }).await?.cursor))
     }
 
     async fn wait(self) -> anyhow::Result<()> {
-        tokio::time::sleep(BREATH).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         self.0.ask(ListEvents { after: Some(self.1), waits: true }).await.map(drop)
     }
 }

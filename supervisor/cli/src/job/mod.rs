@@ -11,10 +11,10 @@ use habitat_api::tools::SecretUse;
 use habitat_api::*;
 
 use crate::choice::one_of;
+use crate::environment::{Environment, current_folder};
 use crate::print;
 use crate::run::parse_secret;
 use crate::session::{Purpose, Session};
-use crate::surroundings::{Surroundings, current_folder};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -89,7 +89,7 @@ pub struct Submit {
     command: Vec<String>,
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<ExitCode> {
     let context =
         if let Command::Submit(_) = command { here.workspace_context(None)? } else { here.context() };
     let purpose = if matches!(command, Command::Submit(_)) { Purpose::Commands } else { Purpose::Other };
@@ -123,7 +123,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
                 ..JobSubmit::default()
             };
             let job = session.ask(submit).await?;
-            job.worker.parse().into_iter().for_each(crate::agent::tell_of_billing_variables);
+            job.worker.parse().into_iter().for_each(crate::agent::warn_of_billing_variables);
             if json { print::json(&job) } else { print::line(job.id) }
         }
         Command::List { status } => {

@@ -1,4 +1,4 @@
-//! Jobs as the owner reads them.
+//! Prints jobs for the owner.
 
 use habitat_api::{Attempt, Denial, HeldBack, Job, JobContent, JobStatus, JobWith, Json};
 use serde::de::DeserializeOwned;
@@ -47,7 +47,7 @@ pub fn job((job, content): (Job, JobContent), json: bool) -> anyhow::Result<()> 
             row,
         )?;
     }
-    troubles(&content.result).iter().try_for_each(|line| print::line(print::one_line(line)))?;
+    problems(&content.result).iter().try_for_each(|line| print::line(print::one_line(line)))?;
     if job.status == JobStatus::Interrupted {
         let id = job.id;
         print::notice(format_args!(
@@ -63,7 +63,7 @@ pub fn status(job: &Job) -> String {
     format!("{}{}", job.status, or_blank(failure.map(|failure| format!(" ({failure})"))))
 }
 
-/// How many have ended how.
+/// Counts the tool calls by status.
 fn tool_calls(content: &JobContent) -> String {
     let mut counts = std::collections::BTreeMap::<_, usize>::new();
     content.tool_calls.iter().for_each(|call| *counts.entry(call.status.to_string()).or_default() += 1);
@@ -83,7 +83,7 @@ fn row(attempt: &Attempt) -> [String; 6] {
 }
 
 /// Why an attempt did not start, what it was denied, and what was held back.
-pub fn troubles(Json(result): &Json) -> Vec<String> {
+pub fn problems(Json(result): &Json) -> Vec<String> {
     fn lines<T: DeserializeOwned + ToString>(list: &serde_json::Value) -> impl Iterator<Item = String> {
         serde_json::from_value::<Vec<T>>(list.clone())
             .unwrap_or_default()

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Plan, SERVER, Setup, folder_from, json, literal_glob};
 
-/// Each of these runs a command of the model's choosing.
+/// Claude Code's tools that run arbitrary commands.
 const SHELLS: [&str; 3] = ["Bash", "Monitor", "PowerShell"];
 
 pub fn plan(setup: &Setup) -> anyhow::Result<Plan> {

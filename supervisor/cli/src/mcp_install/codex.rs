@@ -5,7 +5,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::settings_file::Edit;
 use super::{HOME_VARIABLE, Plan, SERVER, Setup, folder_from, taken_by_remote_server};
-use crate::surroundings::variables_read;
+use crate::environment::variables_read;
 
 /// The features that give the model a shell and a file viewer.
 const OWN_TOOLS: [&str; 2] = ["shell_tool", "view_image"];
@@ -46,7 +46,8 @@ fn change(text: &str, setup: &Setup) -> anyhow::Result<String> {
     Ok(if after == before { text.to_owned() } else { after })
 }
 
-/// Codex hides most of its environment from a server, which would lose the safe roots and the toolchains.
+/// Has Codex pass on the variables for safe roots and toolchains. By default it hides most of its environment
+/// from a server.
 fn pass_variables(server: &mut dyn TableLike) -> anyhow::Result<()> {
     let passed = server.entry("env_vars").or_insert(Item::Value(Array::new().into()));
     let passed = passed.as_array_mut().context("`env_vars` is not a list")?;
@@ -58,7 +59,7 @@ fn pass_variables(server: &mut dyn TableLike) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The parser's own report quotes the line, which may hold a key.
+/// Parses the file. The parser's own error is not shown, because it quotes the line, which may hold a key.
 fn parse(text: &str) -> anyhow::Result<DocumentMut> {
     text.parse().map_err(|error: toml_edit::TomlError| {
         let offset = error.span().map_or(0, |span| span.start);

@@ -2,7 +2,8 @@
 
 use super::{Plan, SERVER, Setup, folder_from, json, literal_glob};
 
-/// The editor starts a user's servers in the owner's home, which can be no workspace.
+/// The editor starts servers in the owner's home, which cannot be a workspace. So the workspace is named
+/// explicitly.
 pub const WORKSPACE: &str = "${workspaceFolder}";
 
 pub fn plan(setup: &Setup) -> anyhow::Result<Plan> {

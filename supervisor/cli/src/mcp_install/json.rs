@@ -32,7 +32,7 @@ pub fn edit(path: PathBuf, change: impl FnOnce(&mut Object) -> anyhow::Result<()
     })
 }
 
-/// Returns the server's entry. What the owner has added to it stays.
+/// Adds or updates the server's entry, and returns it. Keys that the owner has added are kept.
 pub fn register<'a>(settings: &'a mut Object, setup: &Setup) -> anyhow::Result<&'a mut Object> {
     let server = object(object(settings, "mcpServers")?, SERVER)?;
     if server.contains_key("url") {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use self::settings_file::Edit;
-use crate::surroundings::Surroundings;
+use crate::environment::Environment;
 
 /// The server's name in every client.
 pub const SERVER: &str = "habitat";
@@ -37,7 +37,7 @@ enum Client {
     Cursor,
 }
 
-/// What every client is to be told.
+/// The settings that are written for every client.
 struct Setup<'a> {
     owner_home: &'a Path,
     home: &'a Path,
@@ -49,7 +49,7 @@ struct Setup<'a> {
 }
 
 impl<'a> Setup<'a> {
-    fn new(program: &'a Path, args: Vec<&'a str>, here: &'a Surroundings) -> anyhow::Result<Self> {
+    fn new(program: &'a Path, args: Vec<&'a str>, here: &'a Environment) -> anyhow::Result<Self> {
         let (owner_home, home) = (here.owner_home.as_path(), here.home.path());
         let is_default_home = owner_home.join(".anima").canonicalize().is_ok_and(|default| default == home);
         let home_variable = if is_default_home { None } else { Some(text_of(home)?) };
@@ -57,7 +57,7 @@ impl<'a> Setup<'a> {
     }
 }
 
-/// What setting up one client takes, and what the owner should know of it.
+/// The edits for one client, and the notes to show the owner.
 struct Plan {
     title: &'static str,
     edits: Vec<Edit>,
@@ -67,7 +67,7 @@ struct Plan {
     left_on: &'static str,
 }
 
-pub fn run(arguments: &Arguments, here: &Surroundings) -> anyhow::Result<()> {
+pub fn run(arguments: &Arguments, here: &Environment) -> anyhow::Result<()> {
     let is_system = here.system_owner.is_some();
     ensure!(
         !is_system || arguments.profile.is_none(),
@@ -91,12 +91,12 @@ pub fn run(arguments: &Arguments, here: &Surroundings) -> anyhow::Result<()> {
     Ok(explain(&mut out, &setup, &plan, is_system)?)
 }
 
-/// Puts Habitat in the place of these servers of an `mcpServers` file. An entry that it has there already stays.
+/// Replaces these servers of an `mcpServers` file with Habitat. An existing entry for Habitat is kept.
 pub fn replace_servers(
     file: &Path,
     replaced: &json::Object,
     workspace: Option<&Path>,
-    here: &Surroundings,
+    here: &Environment,
 ) -> anyhow::Result<()> {
     here.become_the_owner()?;
     let (program, mut args) = (own_path()?, vec!["mcp"]);
@@ -168,7 +168,8 @@ fn text_of(path: &Path) -> anyhow::Result<&str> {
     path.to_str().with_context(|| format!("{} is not UTF-8, so settings cannot name it", path.display()))
 }
 
-/// A path for a client's permission rule, which is a glob. A rule that matches nothing would pass for safety.
+/// Checks that a path can be used in a client's glob rule. A rule that matched nothing would only seem to
+/// protect.
 fn literal_glob(path: &Path) -> anyhow::Result<&str> {
     let text = text_of(path)?;
     ensure!(

@@ -44,7 +44,7 @@ impl Edit {
 /// Keeps the file's mode and any link to it. A new file is for the owner alone.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let mut path = path.to_owned();
-    // `canonicalize` fails for a link whose target is yet to be made. A loop has already failed the read.
+    // `canonicalize` fails for a dangling link. A loop of links is impossible here, since the file was read.
     while let Ok(target) = fs::read_link(&path) {
         path.pop();
         path.push(target);

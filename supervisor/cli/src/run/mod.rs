@@ -24,10 +24,10 @@ use tokio::time::sleep;
 
 use self::streams::Streams;
 use crate::allow::confirm_grant;
-use crate::approvals::tell_of_own_requests;
+use crate::approvals::report_own_approvals;
+use crate::environment::{Environment, current_folder, real};
 use crate::print;
 use crate::session::{Purpose, Session};
-use crate::surroundings::{Surroundings, current_folder, real};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -72,7 +72,7 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub async fn run(here: &Environment, arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Arguments {
         secret,
         profile,
@@ -108,31 +108,31 @@ pub async fn run(here: &Surroundings, arguments: Arguments) -> anyhow::Result<Ex
         timeout_ms: timeout,
         ..Run::default()
     };
-    attend(here, run).await
+    run_attached(here, run).await
 }
 
-/// Runs it with this process's streams and signals.
-pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCode> {
+/// Runs the command with this process's streams and signals.
+pub async fn run_attached(here: &Environment, mut run: Run) -> anyhow::Result<ExitCode> {
     let context = here.workspace_context(None)?;
     let workspace = context.workspace.clone().unwrap_or_default();
     let (mut streams, passed) = Streams::connect()?;
     run.stream_setup = streams.stream_setup;
     let session = Session::open_for(here, context, Purpose::Commands).await?;
-    // The kernel refuses to send descriptors while the account has more under way than this limit.
+    // The kernel refuses to send descriptors while the account has more in flight than this limit.
     boot::allow_most_descriptors()?;
     let (progress, mut signals, mut input_failure) = (watch::Sender::default(), None, None);
     let request = async {
-        // Until then a signal ends this process, and with it the wait.
+        // Signals are not caught yet, so one ends this process and cancels the wait.
         session.warden.await_turn(&progress).await?;
         let (signals, descriptors) = (signals.insert(catch_signals()?), passed.each_ref().map(AsFd::as_fd));
         tokio::select! {
             biased;
             outcome = session.run(run, &descriptors, &progress) => anyhow::Ok(outcome),
-            never = pass_on(signals, &session) => match never {},
+            never = forward_signals(signals, &session) => match never {},
         }
     };
     let follow = async {
-        tell_of_waiting(progress.subscribe()).await;
+        report_waiting(progress.subscribe()).await;
         let failed = streams.start()?;
         if streams.stream_setup.terminal.is_some() {
             // The window may have changed during the wait.
@@ -146,7 +146,7 @@ pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCod
                 control(&session, ClientControl::Signal(SIGKILL)).await;
             }
         };
-        anyhow::Ok(tokio::join!(stop_on_failure, tell_of_own_requests(here, &workspace)).1)
+        anyhow::Ok(tokio::join!(stop_on_failure, report_own_approvals(here, &workspace)).1)
     };
     let outcome = tokio::select! {
         biased;
@@ -161,7 +161,7 @@ pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCod
         Err(fault) => {
             let signal = async { signals.as_mut()?.recv().await };
             return Err(tokio::select! {
-                fault = session.look_into(fault.clone(), Effect::Call) => fault.into(),
+                fault = session.resolve_unanswered(fault.clone(), Effect::Call) => fault.into(),
                 Some(_) = signal => fault.into(),
             });
         }
@@ -181,7 +181,7 @@ pub async fn attend(here: &Surroundings, mut run: Run) -> anyhow::Result<ExitCod
 }
 
 /// Returns when the command is about to start.
-async fn tell_of_waiting(mut progress: watch::Receiver<Progress>) {
+async fn report_waiting(mut progress: watch::Receiver<Progress>) {
     let first =
         progress.wait_for(|reached| !matches!(reached, Progress::Sent)).await.map(|first| first.clone());
     if let Ok(Progress::Queued(reason)) = first {
@@ -197,7 +197,7 @@ async fn control(session: &Session, control: ClientControl) {
 
 fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
     let (sender, caught) = mpsc::unbounded_channel();
-    // What `nohup` or a shell's `&` has set to be ignored stays so.
+    // Signals that `nohup` or a shell's `&` has set to be ignored stay ignored.
     let status = std::fs::read_to_string("/proc/self/status")?;
     let ignored =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
@@ -209,8 +209,8 @@ fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
     Ok(caught)
 }
 
-/// The command gets this process's signals, as if it ran here.
-async fn pass_on(signals: &mut mpsc::UnboundedReceiver<i32>, session: &Session) -> Infallible {
+/// Forwards this process's signals to the command.
+async fn forward_signals(signals: &mut mpsc::UnboundedReceiver<i32>, session: &Session) -> Infallible {
     while let Some(number) = signals.recv().await {
         let passed = if number == SIGWINCH {
             ClientControl::Resize(streams::window_size())
@@ -235,7 +235,7 @@ fn parse_published(text: &str) -> anyhow::Result<Published> {
     Published::parse(text).with_context(|| format!("expected {}", Published::FORM))
 }
 
-/// In milliseconds.
+/// Returns milliseconds.
 fn parse_timeout(text: &str) -> anyhow::Result<u64> {
     let seconds =
         text.parse::<f64>().ok().filter(|seconds| *seconds > 0.0).context("expected seconds above 0")?;

@@ -17,48 +17,50 @@ use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use tokio::sync::oneshot;
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// Moved pages are not merged, so a few short lines would fill the pipe of a reader that waits for the exit first.
-const FLOOD_BYTES: usize = 1 << 20;
+/// Output is spliced only after this many bytes. Spliced pages are not merged, so a few short lines would fill
+/// the pipe of a reader that waits for the exit first.
+const SPLICE_BYTES: usize = 1 << 20;
 
 pub struct Streams {
     pub stream_setup: StreamSetup,
-    /// This process's ends, until they go to their threads.
+    /// This process's ends of the pipes, until the copying threads take them.
     input: Option<PipeWriter>,
     outputs: Option<[PipeReader; 2]>,
     /// Once the writer is closed, the copiers stop at an empty pipe.
-    last_call: (Arc<PipeReader>, PipeWriter),
+    stop_signal: (Arc<PipeReader>, PipeWriter),
     copiers: Vec<JoinHandle<io::Result<()>>>,
     _raw: Option<RawMode>,
 }
 
-/// Stdin has failed before its end.
+/// A read of stdin failed before the end of the input.
 pub struct InputFailure {
     pub error: io::Error,
-    /// Closing it would tell the command that it has had all of its input.
+    /// Kept open, because closing it would tell the command that its input is complete.
     _pipe: PipeWriter,
 }
 
 impl Streams {
-    /// Also gives the runner's ends of stdin, stdout and stderr.
+    /// Creates the pipes. Also returns the runner's ends of stdin, stdout and stderr.
     pub fn connect() -> anyhow::Result<(Self, [OwnedFd; 3])> {
         let stream_setup = stream_setup();
         if !stream_setup.no_input {
             check_input()
                 .context("cannot read stdin (give it `< /dev/null` if the command needs no input)")?;
         }
-        let (input, output, errors, last_call) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
+        let (input, output, errors, stop_signal) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
         let streams = Self {
             stream_setup,
             input: (!stream_setup.no_input).then_some(input.1),
             outputs: Some([output.0, errors.0]),
-            last_call: (last_call.0.into(), last_call.1),
+            stop_signal: (stop_signal.0.into(), stop_signal.1),
             copiers: Vec::new(),
             _raw: None,
         };
         Ok((streams, [input.0.into(), output.1.into(), errors.1.into()]))
     }
 
-    /// Call it when the command is about to start. Until then Ctrl-C ends the wait, and no input is used up.
+    /// Starts copying. Call it just before the command starts: until then Ctrl-C cancels the wait, and no input
+    /// is consumed.
     pub fn start(&mut self) -> anyhow::Result<oneshot::Receiver<InputFailure>> {
         let is_interactive =
             self.stream_setup.terminal.is_some_and(|terminal| terminal.input && terminal.output);
@@ -68,7 +70,8 @@ impl Streams {
             let is_terminal = stdin().is_terminal();
             thread::Builder::new().spawn(move || {
                 match copy_in(&mut pipe, is_terminal && !is_interactive) {
-                    // A terminal that has hung up is no terminal any more, and that is its end.
+                    // A terminal that has hung up no longer counts as a terminal. That is the end of the input,
+                    // not an error.
                     Err(error) if !is_terminal || stdin().is_terminal() => {
                         let _the_command_has_ended = failure.send(InputFailure { error, _pipe: pipe });
                     }
@@ -82,28 +85,29 @@ impl Streams {
 
     fn start_copiers(&mut self) -> io::Result<()> {
         for (pipe, target) in self.outputs.take().into_iter().flatten().zip([stdout(), stderr()]) {
-            let last_call = self.last_call.0.clone();
-            let copy = move || copy_out(Source { pipe: pipe.as_fd(), last_call: last_call.as_fd() }, target);
+            let stop_signal = self.stop_signal.0.clone();
+            let copy =
+                move || copy_out(Source { pipe: pipe.as_fd(), stop_signal: stop_signal.as_fd() }, target);
             self.copiers.push(thread::Builder::new().spawn(copy)?);
         }
         Ok(())
     }
 
-    /// Passes the last of the output on, and gives the terminal back. Unless the call `has_ended`, a silent service
-    /// may hold the pipes open for ever, so only what they already have is passed on.
+    /// Copies the remaining output and restores the terminal. Unless the call `has_ended`, only buffered output
+    /// is copied, because a hung service may keep the pipes open forever.
     pub fn finish(mut self, has_ended: bool) -> anyhow::Result<()> {
         // A short command can be over before its start was noticed.
         self.start_copiers()?;
-        let _waits_for_the_end = has_ended.then_some(self.last_call.1);
+        let _waits_for_the_end = has_ended.then_some(self.stop_signal.1);
         let failures =
             Vec::from_iter(self.copiers.into_iter().filter_map(|copier| copier.join().ok()?.err()));
-        // A reader that has seen enough, as `head` does, is the command's to notice.
+        // A reader that closes early, as `head` does, is for the command to handle.
         let lost = failures.into_iter().find(|error| error.kind() != io::ErrorKind::BrokenPipe);
         lost.map_or(Ok(()), Err).context("cannot write the command's output")
     }
 }
 
-/// Finds, without reading, a stdin that no read can succeed on.
+/// Detects an unreadable stdin, without reading from it.
 fn check_input() -> rustix::io::Result<()> {
     let flags = fcntl_getfl(stdin())?;
     if flags & OFlags::RWMODE == OFlags::WRONLY || flags.contains(OFlags::PATH) {
@@ -141,7 +145,7 @@ fn copy_in(pipe: &mut PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
     let mut buffer = vec![0; CHUNK_BYTES];
     loop {
         wait_for(stdin(), PollFlags::POLLIN);
-        // In `anima run -- git log | less`, the keys are the pager's.
+        // In `anima run -- git log | less`, keystrokes belong to the pager.
         if shares_the_keyboard && !termios::tcgetattr(stdin())?.local_modes.contains(LocalModes::ICANON) {
             thread::sleep(Duration::from_millis(100));
             continue;
@@ -151,7 +155,7 @@ fn copy_in(pipe: &mut PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
             Err(Errno::AGAIN | Errno::INTR) => {}
             length => {
                 if pipe.write_all(&buffer[..length?]).is_err() {
-                    // The command wants no more.
+                    // The command has closed its stdin.
                     return Ok(());
                 }
             }
@@ -162,13 +166,13 @@ fn copy_in(pipe: &mut PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
 #[derive(Clone, Copy)]
 struct Source<'a> {
     pipe: BorrowedFd<'a>,
-    last_call: BorrowedFd<'a>,
+    stop_signal: BorrowedFd<'a>,
 }
 
 impl Source<'_> {
     /// Waits for more output, and says whether it came.
     fn has_more(self) -> io::Result<bool> {
-        let mut watched = [self.pipe, self.last_call].map(|pipe| PollFd::new(pipe, PollFlags::POLLIN));
+        let mut watched = [self.pipe, self.stop_signal].map(|pipe| PollFd::new(pipe, PollFlags::POLLIN));
         while let Err(error) = poll(&mut watched, PollTimeout::NONE) {
             if error != nix::Error::EINTR {
                 return Err(error.into());
@@ -192,18 +196,18 @@ fn copy_out(source: Source<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
             }
         }
         copied += length;
-        if is_pipe && copied > FLOOD_BYTES {
+        if is_pipe && copied > SPLICE_BYTES {
             return move_out(source, target);
         }
     }
     Ok(())
 }
 
-/// From pipe to pipe the kernel hands pages over, and copies nothing.
+/// Splices from pipe to pipe, which avoids copying.
 fn move_out(source: Source<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
     // At the end of the source, splicing would still wait for room in `target`.
     while source.has_more()? {
-        match splice(source.pipe, None, target, None, FLOOD_BYTES, SpliceFlags::empty()) {
+        match splice(source.pipe, None, target, None, SPLICE_BYTES, SpliceFlags::empty()) {
             Err(Errno::AGAIN | Errno::INTR) => wait_for(target, PollFlags::POLLOUT),
             moved => _ = moved?,
         }
@@ -215,7 +219,7 @@ fn wait_for(stream: BorrowedFd<'_>, event: PollFlags) {
     let _the_next_read_or_write_tells = poll(&mut [PollFd::new(stream, event)], PollTimeout::NONE);
 }
 
-/// Keys go to the command's own terminal as they are, Ctrl-C too.
+/// Raw mode passes every key to the command's own terminal, including Ctrl-C.
 struct RawMode(Termios);
 
 impl RawMode {

@@ -11,13 +11,13 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
 
 use super::unit::{self, NAME, Unit, succeed, system_program};
-use crate::surroundings::Surroundings;
+use crate::environment::Environment;
 use crate::{config, print, system};
 
 const USER_UNIT: &str = include_str!("../../../../packaging/systemd/user/anima.service");
 const SYSTEM_UNIT: &str = include_str!("../../../../packaging/systemd/system/anima.service");
 const ACCOUNTS: &str = include_str!("../../../../packaging/systemd/anima.sysusers");
-/// The program that those units name, which is the package's.
+/// The path of the packaged program, which the unit files name.
 pub const PACKAGED: &str = "/usr/bin/anima";
 const SYSTEMS_COPY: &str = "/usr/local/bin/anima";
 const HEADING: &str =
@@ -33,7 +33,7 @@ pub struct Arguments {
     owner: Option<String>,
 }
 
-pub async fn for_the_user(here: &Surroundings) -> anyhow::Result<()> {
+pub async fn for_the_user(here: &Environment) -> anyhow::Result<()> {
     let (home, unit) = (&here.home, Unit::User);
     ensure!(here.system_owner.is_none(), "the system service is installed; to renew it, add --system");
     ensure!(
@@ -57,7 +57,7 @@ pub async fn for_the_user(here: &Surroundings) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// It comes before there are surroundings, since it decides what they are.
+/// Installs the system service. It takes no `Environment`, because the installation decides which home is used.
 pub async fn for_the_system(arguments: &Arguments) -> anyhow::Result<()> {
     ensure!(geteuid().is_root(), "only root can install the system service; use sudo");
     ensure!(Unit::System.has_manager(), "this machine does not run systemd; use `anima service start`");
@@ -90,8 +90,8 @@ pub async fn for_the_system(arguments: &Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Leaves the data, and so the accounts that own it.
-pub fn uninstall(here: &Surroundings) -> anyhow::Result<()> {
+/// Removes the unit. The data stays, and so do the accounts that own it.
+pub fn uninstall(here: &Environment) -> anyhow::Result<()> {
     let home = &here.home;
     let Some(unit) = Unit::of(home)? else {
         bail!("no unit is installed for {}, or no systemd runs for this account", home.path().display());
@@ -109,13 +109,13 @@ pub fn uninstall(here: &Surroundings) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// In Habitat's home, which no workspace may overlap.
+/// The program's copy for a user's unit. It is in Habitat's home, which no workspace may overlap.
 pub fn users_copy(home: &Home) -> PathBuf {
     home.path().join("bin/anima")
 }
 
-/// The package's program and unit serve as they are, and are upgraded with it. Any other program may lie in a work
-/// tree, so the unit runs a copy.
+/// Installs the unit. The packaged program and unit are used in place, so that upgrades apply. Any other
+/// program may be inside a workspace, so the unit runs a copy.
 fn place_unit(unit: Unit, text: &str, copy: &Path, mode: u32) -> anyhow::Result<()> {
     let is_packaged = std::env::current_exe()? == Path::new(PACKAGED)
         && Path::new(&format!("/usr/lib/systemd/{unit}/{NAME}")).exists();
@@ -131,7 +131,7 @@ fn place_unit(unit: Unit, text: &str, copy: &Path, mode: u32) -> anyhow::Result<
 
 async fn activate(unit: Unit, home: &Home) -> anyhow::Result<()> {
     unit.systemctl(&["daemon-reload"])?;
-    // The link may lead to a unit that this one takes the place of.
+    // An existing link may point to the unit that this one replaces.
     unit.systemctl(&["reenable", NAME])?;
     super::stop(home).await?;
     unit.start("start")
@@ -153,7 +153,7 @@ fn remove(path: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// The file is the old one or the new one at every moment, also while it is being run.
+/// Replaces a file atomically, even while it is being executed.
 pub fn replace(path: &Path, mut content: impl Read, mode: u32) -> anyhow::Result<()> {
     let mut write = || {
         let folder = path.parent().unwrap_or(path);

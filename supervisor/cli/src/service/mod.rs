@@ -18,12 +18,12 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use self::unit::Unit;
-use crate::backup::staging::settle_any_restore;
-use crate::session::{self, PATIENCE, RETRY, Session};
-use crate::surroundings::Surroundings;
+use crate::backup::staging::recover_interrupted_restore;
+use crate::environment::Environment;
+use crate::session::{self, RETRY, SERVICE_TIMEOUT, Session};
 use crate::{config, print};
 
-/// As `systemctl status` has it.
+/// The exit status that `systemctl status` uses for a stopped service.
 const NOT_RUNNING: u8 = 3;
 
 #[derive(clap::Subcommand)]
@@ -57,7 +57,7 @@ pub struct Start {
     port: Option<u16>,
 }
 
-pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Result<ExitCode> {
     match command {
         Command::Start(arguments) => start(here, &arguments).await?,
         Command::Stop => {
@@ -70,7 +70,7 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
         Command::Install(_) => install::for_the_user(here).await?,
         Command::Uninstall => return install::uninstall(here).map(|()| ExitCode::SUCCESS),
         Command::Restart(arguments) => {
-            // A mistake in the settings must not cost the running service.
+            // Check the settings first, so that a mistake in them does not stop the running service.
             config::load(&here.home)?.listen(arguments.host, arguments.port)?;
             unit_to_start(&here.home, &arguments)?;
             stop(&here.home).await?;
@@ -90,7 +90,8 @@ pub async fn run(here: &Surroundings, command: Command, json: bool) -> anyhow::R
     show(session.ask(GetStatus {}).await?, unit, json).map(|()| ExitCode::SUCCESS)
 }
 
-/// In the foreground it is the unit's own process, or takes the unit's place.
+/// The systemd unit to start, if any. With `--foreground` there is none: this process is the unit's, or runs
+/// instead of it.
 fn unit_to_start(home: &Home, arguments: &Start) -> anyhow::Result<Option<Unit>> {
     let unit = Unit::of(home)?.filter(|_| !arguments.foreground);
     ensure!(
@@ -101,7 +102,7 @@ fn unit_to_start(home: &Home, arguments: &Start) -> anyhow::Result<Option<Unit>>
     Ok(unit)
 }
 
-pub async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()> {
+pub async fn start(here: &Environment, arguments: &Start) -> anyhow::Result<()> {
     let unit = unit_to_start(&here.home, arguments)?;
     loop {
         let config = config::load(&here.home)?;
@@ -123,13 +124,13 @@ pub async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()>
                     "waiting for the running calls and jobs to end; `anima service restart` ends them now",
                 );
             }
-            // It may leave before it has answered.
+            // The service may exit before it replies.
             let _retiring = session.ask(Retire {}).await;
             while running_pid(&here.home)? == Some(status.pid) {
                 sleep(RETRY).await;
             }
         }
-        settle_any_restore(&here.home, config.database.as_ref()).await?;
+        recover_interrupted_restore(&here.home, config.database.as_ref()).await?;
         for warning in config.warnings.iter().chain(&config::exposures(&listen)) {
             print::notice(format_args!("warning: {}; {}", warning.problem, warning.fix));
         }
@@ -145,10 +146,11 @@ pub async fn start(here: &Surroundings, arguments: &Start) -> anyhow::Result<()>
     }
 }
 
-/// By a signal, so that it also stops another release, or a service whose warden is stuck. Says whether it ran.
+/// Stops the service, and returns whether it was running. A signal works even on another release or a stuck
+/// warden.
 async fn stop(home: &Home) -> anyhow::Result<bool> {
     let was_running = running_pid(home)?.is_some();
-    // Also if it is not running, since systemd may be about to start it again.
+    // Stop the unit even if the service is not running, because systemd may be about to restart it.
     Unit::of(home)?.map(|unit| unit.systemctl(&["stop", unit::NAME])).transpose()?;
     let Some(pid) = running_pid(home)? else { return Ok(was_running) };
     ensure!(pid != 0, "the service runs in another container or namespace; stop it there");
@@ -159,7 +161,7 @@ async fn stop(home: &Home) -> anyhow::Result<bool> {
     let start = Instant::now();
     while running_pid(home)? == Some(pid) {
         ensure!(
-            start.elapsed() < PATIENCE,
+            start.elapsed() < SERVICE_TIMEOUT,
             "the supervisor ({pid}) has not stopped; `kill -9 {pid}` ends it"
         );
         sleep(RETRY).await;

@@ -12,9 +12,9 @@ use habitat_protocol::home::Home;
 use crate::{print, system};
 
 pub const NAME: &str = "anima.service";
-const JOURNAL_LOOKS: usize = 15;
+const JOURNAL_ATTEMPTS: usize = 15;
 const JOURNAL_PAUSE: Duration = Duration::from_millis(200);
-/// Never the caller's `PATH`, which may lead through a folder that a jail can write.
+/// Used instead of the caller's `PATH`, which may include a folder that a jail can write.
 const TRUSTED_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin:/run/current-system/sw/bin";
 const KEY_CREDENTIAL: &str = "anima-machine-key";
 
@@ -26,7 +26,8 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// The one that is installed for `home`, if its manager runs. A user's does not where that user has no login.
+    /// The unit installed for `home`, if its systemd runs. A user's systemd does not run while that user has no
+    /// login.
     pub fn of(home: &Home) -> anyhow::Result<Option<Self>> {
         if system::owner_of(home)?.is_some() {
             return Ok(Some(Self::System));
@@ -49,14 +50,14 @@ impl Unit {
         })
     }
 
-    /// Returns once the service is ready. A failure comes with the service's own words.
+    /// Starts the unit and waits until the service is ready. A failure includes the service's own error.
     pub fn start(self, verb: &str) -> anyhow::Result<()> {
         let since = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
-        // Earlier failures would count against it. There are none if the unit is not loaded.
+        // Earlier failures would count toward the start limit. This fails harmlessly if the unit is not loaded.
         let _nothing_to_reset = self.systemctl(&["reset-failed", NAME]);
         self.systemctl(&[verb, NAME]).inspect_err(|_| {
             // The journal may be behind.
-            let reason = (0..JOURNAL_LOOKS).find_map(|_| {
+            let reason = (0..JOURNAL_ATTEMPTS).find_map(|_| {
                 thread::sleep(JOURNAL_PAUSE);
                 self.last_error(since)
             });
@@ -64,14 +65,15 @@ impl Unit {
         })
     }
 
-    /// Not by unit, which the journal may not know of a process that has already ended.
+    /// Finds the last error in the journal. It does not filter by unit, which the journal may not know for a
+    /// process that has ended.
     fn last_error(self, since: f64) -> Option<String> {
         let mut journal = self.command("journalctl");
         journal.args(["--identifier=anima", "--output=json", "--quiet", &format!("--since=@{since:.6}")]);
         String::from_utf8_lossy(&journal.output().ok()?.stdout).lines().rev().find_map(|line| {
             let entry: serde_json::Value = serde_json::from_str(line).ok()?;
             let message = entry["MESSAGE"].as_str()?;
-            // What fails before the log starts, such as config.yaml, has a prefix and no priority.
+            // Errors from before logging starts, such as those in config.yaml, have a prefix and no priority.
             message
                 .strip_prefix("anima: ")
                 .or((entry["PRIORITY"] == "3").then_some(message))
@@ -119,7 +121,7 @@ pub fn is_users_unit_for(home: &Home) -> bool {
     home_setting(home).is_ok_and(|(path, text)| fs::read_to_string(path).is_ok_and(|found| found == text))
 }
 
-/// A path that means itself between double quotes, in a unit and in an AppArmor profile.
+/// Checks that a path needs no escaping between double quotes, in a unit or an AppArmor profile.
 pub fn quotable(path: &Path) -> anyhow::Result<&str> {
     let is_plain = |letter: char| letter.is_alphanumeric() || " /._-+@=:".contains(letter);
     match path.to_str() {

@@ -1,4 +1,4 @@
-//! A command's connection to the warden, and the start of a service where there is none.
+//! A command's connection to the warden. It starts the service if none is running.
 
 mod unanswered;
 
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, anyhow, bail, ensure};
 use habitat_api::progress::Progress;
 use habitat_api::secret::Secret;
-use habitat_api::{Context, Fault, List, Method, Run, RunOutcome};
+use habitat_api::{Context, Fault, List, Method, Reply, Request, Run, RunOutcome};
 use habitat_protocol::boot::{self, Boot, Manager, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::{Caller, Client, wrong_answer};
@@ -28,22 +28,22 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::backup::staging::settle_any_restore;
+use crate::backup::staging::recover_interrupted_restore;
 use crate::config::{self, Config};
+use crate::environment::{Environment, session_bus};
 use crate::service::unit::{self, Unit};
-use crate::surroundings::{Surroundings, session_bus};
 use crate::{print, system};
 
-/// Longer than a service takes to stop.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How long to wait for the service. It is longer than a service takes to stop.
+pub const SERVICE_TIMEOUT: Duration = Duration::from_secs(30);
 pub const RETRY: Duration = Duration::from_millis(10);
 /// A start may have to upgrade the store.
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 const LOG_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// It will run commands, which should get this process's priority and limits.
+    /// The session will run commands, which should inherit this process's priority and limits.
     Commands,
     Other,
 }
@@ -55,12 +55,12 @@ pub struct Session {
 }
 
 impl Session {
-    /// Starts the service if need be. A token has a context of its own.
-    pub async fn open(here: &Surroundings, context: Context) -> anyhow::Result<Self> {
+    /// Connects, starting the service if needed. With a token, the token's own context applies.
+    pub async fn open(here: &Environment, context: Context) -> anyhow::Result<Self> {
         Self::open_for(here, context, Purpose::Other).await
     }
 
-    pub async fn open_for(here: &Surroundings, context: Context, purpose: Purpose) -> anyhow::Result<Self> {
+    pub async fn open_for(here: &Environment, context: Context, purpose: Purpose) -> anyhow::Result<Self> {
         let caller = here.token.clone().map_or(Caller::Owner(context), Caller::Token);
         Ok(Self {
             warden: connect_or_start(&here.home, &caller, purpose).await?,
@@ -70,7 +70,7 @@ impl Session {
     }
 
     /// `None` if no service runs.
-    pub async fn if_running(here: &Surroundings) -> anyhow::Result<Option<Self>> {
+    pub async fn if_running(here: &Environment) -> anyhow::Result<Option<Self>> {
         let warden = connect(&here.home, Role::Cli, None).await?;
         Ok(warden.map(|warden| Self {
             warden,
@@ -88,15 +88,19 @@ impl Session {
         method: M,
         descriptors: &[BorrowedFd<'_>],
     ) -> anyhow::Result<M::Reply> {
-        let (request, progress) = (method.into_request(), watch::Sender::default());
-        let effect = request.effect();
+        Ok(M::from_reply(self.send(method.into_request(), descriptors).await?).ok_or_else(wrong_answer)?)
+    }
+
+    /// Not generic, so that it is compiled once and not for each kind of request.
+    async fn send(&self, request: Request, descriptors: &[BorrowedFd<'_>]) -> anyhow::Result<Reply> {
+        let (effect, progress) = (request.effect(), watch::Sender::default());
         match self.warden.request_watched(&self.caller, request, descriptors, &progress).await {
-            Ok(reply) => Ok(M::from_reply(reply).ok_or_else(wrong_answer)?),
-            Err(fault) => Err(self.look_into(fault, effect).await.into()),
+            Ok(reply) => Ok(reply),
+            Err(fault) => Err(self.resolve_unanswered(fault, effect).await.into()),
         }
     }
 
-    /// `progress` shows how far the command has come. A failure has yet to be given to [`Self::look_into`].
+    /// Runs a command, and reports its state in `progress`. Pass a failure to [`Self::resolve_unanswered`].
     pub async fn run(
         &self,
         run: Run,
@@ -125,8 +129,8 @@ impl Session {
 
 pub async fn connect_or_start(home: &Home, caller: &Caller, purpose: Purpose) -> anyhow::Result<Client> {
     for attempt in 0..5 {
-        let introduction = Introduction { purpose, may_replace: attempt == 0 };
-        if let Some(warden) = connect(home, role_of(caller), Some(introduction)).await? {
+        let registration = Registration { purpose, may_replace: attempt == 0 };
+        if let Some(warden) = connect(home, role_of(caller), Some(registration)).await? {
             return Ok(warden);
         }
         match Unit::of(home)? {
@@ -138,7 +142,7 @@ pub async fn connect_or_start(home: &Home, caller: &Caller, purpose: Purpose) ->
             None => {}
         }
         let config = config::load(home)?;
-        settle_any_restore(home, config.database.as_ref()).await?;
+        recover_interrupted_restore(home, config.database.as_ref()).await?;
         start_detached(home, config, None)?;
     }
     bail!("the service ends as soon as it starts; {} says why", home.log().display())
@@ -148,16 +152,16 @@ fn role_of(caller: &Caller) -> Role {
     if matches!(caller, Caller::Token(_)) { Role::Client } else { Role::Cli }
 }
 
-/// What a command tells the warden of itself.
+/// What a command sends to the warden when it connects.
 #[derive(Clone, Copy)]
-struct Introduction {
+struct Registration {
     purpose: Purpose,
     may_replace: bool,
 }
 
-impl Introduction {
-    /// Fails if the service is making way for another.
-    async fn make(self, warden: &Client) -> io::Result<()> {
+impl Registration {
+    /// Fails if the service is exiting so that another can start.
+    async fn send(self, warden: &Client) -> io::Result<()> {
         let (conditions, runs_commands) =
             (Conditions::inherited().clone().into(), self.purpose == Purpose::Commands);
         let message = Message::Introduce { conditions, runs_commands, may_replace: self.may_replace };
@@ -180,7 +184,7 @@ impl Introduction {
 async fn connect(
     home: &Home,
     role: Role,
-    introduction: Option<Introduction>,
+    registration: Option<Registration>,
 ) -> anyhow::Result<Option<Client>> {
     let (start, log) = (Instant::now(), home.log());
     let silent = || {
@@ -190,13 +194,13 @@ async fn connect(
     };
     loop {
         let attempt = async {
-            let warden = greet(home, role).await?;
-            if let Some(introduction) = introduction {
-                introduction.make(&warden).await?;
+            let warden = handshake(home, role).await?;
+            if let Some(registration) = registration {
+                registration.send(&warden).await?;
             }
             io::Result::Ok(warden)
         };
-        match timeout(PATIENCE, attempt).await.ok().with_context(silent)? {
+        match timeout(SERVICE_TIMEOUT, attempt).await.ok().with_context(silent)? {
             Ok(warden) => return Ok(Some(warden)),
             Err(error) if error.kind() == io::ErrorKind::Unsupported => bail!("{error}"),
             Err(_) if habitat_supervisor::lost_run_folder(home) => bail!(
@@ -215,20 +219,20 @@ async fn connect(
                 );
                 return Ok(None);
             }
-            Err(error) => ensure!(start.elapsed() < PATIENCE, "{}: {error}", silent()),
+            Err(error) => ensure!(start.elapsed() < SERVICE_TIMEOUT, "{}: {error}", silent()),
         }
         sleep(RETRY).await;
     }
 }
 
-pub async fn greet(home: &Home, role: Role) -> io::Result<Client> {
+pub async fn handshake(home: &Home, role: Role) -> io::Result<Client> {
     let socket = socket::try_connect(home, role)?;
     let token = Secret::new(if role == Role::Cli { fs::read(home.control_token())? } else { Vec::new() });
     let warden = Client::new(socket, role, Role::Warden, Some(&token))?;
     warden.ready().await.map(|()| warden)
 }
 
-/// Says whether it was this call that started the service. It was not if another was quicker.
+/// Starts the service in the background. Returns false if another process started it first.
 pub fn start_detached(home: &Home, config: Config, listen: Option<Listen>) -> anyhow::Result<bool> {
     if fs::metadata(home.log()).is_ok_and(|log| log.len() > LOG_BYTES) {
         fs::rename(home.log(), home.log().with_extension("log.old"))?;
@@ -238,13 +242,13 @@ pub fn start_detached(home: &Home, config: Config, listen: Option<Listen>) -> an
     let (link, mut command) = supervisor(home, config, listen, true)?;
     let mut child = command.stderr(log).spawn().context("cannot start the service")?;
     drop(command);
-    limit_waiting(&link, START_PATIENCE)?;
+    set_timeout(&link, START_TIMEOUT)?;
     let mut problem = match link.receive() {
         Ok((Message::Ready, _)) => return Ok(true),
         Ok((Message::Failed(problem), _)) => problem,
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => bail!(
             "the service is not ready after {} s, and goes on starting; see {}, or run `anima service restart`",
-            START_PATIENCE.as_secs(),
+            START_TIMEOUT.as_secs(),
             home.log().display()
         ),
         _ => format!("the service ended as it started; {} says why", home.log().display()),
@@ -264,20 +268,20 @@ pub fn start_in_the_foreground(home: &Home, config: Config, listen: Listen) -> a
     }
 }
 
-/// A mistake in the settings fails here, and the service never hears of it.
+/// Loads the settings and sends them to the service. Invalid settings fail here, and are never sent.
 pub fn reload(home: &Home) -> anyhow::Result<()> {
-    let orders = orders(home, config::load(home)?, None, false)?;
+    let boot_message = boot_message(home, config::load(home)?, None, false)?;
     let socket = socket::connect(home, Role::Supervisor).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => anyhow!("the service is not running"),
         _ => anyhow!("cannot reach the service: {error}"),
     })?;
     let link = Channel::new(socket, Role::Cli, Role::Supervisor);
-    limit_waiting(&link, PATIENCE)?;
-    let answer = link.send(orders, &[]).and_then(|()| link.receive());
+    set_timeout(&link, SERVICE_TIMEOUT)?;
+    let answer = link.send(boot_message, &[]).and_then(|()| link.receive());
     answer.map(drop).context("the service has not taken the settings; run `anima service restart`")
 }
 
-fn limit_waiting(link: &Channel, patience: Duration) -> nix::Result<()> {
+fn set_timeout(link: &Channel, patience: Duration) -> nix::Result<()> {
     setsockopt(link, ReceiveTimeout, &TimeVal::seconds(patience.as_secs().cast_signed()))
 }
 
@@ -289,11 +293,16 @@ fn supervisor(
 ) -> anyhow::Result<(Channel, std::process::Command)> {
     let (ours, theirs) = socket::pair()?;
     let link = Channel::new(ours, Role::Cli, Role::Supervisor);
-    link.send(orders(home, config, listen, detached)?, &[])?;
+    link.send(boot_message(home, config, listen, detached)?, &[])?;
     Ok((link, boot::command(Role::Supervisor, theirs)))
 }
 
-fn orders(home: &Home, config: Config, listen: Option<Listen>, detached: bool) -> anyhow::Result<Message> {
+fn boot_message(
+    home: &Home,
+    config: Config,
+    listen: Option<Listen>,
+    detached: bool,
+) -> anyhow::Result<Message> {
     let owner = system::owner_of(home)?;
     let Config { http, require_full_jail, database, keep_payloads, more_roots, proxies, .. } = config;
     let settings = Settings {

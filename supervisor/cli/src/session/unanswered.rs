@@ -1,4 +1,4 @@
-//! What has become of a request whose answer was lost. The next warden has the audit, and is asked.
+//! Finds the outcome of a request whose reply was lost, by asking the restarted warden for the audit.
 
 use std::time::Duration;
 
@@ -14,8 +14,8 @@ use super::{Purpose, Session, connect, connect_or_start, role_of};
 const RESTART: Duration = Duration::from_secs(15);
 
 impl Session {
-    /// Gives the same fault, with what can be found out in place of the doubt.
-    pub async fn look_into(&self, fault: Fault, effect: Effect) -> Fault {
+    /// Returns the same fault, with the request's real outcome if the audit shows it.
+    pub async fn resolve_unanswered(&self, fault: Fault, effect: Effect) -> Fault {
         let finding = match (fault.unanswered, effect) {
             (Some(Begun { call_id: Some(id), .. }), _) => self.find_end(id).await,
             (Some(Begun { audit_after, .. }), Effect::Recorded(kind)) => {
@@ -27,7 +27,7 @@ impl Session {
     }
 
     /// Asks on a new connection. `None` if that gets no answer either.
-    pub async fn ask_anew<M: Method>(&self, method: M) -> Option<M::Reply> {
+    pub async fn ask_on_new_connection<M: Method>(&self, method: M) -> Option<M::Reply> {
         let warden = self.reconnect(true).await?;
         let answer = warden.request(&self.caller, method, &[]).await;
         warden.close();
@@ -35,7 +35,7 @@ impl Session {
     }
 
     async fn find_end(&self, id: i64) -> Option<String> {
-        // Whoever has killed the whole service to end a command does not want it back.
+        // Do not start the service. The owner may have killed it to end the command.
         let warden = self.reconnect(false).await?;
         let page = self.records(&warden, id - 1, 1).await;
         warden.close();
@@ -50,7 +50,7 @@ impl Session {
         ))
     }
 
-    /// A change and its entry are one transaction, so without the entry there was no change.
+    /// Looks for the change in the audit. Both are written in one transaction, so no entry means no change.
     async fn find_change(&self, mut after: i64, kind: &str) -> Option<String> {
         let (warden, mut ids) = (self.reconnect(true).await?, Vec::new());
         loop {
@@ -81,7 +81,7 @@ impl Session {
     }
 
     async fn reconnect(&self, may_start: bool) -> Option<Client> {
-        // It has had its time, and could still be in the middle of the request.
+        // The warden has timed out, and may still be working on the request.
         if self.warden.is_silent() {
             return None;
         }

@@ -14,9 +14,9 @@ use super::show;
 use super::value::least_rarity;
 use super::workspaces::{self, Workspaces};
 use crate::choice::one_of;
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,7 +31,7 @@ pub struct Arguments {
 }
 
 pub async fn run(
-    here: &Surroundings,
+    here: &Environment,
     session: &Session,
     master: &mut Master<'_>,
     arguments: Arguments,

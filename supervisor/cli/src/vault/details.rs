@@ -117,7 +117,7 @@ impl Details {
     }
 }
 
-/// `--tag ""` gives a list without any.
+/// Drops empty values, so that `--tag ""` clears the list.
 fn given(list: Vec<String>) -> Option<Vec<String>> {
     (!list.is_empty()).then(|| list.into_iter().filter(|text| !text.is_empty()).collect())
 }

@@ -15,9 +15,9 @@ use super::master::Master;
 use super::value::{least_rarity, read_field};
 use super::workspaces::{self, Workspaces};
 use super::{Named, reading, show};
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Args)]
 #[command(
@@ -45,7 +45,7 @@ pub struct Arguments {
 }
 
 pub async fn run(
-    here: &Surroundings,
+    here: &Environment,
     session: &Session,
     master: &mut Master<'_>,
     arguments: Arguments,

@@ -15,7 +15,7 @@ use crate::session::Session;
 
 const LOCKED: &str = "user vault locked; run `anima vault unlock`, and try again";
 
-/// It asks for nothing until a User item needs it.
+/// Lazy access to the master key. It prompts only when a User item needs the key.
 pub struct Master<'a> {
     session: &'a Session,
     home: &'a Home,
@@ -93,7 +93,7 @@ impl<'a> Master<'a> {
         {
             return Ok((Key::Held(holder), lock.salt.clone()));
         }
-        // Stdin may carry a value, and a script must fail rather than wait.
+        // Prompt only at a terminal. Stdin may carry a value, and a script must fail rather than wait.
         let passwords = Passwords::at_the_terminal();
         ensure!(
             passwords.is_some() || lock.is_some(),

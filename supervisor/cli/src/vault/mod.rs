@@ -30,9 +30,9 @@ use habitat_vault_keeper::envelope;
 use self::master::Master;
 use crate::approvals::keyboard;
 use crate::choice::one_of;
+use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -128,15 +128,15 @@ impl Command {
     }
 }
 
-pub async fn run(here: &Surroundings, mut command: Command, json: bool) -> anyhow::Result<()> {
-    // It must work while the service does not.
+pub async fn run(here: &Environment, mut command: Command, json: bool) -> anyhow::Result<()> {
+    // Locking must work even if the service is down.
     if let Command::Lock = command {
         return unlock::lock(here).await;
     }
     let session = &Session::open(here, here.context()).await?;
     let master = &mut Master::new(session, &here.home);
     if let Some(Named { item }) = command.item()
-        && let Some(id) = workspaces::own_among_namesakes(here, session, item).await
+        && let Some(id) = workspaces::find_in_own_workspace(here, session, item).await
     {
         *item = id.to_string();
     }
@@ -178,7 +178,7 @@ async fn remove(session: &Session, item: Reference, is_confirmed: bool) -> anyho
     for setting in session.ask(ListSettingsNaming { item: item.clone() }).await.unwrap_or_default() {
         print::notice(format_args!("warning: {setting} names this item, and will not work without it"));
     }
-    if !is_confirmed && keyboard::is_there() {
+    if !is_confirmed && keyboard::is_interactive() {
         let question = format!("Remove {} and its history for good?", print::one_line(&item.0));
         ensure!(keyboard::confirm(&question).await?, "nothing was removed");
     }
@@ -209,7 +209,7 @@ fn print_value(value: &Secret, json: bool) -> anyhow::Result<()> {
     if json {
         return print::json(&String::from_utf8_lossy(value.expose()));
     }
-    // Unbuffered, so that no copy stays behind, and exact, since a script reads it.
+    // Write unbuffered, so that no copy stays in memory, and unescaped, because a script reads it.
     let mut stdout = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
     Ok(stdout.write_all(value.expose()).and_then(|()| stdout.write_all(b"\n"))?)
 }

@@ -28,7 +28,7 @@ impl Passwords {
         Ok(Self::Lines(lines.filter(|line| !line.is_empty()).map(Secret::new).collect()))
     }
 
-    /// `None` unless someone is there to see the prompt.
+    /// `None` unless there is a terminal to prompt at.
     pub fn at_the_terminal() -> Option<Self> {
         io::stderr().is_terminal().then_some(Self::Typed)
     }
@@ -38,7 +38,7 @@ impl Passwords {
         self.next(prompt)?.with_context(|| format!("expected the {what} as a line on stdin"))
     }
 
-    /// It is typed twice. A script may give it twice too.
+    /// Reads a new password. At a terminal it is typed twice. A script may also give it twice.
     pub fn new_one(&mut self, what: &str, prompt: &str) -> anyhow::Result<Secret> {
         let password = self.existing(what, prompt)?;
         ensure!(
@@ -53,7 +53,8 @@ impl Passwords {
     }
 
     fn next(&mut self, prompt: &str) -> anyhow::Result<Option<Secret>> {
-        // From here on this process holds keys, which no core dump or debugger of the same account may get.
+        // From here on this process holds keys. Keep them from core dumps and from debuggers of the same
+        // account.
         set_dumpable(false)?;
         match self {
             Self::Lines(lines) => Ok(lines.pop_front()),

@@ -22,7 +22,7 @@ pub async fn one(
     open(master, vec![revealed], &secret_channel).await?.pop().context("no value came")
 }
 
-/// Gives `each` all that `first` and the pages after it hold.
+/// Calls `each` for every item of the page `first` and of the following pages.
 pub async fn every(
     session: &Session,
     master: &mut Master<'_>,
@@ -41,7 +41,7 @@ pub async fn every(
     }
 }
 
-/// They are all of one library.
+/// Opens items, which must all belong to one library.
 async fn open(
     master: &mut Master<'_>,
     revealed: Vec<Revealed>,

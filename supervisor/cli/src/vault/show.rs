@@ -1,4 +1,4 @@
-//! Items and revisions as the owner reads them, without their values.
+//! Prints items and revisions, without their values.
 
 use habitat_api::limits::PAGE_ITEMS;
 use habitat_api::{Delivery, Item, ListItems, ListRevisions, Reference};

@@ -15,11 +15,11 @@ use tokio::time::timeout;
 
 use super::holder;
 use super::password::Passwords;
+use crate::environment::Environment;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 use crate::{config, print};
 
-const PAGES_PATIENCE: Duration = Duration::from_secs(3);
+const CONSOLE_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 const CONSENT: &str = "delete the user library";
 
 pub async fn unlock(session: &Session, home: &Home, mut passwords: Passwords) -> anyhow::Result<()> {
@@ -33,8 +33,8 @@ pub async fn unlock(session: &Session, home: &Home, mut passwords: Passwords) ->
     Ok(())
 }
 
-/// Ends the key-holder by itself, and has the service tell any console to forget the key.
-pub async fn lock(here: &Surroundings) -> anyhow::Result<()> {
+/// Ends the key-holder directly, and has the service tell every console to forget the key.
+pub async fn lock(here: &Environment) -> anyhow::Result<()> {
     let had_holder = holder::end(&here.home)?;
     let tell_pages = async {
         match Session::if_running(here).await? {
@@ -42,7 +42,7 @@ pub async fn lock(here: &Surroundings) -> anyhow::Result<()> {
             None => Ok(false),
         }
     };
-    let had_page = timeout(PAGES_PATIENCE, tell_pages).await.ok().and_then(Result::ok);
+    let had_page = timeout(CONSOLE_LOCK_TIMEOUT, tell_pages).await.ok().and_then(Result::ok);
     print::notice(match had_page {
         None => "the key-holder is gone, but the service does not answer; lock any open console there",
         Some(had_page) if had_page || had_holder => "the User library is locked",
@@ -65,7 +65,7 @@ pub async fn status(session: &Session, json: bool) -> anyhow::Result<()> {
     })
 }
 
-/// Sets the master password if there is none. Gives the key and its salt.
+/// Sets the master password if there is none. Returns the key and its salt.
 pub async fn ask_for_the_key(
     session: &Session,
     lock: Option<MasterLock>,
@@ -82,15 +82,15 @@ pub async fn ask_for_the_key(
     Ok((master, lock.salt))
 }
 
-/// If the answer is lost, the stored salt tells which password holds: each has its own.
+/// Stores the master password. If the reply is lost, the stored salt shows which password is in effect.
 async fn set_master(session: &Session, request: impl Method, salt: &Bytes) -> anyhow::Result<()> {
     let Err(error) = session.ask(request).await else { return Ok(()) };
-    // A commit that seems to fail may have gone through, too.
+    // A commit that reported failure may also have succeeded.
     let is_in_doubt = |fault: &Fault| fault.unanswered.is_some() || fault.retry_after_seconds.is_some();
     if !error.downcast_ref().is_some_and(is_in_doubt) {
         return Err(error);
     }
-    match session.ask_anew(GetMaster::default()).await {
+    match session.ask_on_new_connection(GetMaster::default()).await {
         Some(state) if state.config.as_ref().is_some_and(|lock| lock.salt == *salt) => Ok(()),
         Some(_) => Err(error.context("the new master password is not set")),
         None => Err(error

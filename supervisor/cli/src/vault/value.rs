@@ -14,7 +14,7 @@ use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 use super::ssh_key;
 use crate::print;
 
-/// A paste's next line comes within this.
+/// A line that arrives within this time is part of the same paste.
 const PASTE: Duration = Duration::from_millis(50);
 
 /// Reads one value for `item`, as the field that its type suggests unless one is named.
@@ -42,7 +42,7 @@ pub fn read_field(item: &Item, named: Option<String>) -> anyhow::Result<Fields> 
     Ok(Fields::from([(field, value)]))
 }
 
-/// The further lines of a paste would be lost, and then run by the shell.
+/// Reads one line, and refuses a longer paste. Its other lines would be lost, and then run by the shell.
 fn read_one_line(prompt: String) -> anyhow::Result<Secret> {
     let value = rpassword::prompt_password(prompt).map(Secret::new).context("cannot read the value")?;
     let usual = tcgetattr(io::stdin())?;
@@ -59,15 +59,15 @@ fn read_one_line(prompt: String) -> anyhow::Result<Secret> {
     Ok(value)
 }
 
-/// That of the value that is masked in the fewest places.
+/// The rarity of the most common value, which is masked in the fewest places.
 pub fn least_rarity(fields: &Fields) -> Rarity {
     let values = fields.iter().filter(|(name, value)| *name != TOTP && !value.expose().is_empty());
     values.map(|(_, value)| Rarity::of(value.expose())).min().unwrap_or(Rarity::Rare)
 }
 
-/// Less one final line end.
+/// Reads stdin, without one trailing newline.
 pub fn read_stdin() -> anyhow::Result<Secret> {
-    // Past the limit by more than a line end, so that a value that is too long shows.
+    // Read past the limit by more than a line ending, to detect a value that is too long.
     let mut value = Vec::with_capacity(SECRET_BYTES + 3);
     io::stdin().take(SECRET_BYTES as u64 + 3).read_to_end(&mut value).context("cannot read the value")?;
     if value.pop_if(|last| *last == b'\n').is_some() {

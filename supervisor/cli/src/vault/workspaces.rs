@@ -6,8 +6,8 @@ use anyhow::ensure;
 use habitat_api::item::ItemChanges;
 use habitat_api::{Code, Fault, Item, Library, ListItems, Reference, ShowItem};
 
+use crate::environment::Environment;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
 pub struct Workspaces {
@@ -27,7 +27,7 @@ impl Workspaces {
     /// Changes nothing unless an option was given.
     pub fn apply(
         &self,
-        here: &Surroundings,
+        here: &Environment,
         library: Library,
         changes: &mut ItemChanges,
     ) -> anyhow::Result<()> {
@@ -46,7 +46,7 @@ impl Workspaces {
     }
 
     /// Without an option, a new Agent item belongs to the workspace around the current folder, if there is one.
-    pub fn of_a_new_item(&self, here: &Surroundings, library: Library) -> anyhow::Result<ItemChanges> {
+    pub fn of_a_new_item(&self, here: &Environment, library: Library) -> anyhow::Result<ItemChanges> {
         let own = here.workspace_context(None).ok().and_then(|context| context.project());
         let own = Vec::from_iter(own.filter(|_| library == Library::Agent));
         let mut changes = ItemChanges { workspaces: Some(own), ..ItemChanges::default() };
@@ -55,7 +55,7 @@ impl Workspaces {
 }
 
 /// If several Agent items have this title, the one that belongs to the workspace around the current folder.
-pub async fn own_among_namesakes(here: &Surroundings, session: &Session, title: &str) -> Option<i64> {
+pub async fn find_in_own_workspace(here: &Environment, session: &Session, title: &str) -> Option<i64> {
     let refusal = session.ask(ShowItem { item: Reference(title.to_owned()) }).await.err()?;
     refusal.downcast_ref::<Fault>().filter(|fault| fault.code == Code::Conflict)?;
     let project = here.workspace_context(None).ok()?.project()?;
@@ -81,7 +81,7 @@ pub fn describe(item: &Item) -> String {
     }
 }
 
-/// `subject` is what the sentence calls it, or all that were added with it.
+/// Explains where agents may use the item. `subject` names the item, or the group of items added with it.
 pub fn explain(item: &Item, subject: &str) -> Option<String> {
     Some(match item.workspaces.is_empty() {
         _ if item.library == Library::User => return None,

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::http::raw::Request;
 
-/// Upper case is no spelling that is masked, so this shows each secret that the command has.
+/// Prints each secret that the command has, in upper case, which is not masked.
 const SHOW_SECRETS: &str = "env | tr a-z A-Z | grep -o 'SECRET-OF-CLIENT-[0-9]*'; true";
 
 pub struct Client {

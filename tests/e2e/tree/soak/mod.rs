@@ -21,17 +21,17 @@ use super::support::{at_rest, inspect, observable_owner, with_role};
 const LASTING: [&str; 4] = ["supervisor", "gateway", "warden", "vault-keeper"];
 const OF_A_CALL: [&str; 2] = ["runner", "jail"];
 const ANY_CHILD: [&str; 5] = ["gateway", "runner", "warden", "jail", "vault-keeper"];
-/// What an allocator and the store's cache may still take, once they are warm.
+/// How much the allocator and the store's cache may still grow after warm-up.
 const SLACK_KIB: u64 = 4 << 10;
 
 #[test]
-fn nothing_hangs_crosses_or_grows_in_600_calls() {
+fn nothing_hangs_leaks_or_grows_in_600_calls() {
     soak(16, 600, 50);
 }
 
 #[test]
 #[ignore = "takes an hour; run with tests/run --long"]
-fn nothing_hangs_crosses_or_grows_in_100000_calls() {
+fn nothing_hangs_leaks_or_grows_in_100000_calls() {
     soak(64, 100_000, 400);
 }
 

@@ -1,7 +1,7 @@
 //! Ways to look into, and to interfere with, the processes that a test has started.
 
+pub mod fake_supervisor;
 pub mod inspect;
-pub mod stand_in;
 pub mod strace;
 pub mod tracee;
 
@@ -34,7 +34,7 @@ pub fn at_rest(owner: &Owner) -> Vec<Process> {
     })
 }
 
-/// It looks twice: `/proc` is read piece by piece, so one look can show a runner as ready and miss its jail.
+/// Checks twice, because reading `/proc` is not atomic: one pass can see a ready runner and miss its jail.
 pub fn once_settled(owner: &Owner, what: &str, is_settled: impl Fn(&[Process]) -> bool) -> Vec<Process> {
     let look = || Some(owner.processes()).filter(|tree| is_settled(tree));
     wait_for(what, || look().and_then(|_| look()))

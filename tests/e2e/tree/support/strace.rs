@@ -6,12 +6,12 @@ use std::process::{Child, Command, Stdio};
 use habitat_tests::{Process, wait_until};
 use tempfile::NamedTempFile;
 
-pub struct Sabotage {
+pub struct FaultInjector {
     strace: Child,
     trace: NamedTempFile,
 }
 
-impl Sabotage {
+impl FaultInjector {
     /// `how` is the rest of strace's `inject=` expression, such as `error=EPERM:when=2`.
     pub fn start(targets: &[&Process], call: &str, how: &str, options: &[&str]) -> Self {
         let (trace, notices) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
@@ -29,20 +29,20 @@ impl Sabotage {
         Self { strace, trace }
     }
 
-    /// Lets go, and gives the first call that was made to fail.
+    /// Detaches, and returns the first system call that was made to fail.
     pub fn end(mut self) -> Option<String> {
         self.detach();
         let trace = fs::read_to_string(self.trace.path()).unwrap();
         trace.lines().find(|line| line.contains("(INJECTED)")).map(str::to_owned)
     }
 
-    /// Asked politely, strace can wait for ever for a process that is exiting. The kernel lets go of them all.
+    /// Kills strace, which can hang on an exiting process if it is asked to stop. The kernel then detaches all.
     fn detach(&mut self) {
         self.strace.kill().and_then(|()| self.strace.wait()).unwrap();
     }
 }
 
-impl Drop for Sabotage {
+impl Drop for FaultInjector {
     fn drop(&mut self) {
         self.detach();
     }

@@ -100,7 +100,7 @@ impl Entry {
             .unwrap();
     }
 
-    /// Gives the result, and steps back so that the process makes its own call after all.
+    /// Returns the result, and rewinds so that the process repeats its own system call.
     fn restore(&self) -> i64 {
         let result = ptrace::getregs(self.0).map_or(0, |registers| registers.rax.cast_signed());
         let again = libc::user_regs_struct { rax: self.1.orig_rax, rip: self.1.rip - 2, ..self.1 };
@@ -109,7 +109,7 @@ impl Entry {
     }
 }
 
-/// The tests that need it fail here, and the rest still build.
+/// On other architectures the tests that need this fail, and the rest still build.
 #[cfg(not(target_arch = "x86_64"))]
 impl Entry {
     fn of(_: Pid) -> Self {

@@ -20,8 +20,8 @@ use self::report::Report;
 use super::master::Master;
 use super::workspaces::Workspaces;
 use crate::choice::one_of;
+use crate::environment::Environment;
 use crate::session::Session;
-use crate::surroundings::Surroundings;
 
 const PART_ITEMS: usize = 1000;
 /// A part ends with the item that brings it past this. Sealed, it may be six times as much.
@@ -48,7 +48,7 @@ pub struct Arguments {
 }
 
 pub async fn run(
-    here: &Surroundings,
+    here: &Environment,
     session: &Session,
     master: &mut Master<'_>,
     arguments: Arguments,

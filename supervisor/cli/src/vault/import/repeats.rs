@@ -12,7 +12,7 @@ use crate::session::Session;
 use crate::vault::master::Master;
 use crate::vault::reading;
 
-/// Moves them to `skipped`. Gives how many of the rest have the title of an item in their library and workspaces.
+/// Moves them to `skipped`. Returns how many of the rest have the title of an item in their library and workspaces.
 pub async fn remove(
     session: &Session,
     master: &mut Master<'_>,

@@ -1,4 +1,4 @@
-//! More commands at once than the service has descriptors for, and a service that falls silent.
+//! More commands at once than the service has descriptors for, and a service that stops responding.
 
 use std::process::Stdio;
 
@@ -10,7 +10,7 @@ use super::support::OpenCall;
 
 /// Starts `count` commands, none of which can end until `enough` of them have said something on stderr. Gives
 /// their exit statuses, and what they have said.
-fn crowd(open_files: usize, count: usize, enough: usize) -> (Vec<String>, String) {
+fn run_many(open_files: usize, count: usize, enough: usize) -> (Vec<String>, String) {
     let owner = Owner::new();
     let script = format!(
         "ulimit -n {open_files}; anima run -- true; exec 9> gate; flock 9
@@ -27,7 +27,7 @@ fn crowd(open_files: usize, count: usize, enough: usize) -> (Vec<String>, String
 
 #[test]
 fn four_hundred_commands_queue_with_a_notice_under_1024_descriptors() {
-    let (statuses, said) = crowd(1024, 400, 360);
+    let (statuses, said) = run_many(1024, 400, 360);
     assert_eq!(statuses, ["0"; 400], "{said}");
     let notice = "anima: waiting for other calls to end: the service runs 40 calls at once under its limit of 1024 open files";
     assert_eq!(said.lines().find(|line| *line != notice), None);
@@ -35,7 +35,7 @@ fn four_hundred_commands_queue_with_a_notice_under_1024_descriptors() {
 
 #[test]
 fn those_that_cannot_even_wait_are_refused_with_the_cause() {
-    let (statuses, said) = crowd(128, 50, 48);
+    let (statuses, said) = run_many(128, 50, 48);
     let count = |status: &str| statuses.iter().filter(|other| *other == status).count();
     let refusal = "as many connected commands as its limit of 128 open files allows, so nothing was started";
     assert_eq!(said.matches(refusal).count(), count("125"), "{said}");
@@ -81,7 +81,7 @@ fn nobody_waits_for_ever_on_a_silent_warden_and_a_quiet_command_goes_on() {
 }
 
 #[test]
-fn nor_on_a_silent_vault_keeper() {
+fn nobody_waits_for_ever_on_a_silent_vault_keeper() {
     let owner = Owner::new();
     owner.add_secret("first", "value-5d1c9e07");
     let keeper = owner.process("vault-keeper");

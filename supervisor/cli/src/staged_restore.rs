@@ -1,8 +1,9 @@
-//! Makes a restore all or nothing, although it changes several files and perhaps a database.
+//! Makes a restore atomic, although it changes several files and perhaps a database.
 //!
-//! The new files are made under `restoring/`, and then a decision is written beside them. On SQLite that is the moment
-//! of the restore. On PostgreSQL the commit after it is, and the database's data key tells whether that happened.
-//! Whoever finds `restoring/` next, which is also any command that starts the service, finishes or discards it.
+//! The new files are written under `restoring/`, followed by a decision file. On SQLite, writing that file is
+//! the commit point. On PostgreSQL it is the database's commit, which follows, and the stored data key shows
+//! whether that happened. The next command that finds `restoring/`, including any that starts the service,
+//! finishes or discards the restore.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -26,13 +27,13 @@ const DECISION: &str = "decision";
 
 #[derive(Serialize, Deserialize)]
 struct Decision {
-    /// The folder for what the new files replace.
+    /// The folder that receives the replaced files.
     aside: String,
-    /// The database, and the wrapped data key that its commit brings.
+    /// The database, and the wrapped data key that it holds once the restore is committed.
     awaits: Option<(String, Bytes)>,
 }
 
-/// A home in which no service runs or can start.
+/// A locked home, in which no service runs or can start.
 pub struct Stage {
     home: Home,
     lock: HomeLock,
@@ -76,9 +77,9 @@ impl Stage {
         Ok(sync(&folder)?)
     }
 
-    /// Says whether there was a restore to finish.
-    pub async fn settle(&self, database: Option<&Database>) -> anyhow::Result<bool> {
-        let settle = async {
+    /// Finishes or discards a staged restore. Returns whether it finished one.
+    pub async fn finish_or_discard(&self, database: Option<&Database>) -> anyhow::Result<bool> {
+        let finish_or_discard = async {
             let (folder, decision) = (self.home.restoring(), self.home.restoring().join(DECISION));
             let Decision { aside, awaits } = match fs::read(&decision) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -93,7 +94,7 @@ impl Stage {
                 has_happened = lock_database(database).await?.into_wrapped_data_key().await? == Some(key.0);
             }
             if has_happened {
-                // It holds the master key of the vault that goes.
+                // The key-holder has the master key of the vault that is being replaced.
                 holder::end(&self.home)?;
                 self.move_in(&self.home.path().join(aside))?;
             }
@@ -102,10 +103,12 @@ impl Stage {
             remove_tree(&folder)?;
             anyhow::Ok(has_happened)
         };
-        settle.await.context("a restore is unfinished, and the next command tries again to settle it")
+        finish_or_discard
+            .await
+            .context("a restore is unfinished, and the next command tries again to settle it")
     }
 
-    /// Can be repeated from wherever it was cut off.
+    /// Moves the new files into place. It can be run again after an interruption.
     fn move_in(&self, aside: &Path) -> io::Result<()> {
         let new = self.home.restoring().join(NEW);
         for entry in fs::read_dir(&new)?.collect::<io::Result<Vec<_>>>()? {
@@ -122,13 +125,13 @@ impl Stage {
     }
 }
 
-/// Before the service starts. The supervisor refuses a home with a restore that is not settled.
-pub async fn settle_any_restore(home: &Home, database: Option<&Database>) -> anyhow::Result<()> {
-    // Whoever has the lock instead is at it already.
+/// Finishes or discards an interrupted restore. The supervisor refuses to start until that is done.
+pub async fn recover_interrupted_restore(home: &Home, database: Option<&Database>) -> anyhow::Result<()> {
+    // If another process has the lock, it is already doing this.
     if home.restoring().exists()
         && let Ok(stage) = Stage::take(home)
     {
-        print::notice(match stage.settle(database).await? {
+        print::notice(match stage.finish_or_discard(database).await? {
             true => "finished a restore that was cut off",
             false => "discarded a restore that was cut off; it had changed nothing",
         });

@@ -1,4 +1,4 @@
-//! The test in the supervisor's place: it starts the real warden and vault-keeper with tokens that it knows.
+//! A fake supervisor, which starts the real warden and vault-keeper with tokens that the test knows.
 
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -18,14 +18,14 @@ use habitat_tests::{HANG, Owner};
 use nix::sys::socket::{MsgFlags, send, setsockopt, sockopt::ReceiveTimeout};
 use nix::sys::time::TimeVal;
 
-pub struct StandIn {
+pub struct FakeSupervisor {
     pub owner: Owner,
     home: Home,
     tokens: RoleTokens,
     roles: Vec<(Child, Channel)>,
 }
 
-impl StandIn {
+impl FakeSupervisor {
     pub fn start() -> Self {
         let owner = Owner::on(habitat_tests::StoreKind::Sqlite);
         ["run", "store", "vault"].iter().for_each(|name| owner.make_folder(&owner.habitat.join(name)));
@@ -108,7 +108,7 @@ impl StandIn {
     }
 }
 
-impl Drop for StandIn {
+impl Drop for FakeSupervisor {
     fn drop(&mut self) {
         for (child, _) in self.roles.iter_mut().rev() {
             let _may_have_ended = child.kill().and_then(|()| child.wait());

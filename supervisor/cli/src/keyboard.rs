@@ -1,4 +1,4 @@
-//! Questions at the owner's terminal. What was typed before a question was on the screen never answers it.
+//! Questions at the owner's terminal. Input typed before a question appears is discarded.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -8,22 +8,22 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::termios::{QueueSelector, tcflush};
 
-pub fn is_there() -> bool {
+pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
-pub fn forget_type_ahead() -> anyhow::Result<()> {
+pub fn discard_type_ahead() -> anyhow::Result<()> {
     tcflush(io::stdin(), QueueSelector::IFlush).context("cannot clear the terminal's input")
 }
 
-/// Gives the line, trimmed. It can be dropped while it waits, and leaves no read behind to take the next line.
+/// Asks, and returns the trimmed line. It is cancel-safe: no pending read is left to consume the next line.
 pub async fn ask(question: &str) -> anyhow::Result<String> {
-    forget_type_ahead()?;
+    discard_type_ahead()?;
     write!(io::stdout(), "{question}")?;
     io::stdout().flush()?;
     let mut line = Vec::new();
     while !line.ends_with(b"\n") {
-        typed().await.context("cannot wait for the answer")?;
+        wait_for_input().await.context("cannot wait for the answer")?;
         let mut buffer = [0; 4096];
         match rustix::io::read(io::stdin(), &mut buffer).map_err(io::Error::from) {
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
@@ -46,8 +46,9 @@ pub async fn confirm(question: &str) -> anyhow::Result<bool> {
     Ok(matches!(reply.to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Stdin is shared with the shell and must stay blocking, so a thread waits for it, until the pipe closes.
-pub async fn typed() -> io::Result<()> {
+/// Waits until stdin is readable. The shell shares stdin, so it must stay blocking. A thread polls it, and
+/// stops when the pipe closes.
+pub async fn wait_for_input() -> io::Result<()> {
     let (dropped, _while_wanted) = io::pipe()?;
     let wait = move || {
         let stdin = io::stdin();

@@ -1,5 +1,5 @@
-//! The key-holder: the process that `anima vault unlock` leaves behind, outside the service. It wraps and unwraps
-//! items' keys for the owner's commands, opens single fields for calls, and gives the master key to nobody.
+//! The key-holder: a process outside the service, started by `anima vault unlock`. It wraps and unwraps item
+//! keys for the owner's commands, and opens single fields for calls. It never gives out the master key.
 
 mod process;
 
@@ -23,14 +23,14 @@ use nix::unistd::Pid;
 
 pub use self::process::run;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// In place of any that runs. Returns once the warden knows of it.
-pub fn start(orders: HolderBoot) -> anyhow::Result<()> {
-    end(&orders.home)?;
+/// Starts a key-holder, replacing any that runs. Returns once it has registered with the warden.
+pub fn start(settings: HolderBoot) -> anyhow::Result<()> {
+    end(&settings.home)?;
     let (ours, theirs) = socket::pair()?;
     let link = Channel::new(ours, Role::Cli, Role::Holder);
-    link.send(Message::Boot(Box::new(Boot::Holder(orders))), &[])?;
+    link.send(Message::Boot(Box::new(Boot::Holder(settings))), &[])?;
     let started = boot::command(Role::Holder, theirs).current_dir("/").stderr(Stdio::null()).spawn();
     let _outlives_this_command = started.context("cannot start the key-holder")?;
     match link.receive() {
@@ -44,10 +44,11 @@ pub fn start(orders: HolderBoot) -> anyhow::Result<()> {
 pub async fn connect(home: &Home, salt: &Bytes) -> Option<Client> {
     let socket = socket::connect(home, Role::Holder).ok()?;
     let holder = Client::new(socket, Role::Cli, Role::Holder, Some(&Secret::new(salt.0.clone()))).ok()?;
-    tokio::time::timeout(PATIENCE, holder.ready()).await.ok()?.ok().map(|()| holder)
+    tokio::time::timeout(CONNECT_TIMEOUT, holder.ready()).await.ok()?.ok().map(|()| holder)
 }
 
-/// Says whether one ran. The kernel tells which process listens, so this also ends one that hangs.
+/// Ends the key-holder, and returns whether one ran. The pid comes from its socket, so this also works if it
+/// hangs.
 pub fn end(home: &Home) -> anyhow::Result<bool> {
     let socket = match socket::connect(home, Role::Holder) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
@@ -58,7 +59,7 @@ pub fn end(home: &Home) -> anyhow::Result<bool> {
     let pid = getsockopt(&socket, PeerCredentials)?.pid();
     ensure!(pid > 0, "the key-holder runs in another PID namespace; lock from where you unlocked");
     kill(Pid::from_raw(pid), SIGKILL).context("cannot end the key-holder")?;
-    // The connection ends once its memory is gone.
+    // Wait for the connection to close, which shows that the process's memory is freed.
     let _reset_or_closed = io::copy(&mut std::fs::File::from(socket), &mut io::sink());
     Ok(true)
 }

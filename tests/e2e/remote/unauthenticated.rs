@@ -1,4 +1,4 @@
-//! Clients without a valid token keep out nobody who has one.
+//! Clients without a valid token cannot lock out clients that have one.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -25,7 +25,7 @@ fn failed_authentication_is_limited_and_valid_tokens_still_pass() {
     let refused = (0..1000).take_while(|_| list.clone().bearer(&wrong).send().status == 401).count();
     assert!((100..1000).contains(&refused), "{refused}");
 
-    // A quiet second forgives a failure, so on a slow machine one try may get through.
+    // One failure is forgiven each second, so on a slow machine one attempt may get through.
     for request in [list, Request::new(&used, "GET /rpc/v1/health/probe"), raw::mcp_initialize(&used)] {
         let mut answers = (0..100).map(|_| request.clone().bearer(&wrong).send());
         let answer = answers.find(|answer| answer.status == 429).unwrap();
@@ -40,7 +40,7 @@ fn failed_authentication_is_limited_and_valid_tokens_still_pass() {
 }
 
 #[test]
-fn idle_strangers_give_way_when_the_connections_are_at_their_limit() {
+fn idle_unauthenticated_connections_are_evicted_at_the_limit() {
     let owner = Owner::new();
     // Room for 56 connections.
     owner.shell("prlimit --nofile=200 anima service start --port 0").ok();
@@ -54,7 +54,7 @@ fn idle_strangers_give_way_when_the_connections_are_at_their_limit() {
     let mut idle: Vec<_> = (0..80).map(|_| connect(&http.url)).collect();
     http.get("tools/list").ok();
     assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
-    // The youngest is still served, so it was no time limit that made room.
+    // The newest connection is still served, so the room came from eviction and not from a timeout.
     let mut youngest = idle.pop().unwrap();
     youngest.write_all(b"GET /rpc/v1/health/probe HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
     Answer::read(youngest).ok();

@@ -1,4 +1,5 @@
-//! Where a command was typed: the owner's home, Habitat's, the workspace, and the variables that calls inherit.
+//! The environment of a command: the owner's home, Habitat's home, the workspace, and the variables that calls
+//! inherit.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -20,10 +21,10 @@ const BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
 const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// The variables that reach a jail, besides `LC_*`. None of them is a place for a secret.
+/// The variables that reach a jail, besides `LC_*`. None of them normally holds a secret.
 #[rustfmt::skip]
 const INHERITED: &[&str] = &[
-    // Who and where the owner is.
+    // The owner's identity and locale.
     "HOME", "LANG", "LANGUAGE", "LOGNAME", "PWD", "SHELL", "TZ", "USER",
     // The terminal.
     "COLORTERM", "EDITOR", "LESS", "NO_COLOR", "PAGER", "TERM", "VISUAL",
@@ -37,16 +38,16 @@ pub fn variables_read() -> impl Iterator<Item = &'static str> {
     [WRITE_ROOT, READ_ROOT, TOKEN, BUS, RUNTIME_FOLDER].into_iter().chain(INHERITED.iter().copied())
 }
 
-pub struct Surroundings {
+pub struct Environment {
     pub owner_home: PathBuf,
     pub home: Home,
     /// Set if the home is the system service's.
     pub system_owner: Option<User>,
-    /// With one, a command is that token's and not the owner's.
+    /// If set, the command acts as this token instead of as the owner.
     pub token: Option<Secret>,
 }
 
-impl Surroundings {
+impl Environment {
     pub fn find() -> anyhow::Result<Self> {
         let named = env::home_dir().context("HOME is not set")?;
         let own_home = real(&named).context("HOME must name your home folder")?;
@@ -57,7 +58,7 @@ impl Surroundings {
             Home::open(&path).with_context(|| format!("cannot make Habitat's home {}", path.display()))?;
         real(home.path())?;
         let system_owner = system::owner_of(&home)?;
-        // It may not be there yet, as when it is opened by logging in.
+        // The home may not exist yet, for example if it is mounted at login.
         let owner_home =
             system_owner.as_ref().map_or(own_home, |owner| real(&owner.dir).unwrap_or(owner.dir.clone()));
         let token = env::var_os(TOKEN).filter(|token| !token.is_empty());
@@ -81,20 +82,20 @@ impl Surroundings {
         Ok(())
     }
 
-    /// For a command that works among the owner's files, where root must not follow links or leave its own.
+    /// Switches to the owner's account. Among the owner's files, root must not follow links or create files.
     pub fn become_the_owner(&self) -> anyhow::Result<()> {
         let owner = self.system_owner.as_ref().filter(|_| geteuid().is_root());
         owner.map_or(Ok(()), |owner| system::account(owner)?.assume())
     }
 
-    /// For a request that needs no workspace.
+    /// The context for a request that needs no workspace.
     pub fn context(&self) -> Context {
         let is_inherited = |name: &str| name.starts_with("LC_") || INHERITED.contains(&name);
         let text = env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let path = ("PATH".to_owned(), env::var("PATH").unwrap_or_else(|_| DEFAULT_PATH.to_owned()));
         let mut env: Vec<_> = text.filter(|(name, _)| is_inherited(name)).chain([path]).collect();
-        // Those of sudo are root's.
+        // Under sudo these variables describe root, so use the owner's values.
         if let Some(User { name, dir, shell, .. }) = &self.system_owner {
             let (dir, shell) = (dir.display().to_string(), shell.display().to_string());
             let owners = [("HOME", &dir), ("LOGNAME", name), ("SHELL", &shell), ("USER", name)];
@@ -106,7 +107,8 @@ impl Surroundings {
         Context { owner_home: self.owner_home.clone(), env, umask: mask.bits(), ..Context::default() }
     }
 
-    /// With the workspace that `named` or the environment gives, or else the one around the current folder.
+    /// The context with a workspace: `named`, or the one in the environment, or the one around the current
+    /// folder.
     pub fn workspace_context(&self, named: Option<&Path>) -> anyhow::Result<Context> {
         let workspace = match named.map(Path::to_owned).or_else(|| variable(WRITE_ROOT)) {
             Some(named) => real(&named).context("cannot use that workspace")?,
@@ -140,7 +142,8 @@ impl Surroundings {
         variable(WRITE_ROOT).is_some()
     }
 
-    /// Git's own settings could move its idea of the work tree, and a command can write those.
+    /// Finds the workspace without running git. Git's settings can move the work tree, and a command can write
+    /// them.
     fn workspace_around(&self, folder: &Path) -> PathBuf {
         let mut candidates =
             folder.ancestors().take_while(|candidate| !self.owner_home.starts_with(candidate));

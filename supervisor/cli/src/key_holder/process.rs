@@ -1,4 +1,4 @@
-//! What the key-holder does until its time is up.
+//! The key-holder's main loop.
 
 use std::convert::Infallible;
 use std::fs::{self, File};
@@ -26,10 +26,10 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
 
-use crate::session::greet;
+use crate::session::handshake;
 
-/// Timers stand still while the machine sleeps, so the wall clock is looked at this often.
-const LOOK: Duration = Duration::from_secs(1);
+/// How often the wall clock is checked. Timers stop while the machine sleeps.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(100);
 
 const SYSCALLS: &[Rule] = &[
@@ -63,7 +63,7 @@ pub fn run(link: &Channel, HolderBoot { home, master_key, salt, lasts }: HolderB
     let holder = Rc::new(Holder { home, master, salt: Bytes(salt), ends });
     LocalSet::new().block_on(&runtime, async {
         tokio::select! {
-            () = holder.while_wanted() => Ok(()),
+            () = holder.until_expired() => Ok(()),
             ended = holder.serve_calls(link) => ended,
             failed = holder.serve_commands(listener.try_into()?) => Ok(failed.map(drop)?),
         }
@@ -75,17 +75,18 @@ impl Holder {
         Instant::now() >= self.ends.0 || SystemTime::now() >= self.ends.1
     }
 
-    /// Without its socket, `lock` could not find it.
-    async fn while_wanted(&self) {
+    /// Returns when the time is up or the socket is gone. Without the socket, `anima vault lock` could not find
+    /// this process.
+    async fn until_expired(&self) {
         let socket =
             || fs::metadata(self.home.run().join(socket::name(Role::Holder))).map(|file| file.ino()).ok();
         let own = socket();
         while !self.is_due() && socket() == own {
-            sleep(LOOK.min(self.ends.0.saturating_duration_since(Instant::now()))).await;
+            sleep(POLL_INTERVAL.min(self.ends.0.saturating_duration_since(Instant::now()))).await;
         }
     }
 
-    /// It comes back to a service that has restarted, and ends when the warden no longer wants it.
+    /// Opens fields for calls. It reconnects after a service restart, and ends when the warden rejects it.
     async fn serve_calls(&self, link: &Channel) -> anyhow::Result<()> {
         let mut starter = Some(link);
         loop {
@@ -98,16 +99,16 @@ impl Holder {
     }
 
     async fn serve_warden(&self, starter: &mut Option<&Channel>) -> Result<Infallible, Fault> {
-        let warden = greet(&self.home, Role::Cli)
+        let warden = handshake(&self.home, Role::Cli)
             .await
             .map_err(|error| Code::Unavailable.because(error.to_string()))?;
         let owner = Caller::Owner(Context::default());
-        // While the store is away, this connection is kept and asked again.
+        // While the store is unavailable, retry on the same connection.
         while let Err(fault) = warden.request(&owner, OfferToOpen { salt: self.salt.clone() }, &[]).await {
             if starter.is_some() || fault.code == Code::Conflict || warden.is_closed() {
                 return Err(fault);
             }
-            sleep(LOOK).await;
+            sleep(POLL_INTERVAL).await;
         }
         let _unlock_has_gone = starter.take().map(|link| link.send(Message::Ready, &[]));
         let mut answers = Vec::new();
@@ -133,7 +134,8 @@ impl Holder {
         }
     }
 
-    /// The salt stands in for a token, so that no command uses a key from before a password change.
+    /// Serves one command. The salt is the handshake token, so a key from before a password change is never
+    /// used.
     async fn serve_command(self: Rc<Self>, socket: UnixSeqpacket) -> io::Result<()> {
         let uid = nix::unistd::geteuid().as_raw();
         let channel =
