@@ -16,7 +16,7 @@ use habitat_protocol::boot::{self, GatewayBoot};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::listen::CertificateSource;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromChild;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 
@@ -24,7 +24,7 @@ use self::connections::{Listeners, Services};
 use self::tls::{Certificates, Renewal};
 
 /// Confines the process, reports `Ready` on `link`, and serves until the warden's connection ends.
-pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::Result<()> {
+pub fn run(link: &Channel<FromChild>, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::Result<()> {
     let GatewayBoot { home, token, mut http, bound_addresses, certificate } = boot;
     let socket = socket::connect(&home, Role::Gateway).context("cannot connect to the warden")?;
     let supervisor = link.as_fd().try_clone_to_owned()?;
@@ -42,10 +42,10 @@ pub fn run(link: &Channel, boot: GatewayBoot, sockets: Vec<OwnedFd>) -> anyhow::
             // This failure stops a service that is starting. A running service keeps serving its other ports.
             if let Err(problem) = Renewal::new(source, certificates.clone(), supervisor.clone()).start().await
             {
-                supervisor.tell(Message::Failed(problem)).await?;
+                supervisor.tell(FromChild::Failed(problem)).await?;
             }
         }
-        supervisor.tell(Message::Ready).await?;
+        supervisor.tell(FromChild::Ready).await?;
         let services = Services {
             api: http::router(
                 warden.clone(),

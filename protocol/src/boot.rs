@@ -17,7 +17,7 @@ use crate::account::{Account, Accounts};
 use crate::channel::Channel;
 use crate::home::Home;
 use crate::listen::{BoundAddresses, CertificateSource, CertifierBoot, Listen};
-use crate::message::Message;
+use crate::message::{FromChild, ToChild};
 use crate::permit::Role;
 use crate::sys;
 use habitat_api::network::Proxies;
@@ -241,7 +241,7 @@ pub struct RoleTokens {
 /// A role that has just been executed.
 pub struct Started {
     /// Its link to the supervisor, on which it reports `Ready` or `Failed`.
-    pub link: Channel,
+    pub link: Channel<FromChild>,
     pub boot: Boot,
     pub descriptors: Vec<OwnedFd>,
 }
@@ -254,7 +254,7 @@ pub fn start(role: Role) -> anyhow::Result<Started> {
     sys::reset_signals()?;
     let parent = if matches!(role, Role::Supervisor | Role::Holder) { Role::Cli } else { Role::Supervisor };
     let link = Channel::new(link, role, parent);
-    let (Message::Boot(boot), descriptors) = link.receive().context(ONLY_THE_SERVICE)? else {
+    let (ToChild::Boot(boot), descriptors) = link.receive().context(ONLY_THE_SERVICE)? else {
         bail!("the first message was not this role's orders");
     };
     let boot = match *boot {

@@ -1,6 +1,7 @@
 //! A connection between two roles. Whatever it receives has passed the permit table.
 
 use std::io;
+use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
@@ -8,71 +9,84 @@ use tokio::io::Interest;
 use tokio_seqpacket::UnixSeqpacket;
 
 use crate::codec::{self, Wait, invalid_data};
-use crate::message::{Message, PROTOCOL_VERSION, Packet};
-use crate::permit::{Role, permitted};
+use crate::message::{Handshake, Message, PROTOCOL_VERSION, Packet};
+use crate::permit::{Permitted, Role};
 use habitat_api::secret::Secret;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The blocking form, for code without a runtime.
-pub struct Channel {
+/// The blocking form, for code without a runtime. It sends `S`, and receives `S::Opposite`.
+pub struct Channel<S> {
     socket: OwnedFd,
     local: Role,
     peer: Role,
+    sends: PhantomData<fn(S)>,
 }
 
-impl Channel {
+impl<S: Message<Opposite: Permitted>> Channel<S> {
     pub fn new(socket: OwnedFd, local: Role, peer: Role) -> Self {
-        Self { socket, local, peer }
+        Self { socket, local, peer, sends: PhantomData }
     }
 
-    pub fn send(&self, message: Message, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    pub fn send(&self, message: S, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         self.send_packet(&Packet { id: 0, message }, descriptors, Wait::Yes)
     }
 
-    pub fn send_packet(&self, packet: &Packet, descriptors: &[BorrowedFd<'_>], wait: Wait) -> io::Result<()> {
+    pub fn send_packet(
+        &self,
+        packet: &Packet<S>,
+        descriptors: &[BorrowedFd<'_>],
+        wait: Wait,
+    ) -> io::Result<()> {
         codec::send(&self.socket, &codec::encode(packet)?, descriptors, wait)
     }
 
-    pub fn receive(&self) -> io::Result<(Message, Vec<OwnedFd>)> {
+    pub fn receive(&self) -> io::Result<(S::Opposite, Vec<OwnedFd>)> {
         self.receive_packet(Wait::Yes).map(|(packet, descriptors)| (packet.message, descriptors))
     }
 
-    pub fn receive_packet(&self, wait: Wait) -> io::Result<(Packet, Vec<OwnedFd>)> {
+    pub fn receive_packet(&self, wait: Wait) -> io::Result<(Packet<S::Opposite>, Vec<OwnedFd>)> {
         receive_permitted(self.socket.as_fd(), self.peer, self.local, wait)
     }
 
-    /// Opens the handshake. The server's first message is its answer: see [`welcomed`].
+    /// Opens the handshake. The server's first message is its answer: see [`AsyncChannel::welcomed`].
     pub fn greet(&self, token: &Secret) -> io::Result<()> {
-        self.send(Message::Hello { version: PROTOCOL_VERSION, token: token.clone() }, &[])
+        let message = Handshake::Hello { version: PROTOCOL_VERSION, token: token.clone() };
+        codec::send(&self.socket, &codec::encode(&Packet { id: 0, message })?, &[], Wait::Yes)
     }
 
     /// Needs a running runtime.
-    pub fn into_async(self) -> io::Result<AsyncChannel> {
-        Ok(AsyncChannel { socket: self.socket.try_into()?, local: self.local, peer: self.peer })
+    pub fn into_async(self) -> io::Result<AsyncChannel<S>> {
+        Ok(AsyncChannel {
+            socket: self.socket.try_into()?,
+            local: self.local,
+            peer: self.peer,
+            sends: PhantomData,
+        })
     }
 }
 
-impl From<Channel> for OwnedFd {
-    fn from(channel: Channel) -> Self {
+impl<S> From<Channel<S>> for OwnedFd {
+    fn from(channel: Channel<S>) -> Self {
         channel.socket
     }
 }
 
-impl AsFd for Channel {
+impl<S> AsFd for Channel<S> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
 /// Sending and receiving are each whole or not at all, so either can be cancelled.
-pub struct AsyncChannel {
+pub struct AsyncChannel<S> {
     socket: UnixSeqpacket,
     local: Role,
     peer: Role,
+    sends: PhantomData<fn(S)>,
 }
 
-impl AsyncChannel {
+impl<S: Message<Opposite: Permitted>> AsyncChannel<S> {
     /// The server's side of the handshake, with a peer that should be `peer` and run as `uid`.
     pub async fn accept(
         socket: UnixSeqpacket,
@@ -84,31 +98,40 @@ impl AsyncChannel {
         if socket.peer_cred()?.uid() != uid {
             return Err(invalid_data("the peer runs under another account"));
         }
-        let stranger = Self { socket, local, peer: Role::Stranger };
-        let (packet, _) = tokio::time::timeout(HELLO_TIMEOUT, stranger.receive_packet())
+        let stranger = AsyncChannel::<Handshake> { socket, local, peer: Role::Stranger, sends: PhantomData };
+        let (hello, _) = tokio::time::timeout(HELLO_TIMEOUT, stranger.receive())
             .await
             .map_err(|_| invalid_data("the peer sent no handshake"))??;
-        match packet.message {
-            Message::Hello { token: shown, .. } if shown != *token => {
+        match hello {
+            Handshake::Hello { token: shown, .. } if shown != *token => {
                 Err(invalid_data("wrong handshake token"))
             }
-            Message::Hello { version: PROTOCOL_VERSION, .. } => {
-                stranger.send(Message::Welcome, &[]).await?;
-                Ok(Self { peer, ..stranger })
+            Handshake::Hello { version: PROTOCOL_VERSION, .. } => {
+                stranger.send(Handshake::Welcome, &[]).await?;
+                Ok(Self { socket: stranger.socket, local, peer, sends: PhantomData })
             }
             _ => {
                 let problem = "the running service is another release of anima; run `anima service restart`";
-                stranger.send(Message::Failed(problem.to_owned()), &[]).await?;
+                stranger.send(Handshake::Failed(problem.to_owned()), &[]).await?;
                 Err(invalid_data("the peer speaks another protocol version"))
             }
         }
     }
 
-    pub async fn send(&self, message: Message, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    /// Reads the server's answer to [`Channel::greet`].
+    pub async fn welcomed(&self) -> io::Result<()> {
+        match self.receive_as::<Handshake>().await?.0.message {
+            Handshake::Welcome => Ok(()),
+            Handshake::Failed(problem) => Err(io::Error::new(io::ErrorKind::Unsupported, problem)),
+            other => Err(out_of_turn(&other)),
+        }
+    }
+
+    pub async fn send(&self, message: S, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         self.send_packet(Packet { id: 0, message }, descriptors).await
     }
 
-    pub async fn send_packet(&self, packet: Packet, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    pub async fn send_packet(&self, packet: Packet<S>, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         let encoded = codec::encode(&packet)?;
         drop(packet);
         let send = || codec::send(&self.socket, &encoded, descriptors, Wait::No);
@@ -121,11 +144,15 @@ impl AsyncChannel {
         }
     }
 
-    pub async fn receive(&self) -> io::Result<(Message, Vec<OwnedFd>)> {
+    pub async fn receive(&self) -> io::Result<(S::Opposite, Vec<OwnedFd>)> {
         self.receive_packet().await.map(|(packet, descriptors)| (packet.message, descriptors))
     }
 
-    pub async fn receive_packet(&self) -> io::Result<(Packet, Vec<OwnedFd>)> {
+    pub async fn receive_packet(&self) -> io::Result<(Packet<S::Opposite>, Vec<OwnedFd>)> {
+        self.receive_as().await
+    }
+
+    async fn receive_as<M: Permitted>(&self) -> io::Result<(Packet<M>, Vec<OwnedFd>)> {
         let receive = |_: &_| receive_permitted(self.socket.as_fd(), self.peer, self.local, Wait::No);
         self.socket.as_async_fd().async_io(Interest::READABLE, receive).await
     }
@@ -136,18 +163,9 @@ impl AsyncChannel {
     }
 }
 
-/// Reads the server's answer to [`Channel::greet`].
-pub fn welcomed(answer: Message) -> io::Result<()> {
-    match answer {
-        Message::Welcome => Ok(()),
-        Message::Failed(other_release) => Err(io::Error::new(io::ErrorKind::Unsupported, other_release)),
-        other => Err(out_of_turn(&other)),
-    }
-}
-
 /// The error for a permitted message that comes at the wrong time.
-pub fn out_of_turn(message: &Message) -> io::Error {
-    invalid_data(format!("{:?} came out of turn", message.kind()))
+pub fn out_of_turn(message: &impl Message) -> io::Error {
+    invalid_data(format!("{} came out of turn", message.name()))
 }
 
 /// Logs why a connection ended, unless its peer simply left.
@@ -157,18 +175,18 @@ pub fn log_end(peer: Role, error: &io::Error) {
     }
 }
 
-fn receive_permitted(
+fn receive_permitted<M: Permitted>(
     socket: BorrowedFd<'_>,
     from: Role,
     to: Role,
     wait: Wait,
-) -> io::Result<(Packet, Vec<OwnedFd>)> {
-    let (packet, descriptors): (Packet, _) = codec::receive(socket, wait)?;
-    let (kind, count) = (packet.message.kind(), descriptors.len());
-    if !permitted(from, to, kind, count) {
-        let (from, to) = (from.name(), to.name());
+) -> io::Result<(Packet<M>, Vec<OwnedFd>)> {
+    let (packet, descriptors): (Packet<M>, _) = codec::receive(socket, wait)?;
+    let count = descriptors.len();
+    if packet.message.most_descriptors(from, to).is_none_or(|most| count > most) {
+        let (from, to, name) = (from.name(), to.name(), packet.message.name());
         return Err(invalid_data(format!(
-            "the {from} may not send the {to} {kind:?} with {count} descriptors"
+            "the {from} may not send the {to} {name} with {count} descriptors"
         )));
     }
     Ok((packet, descriptors))

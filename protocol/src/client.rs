@@ -1,6 +1,7 @@
 //! Many questions at once over one channel.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,15 +10,15 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
-use crate::channel::{AsyncChannel, Channel, log_end, welcomed};
-use crate::message::{Kind, Message, Packet};
+use crate::channel::{AsyncChannel, Channel, log_end};
+use crate::message::{FromChild, FromClient, Message, Packet, ToClient, ToHolder, ToKeeper};
 use crate::mutex::lock;
-use crate::permit::{Role, permitted};
+use crate::permit::{Permitted, Role};
 use habitat_api::progress::Progress;
 use habitat_api::secret::Secret;
 use habitat_api::{Code, Context, Fault, Method, Reply, Request, Scope};
 
-type Answer = (Message, Vec<OwnedFd>);
+type Answer<Q> = (<Q as Message>::Opposite, Vec<OwnedFd>);
 
 /// Silence is counted in steps, so that a time in which this process was stopped or busy counts as one.
 const QUIET_STEP: Duration = Duration::from_secs(5);
@@ -39,16 +40,45 @@ enum State {
     Closed(io::ErrorKind, String),
 }
 
-/// The asking end of a connection. Clones share it.
-#[derive(Clone)]
-pub struct Client(Arc<Shared>);
+/// The direction of a link in which questions go.
+pub trait Questions: Message<Opposite: Permitted> {
+    /// Asks a quiet peer for a sign of life. Only the warden takes long enough to answer to need it.
+    const PING: Option<Self> = None;
+    const CANCEL: Option<Self> = None;
 
-struct Shared {
-    channel: AsyncChannel,
-    local: Role,
+    /// Set for a message that comes ahead of the answer.
+    fn progress(_answer: &Self::Opposite) -> Option<&Progress> {
+        None
+    }
+}
+
+impl Questions for FromClient {
+    const PING: Option<Self> = Some(Self::Ping);
+    const CANCEL: Option<Self> = Some(Self::Cancel);
+
+    fn progress(answer: &ToClient) -> Option<&Progress> {
+        if let ToClient::Progress(progress) = answer { Some(progress) } else { None }
+    }
+}
+
+impl Questions for FromChild {}
+impl Questions for ToHolder {}
+impl Questions for ToKeeper {}
+
+/// The asking end of a connection, by default one to the warden. Clones share it.
+pub struct Client<Q: Questions = FromClient>(Arc<Shared<Q>>);
+
+impl<Q: Questions> Clone for Client<Q> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+struct Shared<Q: Questions> {
+    channel: AsyncChannel<Q>,
     peer: Role,
     last_id: AtomicU64,
-    waiting: Mutex<HashMap<u64, mpsc::UnboundedSender<Answer>>>,
+    waiting: Mutex<HashMap<u64, mpsc::UnboundedSender<Answer<Q>>>>,
     state: watch::Sender<State>,
     /// How many packets have come.
     heard: AtomicU64,
@@ -56,7 +86,7 @@ struct Shared {
     is_silent: AtomicBool,
 }
 
-impl Client {
+impl<Q: Questions> Client<Q> {
     /// Starts the handshake, if there is a token to show, without waiting for its answer. Needs a running
     /// runtime.
     pub fn new(socket: OwnedFd, local: Role, peer: Role, token: Option<&Secret>) -> io::Result<Self> {
@@ -72,7 +102,6 @@ impl Client {
         }
         let client = Self(Arc::new(Shared {
             channel: channel.into_async()?,
-            local,
             peer,
             last_id: AtomicU64::new(0),
             waiting: Mutex::default(),
@@ -113,27 +142,27 @@ impl Client {
     }
 
     /// Sends a message that has no answer.
-    pub async fn tell(&self, message: Message) -> io::Result<()> {
+    pub async fn tell(&self, message: Q) -> io::Result<()> {
         self.0.channel.send(message, &[]).await
     }
 
     /// Sends a question and waits for its answer, unless the peer falls silent. Dropping the future cancels the
     /// question.
-    pub async fn ask(&self, message: Message, descriptors: &[BorrowedFd<'_>]) -> io::Result<Answer> {
+    pub async fn ask(&self, message: Q, descriptors: &[BorrowedFd<'_>]) -> io::Result<Answer<Q>> {
         self.ask_watched(message, descriptors, &watch::Sender::default()).await
     }
 
     async fn ask_watched(
         &self,
-        message: Message,
+        message: Q,
         descriptors: &[BorrowedFd<'_>],
         progress: &watch::Sender<Progress>,
-    ) -> io::Result<Answer> {
+    ) -> io::Result<Answer<Q>> {
         self.ready().await?;
         let id = self.0.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, mut replies) = mpsc::unbounded_channel();
         self.waiting().insert(id, sender);
-        let _question = Question { client: self, id };
+        let _question = OpenQuestion { client: self, id };
         let mut exchange = std::pin::pin!(async {
             let sent = self.0.channel.send_packet(Packet { id, message }, descriptors).await;
             sent.map_err(|error| match error.kind() {
@@ -141,10 +170,9 @@ impl Client {
                 _ => error,
             })?;
             loop {
-                match replies.recv().await.ok_or_else(|| self.lost())? {
-                    (Message::Progress(reached), _) => drop(progress.send_replace(reached)),
-                    answer => return Ok(answer),
-                }
+                let answer = replies.recv().await.ok_or_else(|| self.lost())?;
+                let Some(reached) = Q::progress(&answer.0) else { return Ok(answer) };
+                progress.send_replace(reached.clone());
             }
         });
         tokio::select! {
@@ -161,16 +189,19 @@ impl Client {
         exchange.await
     }
 
-    /// Ends when the peer has said nothing for too long. Only the warden takes long to answer, so only it is pinged.
+    /// Ends when the peer has said nothing for too long.
     async fn silence(&self) {
         let (mut heard, mut steps) = (self.0.heard.load(Ordering::Relaxed), 0);
         while steps < QUIET_STEPS {
             tokio::time::sleep(QUIET_STEP).await;
             let before = std::mem::replace(&mut heard, self.0.heard.load(Ordering::Relaxed));
             steps = if heard == before { steps + 1 } else { 0 };
-            if steps > 0 && self.0.peer == Role::Warden && !self.0.is_pinged.swap(true, Ordering::Relaxed) {
+            if steps > 0
+                && let Some(ping) = Q::PING
+                && !self.0.is_pinged.swap(true, Ordering::Relaxed)
+            {
                 let client = self.clone();
-                tokio::spawn(async move { client.tell(Message::Ping).await });
+                tokio::spawn(async move { client.tell(ping).await });
             }
         }
     }
@@ -190,6 +221,63 @@ impl Client {
         )
     }
 
+    async fn read(self) {
+        let Err(error) = self.pass_on_answers().await;
+        log_end(self.0.peer, &error);
+        self.0.channel.close();
+        let why = match error.kind() {
+            io::ErrorKind::UnexpectedEof => self.lost().to_string(),
+            _ => error.to_string(),
+        };
+        self.0.state.send_replace(State::Closed(error.kind(), why));
+        self.waiting().clear();
+    }
+
+    async fn pass_on_answers(&self) -> io::Result<Infallible> {
+        if *self.0.state.borrow() == State::Greeting {
+            self.0.channel.welcomed().await?;
+            self.0.state.send_replace(State::Open);
+        }
+        loop {
+            let (Packet { id, message }, descriptors) = self.0.channel.receive_packet().await?;
+            self.0.heard.fetch_add(1, Ordering::Relaxed);
+            self.0.is_pinged.store(false, Ordering::Relaxed);
+            let is_progress = Q::progress(&message).is_some();
+            let asker =
+                if is_progress { self.waiting().get(&id).cloned() } else { self.waiting().remove(&id) };
+            let _gave_up = asker.map(|asker| asker.send((message, descriptors)).is_ok());
+        }
+    }
+
+    async fn wait_for(&self, reached: impl FnMut(&State) -> bool) -> State {
+        let mut state = self.0.state.subscribe();
+        state.wait_for(reached).await.expect("`self` holds the sender").clone()
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, mpsc::UnboundedSender<Answer<Q>>>> {
+        lock(&self.0.waiting)
+    }
+}
+
+/// Withdraws a question that is dropped before its answer came.
+struct OpenQuestion<'a, Q: Questions> {
+    client: &'a Client<Q>,
+    id: u64,
+}
+
+impl<Q: Questions> Drop for OpenQuestion<'_, Q> {
+    fn drop(&mut self) {
+        if self.client.waiting().remove(&self.id).is_some()
+            && let Some(message) = Q::CANCEL
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let (client, cancel) = (self.client.clone(), Packet { id: self.id, message });
+            runtime.spawn(async move { client.0.channel.send_packet(cancel, &[]).await });
+        }
+    }
+}
+
+impl Client<FromClient> {
     /// Asks the warden for something.
     pub async fn request<M: Method>(
         &self,
@@ -212,34 +300,34 @@ impl Client {
     ) -> Result<Reply, Fault> {
         let request = Box::new(request);
         let message = match caller.clone() {
-            Caller::Token(bearer) => Message::WithToken { bearer, request },
-            Caller::Owner(context) => Message::AsOwner { context: context.into(), request },
+            Caller::Token(bearer) => FromClient::WithToken { bearer, request },
+            Caller::Owner(context) => FromClient::AsOwner { context: context.into(), request },
             Caller::Agent { context, profile } => {
-                Message::AsAgent { context: context.into(), profile, request }
+                FromClient::AsAgent { context: context.into(), profile, request }
             }
         };
         match self.ask_warden(message, descriptors, progress).await? {
-            Message::Answer(reply) => Ok(*reply?),
+            ToClient::Answer(reply) => Ok(*reply?),
             _ => Err(wrong_answer()),
         }
     }
 
     /// Has the warden judge a token and a scope, without doing anything or counting against the rate.
     pub async fn check(&self, bearer: Secret, scope: Option<Scope>) -> Result<(), Fault> {
-        done(self.ask_warden(Message::Check { bearer, scope }, &[], &watch::Sender::default()).await?)
+        done(self.ask_warden(FromClient::Check { bearer, scope }, &[], &watch::Sender::default()).await?)
     }
 
     /// Waits until the warden has room for a command's streams.
     pub async fn await_turn(&self, progress: &watch::Sender<Progress>) -> Result<(), Fault> {
-        done(self.ask_warden(Message::AwaitTurn, &[], progress).await?)
+        done(self.ask_warden(FromClient::AwaitTurn, &[], progress).await?)
     }
 
     async fn ask_warden(
         &self,
-        message: Message,
+        message: FromClient,
         descriptors: &[BorrowedFd<'_>],
         progress: &watch::Sender<Progress>,
-    ) -> Result<Message, Fault> {
+    ) -> Result<ToClient, Fault> {
         match self.ask_watched(message, descriptors, progress).await {
             Ok((answer, _)) => Ok(answer),
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
@@ -248,74 +336,12 @@ impl Client {
             Err(error) => Err(progress.borrow().unanswered(&error)),
         }
     }
-
-    async fn read(self) {
-        let error = loop {
-            let (packet, descriptors) = match self.0.channel.receive_packet().await {
-                Ok(received) => received,
-                Err(error) => break error,
-            };
-            self.0.heard.fetch_add(1, Ordering::Relaxed);
-            self.0.is_pinged.store(false, Ordering::Relaxed);
-            if *self.0.state.borrow() == State::Greeting {
-                match welcomed(packet.message) {
-                    Ok(()) => drop(self.0.state.send_replace(State::Open)),
-                    Err(error) => break error,
-                }
-            } else if packet.message.kind() == Kind::Progress {
-                let _gave_up = self
-                    .waiting()
-                    .get(&packet.id)
-                    .map(|asker| asker.send((packet.message, descriptors)).is_ok());
-            } else if let Some(asker) = self.waiting().remove(&packet.id) {
-                let _gave_up = asker.send((packet.message, descriptors));
-            }
-        };
-        log_end(self.0.peer, &error);
-        self.0.channel.close();
-        self.0.state.send_replace(State::Closed(
-            error.kind(),
-            match error.kind() {
-                io::ErrorKind::UnexpectedEof => self.lost().to_string(),
-                _ => error.to_string(),
-            },
-        ));
-        self.waiting().clear();
-    }
-
-    async fn wait_for(&self, reached: impl FnMut(&State) -> bool) -> State {
-        let mut state = self.0.state.subscribe();
-        state.wait_for(reached).await.expect("`self` holds the sender").clone()
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, mpsc::UnboundedSender<Answer>>> {
-        lock(&self.0.waiting)
-    }
 }
 
-/// Withdraws a question that is dropped before its answer came.
-struct Question<'a> {
-    client: &'a Client,
-    id: u64,
-}
-
-impl Drop for Question<'_> {
-    fn drop(&mut self) {
-        let Shared { local, peer, .. } = *self.client.0;
-        if self.client.waiting().remove(&self.id).is_some()
-            && permitted(local, peer, Kind::Cancel, 0)
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            let (client, cancel) = (self.client.clone(), Packet { id: self.id, message: Message::Cancel });
-            runtime.spawn(async move { client.0.channel.send_packet(cancel, &[]).await });
-        }
-    }
-}
-
-fn done(answer: Message) -> Result<(), Fault> {
+fn done(answer: ToClient) -> Result<(), Fault> {
     match answer {
-        Message::Done => Ok(()),
-        Message::Answer(Err(fault)) => Err(fault),
+        ToClient::Done => Ok(()),
+        ToClient::Answer(Err(fault)) => Err(fault),
         _ => Err(wrong_answer()),
     }
 }

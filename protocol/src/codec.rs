@@ -157,7 +157,7 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
-    use crate::message::Packet;
+    use crate::message::{FromRunner, Packet};
     use crate::socket;
 
     #[test]
@@ -198,7 +198,7 @@ mod tests {
         let mut random = StdRng::seed_from_u64(1);
         let refused = (0..20_000)
             .map(|_| (0..random.random_range(0..40)).map(|_| random.random_range(0..40)).collect::<Vec<u8>>())
-            .filter(|noise| decode::<Packet>(noise).is_err())
+            .filter(|noise| decode::<Packet<FromRunner>>(noise).is_err())
             .count();
         assert!(refused > 19_000);
     }

@@ -1,46 +1,60 @@
-//! Every message that one of Habitat's processes can send another.
+//! The messages between Habitat's processes. Each direction of each link has an enum of its own, so a message of
+//! another link does not decode. [`crate::permit`] says which role may send which of them.
 
-use serde::{Deserialize, Serialize};
-
-use crate::boot::{Boot, JailSettings};
-use crate::call::{
-    Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
-    Plan, Prepared, SocketOrder, Stream, Task, WorkerEvent,
-};
-use crate::conditions::Conditions;
-use crate::processes::Sighting;
-use crate::vault::{SealedFields, Sealing, Source, Unlocked};
 use habitat_api::network::{Endpoint, Traffic};
 use habitat_api::progress::Progress;
 use habitat_api::secret::Secret;
 use habitat_api::{Bound, Bytes, Context, Fault, Head, Reply, Request, Scope, WrappedKeys};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
 
-/// Changes with any change to a message. `Hello`, `Welcome` and `Failed` stay first and as they are, so that
-/// two releases can tell each other that they differ.
-pub const PROTOCOL_VERSION: u32 = 3;
+use crate::boot::{Boot, JailSettings};
+use crate::call::{
+    Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
+    Plan, Prepared, Query, SocketOrder, Stream, Task, WorkerEvent,
+};
+use crate::conditions::Conditions;
+use crate::processes::Sighting;
+use crate::vault::{SealedFields, Sealing, Source, Unlocked};
+
+/// Changes with any change to a message.
+pub const PROTOCOL_VERSION: u32 = 4;
 
 /// A message, and the number that ties an answer to its question. It is 0 where there is no question.
 #[derive(Serialize, Deserialize)]
-pub struct Packet {
+pub struct Packet<M> {
     pub id: u64,
-    pub message: Message,
+    pub message: M,
 }
 
-#[derive(Serialize, Deserialize, strum::EnumDiscriminants)]
-#[strum_discriminants(name(Kind), derive(strum::EnumIter))]
-pub enum Message {
-    Hello {
-        version: u32,
-        token: Secret,
-    },
+/// Opens a connection to a listening socket. It never changes, so that two releases can tell each other that they
+/// differ.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum Handshake {
+    Hello { version: u32, token: Secret },
     Welcome,
     Failed(String),
-    Done,
+}
 
-    // Between the supervisor and its children.
+/// To a process from the one that has started it, which is usually the supervisor.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToChild {
     Boot(Box<Boot>),
     RunnerToken(Secret),
+    Done,
+    Failed(String),
+    /// Comes with the file or the socket, unless there is none.
+    Opened,
+    Values(Vec<String>),
+    Sightings(Vec<Sighting>),
+}
+
+/// The way back. The supervisor hands a dialer's link to the role that has asked for that dialer.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromChild {
     Ready,
+    Failed(String),
     /// A runner has had a call for long enough that its successor will not slow that call down.
     Taken,
     /// Asks for a runner in the user and network namespaces that come with it.
@@ -48,40 +62,52 @@ pub enum Message {
         ticket: u64,
     },
     OpenSettings(SettingsFile),
-    /// `Opened` then comes with the link to a dialer, on which the next `Opened` brings the connection.
+    /// `Opened` then comes with the link to a dialer.
     DialDatabase,
     /// The same for the ACME server.
     DialAcme,
+    /// From a dialer, with the connected socket.
+    Connected,
     /// `Opened` then comes with the owner's certificate and key.
     OpenCertificate,
     /// `Opened` then comes with the link to a certifier.
     Certify,
-    /// Comes with the file or the socket, unless there is none.
-    Opened,
     /// Names variables of the service. With a secret channel their values go in that, and `Values` is empty.
     ReadVariables(Vec<String>),
-    Values(Vec<String>),
     /// A request waits for the owner. It has no text, so that no caller's words reach the desktop.
     Notify,
     ShowTree,
-    Sightings(Vec<Sighting>),
     Probed(JailSettings),
+}
 
-    // From the certifier to the gateway, until `Done` or `Failed`.
+/// To the gateway, until `Done` or `Failed`.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromCertifier {
     Certificate {
         /// The chain and its key, in PEM.
         identity: Secret,
         /// The local authority's certificate, in PEM.
         authority: Option<String>,
     },
-    /// The gateway says `Done` once it would give this answer to the ACME server.
     Challenge {
         token: String,
         answer: String,
     },
+    Done,
+    Failed(String),
+}
 
-    // Between a client and the warden.
-    /// Judges a token, and a scope if one is given, and nothing else.
+/// From the gateway.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToCertifier {
+    /// The gateway now gives the ACME server the answer to the last `Challenge`.
+    ChallengeServed,
+}
+
+/// To the warden from the gateway, the owner's commands or a token's.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromClient {
+    /// Checks a token, and a scope if one is given, and does nothing else.
     Check {
         bearer: Secret,
         scope: Option<Scope>,
@@ -101,13 +127,9 @@ pub enum Message {
         profile: Option<String>,
         request: Box<Request>,
     },
-    Answer(Result<Box<Reply>, Fault>),
     /// Nobody waits for this packet's answer any more.
     Cancel,
-    CallControl(CallControl),
     ClientControl(ClientControl),
-    /// Any number of these come before the answer, with its id.
-    Progress(Progress),
     /// Asks a warden that has been quiet for `Done`.
     Ping,
     /// A command's first message. The answer is `Shortfalls` or `Leaving`.
@@ -117,63 +139,85 @@ pub enum Message {
         /// It would start another service, if this one left.
         may_replace: bool,
     },
-    /// What the service cannot give this caller's commands.
-    Shortfalls(Vec<String>),
-    /// The service makes way for one with better conditions.
-    Leaving,
     /// `Done` comes once the warden has room for the streams of one `Run` on this connection.
     AwaitTurn,
+}
 
-    // Between the warden and the vault-keeper.
+/// From the warden.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToClient {
+    Done,
+    Answer(Result<Box<Reply>, Fault>),
+    /// Any number of these come before the answer, with its id.
+    Progress(Progress),
+    /// The resource limits that the service cannot give this caller's commands.
+    Shortfalls(Vec<String>),
+    /// The service makes way for one with higher limits.
+    Leaving,
+}
+
+/// From the warden to the vault-keeper.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToKeeper {
     /// Carries the wrapped data key, unless the store is new.
     Unlock {
         wrapped: Option<Vec<u8>>,
     },
-    Unlocked(Unlocked),
     /// Comes with a secret channel of changes, unless there are none.
     Seal(Vec<Sealing>),
-    Sealed(Vec<SealedFields>),
     /// Comes with an empty secret channel, for single values.
     Deliver(Vec<Source>),
     /// Comes with an empty secret channel, for whole items.
     Reveal(Vec<Bound>),
     /// Under the key in its secret channel or, if it has none, under the next machine key. `Unlock` ends a rotation.
     Rewrap(WrappedKeys),
-    Rewrapped(WrappedKeys),
     ShowPublicKey,
-    PublicKey(Bytes),
     Anchor(Head),
+}
 
-    // Between the owner's commands and the key-holder.
+/// To the warden.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromKeeper {
+    Done,
+    Failed(String),
+    Unlocked(Unlocked),
+    Sealed(Vec<SealedFields>),
+    Rewrapped(WrappedKeys),
+    PublicKey(Bytes),
+}
+
+/// From the owner's commands to the key-holder.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToHolder {
     Wrap(Vec<Secret>),
-    Wrapped(Vec<Bytes>),
     Unwrap(Vec<Bytes>),
-    Unwrapped(Vec<Option<Secret>>),
+}
 
-    // Between the warden, a runner and its jail.
+/// To the owner's commands.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromHolder {
+    Wrapped(Vec<Bytes>),
+    Unwrapped(Vec<Option<Secret>>),
+}
+
+/// From the warden.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToRunner {
+    /// Comes with the caller's streams, if it has any.
+    Call(Box<Plan>),
+    Go(Go),
+    CallControl(CallControl),
+}
+
+/// To the warden.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromRunner {
     /// Comes with the runner's empty secret channel.
     Waiting {
         ticket: Option<u64>,
     },
-    /// Comes with the caller's streams, if it has any.
-    Call(Box<Plan>),
-    /// Comes with the command's stdin, stdout and stderr.
-    Build {
-        jail: Box<JailPlan>,
-        task: Box<Task>,
-        broker_setup: BrokerSetup,
-    },
-    /// Comes with one descriptor for each, before `Prepared`.
-    Descriptors(Vec<DescriptorKind>),
-    OpenSocket(SocketOrder),
-    /// Comes with the jail's user and network namespaces; from the jail, also with its terminal.
+    /// Comes with the jail's user and network namespaces.
     Prepared(Prepared),
-    Go(Go),
-    /// `Go`, and the variables that hold secrets. A file tool gets the masked values that it must not overwrite.
-    Launch {
-        go: Go,
-        secrets: Vec<(String, Secret)>,
-    },
     Output {
         stream: Stream,
         #[serde(with = "serde_bytes")]
@@ -191,6 +235,95 @@ pub enum Message {
     Finished(Box<Outcome>),
 }
 
+/// From a runner to its jail's pid 1.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToJail {
+    /// Comes with the command's stdin, stdout and stderr.
+    Build {
+        jail: Box<JailPlan>,
+        task: Box<Task>,
+        broker_setup: BrokerSetup,
+    },
+    /// `Go`, and the variables that hold secrets. A file tool gets the masked values that it must not overwrite.
+    Launch {
+        go: Go,
+        secrets: Vec<(String, Secret)>,
+    },
+    CallControl(CallControl),
+}
+
+/// To the runner.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromJail {
+    Ready,
+    Failed(String),
+    /// Comes with one descriptor for each, before `Prepared`.
+    Descriptors(Vec<DescriptorKind>),
+    /// Comes with the jail's user and network namespaces, and its terminal.
+    Prepared(Prepared),
+    Finished(Box<Outcome>),
+}
+
+/// From a runner's broker to pid 1, which can make sockets in the jail's network.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum SocketRequest {
+    OpenSocket(SocketOrder),
+}
+
+/// To the broker.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum SocketReply {
+    /// Comes with the socket.
+    Opened,
+    Failed(String),
+}
+
+/// From a runner to the driver in its jail.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToDriver {
+    Ask(u64, Query),
+}
+
+/// To the runner, which masks and passes them on.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromDriver {
+    Answered(u64, Box<Answer>),
+    DriverRequest(u64, Box<DriverRequest>),
+}
+
+/// One direction of a link.
+pub trait Message: Serialize + DeserializeOwned + VariantNames + Send + 'static {
+    /// The other direction.
+    type Opposite: Message;
+
+    fn name(&self) -> &'static str;
+}
+
+macro_rules! links {
+    ($($one:ty => $other:ty),* $(,)?) => {$(
+        impl Message for $one {
+            type Opposite = $other;
+
+            fn name(&self) -> &'static str {
+                self.into()
+            }
+        }
+    )*};
+}
+
+links! {
+    Handshake => Handshake,
+    ToChild => FromChild, FromChild => ToChild,
+    ToCertifier => FromCertifier, FromCertifier => ToCertifier,
+    ToClient => FromClient, FromClient => ToClient,
+    ToKeeper => FromKeeper, FromKeeper => ToKeeper,
+    ToHolder => FromHolder, FromHolder => ToHolder,
+    ToRunner => FromRunner, FromRunner => ToRunner,
+    ToJail => FromJail, FromJail => ToJail,
+    SocketRequest => SocketReply, SocketReply => SocketRequest,
+    ToDriver => FromDriver, FromDriver => ToDriver,
+}
+
 /// The files that the warden may have the supervisor open for it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum SettingsFile {
@@ -204,11 +337,5 @@ impl SettingsFile {
             Self::Profiles => "profiles.yaml",
             Self::Masks => "masks.yaml",
         }
-    }
-}
-
-impl Message {
-    pub fn kind(&self) -> Kind {
-        self.into()
     }
 }

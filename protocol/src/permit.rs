@@ -1,6 +1,10 @@
-//! Who may say what to whom. Any other message ends its connection.
+//! Which role may send which message, and with how many descriptors. Any other message ends its connection.
 
-use crate::message::Kind;
+use crate::message::{
+    FromCertifier, FromChild, FromClient, FromDriver, FromHolder, FromJail, FromKeeper, FromRunner,
+    Handshake, Message, SocketReply, SocketRequest, ToCertifier, ToChild, ToClient, ToDriver, ToHolder,
+    ToJail, ToKeeper, ToRunner,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
 pub enum Role {
@@ -48,109 +52,182 @@ impl Role {
     }
 }
 
-/// A kind of message, and the most descriptors that may come with it.
-type Permit = (Kind, usize);
-
-#[rustfmt::skip]
-const PERMITS: &[(Role, Role, &[Permit])] = {
-    use Kind::*;
-    use Role::*;
-    &[
-        (Stranger,   Warden,     &[(Hello, 0)]),
-        (Stranger,   Keeper,     &[(Hello, 0)]),
-        (Stranger,   Holder,     &[(Hello, 0)]),
-
-        (Cli,        Supervisor, &[(Boot, 0)]),
-        (Supervisor, Cli,        &[(Ready, 0), (Failed, 0)]),
-        (Supervisor, Gateway,    &[(Boot, 4), (Opened, 2), (Failed, 0)]),
-        (Gateway,    Supervisor, &[(Ready, 0), (Failed, 0), (OpenCertificate, 0), (Certify, 0)]),
-        (Supervisor, Keeper,     &[(Boot, 2)]),
-        (Keeper,     Supervisor, &[(Ready, 0), (Failed, 0)]),
-        (Supervisor, Runner,     &[(Boot, 3), (RunnerToken, 0)]),
-        (Runner,     Supervisor, &[(Ready, 0), (Failed, 0), (Taken, 0)]),
-        (Supervisor, Warden,     &[(Boot, 4), (Opened, 1), (Sightings, 0), (Values, 0), (Done, 0), (Failed, 0)]),
-        (Warden,     Supervisor, &[(Ready, 0), (Failed, 0), (SpawnJoining, 2), (OpenSettings, 0), (DialDatabase, 0), (ReadVariables, 1), (Notify, 0), (ShowTree, 0)]),
-        (Supervisor, Dialer,     &[(Boot, 0)]),
-        (Dialer,     Warden,     &[(Opened, 1), (Failed, 0)]),
-        (Supervisor, JailProbe,   &[(Boot, 0)]),
-        (JailProbe,   Supervisor, &[(Probed, 0)]),
-
-        (Supervisor, Certifier,  &[(Boot, 1), (Opened, 1), (Failed, 0)]),
-        (Certifier,  Supervisor, &[(DialAcme, 0), (Failed, 0)]),
-        (Dialer,     Certifier,  &[(Opened, 1), (Failed, 0)]),
-        (Certifier,  Gateway,    &[(Certificate, 0), (Challenge, 0), (Done, 0), (Failed, 0)]),
-        (Gateway,    Certifier,  &[(Done, 0)]),
-
-        (Gateway,    Warden,     &[(Check, 0), (WithToken, 1), (Cancel, 0), (Ping, 0)]),
-        (Warden,     Gateway,    &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0)]),
-        (Cli,        Warden,     &[(AsOwner, 3), (AsAgent, 0), (Cancel, 0), (ClientControl, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
-        (Warden,     Cli,        &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0), (Shortfalls, 0), (Leaving, 0)]),
-        (Client,     Warden,     &[(WithToken, 3), (Cancel, 0), (ClientControl, 0), (Ping, 0), (Introduce, 0), (AwaitTurn, 0)]),
-        (Warden,     Client,     &[(Welcome, 0), (Failed, 0), (Done, 0), (Progress, 0), (Answer, 0), (Shortfalls, 0), (Leaving, 0)]),
-
-        (Warden,     Keeper,     &[(Unlock, 0), (Seal, 1), (Deliver, 1), (Reveal, 1), (Rewrap, 1), (ShowPublicKey, 0), (Anchor, 0)]),
-        (Keeper,     Warden,     &[(Welcome, 0), (Failed, 0), (Done, 0), (Unlocked, 0), (Sealed, 0), (Rewrapped, 0), (PublicKey, 0)]),
-
-        (Cli,        Holder,     &[(Boot, 0), (Wrap, 0), (Unwrap, 0)]),
-        (Holder,     Cli,        &[(Ready, 0), (Failed, 0), (Welcome, 0), (Wrapped, 0), (Unwrapped, 0)]),
-
-        (Runner,     Warden,     &[(Waiting, 1), (Prepared, 2), (Output, 0), (Traffic, 0), (Worker, 0), (MayConnect, 0), (Answered, 0), (DriverRequest, 1), (Finished, 0)]),
-        (Warden,     Runner,     &[(Welcome, 0), (Failed, 0), (Call, 3), (Go, 0), (CallControl, 0)]),
-        (Runner,     Jail,       &[(Build, 3), (Launch, 0), (CallControl, 0), (OpenSocket, 0)]),
-        (Jail,       Runner,     &[(Ready, 0), (Failed, 0), (Descriptors, 240), (Opened, 1), (Prepared, 3), (Finished, 0)]),
-        (Runner,     Driver,     &[(CallControl, 0)]),
-        (Driver,     Runner,     &[(Answered, 0), (DriverRequest, 1)]),
-    ]
-};
-
-pub fn permitted(from: Role, to: Role, kind: Kind, descriptors: usize) -> bool {
-    PERMITS
-        .iter()
-        .filter(|(sender, receiver, _)| (*sender, *receiver) == (from, to))
-        .flat_map(|(_, _, permits)| *permits)
-        .any(|(allowed, most)| *allowed == kind && descriptors <= *most)
+pub trait Permitted: Message {
+    /// `None` if `from` may not send this to `to` at all. By default any message of the link may come, without
+    /// descriptors.
+    fn most_descriptors(&self, _from: Role, _to: Role) -> Option<usize> {
+        Some(0)
+    }
 }
+
+// Several roles share each of these links.
+
+impl Permitted for Handshake {
+    fn most_descriptors(&self, from: Role, _: Role) -> Option<usize> {
+        (matches!(self, Self::Hello { .. }) == (from == Role::Stranger)).then_some(0)
+    }
+}
+
+impl Permitted for FromClient {
+    fn most_descriptors(&self, from: Role, _: Role) -> Option<usize> {
+        use Role::{Cli, Client, Gateway};
+        match (from, self) {
+            (Gateway, Self::Check { .. }) => Some(0),
+            (Gateway, Self::WithToken { .. }) => Some(1),
+            (Client, Self::WithToken { .. }) | (Cli, Self::AsOwner { .. }) => Some(3),
+            (Cli, Self::AsAgent { .. }) => Some(0),
+            (Gateway | Cli | Client, Self::Cancel | Self::Ping) => Some(0),
+            (Cli | Client, Self::ClientControl(_) | Self::Introduce { .. } | Self::AwaitTurn) => Some(0),
+            _ => None,
+        }
+    }
+}
+
+impl Permitted for FromChild {
+    fn most_descriptors(&self, from: Role, _: Role) -> Option<usize> {
+        use Role::{Certifier, Dialer, Gateway, Holder, JailProbe, Keeper, Runner, Supervisor, Warden};
+        match (from, self) {
+            (Supervisor | Gateway | Warden | Keeper | Runner | Holder, Self::Ready | Self::Failed(_)) => {
+                Some(0)
+            }
+            (Gateway, Self::OpenCertificate | Self::Certify) => Some(0),
+            (Runner, Self::Taken) => Some(0),
+            (Warden, Self::SpawnJoining { .. }) => Some(2),
+            (Warden, Self::ReadVariables(_)) => Some(1),
+            (Warden, Self::OpenSettings(_) | Self::DialDatabase | Self::Notify | Self::ShowTree) => Some(0),
+            (Certifier, Self::DialAcme | Self::Failed(_)) => Some(0),
+            (Dialer, Self::Connected) => Some(1),
+            (Dialer, Self::Failed(_)) => Some(0),
+            (JailProbe, Self::Probed(_)) => Some(0),
+            _ => None,
+        }
+    }
+}
+
+impl Permitted for ToChild {
+    fn most_descriptors(&self, _: Role, to: Role) -> Option<usize> {
+        use Role::{Certifier, Dialer, Gateway, Holder, JailProbe, Keeper, Runner, Supervisor, Warden};
+        match (to, self) {
+            (Gateway | Warden, Self::Boot(_)) => Some(4),
+            (Runner, Self::Boot(_)) => Some(3),
+            (Keeper, Self::Boot(_)) => Some(2),
+            (Certifier, Self::Boot(_)) => Some(1),
+            (Supervisor | Dialer | JailProbe | Holder, Self::Boot(_)) => Some(0),
+            (Runner, Self::RunnerToken(_)) => Some(0),
+            (Gateway, Self::Opened) => Some(2),
+            (Warden | Certifier, Self::Opened) => Some(1),
+            (Gateway | Warden | Certifier, Self::Failed(_)) => Some(0),
+            (Warden, Self::Done | Self::Values(_) | Self::Sightings(_)) => Some(0),
+            _ => None,
+        }
+    }
+}
+
+// These have one sender each, so only the descriptors need a limit.
+
+impl Permitted for ToKeeper {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        match self {
+            Self::Seal(_) | Self::Deliver(_) | Self::Reveal(_) | Self::Rewrap(_) => Some(1),
+            Self::Unlock { .. } | Self::ShowPublicKey | Self::Anchor(_) => Some(0),
+        }
+    }
+}
+
+impl Permitted for ToRunner {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        Some(if matches!(self, Self::Call(_)) { 3 } else { 0 })
+    }
+}
+
+impl Permitted for FromRunner {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        match self {
+            Self::Prepared(_) => Some(2),
+            Self::Waiting { .. } | Self::DriverRequest(..) => Some(1),
+            _ => Some(0),
+        }
+    }
+}
+
+impl Permitted for ToJail {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        Some(if matches!(self, Self::Build { .. }) { 3 } else { 0 })
+    }
+}
+
+impl Permitted for FromJail {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        match self {
+            Self::Descriptors(_) => Some(240),
+            Self::Prepared(_) => Some(3),
+            _ => Some(0),
+        }
+    }
+}
+
+impl Permitted for SocketReply {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        Some(usize::from(matches!(self, Self::Opened)))
+    }
+}
+
+impl Permitted for FromDriver {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        Some(usize::from(matches!(self, Self::DriverRequest(..))))
+    }
+}
+
+impl Permitted for FromCertifier {}
+impl Permitted for FromHolder {}
+impl Permitted for FromKeeper {}
+impl Permitted for SocketRequest {}
+impl Permitted for ToCertifier {}
+impl Permitted for ToClient {}
+impl Permitted for ToDriver {}
+impl Permitted for ToHolder {}
 
 #[cfg(test)]
 mod tests {
+    use habitat_api::secret::Secret;
+    use habitat_api::{GetStatus, Method};
     use strum::IntoEnumIterator;
 
     use super::*;
+    use crate::message::SettingsFile;
 
-    fn senders(kind: Kind) -> Vec<Role> {
-        Role::iter().filter(|from| Role::iter().any(|to| permitted(*from, to, kind, 0))).collect()
+    fn senders(message: &impl Permitted) -> Vec<Role> {
+        Role::iter()
+            .filter(|from| Role::iter().any(|to| message.most_descriptors(*from, to).is_some()))
+            .collect()
     }
 
     #[test]
     fn authority_has_one_source() {
-        assert_eq!(senders(Kind::AsOwner), [Role::Cli]);
-        assert_eq!(senders(Kind::AsAgent), [Role::Cli]);
-        assert_eq!(senders(Kind::CallControl), [Role::Warden, Role::Runner]);
-        for kind in [
-            Kind::Unlock,
-            Kind::Seal,
-            Kind::Deliver,
-            Kind::Reveal,
-            Kind::Rewrap,
-            Kind::Anchor,
-            Kind::Call,
-            Kind::Go,
+        let request = || Box::new(GetStatus {}.into_request());
+        assert_eq!(
+            senders(&FromClient::AsOwner { context: Box::default(), request: request() }),
+            [Role::Cli]
+        );
+        assert_eq!(
+            senders(&FromClient::AsAgent { context: Box::default(), profile: None, request: request() }),
+            [Role::Cli]
+        );
+        for message in [
+            FromChild::OpenSettings(SettingsFile::Profiles),
+            FromChild::ReadVariables(Vec::new()),
+            FromChild::SpawnJoining { ticket: 0 },
+            FromChild::DialDatabase,
         ] {
-            assert_eq!(senders(kind), [Role::Warden]);
+            assert_eq!(senders(&message), [Role::Warden]);
         }
     }
 
     #[test]
     fn a_stranger_may_only_greet() {
-        for (to, kind) in Role::iter().flat_map(|to| Kind::iter().map(move |kind| (to, kind))) {
-            let greets = kind == Kind::Hello && matches!(to, Role::Warden | Role::Keeper | Role::Holder);
-            assert_eq!(permitted(Role::Stranger, to, kind, 0), greets);
-            assert!(!permitted(Role::Stranger, to, kind, 1));
+        assert_eq!(senders(&Handshake::Hello { version: 0, token: Secret::default() }), [Role::Stranger]);
+        for answer in [Handshake::Welcome, Handshake::Failed(String::new())] {
+            assert!(!senders(&answer).contains(&Role::Stranger) && senders(&answer).contains(&Role::Warden));
         }
-    }
-
-    #[test]
-    fn every_message_has_a_sender() {
-        assert_eq!(Kind::iter().find(|kind| senders(*kind).is_empty()), None);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use habitat_protocol::boot::{self, Boot, Settings};
 use habitat_protocol::channel::Channel;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::ToChild;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::sys::signal::{Signal, kill};
@@ -17,7 +17,7 @@ pub struct Child {
     pub role: Role,
     pub pid: Pid,
     /// Absent once the child has hung up, or broken the protocol.
-    pub link: Option<Channel>,
+    pub link: Option<Channel<ToChild>>,
     pub born: Instant,
     pub is_ready: bool,
     /// A runner that has a call, or was made for one.
@@ -54,7 +54,7 @@ impl Child {
         };
         let (ours, theirs) = socket::pair()?;
         let link = Channel::new(ours, Role::Supervisor, role);
-        link.send(Message::Boot(Box::new(boot)), descriptors)?;
+        link.send(ToChild::Boot(Box::new(boot)), descriptors)?;
         let pid = Pid::from_raw(boot::command(role, theirs).spawn()?.id().cast_signed());
         let born = Instant::now();
         Ok(Self {

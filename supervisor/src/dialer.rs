@@ -11,7 +11,7 @@ use std::time::Duration;
 use habitat_protocol::boot::ServerAddress;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::{FileRules, Reach, Rights, drop_privileges};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromChild;
 use nix::sys::socket::{setsockopt, sockopt};
 
 /// The timeout for each address. It is short enough to try a second address before the warden gives up.
@@ -22,7 +22,7 @@ const RESOLVER: [&str; 7] =
     ["/etc", "/usr", "/lib", "/lib64", "/nix/store", "/etc/hosts", "/etc/resolv.conf"];
 
 /// Runs the dialer. It has no seccomp allow-list, because the machine chooses the resolver's modules.
-pub fn run(asker: &Channel, address: &ServerAddress) -> anyhow::Result<()> {
+pub fn run(asker: &Channel<FromChild>, address: &ServerAddress) -> anyhow::Result<()> {
     drop_privileges()?;
     let mut rules = FileRules::new(Reach::Sockets)?;
     for place in RESOLVER.iter().filter_map(|path| File::open(path).ok()) {
@@ -30,7 +30,7 @@ pub fn run(asker: &Channel, address: &ServerAddress) -> anyhow::Result<()> {
     }
     rules.enforce()?;
     let socket = dial(address).map_err(anyhow::Error::msg)?;
-    Ok(asker.send(Message::Opened, &[socket.as_fd()])?)
+    Ok(asker.send(FromChild::Connected, &[socket.as_fd()])?)
 }
 
 /// Returns a non-blocking socket.

@@ -19,14 +19,14 @@ mod variables;
 use anyhow::{Context, bail};
 use habitat_protocol::boot::{Boot, JailSettings, Settings};
 use habitat_protocol::channel::Channel;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromChild;
 use habitat_protocol::permit::Role;
 
 pub use self::lock::{HomeLock, lost_run_folder, running_pid};
 
 /// Runs the service until it is stopped or exits by itself. Readiness is reported to `starter`.
 pub fn run(
-    starter: &Channel,
+    starter: &Channel<FromChild>,
     settings: Settings,
     probe: impl FnOnce() -> JailSettings,
 ) -> anyhow::Result<()> {
@@ -49,7 +49,7 @@ fn probe_as_owner(settings: &Settings) -> anyhow::Result<JailSettings> {
     let answer = probe.link.context("the link to the jail probe is gone")?.receive();
     nix::sys::wait::waitpid(probe.pid, None)?;
     match answer {
-        Ok((Message::Probed(jail), _)) => Ok(jail),
+        Ok((FromChild::Probed(jail), _)) => Ok(jail),
         _ => bail!("the jail probe ended as it started"),
     }
 }

@@ -3,14 +3,14 @@
 use std::os::fd::OwnedFd;
 
 use habitat_api::secret::Secret;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::ToChild;
 use habitat_protocol::vault::{Field, SecretChannel};
 
 pub fn read(
     environment: &[(String, Secret)],
     names: Vec<String>,
     secret_channel: Option<&OwnedFd>,
-) -> Message {
+) -> ToChild {
     let find = |name: String| match environment.iter().find(|(own, _)| *own == name) {
         Some((_, value)) => Ok(Field { name, value: value.clone() }),
         None => Err(format!("{name} is not set for the service; set it, and run `anima service restart`")),
@@ -27,5 +27,5 @@ pub fn read(
                 Ok(fields.iter().map(|field| String::from_utf8_lossy(field.value.expose()).into()).collect())
             }
         });
-    values.map_or_else(Message::Failed, Message::Values)
+    values.map_or_else(ToChild::Failed, ToChild::Values)
 }

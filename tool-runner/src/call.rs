@@ -18,7 +18,7 @@ use habitat_protocol::call::{
 };
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::codec::Wait;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromJail, FromRunner, ToJail, ToRunner};
 use habitat_protocol::permit::Role;
 use habitat_protocol::vault::Field;
 use tokio::sync::{mpsc, watch};
@@ -53,7 +53,7 @@ struct RunOptions {
 
 /// A jail that is sealed and waits to be told to start the command.
 struct PreparedJail<'a> {
-    jail: &'a AsyncChannel,
+    jail: &'a AsyncChannel<ToJail>,
     prepared: Prepared,
     /// The jail's namespace descriptors, followed by the terminal's master if there is one.
     passed: Vec<OwnedFd>,
@@ -83,7 +83,7 @@ impl Runner<'_> {
         };
         if let Task::MaskInput = task {
             let prepared = Prepared { masked_input: mask_input()?.1, ..Prepared::default() };
-            return self.warden.send(Message::Prepared(prepared), &[]).await;
+            return self.warden.send(FromRunner::Prepared(prepared), &[]).await;
         }
         let (argv, terminal) = match &task {
             Task::Command { choices, stream_setup } => (choices.concat(), stream_setup.terminal),
@@ -134,7 +134,7 @@ impl Runner<'_> {
         // ones.
         let earlier = masked.iter().filter(|(role, _)| needs_masks && role.masked == Masked::AsEarlier);
         variables.extend(earlier.map(|(_, value)| (String::new(), value.clone())));
-        jail.send(Message::Launch { go, secrets: variables }, &[]).await?;
+        jail.send(ToJail::Launch { go, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
         let driver =
             broker_descriptors.extract_if(.., |(kind, _)| matches!(kind, DescriptorKind::Driver)).next();
@@ -198,7 +198,7 @@ impl Runner<'_> {
         let (pending_broker, mut variables) =
             PendingBroker::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
         templates.apply(&mut task, &mut variables)?;
-        let build = Message::Build {
+        let build = ToJail::Build {
             jail: Box::new(plan.clone()),
             task: Box::new(task),
             broker_setup: pending_broker.broker_setup(),
@@ -219,11 +219,11 @@ impl Runner<'_> {
         let mut broker_descriptors = Vec::new();
         let (prepared, passed) = loop {
             match jail.receive().await {
-                Ok((Message::Descriptors(kinds), descriptors)) => {
+                Ok((FromJail::Descriptors(kinds), descriptors)) => {
                     broker_descriptors.extend(kinds.into_iter().zip(descriptors))
                 }
-                Ok((Message::Prepared(prepared), passed)) => break (prepared, passed),
-                Ok((Message::Failed(problem), _)) => bail!(problem),
+                Ok((FromJail::Prepared(prepared), passed)) => break (prepared, passed),
+                Ok((FromJail::Failed(problem), _)) => bail!(problem),
                 _ => bail!("the jail ended before the command started"),
             }
         };
@@ -239,9 +239,9 @@ impl Runner<'_> {
 
     async fn wait_for_go(&self, prepared: Prepared, namespaces: Vec<OwnedFd>) -> io::Result<Go> {
         let namespaces: Vec<_> = namespaces.iter().map(AsFd::as_fd).collect();
-        self.warden.send(Message::Prepared(prepared), &namespaces).await?;
+        self.warden.send(FromRunner::Prepared(prepared), &namespaces).await?;
         match self.warden.receive().await?.0 {
-            Message::Go(go) => Ok(go),
+            ToRunner::Go(go) => Ok(go),
             other => Err(out_of_turn(&other)),
         }
     }
@@ -249,7 +249,7 @@ impl Runner<'_> {
     /// Forwards input and output until the jail has reported its outcome and all output has been sent.
     async fn run_streams(
         &self,
-        jail: &AsyncChannel,
+        jail: &AsyncChannel<ToJail>,
         broker: &Broker,
         output: &Output<'_>,
         streams: CallStreams<'_>,
@@ -336,7 +336,7 @@ impl Runner<'_> {
         masks.receive_pending()?;
         outcome.jail = self.boot.jail.kind.clone().ok();
         report::mask(&mut outcome, masks);
-        self.warden.send(Message::Finished(Box::new(outcome)), &[]).await
+        self.warden.send(FromRunner::Finished(Box::new(outcome)), &[]).await
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use habitat_broker::Broker;
 use habitat_protocol::call::{CallControl, Feed, Outcome, Query, Stop, Stream};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromChild, FromJail, ToJail, ToRunner};
 use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -23,8 +23,8 @@ const SHORT_CALL_WITH_SPARES: Duration = Duration::from_millis(500);
 const END_OF_FILE: &[u8] = b"\x04";
 
 pub struct Controller<'a> {
-    pub supervisor: &'a Channel,
-    pub jail: &'a AsyncChannel,
+    pub supervisor: &'a Channel<FromChild>,
+    pub jail: &'a AsyncChannel<ToJail>,
     pub broker: &'a Broker,
     pub output: &'a Output<'a>,
     pub terminal: Option<&'a Pipe>,
@@ -46,7 +46,7 @@ impl Controller<'_> {
         };
         self.output.progress.send_modify(|progress| progress.has_ended = true);
         match report?.0 {
-            Message::Finished(mut outcome) => {
+            FromJail::Finished(mut outcome) => {
                 outcome.denials.extend(self.broker.finish().await);
                 Ok(*outcome)
             }
@@ -58,7 +58,7 @@ impl Controller<'_> {
     pub async fn handle_controls(&self) -> io::Error {
         loop {
             match self.output.warden.receive().await {
-                Ok((Message::CallControl(control), _)) => self.control(control).await,
+                Ok((ToRunner::CallControl(control), _)) => self.control(control).await,
                 Ok((other, _)) => return out_of_turn(&other),
                 Err(error) => return error,
             }
@@ -72,7 +72,7 @@ impl Controller<'_> {
     async fn enforce_limits(&self) {
         let request_replacement = async {
             sleep(if self.has_spares { SHORT_CALL_WITH_SPARES } else { SHORT_CALL }).await;
-            let _sent_again_at_exit = self.supervisor.send(Message::Taken, &[]);
+            let _sent_again_at_exit = self.supervisor.send(FromChild::Taken, &[]);
         };
         let time = async {
             if let Some(limit) = self.timeout {
@@ -122,7 +122,7 @@ impl Controller<'_> {
                 if matches!(control, CallControl::Stop(Stop::Caller | Stop::Shutdown)) {
                     self.output.progress.send_modify(|progress| progress.is_abandoned = true);
                 }
-                let _the_jail_has_ended = self.jail.send(Message::CallControl(control), &[]).await;
+                let _the_jail_has_ended = self.jail.send(ToJail::CallControl(control), &[]).await;
             }
         }
     }

@@ -30,9 +30,9 @@ use habitat_jail::JailConfig;
 pub use habitat_jail::trust::system_roots;
 pub use habitat_jail::{PrivateHome, credential_files};
 use habitat_protocol::boot::{self, RunnerBoot};
-use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn, welcomed};
+use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::confine::{self, Reach};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromChild, FromJail, FromRunner, ToChild, ToJail, ToRunner};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use habitat_protocol::vault::SecretChannel;
@@ -46,12 +46,12 @@ pub use self::workers::{EventReader, WorkerOutput};
 const TEARDOWN_DELAY: Duration = Duration::from_millis(2);
 
 /// The channel to the jail, or why it could not be made. That error is reported to the call that this runner gets.
-type Jail = Result<AsyncChannel, String>;
+type Jail = Result<AsyncChannel<ToJail>, String>;
 
 struct Runner<'a> {
     boot: &'a RunnerBoot,
-    supervisor: &'a Channel,
-    warden: AsyncChannel,
+    supervisor: &'a Channel<FromChild>,
+    warden: AsyncChannel<FromRunner>,
     jail: Jail,
     secret_channel: SecretChannel,
     /// The system's root certificates. Set in the system service, where the owner's processes can enter the jail, so
@@ -60,13 +60,17 @@ struct Runner<'a> {
 }
 
 /// `link` is the channel to the supervisor. It is an `Option` so that the forked jail can drop its copy.
-pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
+pub fn run(
+    link: &mut Option<Channel<FromChild>>,
+    boot: &RunnerBoot,
+    descriptors: Vec<OwnedFd>,
+) -> anyhow::Result<()> {
     // Fork first, so that the jail inherits neither the runner's confinement nor its secrets.
     let forked = fork_jail(boot, descriptors, link).map_err(|error| format!("{error:#}"));
     let supervisor = link.as_ref().context("the link to the supervisor is gone")?;
     let pid = forked.as_ref().ok().map(|(pid, _)| *pid);
 
-    let (Message::RunnerToken(token), _) = supervisor.receive()? else { bail!("the token did not come") };
+    let (ToChild::RunnerToken(token), _) = supervisor.receive()? else { bail!("the token did not come") };
     let warden = Channel::new(socket::connect(&boot.home, Role::Runner)?, Role::Runner, Role::Warden);
     let (secret_channel, secret_channel_peer) = SecretChannel::pair()?;
     let roots =
@@ -83,7 +87,7 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
             Ok((_, jail)) => wait_until_ready(jail.into_async()?).await,
             Err(problem) => Err(problem),
         };
-        supervisor.send(Message::Ready, &[])?;
+        supervisor.send(FromChild::Ready, &[])?;
         habitat_protocol::sys::set_title("runner ready");
         let runner = Runner { boot, supervisor, warden: warden.into_async()?, jail, secret_channel, roots };
         // An error here means that a peer has exited, and that peer logs its own reason.
@@ -94,7 +98,7 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
         anyhow::Ok(())
     })?;
     // Ask for the next runner now, because the kernel takes a while to tear down a jail.
-    supervisor.send(Message::Taken, &[])?;
+    supervisor.send(FromChild::Taken, &[])?;
     pid.map(|pid| nix::sys::wait::waitpid(pid, None)).transpose()?;
     Ok(())
 }
@@ -102,8 +106,8 @@ pub fn run(link: &mut Option<Channel>, boot: &RunnerBoot, descriptors: Vec<Owned
 fn fork_jail(
     boot: &RunnerBoot,
     descriptors: Vec<OwnedFd>,
-    link: &mut Option<Channel>,
-) -> anyhow::Result<(Pid, Channel)> {
+    link: &mut Option<Channel<FromChild>>,
+) -> anyhow::Result<(Pid, Channel<ToJail>)> {
     let kind = boot.jail.kind.clone().map_err(anyhow::Error::msg)?;
     let mut descriptors = descriptors.into_iter();
     let cgroup = boot.has_cgroup.then(|| descriptors.next()).flatten();
@@ -125,19 +129,19 @@ fn fork_jail(
     )
 }
 
-async fn wait_until_ready(jail: AsyncChannel) -> Jail {
+async fn wait_until_ready(jail: AsyncChannel<ToJail>) -> Jail {
     match jail.receive().await {
-        Ok((Message::Ready, _)) => Ok(jail),
-        Ok((Message::Failed(problem), _)) => Err(problem),
+        Ok((FromJail::Ready, _)) => Ok(jail),
+        Ok((FromJail::Failed(problem), _)) => Err(problem),
         _ => Err("the jail ended as it was built".to_owned()),
     }
 }
 
 impl Runner<'_> {
     async fn serve(&self, secret_channel_peer: OwnedFd) -> std::io::Result<()> {
-        welcomed(self.warden.receive().await?.0)?;
+        self.warden.welcomed().await?;
         self.warden
-            .send(Message::Waiting { ticket: self.boot.ticket }, &[secret_channel_peer.as_fd()])
+            .send(FromRunner::Waiting { ticket: self.boot.ticket }, &[secret_channel_peer.as_fd()])
             .await?;
         drop(secret_channel_peer);
         let jail_ends = async {
@@ -148,10 +152,10 @@ impl Runner<'_> {
         };
         let received = tokio::select! {
             received = self.warden.receive() => received?,
-            received = jail_ends => received?,
+            received = jail_ends => return Err(out_of_turn(&received?.0)),
         };
         match received {
-            (Message::Call(plan), streams) => self.run_call(*plan, streams).await,
+            (ToRunner::Call(plan), streams) => self.run_call(*plan, streams).await,
             (other, _) => Err(out_of_turn(&other)),
         }
     }

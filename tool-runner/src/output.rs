@@ -8,7 +8,7 @@ use std::time::Duration;
 use habitat_api::limits::OUTPUT_KEPT_BYTES;
 use habitat_protocol::call::{MaskedOutput, Stream};
 use habitat_protocol::channel::AsyncChannel;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromRunner;
 use tokio::sync::watch;
 
 use crate::masking::Masking;
@@ -38,7 +38,7 @@ pub struct Progress {
 }
 
 pub struct Output<'a> {
-    pub warden: &'a AsyncChannel,
+    pub warden: &'a AsyncChannel<FromRunner>,
     pub masks: &'a Masking<'a>,
     pub progress: &'a watch::Sender<Progress>,
     is_recorded: bool,
@@ -50,7 +50,7 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(
-        warden: &'a AsyncChannel,
+        warden: &'a AsyncChannel<FromRunner>,
         masks: &'a Masking<'a>,
         progress: &'a watch::Sender<Progress>,
         is_recorded: bool,
@@ -144,7 +144,7 @@ impl<'a> Output<'a> {
             self.keep_tail(stream, masked);
         }
         for bytes in masked[..self.count(stream, masked.len())].chunks(CHUNK_BYTES) {
-            let output = Message::Output { stream, bytes: bytes.to_vec(), masked: self.masked().places };
+            let output = FromRunner::Output { stream, bytes: bytes.to_vec(), masked: self.masked().places };
             self.warden.send(output, &[]).await?;
         }
         Ok(())

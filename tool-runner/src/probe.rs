@@ -10,7 +10,7 @@ use habitat_helpers::BuiltInHelpers;
 use habitat_jail::JailConfig;
 use habitat_protocol::boot::JailSettings;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromJail;
 use nix::unistd::{AccessFlags, access};
 
 /// The process must have one thread.
@@ -50,7 +50,7 @@ pub fn full_jail_works(home: &Home) -> anyhow::Result<()> {
     drop(channel);
     nix::sys::wait::waitpid(pid, None)?;
     match report?.0 {
-        Message::Failed(problem) => bail!(problem),
+        FromJail::Failed(problem) => bail!(problem),
         _ => Ok(()),
     }
 }

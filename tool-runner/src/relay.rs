@@ -13,7 +13,7 @@ use habitat_api::limits::JSON_DEPTH;
 use habitat_broker::Broker;
 use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
 use habitat_protocol::channel::AsyncChannel;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromDriver, FromRunner, ToDriver};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::output::Output;
@@ -24,7 +24,7 @@ use crate::report;
 const WAIT_AFTER_EXIT: Duration = Duration::from_secs(1);
 
 pub struct Relay<'a> {
-    pub driver: AsyncChannel,
+    pub driver: AsyncChannel<ToDriver>,
     pub output: &'a Output<'a>,
     pub broker: &'a Broker,
     /// Derives denials from the text of an error.
@@ -54,25 +54,24 @@ impl Relay<'_> {
                     Query::Met(_) => true,
                     _ => open.borrow_mut().insert(number),
                 };
-                let _has_ended =
-                    self.driver.send(Message::CallControl(CallControl::Ask(number, query)), &[]).await;
+                let _has_ended = self.driver.send(ToDriver::Ask(number, query), &[]).await;
             }
             pending().await
         };
         let receive = async {
             loop {
                 match self.driver.receive().await {
-                    Ok((Message::Answered(number, answer), _)) => {
+                    Ok((FromDriver::Answered(number, answer), _)) => {
                         if open.borrow_mut().remove(&number) {
                             self.answer(number, self.checked(*answer)).await?;
                         }
                     }
-                    Ok((Message::DriverRequest(number, mut request), secret_channel)) => {
+                    Ok((FromDriver::DriverRequest(number, mut request), secret_channel)) => {
                         if let DriverRequest::Permission(permission) = &mut *request {
                             self.output.masks.receive_pending()?;
                             self.output.masks.mask_json(&mut permission.0);
                         }
-                        let request = Message::DriverRequest(number, request);
+                        let request = FromRunner::DriverRequest(number, request);
                         self.output
                             .warden
                             .send(request, &Vec::from_iter(secret_channel.iter().map(AsFd::as_fd)))
@@ -113,6 +112,6 @@ impl Relay<'_> {
         // Take the larger count and not the sum, because the structured result mostly repeats the text.
         answer.masked = masks.mask_string(&mut answer.text).max(masks.mask_json(&mut answer.result.0));
         report::mask_denials(&mut answer.denials, masks);
-        self.output.warden.send(Message::Answered(number, Box::new(answer)), &[]).await
+        self.output.warden.send(FromRunner::Answered(number, Box::new(answer)), &[]).await
     }
 }

@@ -9,7 +9,7 @@ use habitat_jail::PathRules;
 use habitat_jail::PathStatus;
 use habitat_jail::denials::{self, Evidence};
 use habitat_protocol::call::{End, FileOutcome, Outcome};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromRunner;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::masking::Masking;
@@ -68,7 +68,7 @@ fn private_home_write(file: &FileOutcome, rules: &PathRules<'_>) -> Option<Denia
 
 /// Runs `work`, and forwards the broker's reports to the warden until it is done and none is left.
 pub async fn while_forwarding<T>(
-    reports: &mut mpsc::Receiver<Message>,
+    reports: &mut mpsc::Receiver<FromRunner>,
     output: &Output<'_>,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
@@ -90,8 +90,8 @@ pub async fn while_forwarding<T>(
     tokio::try_join!(work, forward).map(|(done, ())| done)
 }
 
-async fn send(mut report: Message, output: &Output<'_>) -> io::Result<()> {
-    if let Message::Traffic(traffic) = &mut report {
+async fn send(mut report: FromRunner, output: &Output<'_>) -> io::Result<()> {
+    if let FromRunner::Traffic(traffic) = &mut report {
         let Traffic { target, method, path, refused, .. } = &mut **traffic;
         [method, path, refused]
             .into_iter()

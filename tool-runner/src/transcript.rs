@@ -4,7 +4,7 @@ use std::io;
 
 use habitat_api::limits::WORKER_EVENT_BYTES;
 use habitat_protocol::call::{Stream, WorkerEvent};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromRunner;
 
 use crate::masking::MaskedStream;
 use crate::output::{CHUNK_BYTES, Output};
@@ -72,7 +72,7 @@ impl Transcript<'_> {
                         WorkerEvent::Conversation(_) => ENTRY_BYTES,
                     };
                     if output.count(Stream::Stdout, bytes) == bytes {
-                        output.warden.send(Message::Worker(Box::new(event)), &[]).await?;
+                        output.warden.send(FromRunner::Worker(Box::new(event)), &[]).await?;
                     }
                 }
             }

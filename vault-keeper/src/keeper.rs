@@ -10,7 +10,7 @@ use habitat_crypto::envelope::{self, ITEM_KEY};
 use habitat_crypto::handover::Recipient;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromKeeper, ToKeeper};
 use habitat_protocol::vault::{Field, SealedFields, Sealing, SecretChannel, Source};
 
 use crate::keyring::{self, Keyring};
@@ -28,16 +28,20 @@ impl Keeper {
         Ok(Self { keys, recipient: Recipient::generate() })
     }
 
-    pub fn answer(&mut self, message: Message, secret_channel: Option<OwnedFd>) -> anyhow::Result<Message> {
-        if let Message::Unlock { wrapped } = message {
-            return self.keys.unlock(wrapped).map(Message::Unlocked);
+    pub fn answer(
+        &mut self,
+        message: ToKeeper,
+        secret_channel: Option<OwnedFd>,
+    ) -> anyhow::Result<FromKeeper> {
+        if let ToKeeper::Unlock { wrapped } = message {
+            return self.keys.unlock(wrapped).map(FromKeeper::Unlocked);
         }
         self.keys.current()?;
         let handed_over = |filled: std::io::Result<()>| {
-            filled.map(|()| Message::Done).context("cannot hand over the secrets")
+            filled.map(|()| FromKeeper::Done).context("cannot hand over the secrets")
         };
         match (message, secret_channel.map(SecretChannel)) {
-            (Message::Seal(items), secret_channel) => {
+            (ToKeeper::Seal(items), secret_channel) => {
                 self.keys.check_key_is_stored()?;
                 let changes = match secret_channel {
                     Some(secret_channel) => {
@@ -47,30 +51,30 @@ impl Keeper {
                 };
                 ensure!(changes.len() == items.len(), "the secret channel does not match the items");
                 let sealed = items.iter().zip(changes).map(|(item, changes)| self.seal(item, changes));
-                sealed.collect::<Result<_, _>>().map(Message::Sealed)
+                sealed.collect::<Result<_, _>>().map(FromKeeper::Sealed)
             }
-            (Message::Deliver(sources), Some(secret_channel)) => {
+            (ToKeeper::Deliver(sources), Some(secret_channel)) => {
                 let fields: Result<Vec<_>, _> =
                     sources.into_iter().map(|source| self.field(source)).collect();
                 handed_over(secret_channel.fill(&fields?))
             }
-            (Message::Reveal(items), Some(secret_channel)) => {
+            (ToKeeper::Reveal(items), Some(secret_channel)) => {
                 let fields: Result<Vec<_>, _> = items.iter().map(|item| self.fields(item)).collect();
                 handed_over(secret_channel.fill_with_items(&fields?))
             }
-            (Message::Rewrap(keys), None) => {
+            (ToKeeper::Rewrap(keys), None) => {
                 self.keys.begin_rotation()?;
                 Ok(self.rewrap(keys, self.keys.next()?))
             }
-            (Message::Rewrap(keys), Some(secret_channel)) => {
+            (ToKeeper::Rewrap(keys), Some(secret_channel)) => {
                 let key = secret_channel.take(Wait::No).ok().and_then(|mut fields| fields.pop());
                 Ok(self.rewrap(
                     keys,
                     &MachineKey::new(&key.context("no key came in the secret channel")?.value)?,
                 ))
             }
-            (Message::ShowPublicKey, _) => Ok(Message::PublicKey(self.recipient.public_key.clone())),
-            (Message::Anchor(head), None) => self.keys.anchor(head).map(|()| Message::Done),
+            (ToKeeper::ShowPublicKey, _) => Ok(FromKeeper::PublicKey(self.recipient.public_key.clone())),
+            (ToKeeper::Anchor(head), None) => self.keys.anchor(head).map(|()| FromKeeper::Done),
             _ => bail!("the request lacks its secret channel"),
         }
     }
@@ -113,7 +117,7 @@ impl Keeper {
         })
     }
 
-    fn rewrap(&self, keys: WrappedKeys, under: &MachineKey) -> Message {
-        Message::Rewrapped(keyring::rewrap(keys, |context, old| self.keys.open(context, old), under))
+    fn rewrap(&self, keys: WrappedKeys, under: &MachineKey) -> FromKeeper {
+        FromKeeper::Rewrapped(keyring::rewrap(keys, |context, old| self.keys.open(context, old), under))
     }
 }

@@ -20,7 +20,7 @@ use habitat_protocol::boot::{self, KeeperBoot};
 use habitat_protocol::channel::{AsyncChannel, Channel, log_end};
 use habitat_protocol::confine::syscalls::{Rule, SERVER, call};
 use habitat_protocol::confine::{self, Reach};
-use habitat_protocol::message::{Message, Packet};
+use habitat_protocol::message::{FromChild, FromKeeper, Packet};
 use habitat_protocol::permit::Role;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
@@ -40,7 +40,7 @@ const SYSCALLS: &[Rule] = &[
     call(libc::SYS_unlink, "call off a rotation"),
 ];
 
-pub fn run(link: &Channel, boot: KeeperBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
+pub fn run(link: &Channel<FromChild>, boot: KeeperBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
     let mut descriptors = descriptors.into_iter();
     let listener = descriptors.next().context("the listener is missing")?;
     let runtime = boot::runtime()?;
@@ -49,7 +49,7 @@ pub fn run(link: &Channel, boot: KeeperBoot, descriptors: Vec<OwnedFd>) -> anyho
     LocalSet::new().block_on(&runtime, async {
         let mut listener = UnixSeqpacketListener::try_from(listener)?;
         half_confined.limit_syscalls(&[SYSCALLS, SERVER])?;
-        link.send(Message::Ready, &[])?;
+        link.send(FromChild::Ready, &[])?;
         loop {
             let socket = listener.accept().await?;
             let (keeper, token) = (keeper.clone(), boot.warden_token.clone());
@@ -67,14 +67,14 @@ async fn serve(
     token: &Secret,
     keeper: &RefCell<Keeper>,
 ) -> io::Result<std::convert::Infallible> {
-    let channel = AsyncChannel::accept(socket, Role::Keeper, Role::Warden, uid, token).await?;
+    let channel = AsyncChannel::<FromKeeper>::accept(socket, Role::Keeper, Role::Warden, uid, token).await?;
     loop {
         let (Packet { id, message }, mut descriptors) = channel.receive_packet().await?;
         let answer = keeper.borrow_mut().answer(message, descriptors.pop());
-        let message = answer.unwrap_or_else(|error| Message::Failed(format!("{error:#}")));
+        let message = answer.unwrap_or_else(|error| FromKeeper::Failed(format!("{error:#}")));
         // An answer that is too long fails only its request, and keeps the connection open.
         if let Err(error) = channel.send_packet(Packet { id, message }, &[]).await {
-            channel.send_packet(Packet { id, message: Message::Failed(error.to_string()) }, &[]).await?;
+            channel.send_packet(Packet { id, message: FromKeeper::Failed(error.to_string()) }, &[]).await?;
         }
     }
 }

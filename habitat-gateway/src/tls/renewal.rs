@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::client::Client;
 use habitat_protocol::listen::CertificateSource;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromCertifier, FromChild, ToCertifier, ToChild};
 use habitat_protocol::permit::Role;
 use tokio::time::{sleep, timeout};
 
@@ -25,7 +25,7 @@ const CERTIFIER_TIMEOUT: Duration = Duration::from_mins(5);
 pub struct Renewal {
     source: CertificateSource,
     certificates: Arc<Certificates>,
-    supervisor: Client,
+    supervisor: Client<FromChild>,
     current: Option<Identity>,
     /// The number of consecutive failures.
     failures: u32,
@@ -33,7 +33,11 @@ pub struct Renewal {
 }
 
 impl Renewal {
-    pub fn new(source: CertificateSource, certificates: Arc<Certificates>, supervisor: Client) -> Self {
+    pub fn new(
+        source: CertificateSource,
+        certificates: Arc<Certificates>,
+        supervisor: Client<FromChild>,
+    ) -> Self {
         Self { source, certificates, supervisor, current: None, failures: 0, last_problem: None }
     }
 
@@ -84,26 +88,26 @@ impl Renewal {
     }
 
     async fn reread(&mut self) -> anyhow::Result<()> {
-        let [cert, key] = opened(&self.supervisor, Message::OpenCertificate).await?;
+        let [cert, key] = opened(&self.supervisor, FromChild::OpenCertificate).await?;
         self.serve(Identity::from_files(cert.into(), key.into())?);
         Ok(())
     }
 
     async fn read_certifier(&mut self) -> anyhow::Result<()> {
-        let [link] = opened(&self.supervisor, Message::Certify).await?;
-        let certifier = Channel::new(link, Role::Gateway, Role::Certifier).into_async()?;
+        let [link] = opened(&self.supervisor, FromChild::Certify).await?;
+        let certifier = Channel::<ToCertifier>::new(link, Role::Gateway, Role::Certifier).into_async()?;
         loop {
             match certifier.receive().await.context("the certifier has ended")?.0 {
-                Message::Certificate { identity, authority } => {
+                FromCertifier::Certificate { identity, authority } => {
                     self.serve(Identity::parse(&identity, &identity)?);
                     self.certificates.0.send_modify(|served| served.authority = authority);
                 }
-                Message::Challenge { token, answer } => {
+                FromCertifier::Challenge { token, answer } => {
                     self.certificates.0.send_modify(|served| drop(served.challenges.insert(token, answer)));
-                    certifier.send(Message::Done, &[]).await?;
+                    certifier.send(ToCertifier::ChallengeServed, &[]).await?;
                 }
-                Message::Failed(problem) => bail!(problem),
-                _ => return Ok(()),
+                FromCertifier::Failed(problem) => bail!(problem),
+                FromCertifier::Done => return Ok(()),
             }
         }
     }
@@ -127,9 +131,12 @@ fn retry_pause(failures: u32) -> Duration {
     FIRST_RETRY.saturating_mul(4_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_PAUSE)
 }
 
-async fn opened<const N: usize>(supervisor: &Client, request: Message) -> anyhow::Result<[OwnedFd; N]> {
+async fn opened<const N: usize>(
+    supervisor: &Client<FromChild>,
+    request: FromChild,
+) -> anyhow::Result<[OwnedFd; N]> {
     match supervisor.ask(request, &[]).await? {
-        (Message::Failed(problem), _) => bail!(problem),
+        (ToChild::Failed(problem), _) => bail!(problem),
         (answer, descriptors) => Ok(descriptors.try_into().map_err(|_| out_of_turn(&answer))?),
     }
 }

@@ -26,7 +26,7 @@ pub enum DescriptorKind {
     },
     /// A raw socket that gets the jail's answer to each connection to a closed port of those addresses.
     ClosedPorts,
-    /// A second channel to pid 1, for `Message::OpenSocket`.
+    /// A second channel to pid 1, for `SocketRequest::OpenSocket`.
     Sockets,
     /// Listens at an allowed address, or on the loopback for a host port.
     Listener(SocketAddr),

@@ -57,9 +57,9 @@ pub enum CallControl {
     Stop(Stop),
     /// The owner has accepted this content since the call began.
     Learn(Vec<Digest>),
-    /// The answer to `Message::MayConnect`.
+    /// The answer to `FromRunner::MayConnect`.
     Verdict(Endpoint, Result<(), Withheld>),
-    /// For a call with a driver. `Message::Answered` has the same number.
+    /// For a call with a driver. `FromRunner::Answered` has the same number.
     Ask(u64, Query),
 }
 

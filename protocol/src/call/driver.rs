@@ -42,7 +42,7 @@ pub enum Query {
     RequestWith(Json, String),
     /// Nobody waits for that request's answer any more.
     Cancel,
-    /// The answer to the driver's own `Message::DriverRequest` of this number.
+    /// The answer to the driver's own `FromDriver::DriverRequest` of this number.
     Met(Box<Answer>),
 }
 

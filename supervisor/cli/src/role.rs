@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use habitat_protocol::boot::{self, Boot, Started};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::conditions::{self, Conditions};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromChild};
 use habitat_protocol::permit::Role;
 use habitat_protocol::sys::TITLE_PREFIX;
 use nix::sys::signal::{SIGXFSZ, SigSet};
@@ -52,7 +52,7 @@ pub fn main(role: Role) -> ExitCode {
     };
     let mut link = Some(link);
     let Err(error) = run(&mut link, boot, descriptors) else { return ExitCode::SUCCESS };
-    let is_reported = link.is_some_and(|link| link.send(Message::Failed(format!("{error:#}")), &[]).is_ok());
+    let is_reported = link.is_some_and(|link| link.send(FromChild::Failed(format!("{error:#}")), &[]).is_ok());
     if !is_reported || role == Role::Supervisor {
         tracing::error!("{error:#}");
     }
@@ -60,7 +60,7 @@ pub fn main(role: Role) -> ExitCode {
 }
 
 fn run(
-    link: &mut Option<Channel>,
+    link: &mut Option<Channel<FromChild>>,
     boot: Boot,
     mut descriptors: Vec<std::os::fd::OwnedFd>,
 ) -> anyhow::Result<()> {
@@ -94,7 +94,7 @@ fn run(
         }
         (Boot::Holder(boot), Some(link)) => crate::vault::holder::run(link, boot),
         (Boot::JailProbe { home, require_full_jail }, Some(link)) => {
-            Ok(link.send(Message::Probed(habitat_tool_runner::probe(&home, require_full_jail)), &[])?)
+            Ok(link.send(FromChild::Probed(habitat_tool_runner::probe(&home, require_full_jail)), &[])?)
         }
         (Boot::As(..), _) => bail!("the orders name two accounts"),
         (_, None) => bail!("the link to the parent is gone"),

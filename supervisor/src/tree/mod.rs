@@ -13,7 +13,7 @@ use habitat_api::{JailKind, Time};
 use habitat_protocol::boot::{JailSettings, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::listen::ListenerKind;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromChild;
 use habitat_protocol::permit::Role;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -55,7 +55,7 @@ pub struct Tree {
     desktop: Desktop,
     manager: Reporter,
     /// A connection from `anima service reload` that has not sent its settings yet.
-    reloader: Option<Channel>,
+    reloader: Option<Channel<FromChild>>,
     signals: SignalFd,
     children: Vec<Child>,
     backoffs: [Backoff; IDLE_COUNTS.len()],
@@ -82,7 +82,7 @@ impl Tree {
         })
     }
 
-    pub fn supervise(mut self, starter: &Channel) -> anyhow::Result<()> {
+    pub fn supervise(mut self, starter: &Channel<FromChild>) -> anyhow::Result<()> {
         loop {
             let now = Instant::now();
             let patience = match self.phase {
@@ -105,7 +105,7 @@ impl Tree {
                     None => tracing::info!("ready, with no TCP listener"),
                 }
                 self.manager.tell("READY=1");
-                let _nobody_waits_in_the_foreground = starter.send(Message::Ready, &[]);
+                let _nobody_waits_in_the_foreground = starter.send(FromChild::Ready, &[]);
             }
         }
         tracing::info!("stopped");

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use habitat_protocol::boot::{Boot, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::codec::Wait;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromChild, ToChild};
 use habitat_protocol::permit::Role;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
@@ -24,11 +24,11 @@ impl Tree {
         let Some(reloader) = self.reloader.take() else { return };
         match reloader.receive_packet(Wait::No) {
             Ok((packet, _)) => {
-                if let Message::Boot(boot) = packet.message
+                if let ToChild::Boot(boot) = packet.message
                     && let Boot::Supervisor(settings) = *boot
                 {
                     self.reload(*settings);
-                    let _has_gone = reloader.send(Message::Ready, &[]);
+                    let _has_gone = reloader.send(FromChild::Ready, &[]);
                 }
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.reloader = Some(reloader),

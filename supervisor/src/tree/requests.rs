@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::bail;
 use habitat_protocol::channel::log_end;
 use habitat_protocol::codec::Wait;
-use habitat_protocol::message::{Message, Packet, SettingsFile};
+use habitat_protocol::message::{FromChild, Packet, SettingsFile, ToChild};
 use habitat_protocol::permit::Role;
 use nix::sys::signal::SIGKILL;
 
@@ -33,23 +33,23 @@ impl Tree {
     fn handle_message(
         &mut self,
         index: usize,
-        packet: Packet,
+        packet: Packet<FromChild>,
         descriptors: &[OwnedFd],
     ) -> anyhow::Result<()> {
         let child = &mut self.children[index];
         let (answer, files) = match packet.message {
-            Message::Ready => {
+            FromChild::Ready => {
                 child.is_ready = true;
                 if child.role == Role::Runner {
                     self.backoff(Role::Runner).succeeded();
                 }
                 return Ok(());
             }
-            Message::Taken => {
+            FromChild::Taken => {
                 child.is_taken = true;
                 return Ok(());
             }
-            Message::Notify => {
+            FromChild::Notify => {
                 let owner = self.settings.accounts.as_ref().map(|accounts| &accounts.owner);
                 self.settings
                     .session_bus
@@ -57,25 +57,26 @@ impl Tree {
                     .for_each(|bus| self.desktop.notify(bus, owner, Instant::now()));
                 return Ok(());
             }
-            Message::Failed(problem) if self.phase == Phase::Starting => bail!(problem),
-            Message::Failed(problem) => {
+            FromChild::Failed(problem) if self.phase == Phase::Starting => bail!(problem),
+            FromChild::Failed(problem) => {
                 tracing::error!("the {} has failed: {problem}", child.role.name());
                 return Ok(());
             }
-            Message::SpawnJoining { ticket } => match self.spawn_runner(Some(ticket), descriptors) {
-                Ok(()) => (Message::Done, Vec::new()),
-                Err(error) => (Message::Failed(format!("cannot start a runner: {error}")), Vec::new()),
+            FromChild::SpawnJoining { ticket } => match self.spawn_runner(Some(ticket), descriptors) {
+                Ok(()) => (ToChild::Done, Vec::new()),
+                Err(error) => (ToChild::Failed(format!("cannot start a runner: {error}")), Vec::new()),
             },
-            Message::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
-            Message::ShowTree => (Message::Sightings(crate::descendants::snapshot()), Vec::new()),
-            Message::DialDatabase => opened(self.dial_database(), "start the dialer"),
-            Message::DialAcme => opened(self.dial_acme(), "start the dialer"),
-            Message::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),
-            Message::Certify => opened(self.spawn_certifier(), "start the certifier"),
-            Message::ReadVariables(names) => {
+            FromChild::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
+            FromChild::ShowTree => (ToChild::Sightings(crate::descendants::snapshot()), Vec::new()),
+            FromChild::DialDatabase => opened(self.dial_database(), "start the dialer"),
+            FromChild::DialAcme => opened(self.dial_acme(), "start the dialer"),
+            FromChild::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),
+            FromChild::Certify => opened(self.spawn_certifier(), "start the certifier"),
+            FromChild::ReadVariables(names) => {
                 (crate::variables::read(&self.settings.environment, names, descriptors.first()), Vec::new())
             }
-            _ => return Ok(()),
+            // These go to whoever has been handed the link.
+            FromChild::Connected | FromChild::Probed(_) => return Ok(()),
         };
         let descriptors: Vec<_> = files.iter().map(AsFd::as_fd).collect();
         let answer = Packet { id: packet.id, message: answer };
@@ -106,9 +107,9 @@ impl Tree {
     }
 }
 
-fn opened(descriptors: io::Result<Vec<OwnedFd>>, attempt: &str) -> (Message, Vec<OwnedFd>) {
+fn opened(descriptors: io::Result<Vec<OwnedFd>>, attempt: &str) -> (ToChild, Vec<OwnedFd>) {
     match descriptors {
-        Ok(descriptors) => (Message::Opened, descriptors),
-        Err(error) => (Message::Failed(format!("cannot {attempt}: {error}")), Vec::new()),
+        Ok(descriptors) => (ToChild::Opened, descriptors),
+        Err(error) => (ToChild::Failed(format!("cannot {attempt}: {error}")), Vec::new()),
     }
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use habitat_protocol::account::uid_of;
 use habitat_protocol::boot::{Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::ToChild;
 use habitat_protocol::permit::Role;
 
 use super::Tree;
@@ -107,7 +107,7 @@ impl Tree {
             ..Child::spawn(&self.settings, Role::Runner, boot, &descriptors)?
         };
         if let Some(link) = &runner.link {
-            let _reaped_if_dead = link.send(Message::RunnerToken(self.resources.tokens.runner.clone()), &[]);
+            let _reaped_if_dead = link.send(ToChild::RunnerToken(self.resources.tokens.runner.clone()), &[]);
         }
         self.children.push(runner);
         Ok(())

@@ -7,7 +7,7 @@ use habitat_api::progress::{Begun, Progress};
 use habitat_protocol::call::CallControl;
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::conditions::Conditions;
-use habitat_protocol::message::{Message, Packet};
+use habitat_protocol::message::{Packet, ToClient};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -25,12 +25,12 @@ pub struct Caller {
 /// A connection, and a question on it.
 #[derive(Clone)]
 pub struct ReplyTo {
-    pub channel: Rc<AsyncChannel>,
+    pub channel: Rc<AsyncChannel<ToClient>>,
     pub id: u64,
 }
 
 impl ReplyTo {
-    pub async fn send(&self, message: Message) -> std::io::Result<()> {
+    pub async fn send(&self, message: ToClient) -> std::io::Result<()> {
         self.channel.send_packet(Packet { id: self.id, message }, &[]).await
     }
 }
@@ -80,7 +80,7 @@ impl Caller {
         let notice = async {
             sleep(NOTICEABLE).await;
             if let Some(reply) = reply {
-                let _gone = reply.send(Message::Progress(Progress::Queued(reason()))).await;
+                let _gone = reply.send(ToClient::Progress(Progress::Queued(reason()))).await;
             }
             std::future::pending().await
         };
@@ -95,7 +95,7 @@ impl Caller {
     /// then stop.
     pub async fn tell_begun(&self, begun: Begun) -> bool {
         match &self.reply {
-            Some(reply) => reply.send(Message::Progress(Progress::Begun(begun))).await.is_ok(),
+            Some(reply) => reply.send(ToClient::Progress(Progress::Begun(begun))).await.is_ok(),
             None => true,
         }
     }

@@ -41,6 +41,7 @@ use habitat_protocol::client::Client;
 use habitat_protocol::confine::Reach;
 use habitat_protocol::confine::syscalls::call;
 use habitat_protocol::confine::syscalls::{Argument, Rule, SERVER, call_with};
+use habitat_protocol::message::FromChild;
 use habitat_protocol::permit::Role;
 use habitat_protocol::{boot, confine, socket};
 use habitat_store::Store;
@@ -78,7 +79,11 @@ const SYSCALLS: &[Rule] = &[
 const POSTGRES: &[Rule] = &[call(libc::SYS_writev, "send TLS records")];
 
 /// Confines this process and serves. Returns without an error only when the whole service should end.
-pub fn run<F: Features>(link: &Channel, boot: WardenBoot, listeners: Vec<OwnedFd>) -> anyhow::Result<()> {
+pub fn run<F: Features>(
+    link: &Channel<FromChild>,
+    boot: WardenBoot,
+    listeners: Vec<OwnedFd>,
+) -> anyhow::Result<()> {
     let listeners = listeners.try_into().ok().context("the listeners are missing")?;
     // Each waiting call holds up to four descriptors.
     boot::allow_most_descriptors()?;

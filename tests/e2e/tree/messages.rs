@@ -10,96 +10,114 @@ use habitat_api::{GetStatus, Method};
 use habitat_protocol::call::{CallControl, ClientControl};
 use habitat_protocol::codec::{self, Wait};
 use habitat_protocol::home::Home;
-use habitat_protocol::message::{Kind, Message, PROTOCOL_VERSION, Packet};
+use habitat_protocol::message::{
+    FromChild, FromClient, FromKeeper, FromRunner, Handshake, Message, PROTOCOL_VERSION, Packet,
+    SettingsFile, ToClient, ToKeeper, ToRunner,
+};
 use habitat_protocol::permit::Role;
 use habitat_tests::{Owner, assert_has, is_alive, wait_until};
 use nix::sys::socket::{self, MsgFlags};
-use strum::IntoEnumIterator;
 
-use super::support::fake_supervisor::{FakeSupervisor, sample};
+use super::support::fake_supervisor::{FakeSupervisor, Sample, samples};
 use super::support::{OpenCall, at_rest, inspect, observable_owner, with_role};
 
 /// Each socket's client, and what it may send with how many descriptors. Written out again here, so that a
 /// wider table fails a test.
-const EXPECTED: [(Role, &[(Kind, usize)]); 5] = [
-    (Role::Gateway, &[(Kind::Check, 0), (Kind::WithToken, 1), (Kind::Cancel, 0), (Kind::Ping, 0)]),
+const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
+    (Role::Gateway, &[("Check", 0), ("WithToken", 1), ("Cancel", 0), ("Ping", 0)]),
     (
         Role::Cli,
         &[
-            (Kind::AsOwner, 3),
-            (Kind::AsAgent, 0),
-            (Kind::Cancel, 0),
-            (Kind::ClientControl, 0),
-            (Kind::Ping, 0),
-            (Kind::Introduce, 0),
-            (Kind::AwaitTurn, 0),
+            ("AsOwner", 3),
+            ("AsAgent", 0),
+            ("Cancel", 0),
+            ("ClientControl", 0),
+            ("Ping", 0),
+            ("Introduce", 0),
+            ("AwaitTurn", 0),
         ],
     ),
     (
         Role::Client,
         &[
-            (Kind::WithToken, 3),
-            (Kind::Cancel, 0),
-            (Kind::ClientControl, 0),
-            (Kind::Ping, 0),
-            (Kind::Introduce, 0),
-            (Kind::AwaitTurn, 0),
+            ("WithToken", 3),
+            ("Cancel", 0),
+            ("ClientControl", 0),
+            ("Ping", 0),
+            ("Introduce", 0),
+            ("AwaitTurn", 0),
         ],
     ),
     (
         Role::Runner,
         &[
-            (Kind::Waiting, 1),
-            (Kind::Prepared, 2),
-            (Kind::Output, 0),
-            (Kind::Traffic, 0),
-            (Kind::Worker, 0),
-            (Kind::MayConnect, 0),
-            (Kind::Answered, 0),
-            (Kind::DriverRequest, 1),
-            (Kind::Finished, 0),
+            ("Waiting", 1),
+            ("Prepared", 2),
+            ("Output", 0),
+            ("Traffic", 0),
+            ("Worker", 0),
+            ("MayConnect", 0),
+            ("Answered", 0),
+            ("DriverRequest", 1),
+            ("Finished", 0),
         ],
     ),
     (
         Role::Warden,
         &[
-            (Kind::Unlock, 0),
-            (Kind::Seal, 1),
-            (Kind::Deliver, 1),
-            (Kind::Reveal, 1),
-            (Kind::Rewrap, 1),
-            (Kind::ShowPublicKey, 0),
-            (Kind::Anchor, 0),
+            ("Unlock", 0),
+            ("Seal", 1),
+            ("Deliver", 1),
+            ("Reveal", 1),
+            ("Rewrap", 1),
+            ("ShowPublicKey", 0),
+            ("Anchor", 0),
         ],
     ),
 ];
 
-fn send(socket: &OwnedFd, message: Message, descriptors: usize) {
-    let (null, packet) = (File::open("/dev/null").unwrap(), Packet { id: 1, message });
-    codec::send(socket, &codec::encode(&packet).unwrap(), &vec![null.as_fd(); descriptors], Wait::Yes)
-        .unwrap();
+/// Every message of the link that `client` has to its server.
+fn messages_of(client: Role) -> Vec<Sample> {
+    match client {
+        Role::Runner => samples::<FromRunner>(),
+        Role::Warden => samples::<ToKeeper>(),
+        _ => samples::<FromClient>(),
+    }
+}
+
+fn sample(client: Role, name: &str) -> Sample {
+    messages_of(client).into_iter().find(|sample| sample.name == name).unwrap()
+}
+
+fn send(socket: &OwnedFd, message: impl Into<Sample>, descriptors: usize) {
+    let null = File::open("/dev/null").unwrap();
+    codec::send(socket, &message.into().packet, &vec![null.as_fd(); descriptors], Wait::Yes).unwrap();
 }
 
 /// `None` when the server has hung up.
-fn receive(socket: &OwnedFd) -> Option<Message> {
-    match codec::receive::<Packet>(socket, Wait::Yes) {
+fn receive<M: Message>(socket: &OwnedFd) -> Option<M> {
+    match codec::receive::<Packet<M>>(socket, Wait::Yes) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => None,
         received => Some(received.expect("the server neither answered nor hung up").0.message),
     }
 }
 
-fn answer(socket: &OwnedFd, question: Message, descriptors: usize) -> Option<Kind> {
+fn answer<M: Message>(
+    socket: &OwnedFd,
+    question: impl Into<Sample>,
+    descriptors: usize,
+) -> Option<&'static str> {
     send(socket, question, descriptors);
-    receive(socket).map(|message| message.kind())
+    receive::<M>(socket).map(|message| message.name())
 }
 
-fn hello(token: Secret) -> Message {
-    Message::Hello { version: PROTOCOL_VERSION, token }
+fn hello(token: Secret) -> Handshake {
+    Handshake::Hello { version: PROTOCOL_VERSION, token }
 }
 
 fn greeted(service: &FakeSupervisor, client: Role) -> OwnedFd {
     let socket = service.connect(client);
-    assert_eq!(answer(&socket, hello(service.token(client)), 0), Some(Kind::Welcome));
+    assert_eq!(answer::<Handshake>(&socket, hello(service.token(client)), 0), Some("Welcome"));
     socket
 }
 
@@ -108,23 +126,23 @@ fn greeted(service: &FakeSupervisor, client: Role) -> OwnedFd {
 fn assert_ends(service: &FakeSupervisor, socket: OwnedFd, reason: &str, offend: impl FnOnce(&OwnedFd)) {
     let logged_before = service.owner.log().len();
     offend(&socket);
-    assert_eq!(receive(&socket).map(|message| message.kind()), None, "expected: {reason}");
+    assert_eq!(receive::<Handshake>(&socket).map(|message| message.name()), None, "expected: {reason}");
     wait_until(reason, || service.owner.log()[logged_before..].contains(reason));
 }
 
 /// Runs `offend` for each socket, and then uses a connection to each that was open all the while.
-fn on_each_socket(offend: impl Fn(&FakeSupervisor, Role, &[(Kind, usize)])) {
+fn on_each_socket(offend: impl Fn(&FakeSupervisor, Role, &[(&str, usize)])) {
     let mut service = FakeSupervisor::start();
     let [gateway, cli, client, runner, warden] = EXPECTED.map(|(client, _)| greeted(&service, client));
-    send(&runner, Message::Waiting { ticket: None }, 1);
+    send(&runner, FromRunner::Waiting { ticket: None }, 1);
     EXPECTED.iter().for_each(|(client, permits)| offend(&service, *client, permits));
 
-    assert_eq!(answer(&gateway, sample(Kind::Check), 0), Some(Kind::Answer));
-    assert_eq!(answer(&client, sample(Kind::WithToken), 0), Some(Kind::Answer));
-    assert_eq!(answer(&warden, sample(Kind::Deliver), 1), Some(Kind::Failed));
+    assert_eq!(answer::<ToClient>(&gateway, sample(Role::Gateway, "Check"), 0), Some("Answer"));
+    assert_eq!(answer::<ToClient>(&client, sample(Role::Client, "WithToken"), 0), Some("Answer"));
+    assert_eq!(answer::<FromKeeper>(&warden, sample(Role::Warden, "Deliver"), 1), Some("Failed"));
     let request = Box::new(GetStatus {}.into_request());
-    send(&cli, Message::AsOwner { context: Box::default(), request }, 3);
-    let Some(Message::Answer(Ok(reply))) = receive(&cli) else { panic!("the warden gave no status") };
+    send(&cli, FromClient::AsOwner { context: Box::default(), request }, 3);
+    let Some(ToClient::Answer(Ok(reply))) = receive(&cli) else { panic!("the warden gave no status") };
     assert_eq!(GetStatus::from_reply(*reply).unwrap().ready_runners, 1);
     assert!(service.all_still_run());
 }
@@ -132,9 +150,17 @@ fn on_each_socket(offend: impl Fn(&FakeSupervisor, Role, &[(Kind, usize)])) {
 #[test]
 fn every_message_outside_the_permit_table_ends_only_its_connection() {
     on_each_socket(|service, client, permits| {
-        for kind in Kind::iter().filter(|kind| permits.iter().all(|(permitted, _)| permitted != kind)) {
-            let reason = format!("{kind:?} with 0 descriptors");
-            assert_ends(service, greeted(service, client), &reason, |socket| send(socket, sample(kind), 0));
+        let messages = messages_of(client);
+        let (inline, id, unknown) = (0, 0, messages.len() as u8);
+        assert_ends(service, greeted(service, client), "not a well-formed message", |socket| {
+            socket::send(socket.as_raw_fd(), &[inline, id, unknown], MsgFlags::empty()).unwrap();
+        });
+        for message in messages
+            .into_iter()
+            .filter(|message| permits.iter().all(|(permitted, _)| *permitted != message.name))
+        {
+            let reason = format!("{} with 0 descriptors", message.name);
+            assert_ends(service, greeted(service, client), &reason, |socket| send(socket, message, 0));
         }
     });
 }
@@ -143,30 +169,40 @@ fn every_message_outside_the_permit_table_ends_only_its_connection() {
 fn a_tokens_client_can_send_a_signal_but_not_the_wardens_control_messages() {
     let owner = Owner::as_this_account();
     owner.serve();
-    let answer_after = |message| {
+    let answer_after = |message: Sample| {
         let socket =
             habitat_protocol::socket::connect(&Home::open(&owner.habitat).unwrap(), Role::Client).unwrap();
-        assert_eq!(answer(&socket, hello(Secret::default()), 0), Some(Kind::Welcome));
+        assert_eq!(answer::<Handshake>(&socket, hello(Secret::default()), 0), Some("Welcome"));
         send(&socket, message, 0);
-        let question = codec::encode(&Packet { id: 2, message: sample(Kind::WithToken) }).unwrap();
+        let question = sample(Role::Client, "WithToken").packet;
         let _may_have_hung_up = codec::send(&socket, &question, &[], Wait::Yes);
-        receive(&socket).map(|message| message.kind())
+        receive::<ToClient>(&socket).map(|message| message.name())
     };
     let host = "example.test".to_owned().try_into().unwrap();
     for order in
         [CallControl::Verdict(host, Ok(())), CallControl::Learn(vec![[7; 32]]), CallControl::Pause(true)]
     {
-        assert_eq!(answer_after(Message::CallControl(order)), None);
+        assert_eq!(answer_after(ToRunner::CallControl(order).into()), None);
     }
-    assert_eq!(answer_after(Message::ClientControl(ClientControl::Signal(libc::SIGINT))), Some(Kind::Answer));
+    assert_eq!(
+        answer_after(FromClient::ClientControl(ClientControl::Signal(libc::SIGINT)).into()),
+        Some("Answer")
+    );
 }
 
 #[test]
 fn every_message_but_hello_ends_a_connection_that_has_shown_no_token() {
     on_each_socket(|service, client, _| {
-        for kind in Kind::iter().filter(|kind| *kind != Kind::Hello) {
-            let offend = |socket: &_| send(socket, sample(kind), 0);
-            assert_ends(service, service.connect(client), "the stranger may not send", offend);
+        for message in samples::<Handshake>().into_iter().filter(|message| message.name != "Hello") {
+            assert_ends(service, service.connect(client), "the stranger may not send", |socket| {
+                send(socket, message, 0)
+            });
+        }
+        // A link's first message has the number of `Hello`.
+        for message in messages_of(client).into_iter().skip(1) {
+            assert_ends(service, service.connect(client), "connection ended", |socket| {
+                send(socket, message, 0)
+            });
         }
     });
 }
@@ -174,10 +210,10 @@ fn every_message_but_hello_ends_a_connection_that_has_shown_no_token() {
 #[test]
 fn too_many_descriptors_end_only_their_connection() {
     on_each_socket(|service, client, permits| {
-        for (kind, count) in permits.iter().flat_map(|(kind, most)| [(*kind, most + 1), (*kind, 100)]) {
-            let reason = format!("{kind:?} with {count} descriptors");
+        for (name, count) in permits.iter().flat_map(|(name, most)| [(*name, most + 1), (*name, 100)]) {
+            let reason = format!("{name} with {count} descriptors");
             assert_ends(service, greeted(service, client), &reason, |socket| {
-                send(socket, sample(kind), count)
+                send(socket, sample(client, name), count)
             });
         }
         let offend = |socket: &_| send(socket, hello(service.token(client)), 1);
@@ -202,8 +238,8 @@ fn a_wrong_handshake_token_ends_only_its_connection() {
 fn another_protocol_version_is_told_so_and_ends_only_its_connection() {
     on_each_socket(|service, client, _| {
         assert_ends(service, service.connect(client), "another protocol version", |socket| {
-            send(socket, Message::Hello { version: PROTOCOL_VERSION + 1, token: service.token(client) }, 0);
-            let Some(Message::Failed(problem)) = receive(socket) else { panic!("no reason was given") };
+            send(socket, Handshake::Hello { version: PROTOCOL_VERSION + 1, token: service.token(client) }, 0);
+            let Some(Handshake::Failed(problem)) = receive(socket) else { panic!("no reason was given") };
             assert_has(problem, "anima service restart");
         });
     });
@@ -236,13 +272,17 @@ const LINK: i32 = 3;
 fn a_runner_that_sends_the_supervisor_a_forbidden_message_is_replaced_alone() {
     let owner = observable_owner();
     let (tree, call) = (at_rest(&owner), OpenCall::start(&owner, &[], "echo undisturbed"));
-    for kind in Kind::iter().filter(|kind| ![Kind::Ready, Kind::Failed, Kind::Taken].contains(kind)) {
+    for message in samples::<FromChild>()
+        .into_iter()
+        .filter(|message| !["Ready", "Failed", "Taken"].contains(&message.name))
+    {
+        let name = message.name;
         let runner = owner.process("anima: runner ready");
         let link = inspect::copy_descriptor(&runner, LINK).unwrap();
-        send(&link, Message::Ready, 0);
-        send(&link, sample(kind), 0);
+        send(&link, FromChild::Ready, 0);
+        send(&link, message, 0);
         wait_until("the runner to end", || !is_alive(runner.pid));
-        assert_has(owner.log(), &format!("the runner may not send the supervisor {kind:?} "));
+        assert_has(owner.log(), &format!("the runner may not send the supervisor {name} "));
     }
     assert_eq!(call.finish().ok(), "undisturbed");
     for role in ["supervisor", "gateway", "warden", "vault-keeper"] {
@@ -255,7 +295,11 @@ fn only_the_warden_may_have_the_supervisor_open_a_file() {
     let owner = observable_owner();
     for role in ["gateway", "vault-keeper"] {
         let process = owner.process(role);
-        send(&inspect::copy_descriptor(&process, LINK).unwrap(), sample(Kind::OpenSettings), 0);
+        send(
+            &inspect::copy_descriptor(&process, LINK).unwrap(),
+            FromChild::OpenSettings(SettingsFile::Profiles),
+            0,
+        );
         wait_until("the role to end", || !is_alive(process.pid));
         assert_has(owner.log(), &format!("the {role} may not send the supervisor OpenSettings"));
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use habitat_api::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
 use habitat_protocol::call::Withheld;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromRunner;
 use habitat_protocol::mutex::lock;
 use tokio::sync::SetOnce;
 
@@ -84,7 +84,7 @@ impl Broker {
         }
         let (question, is_new) = self.host_policy.question(target).ok_or_else(|| not_allowed(target))?;
         if is_new {
-            self.traffic_log.report(Message::MayConnect(target.clone())).await;
+            self.traffic_log.report(FromRunner::MayConnect(target.clone())).await;
         }
         match self.tasks.while_running(question.wait()).await {
             Some(Ok(())) => self.host_policy.route(target).ok_or_else(|| not_allowed(target)),

@@ -6,13 +6,13 @@ use std::os::fd::OwnedFd;
 
 use habitat_protocol::call::SocketOrder;
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{SocketReply, SocketRequest};
 use habitat_protocol::permit::Role;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 /// The channel to pid 1, or `None` for a call without a network.
-pub struct JailSockets(Option<Mutex<AsyncChannel>>);
+pub struct JailSockets(Option<Mutex<AsyncChannel<SocketRequest>>>);
 
 impl JailSockets {
     pub fn new(socket: Option<OwnedFd>) -> io::Result<Self> {
@@ -40,11 +40,12 @@ impl JailSockets {
     /// Do not cancel this while the jail runs, or the next request would get this one's answer.
     async fn request(&self, request: SocketOrder) -> io::Result<OwnedFd> {
         let channel = self.0.as_ref().ok_or(io::ErrorKind::NotConnected)?.lock().await;
-        channel.send(Message::OpenSocket(request), &[]).await?;
+        channel.send(SocketRequest::OpenSocket(request), &[]).await?;
         match channel.receive().await? {
-            (Message::Opened, mut socket) => socket.pop().ok_or_else(|| io::ErrorKind::InvalidData.into()),
-            (Message::Failed(problem), _) => Err(io::Error::other(problem)),
-            (other, _) => Err(out_of_turn(&other)),
+            (SocketReply::Opened, mut socket) => {
+                socket.pop().ok_or_else(|| io::ErrorKind::InvalidData.into())
+            }
+            (SocketReply::Failed(problem), _) => Err(io::Error::other(problem)),
         }
     }
 }

@@ -33,7 +33,7 @@ use habitat_api::network::{Endpoint, HostRule, Network, Proxies};
 use habitat_api::secret::Secret;
 use habitat_mask::Masks;
 use habitat_protocol::call::{BrokerSetup, Brokering, DescriptorKind, SecretRole, Withheld};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromRunner;
 use habitat_protocol::vault::Field;
 use tokio::sync::{Semaphore, mpsc};
 
@@ -132,7 +132,7 @@ impl PendingBroker {
         fixed_addresses: BTreeSet<SocketAddr>,
         masks: Masks,
         is_joined: bool,
-    ) -> io::Result<(Arc<Broker>, mpsc::Receiver<Message>)> {
+    ) -> io::Result<(Arc<Broker>, mpsc::Receiver<FromRunner>)> {
         let Self { network, credentials, agent, authority, mut dialer, published } = self;
         let (mut files, mut jail_sockets, mut names, mut sockets) =
             (HostFiles::default(), None, Names::default(), Vec::new());

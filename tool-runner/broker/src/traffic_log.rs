@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use habitat_api::network::{Traffic, TrafficKind};
 use habitat_api::{Denial, DenialKind, Time};
 use habitat_mask::Masks;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromRunner;
 use habitat_protocol::mutex::lock;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{self, OwnedPermit};
@@ -31,7 +31,7 @@ impl Refusal {
 
 pub struct TrafficLog {
     pub masks: Masks,
-    reports: mpsc::Sender<Message>,
+    reports: mpsc::Sender<FromRunner>,
     count: AtomicU64,
     denials: Mutex<Vec<Denial>>,
 }
@@ -39,12 +39,12 @@ pub struct TrafficLog {
 /// A connection, request, lookup or signature in progress. It is reported when opened, and again when dropped.
 pub struct Record {
     traffic: Mutex<Traffic>,
-    last_report: Option<OwnedPermit<Message>>,
+    last_report: Option<OwnedPermit<FromRunner>>,
     permit: Option<OwnedSemaphorePermit>,
 }
 
 impl TrafficLog {
-    pub fn new(masks: Masks) -> (Self, mpsc::Receiver<Message>) {
+    pub fn new(masks: Masks) -> (Self, mpsc::Receiver<FromRunner>) {
         let (reports, receiver) = mpsc::channel(REPORTS);
         (Self { masks, reports, count: AtomicU64::new(0), denials: Mutex::default() }, receiver)
     }
@@ -74,7 +74,7 @@ impl TrafficLog {
             refused: None,
         };
         fill(&mut traffic);
-        self.report(Message::Traffic(Box::new(traffic.clone()))).await;
+        self.report(FromRunner::Traffic(Box::new(traffic.clone()))).await;
         Record {
             traffic: Mutex::new(traffic),
             last_report: self.reports.clone().reserve_owned().await.ok(),
@@ -82,7 +82,7 @@ impl TrafficLog {
         }
     }
 
-    pub async fn report(&self, message: Message) {
+    pub async fn report(&self, message: FromRunner) {
         let _the_call_is_over = self.reports.send(message).await;
     }
 
@@ -136,7 +136,7 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         if let Some(permit) = self.last_report.take() {
-            permit.send(Message::Traffic(Box::new(lock(&self.traffic).clone())));
+            permit.send(FromRunner::Traffic(Box::new(lock(&self.traffic).clone())));
         }
     }
 }

@@ -15,7 +15,7 @@ use habitat_api::network::Network;
 use habitat_protocol::call::{DescriptorKind, SocketOrder};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::confine::{FileRules, Rights};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromJail, SocketReply, SocketRequest};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
@@ -37,7 +37,7 @@ pub struct BrokerSockets {
     descriptors: Vec<(DescriptorKind, OwnedFd)>,
     name_server: Ipv4Addr,
     /// The channel on which the runner asks for more sockets.
-    pub socket_requests: Option<Channel>,
+    pub socket_requests: Option<Channel<SocketReply>>,
 }
 
 /// Where the broker listens from the start: at host ports, and at the addresses that rules name.
@@ -163,23 +163,24 @@ impl BrokerSockets {
     }
 
     /// Sends every descriptor to the runner, and returns the channel for socket requests.
-    pub fn send_to_runner(self, runner: &Channel) -> io::Result<Option<Channel>> {
+    pub fn send_to_runner(self, runner: &Channel<FromJail>) -> io::Result<Option<Channel<SocketReply>>> {
         let (kinds, descriptors): (Vec<_>, Vec<_>) = self.descriptors.into_iter().unzip();
-        runner.send(Message::Descriptors(kinds), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
+        runner.send(FromJail::Descriptors(kinds), &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
         Ok(self.socket_requests)
     }
 }
 
 /// Serves one request. It must not block, because pid 1 also enforces the limits.
-pub fn serve_socket_request(socket_requests: &Channel) -> io::Result<()> {
+pub fn serve_socket_request(socket_requests: &Channel<SocketReply>) -> io::Result<()> {
     let socket = match socket_requests.receive()?.0 {
-        Message::OpenSocket(SocketOrder::Listen(address)) => TcpListener::bind(address).map(OwnedFd::from),
-        Message::OpenSocket(SocketOrder::Connect(address)) => start_connecting(address),
-        other => return Err(out_of_turn(&other)),
+        SocketRequest::OpenSocket(SocketOrder::Listen(address)) => {
+            TcpListener::bind(address).map(OwnedFd::from)
+        }
+        SocketRequest::OpenSocket(SocketOrder::Connect(address)) => start_connecting(address),
     };
     match socket {
-        Ok(socket) => socket_requests.send(Message::Opened, &[socket.as_fd()]),
-        Err(error) => socket_requests.send(Message::Failed(error.to_string()), &[]),
+        Ok(socket) => socket_requests.send(SocketReply::Opened, &[socket.as_fd()]),
+        Err(error) => socket_requests.send(SocketReply::Failed(error.to_string()), &[]),
     }
 }
 

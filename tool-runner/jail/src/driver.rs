@@ -7,7 +7,7 @@ use habitat_api::JailKind;
 use habitat_api::secret::Secret;
 use habitat_protocol::call::{DescriptorKind, Driver};
 use habitat_protocol::channel::Channel;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromJail;
 use habitat_protocol::socket;
 use nix::sched::CloneFlags;
 use nix::unistd::{Pid, dup2_stderr, dup2_stdout};
@@ -17,9 +17,9 @@ use crate::helpers::{DriverStreams, Helpers, print_error};
 use crate::sys;
 
 /// Makes the channel between runner and driver. Sends one end to the runner, and returns the other.
-pub fn connect(runner: &Channel) -> io::Result<OwnedFd> {
+pub fn connect(runner: &Channel<FromJail>) -> io::Result<OwnedFd> {
     let (ours, theirs) = socket::pair()?;
-    runner.send(Message::Descriptors(vec![DescriptorKind::Driver]), &[theirs.as_fd()]).map(|()| ours)
+    runner.send(FromJail::Descriptors(vec![DescriptorKind::Driver]), &[theirs.as_fd()]).map(|()| ours)
 }
 
 /// Forks the driver. It takes over the call's stdout, and `streams` is changed to connect the program to the driver.

@@ -13,7 +13,7 @@ use habitat_protocol::call::{BrokerSetup, End, Go, JailPlan, Outcome, PathGrant,
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::confine;
 use habitat_protocol::confine::syscalls::RefusalFilter;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromJail, SocketReply, ToJail};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Uid};
 
@@ -52,21 +52,21 @@ struct Sealed {
     streams: Streams,
     watchdog: Watchdog,
     /// The channel on which the runner asks for sockets.
-    socket_requests: Option<Channel>,
+    socket_requests: Option<Channel<SocketReply>>,
     driver_link: Option<OwnedFd>,
 }
 
-pub fn run(runner: &Channel, mut config: JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
+pub fn run(runner: &Channel<FromJail>, mut config: JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
     habitat_protocol::sys::set_title("jail");
-    let fail = |error: anyhow::Error| Ok(runner.send(Message::Failed(format!("{error:#}")), &[])?);
+    let fail = |error: anyhow::Error| Ok(runner.send(FromJail::Failed(format!("{error:#}")), &[])?);
     let mut prebuilt = match prebuild(&mut config, ids) {
         Ok(prebuilt) => prebuilt,
         Err(error) => return fail(error),
     };
-    runner.send(Message::Ready, &[])?;
+    runner.send(FromJail::Ready, &[])?;
 
     let (plan, task, broker_setup, pipes) = match runner.receive()? {
-        (Message::Build { jail, task, broker_setup }, pipes) => (*jail, *task, broker_setup, pipes),
+        (ToJail::Build { jail, task, broker_setup }, pipes) => (*jail, *task, broker_setup, pipes),
         (other, _) => bail!(out_of_turn(&other)),
     };
     let namespaces = std::mem::take(&mut prebuilt.namespaces);
@@ -86,14 +86,14 @@ pub fn run(runner: &Channel, mut config: JailConfig<'_>, ids: (Uid, Gid)) -> any
         Err(error) => return fail(error),
     };
     let passed: Vec<_> = namespaces.iter().chain(&sealed.streams.master).map(AsFd::as_fd).collect();
-    runner.send(Message::Prepared(prepared), &passed)?;
+    runner.send(FromJail::Prepared(prepared), &passed)?;
     drop((namespaces, sealed.streams.master.take()));
 
     let outcome = match runner.receive()?.0 {
-        Message::Launch { go, secrets } => sealed.run_task(runner, &config, task, &go, &secrets)?,
+        ToJail::Launch { go, secrets } => sealed.run_task(runner, &config, task, &go, &secrets)?,
         other => bail!(out_of_turn(&other)),
     };
-    runner.send(Message::Finished(Box::new(outcome)), &[])?;
+    runner.send(FromJail::Finished(Box::new(outcome)), &[])?;
     // Wait for the runner to disconnect, so that tearing down the jail does not delay the answer.
     while runner.receive().is_ok() {}
     Ok(())
@@ -125,7 +125,7 @@ fn prebuild(config: &mut JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<Preb
 }
 
 fn seal(
-    runner: &Channel,
+    runner: &Channel<FromJail>,
     prebuilt: Prebuilt,
     config: &JailConfig<'_>,
     mut plan: JailPlan,
@@ -232,7 +232,7 @@ fn guard<'a>(plan: &'a JailPlan, roots: &'a Roots) -> Guard<'a> {
 impl Sealed {
     fn run_task(
         self,
-        runner: &Channel,
+        runner: &Channel<FromJail>,
         config: &JailConfig<'_>,
         task: Task,
         go: &Go,

@@ -38,6 +38,7 @@ use anyhow::Context;
 use habitat_api::JailKind;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::home::Home;
+use habitat_protocol::message::ToJail;
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::sched::CloneFlags;
@@ -64,7 +65,7 @@ pub struct JailConfig<'a> {
 pub fn fork<T>(
     config: JailConfig<'_>,
     drop_in_child: Option<&mut Option<T>>,
-) -> anyhow::Result<(Pid, Channel)> {
+) -> anyhow::Result<(Pid, Channel<ToJail>)> {
     let always = CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
         | CloneFlags::CLONE_NEWIPC

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use habitat_api::{Digest, JailKind};
 use habitat_protocol::call::{CallControl, End, Stop};
 use habitat_protocol::channel::{Channel, out_of_turn};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromJail, SocketReply, ToJail};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SigSet, Signal, killpg};
@@ -25,9 +25,9 @@ const PEER_EXIT_GRACE: Duration = Duration::from_secs(1);
 
 /// What pid 1 waits for.
 pub struct EventSources<'a> {
-    pub runner: &'a Channel,
+    pub runner: &'a Channel<FromJail>,
     pub children: &'a SignalFd,
-    pub socket_requests: Option<&'a Channel>,
+    pub socket_requests: Option<&'a Channel<SocketReply>>,
 }
 
 /// Blocks SIGCHLD, and returns a descriptor that receives it. Call it before the first child starts.
@@ -86,7 +86,7 @@ impl Monitor<'_> {
             }
             if watched[0].any() == Some(true) {
                 match runner.receive()?.0 {
-                    Message::CallControl(control) => self.apply(control),
+                    ToJail::CallControl(control) => self.apply(control),
                     other => return Err(out_of_turn(&other).into()),
                 }
             }

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use habitat_api::secret::Secret;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::listen::Acme;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromCertifier, FromChild};
 use instant_acme::{
     Account, AuthorizationStatus, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order, OrderStatus,
     RetryPolicy,
@@ -32,8 +32,8 @@ pub fn file_name(settings: &[&str], extension: &str) -> String {
 pub async fn order(
     acme: &Acme,
     folder: &Folder,
-    supervisor: Channel,
-    gateway: &Channel,
+    supervisor: Channel<FromChild>,
+    gateway: &Channel<FromCertifier>,
 ) -> anyhow::Result<Secret> {
     let placed = place(acme, folder, Transport::new(acme, supervisor)?).await;
     let mut order = placed.with_context(|| format!("cannot order one from {}", acme.server.0))?;
@@ -72,7 +72,7 @@ async fn place(acme: &Acme, folder: &Folder, transport: Transport) -> anyhow::Re
     Ok(account.new_order(&NewOrder::new(&names)).await?)
 }
 
-async fn prove(order: &mut Order, gateway: &Channel) -> anyhow::Result<()> {
+async fn prove(order: &mut Order, gateway: &Channel<FromCertifier>) -> anyhow::Result<()> {
     let mut authorizations = order.authorizations();
     while let Some(mut authorization) = authorizations.next().await.transpose()? {
         if authorization.status != AuthorizationStatus::Pending {
@@ -81,7 +81,7 @@ async fn prove(order: &mut Order, gateway: &Channel) -> anyhow::Result<()> {
         let mut challenge =
             authorization.challenge(ChallengeType::Http01).context("the authority does not offer HTTP-01")?;
         let (token, answer) = (challenge.token.clone(), challenge.key_authorization().as_str().to_owned());
-        gateway.send(Message::Challenge { token, answer }, &[])?;
+        gateway.send(FromCertifier::Challenge { token, answer }, &[])?;
         gateway.receive()?;
         challenge.set_ready().await?;
     }

@@ -15,7 +15,7 @@ use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::syscalls::{Argument, Rule, call, call_with};
 use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::listen::CertifierBoot;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromCertifier, FromChild};
 use habitat_protocol::permit::Role;
 
 use self::folder::Folder;
@@ -35,17 +35,21 @@ const SYSCALLS: &[Rule] = &[
 ];
 
 /// The outcome goes to the gateway, which logs it and decides when to ask again.
-pub fn certify(supervisor: &Channel, boot: CertifierBoot, gateway: OwnedFd) -> anyhow::Result<()> {
+pub fn certify(supervisor: &Channel<FromChild>, boot: CertifierBoot, gateway: OwnedFd) -> anyhow::Result<()> {
     let gateway = Channel::new(gateway, Role::Certifier, Role::Gateway);
     let outcome = match work(supervisor, boot, &gateway) {
-        Ok(()) => Message::Done,
-        Err(error) => Message::Failed(format!("{:.2000}", format!("{error:#}"))),
+        Ok(()) => FromCertifier::Done,
+        Err(error) => FromCertifier::Failed(format!("{:.2000}", format!("{error:#}"))),
     };
     let _the_next_gateway_asks_again = gateway.send(outcome, &[]);
     Ok(())
 }
 
-fn work(supervisor: &Channel, boot: CertifierBoot, gateway: &Channel) -> anyhow::Result<()> {
+fn work(
+    supervisor: &Channel<FromChild>,
+    boot: CertifierBoot,
+    gateway: &Channel<FromCertifier>,
+) -> anyhow::Result<()> {
     let supervisor =
         Channel::new(supervisor.as_fd().try_clone_to_owned()?, Role::Certifier, Role::Supervisor);
     let (runtime, folder) = (boot::runtime()?, Folder(boot.home.tls()));
@@ -56,9 +60,9 @@ fn work(supervisor: &Channel, boot: CertifierBoot, gateway: &Channel) -> anyhow:
     confine::role(Some(&folder.0), Reach::Nothing)?.limit_syscalls(&[SYSCALLS])?;
     let Some(acme) = &boot.acme else {
         let (identity, authority) = local::identity(&folder, &names)?;
-        return Ok(gateway.send(Message::Certificate { identity, authority: Some(authority) }, &[])?);
+        return Ok(gateway.send(FromCertifier::Certificate { identity, authority: Some(authority) }, &[])?);
     };
-    let hand_over = |identity| gateway.send(Message::Certificate { identity, authority: None }, &[]);
+    let hand_over = |identity| gateway.send(FromCertifier::Certificate { identity, authority: None }, &[]);
     let file = acme::file_name(&[&acme.directory], "pem");
     // Keep serving the stored certificate until the new one arrives, even if it is due or lacks a new name.
     if let Some(stored) = folder.read(&file)?.filter(|stored| Identity::parse(stored, stored).is_ok()) {

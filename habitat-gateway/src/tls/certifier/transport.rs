@@ -11,7 +11,7 @@ use axum::http::uri::{PathAndQuery, Scheme};
 use axum::http::{Request, header};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::listen::Acme;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromChild, ToChild};
 use habitat_protocol::permit::Role;
 use http_body_util::{BodyExt, Limited};
 use hyper::client::conn::http1;
@@ -29,13 +29,13 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Clone)]
 pub struct Transport {
-    supervisor: Arc<Channel>,
+    supervisor: Arc<Channel<FromChild>>,
     server: (String, u16),
     tls: TlsConnector,
 }
 
 impl Transport {
-    pub fn new(acme: &Acme, supervisor: Channel) -> anyhow::Result<Self> {
+    pub fn new(acme: &Acme, supervisor: Channel<FromChild>) -> anyhow::Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(acme.roots.as_bytes()).flatten());
         let settings = ClientConfig::builder_with_provider(crate::tls::ciphers())
@@ -73,12 +73,16 @@ impl Transport {
 
     /// Blocks, since the certifier has nothing else to do.
     fn dial(&self) -> anyhow::Result<OwnedFd> {
-        let opened = |link: &Channel| match link.receive().context("the dialer has ended")? {
-            (Message::Failed(problem), _) => bail!(problem),
-            (_, mut descriptors) => descriptors.pop().context("no socket came"),
+        let only = |mut descriptors: Vec<OwnedFd>| descriptors.pop().context("no socket came");
+        self.supervisor.send(FromChild::DialAcme, &[])?;
+        let dialer = match self.supervisor.receive().context("the supervisor has stopped")? {
+            (ToChild::Failed(problem), _) => bail!(problem),
+            (_, link) => Channel::<ToChild>::new(only(link)?, Role::Certifier, Role::Dialer),
         };
-        self.supervisor.send(Message::DialAcme, &[])?;
-        opened(&Channel::new(opened(&self.supervisor)?, Role::Certifier, Role::Dialer))
+        match dialer.receive().context("the dialer has ended")? {
+            (FromChild::Failed(problem), _) => bail!(problem),
+            (_, socket) => only(socket),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use habitat_protocol::boot::{self, Boot, HolderBoot};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{ToChild, FromChild, ToHolder};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::sys::signal::{SIGKILL, kill};
@@ -30,18 +30,18 @@ pub fn start(settings: HolderBoot) -> anyhow::Result<()> {
     end(&settings.home)?;
     let (ours, theirs) = socket::pair()?;
     let link = Channel::new(ours, Role::Cli, Role::Holder);
-    link.send(Message::Boot(Box::new(Boot::Holder(settings))), &[])?;
+    link.send(ToChild::Boot(Box::new(Boot::Holder(settings))), &[])?;
     let started = boot::command(Role::Holder, theirs).current_dir("/").stderr(Stdio::null()).spawn();
     let _outlives_this_command = started.context("cannot start the key-holder")?;
     match link.receive() {
-        Ok((Message::Ready, _)) => Ok(()),
-        Ok((Message::Failed(problem), _)) => bail!(problem),
+        Ok((FromChild::Ready, _)) => Ok(()),
+        Ok((FromChild::Failed(problem), _)) => bail!(problem),
         _ => bail!("the key-holder ended as it started"),
     }
 }
 
 /// `None` unless one runs with the master key that has this salt.
-pub async fn connect(home: &Home, salt: &Bytes) -> Option<Client> {
+pub async fn connect(home: &Home, salt: &Bytes) -> Option<Client<ToHolder>> {
     let socket = socket::connect(home, Role::Holder).ok()?;
     let holder = Client::new(socket, Role::Cli, Role::Holder, Some(&Secret::new(salt.0.clone()))).ok()?;
     tokio::time::timeout(CONNECT_TIMEOUT, holder.ready()).await.ok()?.ok().map(|()| holder)

@@ -18,7 +18,7 @@ use habitat_protocol::client::Caller;
 use habitat_protocol::confine::syscalls::{Argument, Rule, SERVER, call, call_with};
 use habitat_protocol::confine::{self, FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
-use habitat_protocol::message::{Message, Packet};
+use habitat_protocol::message::{FromChild, ToHolder, FromHolder, Packet};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::libc;
@@ -50,7 +50,7 @@ struct Holder {
     ends: (Instant, SystemTime),
 }
 
-pub fn run(link: &Channel, HolderBoot { home, master_key, salt, lasts }: HolderBoot) -> anyhow::Result<()> {
+pub fn run(link: &Channel<FromChild>, HolderBoot { home, master_key, salt, lasts }: HolderBoot) -> anyhow::Result<()> {
     confine::drop_privileges()?;
     nix::unistd::setsid()?;
     let (listener, runtime) = (socket::listen(&home, Role::Holder)?, boot::runtime()?);
@@ -87,7 +87,7 @@ impl Holder {
     }
 
     /// Opens fields for calls. It reconnects after a service restart, and ends when the warden rejects it.
-    async fn serve_calls(&self, link: &Channel) -> anyhow::Result<()> {
+    async fn serve_calls(&self, link: &Channel<FromChild>) -> anyhow::Result<()> {
         let mut starter = Some(link);
         loop {
             let Err(fault) = self.serve_warden(&mut starter).await;
@@ -98,7 +98,7 @@ impl Holder {
         }
     }
 
-    async fn serve_warden(&self, starter: &mut Option<&Channel>) -> Result<Infallible, Fault> {
+    async fn serve_warden(&self, starter: &mut Option<&Channel<FromChild>>) -> Result<Infallible, Fault> {
         let warden = handshake(&self.home, Role::Cli)
             .await
             .map_err(|error| Code::Unavailable.because(error.to_string()))?;
@@ -110,7 +110,7 @@ impl Holder {
             }
             sleep(POLL_INTERVAL).await;
         }
-        let _unlock_has_gone = starter.take().map(|link| link.send(Message::Ready, &[]));
+        let _unlock_has_gone = starter.take().map(|link| link.send(FromChild::Ready, &[]));
         let mut answers = Vec::new();
         loop {
             let openings = warden.request(&owner, AwaitOpenings { answers }, &[]).await?;
@@ -139,19 +139,18 @@ impl Holder {
     async fn serve_command(self: Rc<Self>, socket: UnixSeqpacket) -> io::Result<()> {
         let uid = nix::unistd::geteuid().as_raw();
         let channel =
-            AsyncChannel::accept(socket, Role::Holder, Role::Cli, uid, &Secret::new(self.salt.0.clone()))
+            AsyncChannel::<FromHolder>::accept(socket, Role::Holder, Role::Cli, uid, &Secret::new(self.salt.0.clone()))
                 .await?;
         loop {
             let (Packet { id, message }, _) = channel.receive_packet().await?;
             let message = match message {
                 _ if self.is_due() => return Ok(()),
-                Message::Wrap(keys) => {
-                    Message::Wrapped(keys.iter().map(|key| self.master.wrap(key)).collect())
+                ToHolder::Wrap(keys) => {
+                    FromHolder::Wrapped(keys.iter().map(|key| self.master.wrap(key)).collect())
                 }
-                Message::Unwrap(keys) => {
-                    Message::Unwrapped(keys.iter().map(|key| self.master.unwrap(key)).collect())
+                ToHolder::Unwrap(keys) => {
+                    FromHolder::Unwrapped(keys.iter().map(|key| self.master.unwrap(key)).collect())
                 }
-                other => return Err(out_of_turn(&other)),
             };
             channel.send_packet(Packet { id, message }, &[]).await?;
         }

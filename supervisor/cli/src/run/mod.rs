@@ -16,7 +16,7 @@ use habitat_api::tools::SecretUse;
 use habitat_api::{JailKind, Reference, Run};
 use habitat_protocol::boot;
 use habitat_protocol::call::ClientControl;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromClient};
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGWINCH};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -192,7 +192,7 @@ async fn report_waiting(mut progress: watch::Receiver<Progress>) {
 }
 
 async fn control(session: &Session, control: ClientControl) {
-    let _the_request_fails_too = session.warden.tell(Message::ClientControl(control)).await;
+    let _the_request_fails_too = session.warden.tell(FromClient::ClientControl(control)).await;
 }
 
 fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {

@@ -19,7 +19,7 @@ use habitat_protocol::client::{Caller, Client, wrong_answer};
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::Listen;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{ToChild, FromChild, FromClient, ToClient};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use habitat_supervisor::running_pid;
@@ -164,8 +164,8 @@ impl Registration {
     async fn send(self, warden: &Client) -> io::Result<()> {
         let (conditions, runs_commands) =
             (Conditions::inherited().clone().into(), self.purpose == Purpose::Commands);
-        let message = Message::Introduce { conditions, runs_commands, may_replace: self.may_replace };
-        let (Message::Shortfalls(shortfalls), _) = warden.ask(message, &[]).await? else {
+        let message = FromClient::Introduce { conditions, runs_commands, may_replace: self.may_replace };
+        let (ToClient::Shortfalls(shortfalls), _) = warden.ask(message, &[]).await? else {
             warden.close();
             return Err(io::Error::other("it is making way for another"));
         };
@@ -244,8 +244,8 @@ pub fn start_detached(home: &Home, config: Config, listen: Option<Listen>) -> an
     drop(command);
     set_timeout(&link, START_TIMEOUT)?;
     let mut problem = match link.receive() {
-        Ok((Message::Ready, _)) => return Ok(true),
-        Ok((Message::Failed(problem), _)) => problem,
+        Ok((FromChild::Ready, _)) => return Ok(true),
+        Ok((FromChild::Failed(problem), _)) => problem,
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => bail!(
             "the service is not ready after {} s, and goes on starting; see {}, or run `anima service restart`",
             START_TIMEOUT.as_secs(),
@@ -281,7 +281,7 @@ pub fn reload(home: &Home) -> anyhow::Result<()> {
     answer.map(drop).context("the service has not taken the settings; run `anima service restart`")
 }
 
-fn set_timeout(link: &Channel, patience: Duration) -> nix::Result<()> {
+fn set_timeout(link: &Channel<ToChild>, patience: Duration) -> nix::Result<()> {
     setsockopt(link, ReceiveTimeout, &TimeVal::seconds(patience.as_secs().cast_signed()))
 }
 
@@ -290,7 +290,7 @@ fn supervisor(
     config: Config,
     listen: Option<Listen>,
     detached: bool,
-) -> anyhow::Result<(Channel, std::process::Command)> {
+) -> anyhow::Result<(Channel<ToChild>, std::process::Command)> {
     let (ours, theirs) = socket::pair()?;
     let link = Channel::new(ours, Role::Cli, Role::Supervisor);
     link.send(boot_message(home, config, listen, detached)?, &[])?;
@@ -302,7 +302,7 @@ fn boot_message(
     config: Config,
     listen: Option<Listen>,
     detached: bool,
-) -> anyhow::Result<Message> {
+) -> anyhow::Result<ToChild> {
     let owner = system::owner_of(home)?;
     let Config { http, require_full_jail, database, keep_payloads, more_roots, proxies, .. } = config;
     let settings = Settings {
@@ -323,5 +323,5 @@ fn boot_message(
         environment: config::environment(home)?,
         detached,
     };
-    Ok(Message::Boot(Box::new(Boot::Supervisor(Box::new(settings)))))
+    Ok(ToChild::Boot(Box::new(Boot::Supervisor(Box::new(settings)))))
 }

@@ -7,7 +7,7 @@ use habitat_crypto::envelope;
 use habitat_crypto::master_key::MasterKey;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{ToHolder, FromHolder};
 
 use super::password::Passwords;
 use super::{holder, unlock};
@@ -24,7 +24,7 @@ pub struct Master<'a> {
 
 enum Key {
     Here(MasterKey),
-    Held(Client),
+    Held(Client<ToHolder>),
 }
 
 impl<'a> Master<'a> {
@@ -54,8 +54,8 @@ impl<'a> Master<'a> {
         }
         let wrapped = match &self.key().await?.0 {
             Key::Here(master) => item_keys.iter().map(|key| master.wrap(key)).collect(),
-            Key::Held(holder) => match holder.ask(Message::Wrap(item_keys), &[]).await {
-                Ok((Message::Wrapped(wrapped), _)) if wrapped.len() == sealed.len() => wrapped,
+            Key::Held(holder) => match holder.ask(ToHolder::Wrap(item_keys), &[]).await {
+                Ok((FromHolder::Wrapped(wrapped), _)) if wrapped.len() == sealed.len() => wrapped,
                 _ => bail!(LOCKED),
             },
         };
@@ -70,8 +70,8 @@ impl<'a> Master<'a> {
         let wrapped = Vec::from_iter(items.iter().map(|item| item.envelope.dek_wrapped.clone()));
         let item_keys = match &self.key().await?.0 {
             Key::Here(master) => wrapped.iter().map(|key| master.unwrap(key)).collect(),
-            Key::Held(holder) => match holder.ask(Message::Unwrap(wrapped), &[]).await {
-                Ok((Message::Unwrapped(item_keys), _)) => item_keys,
+            Key::Held(holder) => match holder.ask(ToHolder::Unwrap(wrapped), &[]).await {
+                Ok((FromHolder::Unwrapped(item_keys), _)) => item_keys,
                 _ => bail!(LOCKED),
             },
         };

@@ -12,7 +12,7 @@ use habitat_policy::decision::Authorized;
 use habitat_policy::request::{CallRequest, PlannedCall};
 use habitat_policy::secrets::Injection;
 use habitat_protocol::call::{Feed, Go, JailPlan, Masked, Plan, Task};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::ToRunner;
 use habitat_store::{Batch, Store, tables};
 use tokio::sync::MutexGuard;
 
@@ -189,7 +189,7 @@ impl Launcher {
         let go =
             Go { call_id, tool: info.tool.clone(), baseline, has_spares: self.runners.pool.has_spares() };
         caller.tell_begun(self.audit.begun(Some(call_id))).await;
-        let _the_monitor_notices = channel.send(Message::Go(go), &[]).await;
+        let _the_monitor_notices = channel.send(ToRunner::Go(go), &[]).await;
 
         let label =
             info.input.0["command"].as_str().map_or(info.tool.clone(), |command| format!("{command:.200}"));

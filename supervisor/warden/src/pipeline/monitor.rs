@@ -10,7 +10,7 @@ use habitat_api::network::{APPROVAL_PENDING, Endpoint};
 use habitat_policy::machine::Machine;
 use habitat_protocol::call::{CallControl, End, Outcome, Stream, Withheld};
 use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromRunner, ToRunner};
 use habitat_protocol::permit::Role;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until};
@@ -29,7 +29,7 @@ const ENTRY_AGE: Duration = Duration::from_secs(1);
 
 /// What a call that has just started holds until it ends.
 pub(super) struct Started {
-    pub channel: AsyncChannel,
+    pub channel: AsyncChannel<ToRunner>,
     pub slot: Slot,
     pub namespaces: Vec<OwnedFd>,
     pub hold: Option<Hold>,
@@ -75,7 +75,7 @@ impl Monitor {
         spawn_local(async move {
             let pass_on = async {
                 while let Some(control) = controls.recv().await {
-                    let _noticed_when_receiving = channel.send(Message::CallControl(control), &[]).await;
+                    let _noticed_when_receiving = channel.send(ToRunner::CallControl(control), &[]).await;
                 }
             };
             let outcome = tokio::select! {
@@ -97,7 +97,7 @@ impl Monitor {
     async fn listen(
         &self,
         process: &Rc<Process>,
-        runner: &AsyncChannel,
+        runner: &AsyncChannel<ToRunner>,
         question: Option<Question>,
     ) -> Option<Outcome> {
         let mut due = None;
@@ -109,26 +109,28 @@ impl Monitor {
             };
             let is_due = received.is_none();
             match received {
-                Some(Ok((Message::Finished(outcome), _))) => return Some(*outcome),
-                Some(Ok((Message::Output { stream, bytes, masked }, _))) => {
+                Some(Ok((FromRunner::Finished(outcome), _))) => return Some(*outcome),
+                Some(Ok((FromRunner::Output { stream, bytes, masked }, _))) => {
                     process.masked.set(masked);
                     process.transcript.borrow_mut().push(stream, bytes, false);
                 }
-                Some(Ok((Message::Traffic(traffic), _))) => {
+                Some(Ok((FromRunner::Traffic(traffic), _))) => {
                     process.transcript.borrow_mut().traffic.insert(traffic.number, *traffic);
                 }
                 // At once, so that a tool call which a crash cuts off is on record.
-                Some(Ok((Message::Worker(event), _))) => {
+                Some(Ok((FromRunner::Worker(event), _))) => {
                     let mut entries = process.transcript.borrow_mut().take_entries(process.id);
                     entries.push(worker::entry(*event, process.id));
                     self.audit.append(entries, |_, _| {}).await.ok()?;
                     tokio::task::yield_now().await;
                 }
-                Some(Ok((Message::Answered(number, answer), _))) => process.queries.answer(number, *answer),
-                Some(Ok((Message::DriverRequest(number, request), mut secret_channel))) => {
+                Some(Ok((FromRunner::Answered(number, answer), _))) => {
+                    process.queries.answer(number, *answer)
+                }
+                Some(Ok((FromRunner::DriverRequest(number, request), mut secret_channel))) => {
                     process.queue_driver_call((number, *request, secret_channel.pop()))?;
                 }
-                Some(Ok((Message::MayConnect(host), _))) if question.is_some() && !host.is_wildcard() => {
+                Some(Ok((FromRunner::MayConnect(host), _))) if question.is_some() && !host.is_wildcard() => {
                     self.ask_about_host(process, host, question.as_ref()?).await;
                 }
                 Some(other) => {

@@ -12,7 +12,7 @@ use habitat_api::{Code, Fault, Json, Wanted};
 use habitat_policy::faults::failed;
 use habitat_policy::secrets::Secrets;
 use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, Task, Template};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromRunner, ToRunner};
 use tokio::time::timeout;
 
 pub use self::maintenance::{Maintenance, Site};
@@ -53,10 +53,10 @@ impl Runners {
         let runner = self.pool.take().await?;
         self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
         let channel = runner.channel;
-        let go = Message::Go(Go { call_id: 0, tool: "maintenance".to_owned(), baseline, has_spares: false });
+        let go = ToRunner::Go(Go { call_id: 0, tool: "maintenance".to_owned(), baseline, has_spares: false });
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
         match timeout(PATIENCE, channel.receive()).await {
-            Ok(Ok((Message::Finished(outcome), _))) => match outcome.end {
+            Ok(Ok((FromRunner::Finished(outcome), _))) => match outcome.end {
                 End::Failed(problem) => Err(failed(problem)),
                 _ => Ok(*outcome),
             },
@@ -88,7 +88,7 @@ impl Runners {
     ) -> Result<(Prepared, Vec<OwnedFd>), Fault> {
         let passed: Vec<_> = streams.iter().map(AsFd::as_fd).collect();
         let variables = Vec::from_iter(Template::variables(&plan.templates).map(|(name, _)| name.clone()));
-        channel.send(Message::Call(Box::new(plan)), &passed).await.map_err(|_| runner_lost())?;
+        channel.send(ToRunner::Call(Box::new(plan)), &passed).await.map_err(|_| runner_lost())?;
         drop(streams);
         if !wanted.is_empty() {
             self.vault.deliver(wanted, secret_channel.as_fd()).await?;
@@ -97,7 +97,7 @@ impl Runners {
             self.supervisor.read_variables(variables, Some(secret_channel.as_fd())).await?;
         }
         match timeout(PATIENCE, channel.receive()).await {
-            Ok(Ok((Message::Prepared(prepared), namespaces))) => Ok((prepared, namespaces)),
+            Ok(Ok((FromRunner::Prepared(prepared), namespaces))) => Ok((prepared, namespaces)),
             _ => Err(runner_lost()),
         }
     }

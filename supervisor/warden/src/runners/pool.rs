@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use habitat_api::{Code, Fault};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromRunner, ToRunner};
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const SPARES: u32 = 3;
 
 pub struct Runner {
-    pub channel: AsyncChannel,
+    pub channel: AsyncChannel<ToRunner>,
     /// Where the vault-keeper writes this runner's secrets.
     pub secret_channel: OwnedFd,
 }
@@ -50,9 +50,9 @@ impl Pool {
     }
 
     /// Holds a runner that has just connected until a call claims it, or it ends.
-    pub async fn offer(&self, channel: AsyncChannel) -> io::Result<()> {
+    pub async fn offer(&self, channel: AsyncChannel<ToRunner>) -> io::Result<()> {
         let (message, mut descriptors) = channel.receive().await?;
-        let (Message::Waiting { ticket }, Some(secret_channel)) = (&message, descriptors.pop()) else {
+        let (FromRunner::Waiting { ticket }, Some(secret_channel)) = (&message, descriptors.pop()) else {
             return Err(out_of_turn(&message));
         };
         let mut runner = Runner { channel, secret_channel };

@@ -18,7 +18,7 @@ use habitat_protocol::channel::{AsyncChannel, log_end};
 use habitat_protocol::codec;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::conditions::Conditions;
-use habitat_protocol::message::{Message, Packet};
+use habitat_protocol::message::{FromClient, Handshake, Packet, ToClient};
 use habitat_protocol::permit::Role;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
@@ -69,11 +69,11 @@ impl<F: Features> Service<F> {
             _ => &tokens.cli,
         };
         let uid = uid_of(self.boot.accounts.as_ref(), role);
-        let channel = AsyncChannel::accept(socket, Role::Warden, role, uid, token).await?;
         if role == Role::Runner {
+            let channel = AsyncChannel::accept(socket, Role::Warden, role, uid, token).await?;
             return self.warden.runners.pool.offer(channel).await;
         }
-        let channel = Rc::new(channel);
+        let channel = Rc::new(AsyncChannel::accept(socket, Role::Warden, role, uid, token).await?);
         let _client = (role != Role::Gateway).then(|| self.warden.activity.client());
         let made = (role == Role::Client).then(OwnConversations::default);
         let Err(error) = self.serve(&channel, connection, &made).await;
@@ -104,7 +104,7 @@ impl<F: Features> Service<F> {
     /// A request is never cut off in the middle. It is told that its caller has gone, and ends in good order.
     async fn serve(
         self: &Rc<Self>,
-        channel: &Rc<AsyncChannel>,
+        channel: &Rc<AsyncChannel<ToClient>>,
         connection: u64,
         made: &Option<OwnConversations>,
     ) -> io::Result<Infallible> {
@@ -114,28 +114,28 @@ impl<F: Features> Service<F> {
             let (Packet { id, message }, descriptors) = channel.receive_packet().await?;
             let reply = ReplyTo { channel: channel.clone(), id };
             match message {
-                Message::Cancel => drop(open.borrow_mut().remove(&id)),
-                Message::ClientControl(control) => {
+                FromClient::Cancel => drop(open.borrow_mut().remove(&id)),
+                FromClient::ClientControl(control) => {
                     // Only `anima run` sends these, and it has one request.
                     let _just_ended =
                         open.borrow().values().next().map(|request| request.send(control.into()));
                 }
-                Message::Ping => reply.send(Message::Done).await?,
-                Message::Introduce { conditions: theirs, runs_commands, may_replace } => {
+                FromClient::Ping => reply.send(ToClient::Done).await?,
+                FromClient::Introduce { conditions: theirs, runs_commands, may_replace } => {
                     let (ceiling, is_on_demand) =
                         (Conditions::ceiling(), self.boot.bound_addresses.is_empty());
                     if may_replace && is_on_demand && ceiling.is_bettered_by(&theirs, runs_commands) {
                         self.warden.activity.leave_if_unused();
                     }
                     if self.warden.activity.is_leaving() {
-                        reply.send(Message::Leaving).await?;
+                        reply.send(ToClient::Leaving).await?;
                         continue;
                     }
                     _user = Some(self.warden.activity.user());
-                    reply.send(Message::Shortfalls(ceiling.shortfalls(&theirs))).await?;
+                    reply.send(ToClient::Shortfalls(ceiling.shortfalls(&theirs))).await?;
                     conditions = Some(Rc::from(theirs));
                 }
-                Message::AwaitTurn => {
+                FromClient::AwaitTurn => {
                     let (stays, caller) = Caller::connected(reply.clone(), None);
                     _turn = Some(stays);
                     spawn_local(self.clone().hold_a_turn(caller, reply));
@@ -145,14 +145,14 @@ impl<F: Features> Service<F> {
                     open.borrow_mut().insert(id, sender);
                     let (service, open) = (self.clone(), Rc::downgrade(&open));
                     // A watcher waits for ever, and must not keep the service from stopping or making way.
-                    let is_watching = matches!(&message, Message::AsOwner { request, .. } | Message::WithToken { request, .. }
+                    let is_watching = matches!(&message, FromClient::AsOwner { request, .. } | FromClient::WithToken { request, .. }
                     if matches!(**request, Request::WatchApprovals(_) | Request::AwaitOpenings(_) | Request::AnswerOpenings(_) | Request::ListEvents(_)));
                     let work = (!is_watching).then(|| self.warden.activity.work());
                     let made = made.clone();
                     spawn_local(async move {
                         let (message, is_done) =
                             service.begin_and_answer(message, descriptors, connection, caller).await;
-                        if let (Some(made), Message::Answer(Ok(reply))) = (made, &message)
+                        if let (Some(made), ToClient::Answer(Ok(reply))) = (made, &message)
                             && let Reply::CreateConversation(conversation) = &**reply
                         {
                             made.borrow_mut().push(conversation.conversation_id.clone());
@@ -162,7 +162,7 @@ impl<F: Features> Service<F> {
                             let done = if is_done { "the request was carried out, but " } else { "" };
                             let fault = Code::Unavailable
                                 .because(format!("{done}the answer cannot be sent: {error}"));
-                            let _gone = reply.send(Message::Answer(Err(fault))).await;
+                            let _gone = reply.send(ToClient::Answer(Err(fault))).await;
                         }
                         drop(work);
                     });
@@ -176,10 +176,10 @@ impl<F: Features> Service<F> {
         let _work = self.warden.activity.work();
         match caller.queue(self.warden.admission.turn(), || self.warden.admission.reason_to_wait()).await {
             Some(Ok(_turn)) => {
-                let _gone = reply.send(Message::Done).await;
+                let _gone = reply.send(ToClient::Done).await;
                 caller.next().await;
             }
-            Some(Err(fault)) => drop(reply.send(Message::Answer(Err(fault))).await),
+            Some(Err(fault)) => drop(reply.send(ToClient::Answer(Err(fault))).await),
             None => {}
         }
     }
@@ -187,36 +187,36 @@ impl<F: Features> Service<F> {
     /// Also says whether the request has had an effect.
     async fn begin_and_answer(
         self: &Rc<Self>,
-        message: Message,
+        message: FromClient,
         descriptors: Vec<OwnedFd>,
         connection: u64,
         caller: Caller,
-    ) -> (Message, bool) {
+    ) -> (ToClient, bool) {
         let effect = match &message {
-            Message::AsOwner { request, .. }
-            | Message::AsAgent { request, .. }
-            | Message::WithToken { request, .. } => request.effect(),
+            FromClient::AsOwner { request, .. }
+            | FromClient::AsAgent { request, .. }
+            | FromClient::WithToken { request, .. } => request.effect(),
             _ => Effect::None,
         };
         // A call may wait long before it begins, and says so itself.
         if !matches!(effect, Effect::None | Effect::Call)
             && !caller.tell_begun(self.warden.audit.begun(None)).await
         {
-            return (Message::Answer(Err(Code::Unavailable.because("the request was given up"))), false);
+            return (ToClient::Answer(Err(Code::Unavailable.because("the request was given up"))), false);
         }
         let mut answer = self.answer(message, descriptors, connection, caller).await;
-        if let Message::Answer(Err(Fault { code: Code::Unavailable, message, .. })) = &mut answer
+        if let ToClient::Answer(Err(Fault { code: Code::Unavailable, message, .. })) = &mut answer
             && let Some(hint) = Conditions::ceiling().file_size_hint()
         {
             *message = format!("{message}; {hint}");
         }
-        let has_effect = effect != Effect::None && matches!(answer, Message::Answer(Ok(_)));
+        let has_effect = effect != Effect::None && matches!(answer, ToClient::Answer(Ok(_)));
         (answer, has_effect)
     }
 }
 
 /// In place of the handshake's answer, and without waiting, since the descriptor is needed back.
 fn refuse(socket: &UnixSeqpacket, fault: Fault) {
-    let refusal = codec::encode(&Packet { id: 0, message: Message::Failed(fault.message) });
+    let refusal = codec::encode(&Packet { id: 0, message: Handshake::Failed(fault.message) });
     let _gone = refusal.and_then(|refusal| codec::send(socket, &refusal, &[], Wait::No));
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use habitat_api::{Code, DONE, Fault, List, Reply, Request};
 use habitat_policy::principal::Principal;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromClient, ToClient};
 
 use super::{Features, Service};
 use crate::caller::Caller;
@@ -15,29 +15,29 @@ use crate::long_lived::LongLivedCall;
 impl<F: Features> Service<F> {
     pub async fn answer(
         self: &Rc<Self>,
-        message: Message,
+        message: FromClient,
         descriptors: Vec<OwnedFd>,
         connection: u64,
         caller: Caller,
-    ) -> Message {
+    ) -> ToClient {
         let answer = async {
             let (principal, request) = match message {
-                Message::Check { bearer, scope } => {
+                FromClient::Check { bearer, scope } => {
                     let principal = self.warden.tokens.authenticate(&bearer).await?;
                     return scope
                         .map_or(Ok(()), |scope| principal.require(Some(scope)))
-                        .map(|()| Message::Done);
+                        .map(|()| ToClient::Done);
                 }
-                Message::WithToken { bearer, request } if matches!(*request, Request::SignIn(_)) => {
-                    return Ok(Message::Answer(Ok(Box::new(Reply::SignIn(
+                FromClient::WithToken { bearer, request } if matches!(*request, Request::SignIn(_)) => {
+                    return Ok(ToClient::Answer(Ok(Box::new(Reply::SignIn(
                         self.warden.sign_in.redeem(&bearer).await?,
                     )))));
                 }
-                Message::WithToken { bearer, request } => {
+                FromClient::WithToken { bearer, request } => {
                     (self.warden.tokens.authenticate(&bearer).await?, request)
                 }
-                Message::AsOwner { context, request } => (Principal::owner(*context), request),
-                Message::AsAgent { context, profile, request } => {
+                FromClient::AsOwner { context, request } => (Principal::owner(*context), request),
+                FromClient::AsAgent { context, profile, request } => {
                     (Principal::agent(*context, profile, connection), request)
                 }
                 _ => return Err(Code::InvalidRequest.because("this is not a request")),
@@ -45,9 +45,9 @@ impl<F: Features> Service<F> {
             principal.require(request.scope())?;
             self.warden.rate_limit.count_request(&principal, &request).await?;
             let reply = self.dispatch(&principal, *request, descriptors, connection, caller).await?;
-            Ok(Message::Answer(Ok(Box::new(reply))))
+            Ok(ToClient::Answer(Ok(Box::new(reply))))
         };
-        answer.await.unwrap_or_else(|fault| Message::Answer(Err(fault)))
+        answer.await.unwrap_or_else(|fault| ToClient::Answer(Err(fault)))
     }
 
     async fn dispatch(

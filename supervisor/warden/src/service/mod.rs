@@ -15,7 +15,7 @@ use habitat_policy::principal::Principal;
 use habitat_protocol::boot::WardenBoot;
 use habitat_protocol::call::{CallControl, Stop};
 use habitat_protocol::listen::ListenerKind;
-use habitat_protocol::message::Message;
+use habitat_protocol::message::FromChild;
 use habitat_protocol::permit::Role;
 use habitat_store::reserve;
 use tokio::signal::unix::Signal;
@@ -101,7 +101,7 @@ impl<F: Features> Service<F> {
         listen(gateway, Role::Gateway)?;
         listen(cli, Role::Cli)?;
         listen(clients, Role::Client)?;
-        warden.supervisor.client.tell(Message::Ready).await?;
+        warden.supervisor.client.tell(FromChild::Ready).await?;
 
         let serve = async {
             tokio::select! {

@@ -9,9 +9,9 @@ use habitat_api::Time;
 use habitat_api::secret::Secret;
 use habitat_protocol::boot::{Boot, KeeperBoot, RoleTokens, WardenBoot};
 use habitat_protocol::channel::Channel;
-use habitat_protocol::codec::{self, Wait};
+use habitat_protocol::codec::{self, Encoded, Wait};
 use habitat_protocol::home::Home;
-use habitat_protocol::message::{Kind, Message, Packet};
+use habitat_protocol::message::{FromRunner, Message, Packet, ToChild};
 use habitat_protocol::permit::Role;
 use habitat_protocol::{socket, sys};
 use habitat_tests::{HANG, Owner};
@@ -22,7 +22,7 @@ pub struct FakeSupervisor {
     pub owner: Owner,
     home: Home,
     tokens: RoleTokens,
-    roles: Vec<(Child, Channel)>,
+    roles: Vec<(Child, Channel<ToChild>)>,
 }
 
 impl FakeSupervisor {
@@ -84,15 +84,15 @@ impl FakeSupervisor {
         let listeners: Vec<_> = clients.iter().map(listen).collect();
         let (ours, theirs) = socket::pair().unwrap();
         let link = Channel::new(ours, Role::Supervisor, role);
-        link.send(Message::Boot(Box::new(boot)), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+        link.send(ToChild::Boot(Box::new(boot)), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())
             .unwrap();
         let log = File::options().append(true).open(self.home.log()).unwrap();
         let mut command = self.owner.command(self.owner.top.join("bin/anima"));
         let child = command.arg0(sys::padded_title(role.name())).stdin(theirs).stderr(log).spawn().unwrap();
         drop(command);
-        let first = link.receive().map(|(message, _)| message.kind());
+        let first = link.receive().map(|(message, _)| message.name());
         self.roles.push((child, link));
-        assert_eq!(first.unwrap(), Kind::Ready);
+        assert_eq!(first.unwrap(), "Ready");
     }
 
     /// A server talks only to its own account. The kernel keeps an account for each thread.
@@ -116,23 +116,38 @@ impl Drop for FakeSupervisor {
     }
 }
 
-/// A well-formed message of any kind, also of one that is added later: its number, and as many zeros as it takes.
-pub fn sample(kind: Kind) -> Message {
-    if kind == Kind::MayConnect {
-        return Message::MayConnect("example.test".to_owned().try_into().unwrap());
+/// A message of any link, ready to send.
+pub struct Sample {
+    pub name: &'static str,
+    pub packet: Encoded,
+}
+
+impl<M: Message> From<M> for Sample {
+    fn from(message: M) -> Self {
+        Self { name: message.name(), packet: codec::encode(&Packet { id: 1, message }).unwrap() }
     }
-    if kind == Kind::Answered {
-        return Message::Answered(0, Box::default());
-    }
+}
+
+/// A well-formed message of each kind that the link has, also of one that is added later: its number, and as many zeros
+/// as it takes.
+pub fn samples<M: Message>() -> Vec<Sample> {
     let (sender, receiver) = socket::pair().unwrap();
-    let decoded = (0..1024).find_map(|zeros| {
-        let (inline, id) = (0, 0);
-        let packet = [vec![inline, id, kind as u8], vec![0; zeros]].concat();
-        send(sender.as_raw_fd(), &packet, MsgFlags::empty()).unwrap();
-        codec::receive::<Packet>(&receiver, Wait::No).ok()
-    });
-    let message =
-        decoded.unwrap_or_else(|| panic!("{kind:?} needs a sample that is not all zeros")).0.message;
-    assert_eq!(message.kind(), kind);
-    message
+    let sample = |(number, name): (u8, &&str)| match *name {
+        "MayConnect" => FromRunner::MayConnect("example.test".to_owned().try_into().unwrap()).into(),
+        "Answered" => FromRunner::Answered(0, Box::default()).into(),
+        _ => {
+            let decoded = (0..1024).find_map(|zeros| {
+                let (inline, id) = (0, 0);
+                let packet = [vec![inline, id, number], vec![0; zeros]].concat();
+                send(sender.as_raw_fd(), &packet, MsgFlags::empty()).unwrap();
+                codec::receive::<Packet<M>>(&receiver, Wait::No).ok()
+            });
+            Sample::from(
+                decoded.unwrap_or_else(|| panic!("{name} needs a sample that is not all zeros")).0.message,
+            )
+        }
+    };
+    let samples = Vec::from_iter((0..).zip(M::VARIANTS).map(sample));
+    assert_eq!(Vec::from_iter(samples.iter().map(|sample| sample.name)), M::VARIANTS);
+    samples
 }

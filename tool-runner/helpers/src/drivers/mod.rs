@@ -14,6 +14,7 @@ use habitat_api::secret::Secret;
 use habitat_jail::helpers::DriverStreams;
 use habitat_protocol::call::Driver;
 use habitat_protocol::channel::Channel;
+use habitat_protocol::message::FromDriver;
 use habitat_protocol::permit::Role;
 use tokio::net::unix::pipe;
 
@@ -29,7 +30,7 @@ pub fn prepare(driver: Driver) -> io::Result<()> {
 pub fn run(driver: Driver, streams: DriverStreams, variables: &[(String, Secret)]) -> anyhow::Result<()> {
     let runtime = habitat_protocol::boot::runtime()?;
     let ended = runtime.block_on(async {
-        let link = Channel::new(streams.link, Role::Driver, Role::Runner).into_async()?;
+        let link = Channel::<FromDriver>::new(streams.link, Role::Driver, Role::Runner).into_async()?;
         let from_program = pipe::Receiver::from_owned_fd(streams.from_program)?;
         let to_program = pipe::Sender::from_owned_fd(streams.to_program)?;
         match driver {

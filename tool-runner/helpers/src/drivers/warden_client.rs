@@ -11,20 +11,20 @@ use habitat_api::limits::NEEDS_AT_ONCE;
 use habitat_api::tools::ToolCall;
 use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
-use habitat_protocol::message::Message;
+use habitat_protocol::message::{FromDriver, ToDriver};
 use habitat_protocol::vault::SecretChannel;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
 
 pub struct WardenClient {
-    link: AsyncChannel,
+    link: AsyncChannel<FromDriver>,
     count: Cell<u64>,
     permits: Semaphore,
     open: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
 }
 
 impl WardenClient {
-    pub fn new(link: AsyncChannel) -> Self {
+    pub fn new(link: AsyncChannel<FromDriver>) -> Self {
         Self { link, count: Cell::new(0), permits: Semaphore::new(NEEDS_AT_ONCE), open: RefCell::default() }
     }
 
@@ -62,7 +62,7 @@ impl WardenClient {
         let _permit = self.permits.acquire().await?;
         let (number, (sender, answer)) = (self.count.replace(self.count.get() + 1), oneshot::channel());
         self.open.borrow_mut().insert(number, sender);
-        let message = Message::DriverRequest(number, Box::new(request));
+        let message = FromDriver::DriverRequest(number, Box::new(request));
         self.link.send(message, secret_channel.as_ref().map(AsFd::as_fd).as_slice()).await?;
         answer.await.context("the runner has hung up")
     }
@@ -70,7 +70,7 @@ impl WardenClient {
     async fn listen(&self) -> io::Error {
         loop {
             match self.link.receive().await {
-                Ok((Message::CallControl(CallControl::Ask(number, Query::Met(answer))), _)) => {
+                Ok((ToDriver::Ask(number, Query::Met(answer)), _)) => {
                     let sender = self.open.borrow_mut().remove(&number);
                     let _caller_cancelled = sender.is_some_and(|sender| sender.send(*answer).is_err());
                 }

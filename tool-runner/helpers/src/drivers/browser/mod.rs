@@ -13,6 +13,7 @@ use habitat_api::Json;
 use habitat_api::tools::BrowserRequest;
 use habitat_protocol::call::Answer;
 use habitat_protocol::channel::AsyncChannel;
+use habitat_protocol::message::FromDriver;
 use serde_json::json;
 use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
@@ -32,7 +33,7 @@ struct Browser {
     secrets: TypedSecrets,
 }
 
-pub async fn serve(link: &AsyncChannel, from: pipe::Receiver, to: pipe::Sender) {
+pub async fn serve(link: &AsyncChannel<FromDriver>, from: pipe::Receiver, to: pipe::Sender) {
     let (tabs, refs, secrets) = Default::default();
     let browser = Mutex::new(Browser { devtools: DevTools::new(from, to), tabs, refs, secrets });
     let _runner_disconnected = requests::serve(link, async |request, cancelled| {

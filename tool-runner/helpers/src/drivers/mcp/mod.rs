@@ -17,6 +17,7 @@ use habitat_api::secret::Secret;
 use habitat_protocol::VERSION;
 use habitat_protocol::call::{Answer, Driver, HEADER, McpRequest, URL};
 use habitat_protocol::channel::AsyncChannel;
+use habitat_protocol::message::FromDriver;
 use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
 use rmcp::model::{
@@ -98,7 +99,7 @@ pub fn remote(
 /// out.
 pub async fn serve_pipes(
     driver: Driver,
-    link: &AsyncChannel,
+    link: &AsyncChannel<FromDriver>,
     from: pipe::Receiver,
     to: pipe::Sender,
 ) -> anyhow::Result<()> {
@@ -124,7 +125,7 @@ pub async fn serve_pipes(
 
 pub async fn serve<T, E, A>(
     driver: Driver,
-    link: &AsyncChannel,
+    link: &AsyncChannel<FromDriver>,
     connect: impl Fn() -> io::Result<T>,
 ) -> anyhow::Result<()>
 where
