@@ -99,6 +99,12 @@ const IO_CRATES: &[&str] = &["mio", "nix", "rustix", "tokio"];
 static WORKSPACE: LazyLock<Workspace> =
     LazyLock::new(|| Workspace::load(Path::new(env!("CARGO_MANIFEST_DIR"))));
 
+/// Every library and binary of the workspace, parsed once.
+static SOURCES: LazyLock<Vec<(&Package, Modules)>> = LazyLock::new(|| {
+    let roots = WORKSPACE.members().flat_map(|package| package.roots.iter().map(move |root| (package, root)));
+    roots.map(|(package, root)| (package, parse_crate(root))).collect()
+});
+
 #[test]
 fn crates_depend_only_on_what_the_table_allows() {
     assert_none(WORKSPACE.unlisted_edges(ALLOWED_EDGES));
@@ -106,17 +112,19 @@ fn crates_depend_only_on_what_the_table_allows() {
 
 #[test]
 fn modules_form_no_cycle() {
-    assert_none(WORKSPACE.members().flat_map(sources).flat_map(|modules| cycles::find(&modules)));
+    assert_none(SOURCES.iter().flat_map(|(_, modules)| cycles::find(modules)));
 }
 
 #[test]
 fn only_the_store_contains_sql() {
-    assert_none(product_without_store().flat_map(sources).flat_map(|modules| sql::find(&modules)));
+    let checked = SOURCES.iter().filter(|(package, _)| !may_use_sql(package));
+    assert_none(checked.flat_map(|(_, modules)| sql::find(modules)));
 }
 
 #[test]
 fn only_the_store_depends_on_a_database_crate() {
-    assert_none(product_without_store().flat_map(|package| WORKSPACE.direct_uses(package, DATABASE_CRATES)));
+    let checked = WORKSPACE.members().filter(|package| !may_use_sql(package));
+    assert_none(checked.flat_map(|package| WORKSPACE.direct_uses(package, DATABASE_CRATES)));
 }
 
 #[test]
@@ -138,12 +146,8 @@ fn member(name: &str) -> &'static Package {
         .unwrap_or_else(|| panic!("there is no crate {name}"))
 }
 
-fn product_without_store() -> impl Iterator<Item = &'static Package> {
-    WORKSPACE.members().filter(|package| ![STORE, TESTS, FUZZ, STRUCTURE].contains(&package.name.as_str()))
-}
-
-fn sources(package: &Package) -> impl Iterator<Item = Modules> {
-    package.roots.iter().map(|root| parse_crate(root))
+fn may_use_sql(package: &Package) -> bool {
+    [STORE, TESTS, FUZZ, STRUCTURE].contains(&package.name.as_str())
 }
 
 #[track_caller]
