@@ -1,20 +1,18 @@
 //! What the end-to-end tests and the benchmark share. They drive the real binary in throw-away homes.
 
+mod command;
 mod http;
 pub mod network;
 mod postgres;
-mod processes;
 mod service;
-mod store;
 mod toolchains;
 
 use std::time::{Duration, Instant};
 
+pub use self::command::{Ran, is_alive};
 pub use self::http::{Http, Response};
 pub use self::postgres::Cluster;
-pub use self::processes::{Process, is_alive};
-pub use self::service::{Owner, Ran, binary};
-pub use self::store::StoreKind;
+pub use self::service::{Owner, Process, StoreKind, binary};
 
 /// How long anything may take before it counts as a hang. It is no measure of speed.
 pub const HANG: Duration = Duration::from_secs(60);

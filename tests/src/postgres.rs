@@ -10,7 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use crate::service::unprivileged_account;
+use crate::command::unprivileged_account;
 use crate::{Ran, wait_until};
 
 /// Its locale sorts unlike SQLite, as most servers' do. `habitat` has no more rights than an owner would give it.

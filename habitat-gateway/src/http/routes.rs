@@ -6,7 +6,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use super::exchange::Needs;
 use super::route::{Route, converted, handled, local, relayed};
 use super::vault::{self, CreateSealed, Find, PatchSealed};
-use super::{console, events, jobs, new_items, openapi, probes, tools};
+use super::{console, events, jobs, new_items, probes, serve_openapi, tools};
 
 const READ: &[&str] = &["GET", "HEAD"];
 const WRITE: &[&str] = &["POST"];
@@ -16,7 +16,7 @@ pub fn all() -> Vec<Route> {
         local(READ, "health/probe", Needs::Nothing, probes::health, "Tell whether the service is up"),
         local(&["GET", "POST"], "echo", Needs::Nothing, probes::echo, "Show the request as it arrived"),
         authority(),
-        local(READ, "openapi.json", Needs::Token, openapi::serve, "Give this document"),
+        local(READ, "openapi.json", Needs::Token, serve_openapi, "Give this document"),
         relayed::<ListTools>(READ, "tools/list", "List the tools that the token may use"),
         handled(WRITE, "tools/call", Scope::Tools, tools::call, "Call a tool and wait for its result"),
         relayed::<CreateConversation>(WRITE, "conversations/create", "Open a conversation"),

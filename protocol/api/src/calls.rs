@@ -7,23 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::Json;
 use crate::network::{Endpoint, Published};
 use crate::tools::{SecretUse, ToolCall};
-use crate::{Denial, HeldBack, JailKind, Program, StreamSetup};
+use crate::{CapabilityMask, Denial, HeldBack, JailKind, Program, StreamSetup};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListTools {
     pub conversation_id: Option<String>,
     pub profile: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ToolInfo {
-    pub name: String,
-    pub description: String,
-    /// A JSON Schema of the arguments.
-    pub input_schema: Json,
-    pub read_only: bool,
-    pub destructive: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,13 +54,6 @@ pub fn masking_notice(places: u64) -> Option<String> {
 #[serde(deny_unknown_fields)]
 pub struct CreateConversation {
     pub capability_mask: Option<CapabilityMask>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CapabilityMask {
-    /// Profiles whose tool lists narrow the conversation.
-    pub presets: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,7 +1,5 @@
 use serde::{Deserialize, Serialize};
 
-use crate::progress::Begun;
-
 /// Why a request got no result. The message names the cause and, where there is one, the fix.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -12,6 +10,15 @@ pub struct Fault {
     /// Set if the request had begun when its answer was lost, so that it may have been carried out.
     pub unanswered: Option<Begun>,
     pub status: NotRun,
+}
+
+/// The point from which a request may have had an effect.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Begun {
+    /// Any audit entry that the request adds has a higher id than this.
+    pub audit_after: i64,
+    /// Set once its call is in the audit, and is about to start.
+    pub call_id: Option<i64>,
 }
 
 /// The audit status of a call that a fault kept from running.

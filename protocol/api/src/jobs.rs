@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CapabilityMask, Json, Reference, Time, WorkerToolCall};
 use crate::WorkerFailure;
-use crate::tools::SecretUse;
+use crate::item::SecretUse;
 
 #[derive(
     Clone,

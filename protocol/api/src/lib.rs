@@ -27,6 +27,7 @@ mod fault;
 mod grants;
 mod hosted;
 mod jobs;
+mod mask;
 mod master;
 mod outcome;
 mod scalars;
@@ -44,8 +45,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     approvals::*, audit::*, backup::*, calls::*, console::*, events::*, fault::*, grants::*, hosted::*,
-    jobs::*, master::*, outcome::*, scalars::*, sealed::*, settings::*, terminal::*, tokens::*, vault::*,
-    worker::*,
+    jobs::*, mask::*, master::*, outcome::*, scalars::*, sealed::*, settings::*, terminal::*, tokens::*,
+    tools::ToolInfo, vault::*, worker::*,
 };
 
 /// Declares each request with its arguments, its reply, and the scope that a token needs for it. A request

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::fault::Begun;
 use crate::tools::ToolCall;
 use crate::{Code, Fault, Request};
 
@@ -13,15 +14,6 @@ pub enum Progress {
     /// It has waited for a while, for this reason.
     Queued(String),
     Begun(Begun),
-}
-
-/// From here on the request may have an effect.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Begun {
-    /// Any audit entry that the request adds has a higher id than this.
-    pub audit_after: i64,
-    /// Set once its call is in the audit, and is about to start.
-    pub call_id: Option<i64>,
 }
 
 impl Progress {

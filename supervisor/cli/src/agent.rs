@@ -18,7 +18,8 @@ use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 
 use crate::choice::one_of;
-use crate::environment::{Environment, current_folder, real};
+use crate::environment::Environment;
+use crate::files::{current_folder, real};
 use crate::{mcp, print, run};
 
 /// The most MCP connections at once. Each has its own conversation and its own connection to the warden.

@@ -12,6 +12,7 @@ use habitat_tool_runner::credential_files;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{User, geteuid};
 
+use crate::files::{current_folder, real};
 use crate::{repository, system};
 
 const WRITE_ROOT: &str = "FREEANIMA_WRITE_SAFE_ROOT";
@@ -160,17 +161,6 @@ pub fn session_bus() -> Option<String> {
         let socket = variable(RUNTIME_FOLDER)?.join("bus");
         socket.exists().then(|| format!("unix:path={}", socket.display()))
     })
-}
-
-pub fn current_folder() -> anyhow::Result<PathBuf> {
-    real(Path::new(".")).context("cannot find the current folder")
-}
-
-/// Absolute, and without links.
-pub fn real(path: &Path) -> anyhow::Result<PathBuf> {
-    let real = path.canonicalize().with_context(|| path.display().to_string())?;
-    ensure!(real.to_str().is_some(), "the path {} is not UTF-8; rename it", real.display());
-    Ok(real)
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

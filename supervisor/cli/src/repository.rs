@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::environment::real;
+use crate::files::real;
 
 /// Finds the workspace's external git folder. A command may have written the workspace's `.git` file, so the
 /// folder must also point back to the workspace.

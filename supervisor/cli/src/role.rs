@@ -92,7 +92,7 @@ fn run(
         (Boot::Certifier(boot), Some(link)) => {
             habitat_gateway::tls::certify(link, boot, descriptors.pop().context("the gateway is missing")?)
         }
-        (Boot::Holder(boot), Some(link)) => crate::vault::holder::run(link, boot),
+        (Boot::Holder(boot), Some(link)) => crate::key_holder::run(link, boot),
         (Boot::JailProbe { home, require_full_jail }, Some(link)) => {
             Ok(link.send(Message::Probed(habitat_tool_runner::probe(&home, require_full_jail)), &[])?)
         }

@@ -19,8 +19,8 @@ use habitat_warden::{Dial, FoundDatabase};
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 
+use crate::key_holder;
 use crate::print;
-use crate::vault::holder;
 
 const NEW: &str = "new";
 const DECISION: &str = "decision";
@@ -95,7 +95,7 @@ impl Stage {
             }
             if has_happened {
                 // The key-holder has the master key of the vault that is being replaced.
-                holder::end(&self.home)?;
+                key_holder::end(&self.home)?;
                 self.move_in(&self.home.path().join(aside))?;
             }
             fs::remove_file(decision)?;

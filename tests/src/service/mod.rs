@@ -1,5 +1,8 @@
 //! An owner with a throw-away home, a project and a service of their own.
 
+mod processes;
+mod store;
+
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
@@ -7,18 +10,16 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
 use std::thread;
 
-use nix::sys::signal::{SIGKILL, kill};
-use nix::unistd::{Pid, User, geteuid};
 use serde_json::Value;
 
+pub use self::processes::Process;
+pub use self::store::StoreKind;
+use crate::Http;
+use crate::command::{Ran, unprivileged_account};
 use crate::postgres::Database;
-use crate::{HANG, Http, StoreKind};
 
-/// Exists on every common distribution, owns nothing, and is not `nobody`, whom a jail shows for strangers.
-const UNPRIVILEGED: &str = "games";
 const GIT_IDENTITY: &str =
     "[user]\nname = Test User\nemail = test@example.test\n[init]\ndefaultBranch = main\n";
 
@@ -28,14 +29,6 @@ pub fn binary() -> PathBuf {
     let found =
         own.ancestors().skip(1).take(2).map(|folder| folder.join("anima")).find(|path| path.is_file());
     found.expect("anima is not built; run tests/run, or `cargo build` first")
-}
-
-/// The user and group to switch to, if the tests run as root.
-pub(crate) fn unprivileged_account() -> Option<(u32, u32)> {
-    geteuid().is_root().then(|| {
-        let user = User::from_name(UNPRIVILEGED).unwrap().expect("the tests need the account `games`");
-        (user.uid.as_raw(), user.gid.as_raw())
-    })
 }
 
 pub struct Owner {
@@ -56,51 +49,6 @@ pub struct Owner {
     pub(crate) database: Option<Database>,
     /// Keeps the namespaces of [`Self::mount_privately`].
     mounts_holder: Option<Child>,
-}
-
-/// A command that has ended.
-#[derive(Debug)]
-pub struct Ran {
-    /// -1 after a signal.
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    /// Waits for a child with piped output, and kills it if it hangs.
-    pub fn of(child: Child) -> Self {
-        let (pid, (ended, has_ended)) = (Pid::from_raw(child.id().cast_signed()), mpsc::channel());
-        thread::spawn(move || ended.send(child.wait_with_output().unwrap()));
-        let output = has_ended
-            .recv_timeout(HANG * 5)
-            .unwrap_or_else(|_| panic!("a command hung: {:?}", kill(pid, SIGKILL)));
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self {
-            status: output.status.code().unwrap_or(-1),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
-    }
-
-    /// Asserts success, and gives stdout without its last line ends.
-    #[track_caller]
-    pub fn ok(self) -> String {
-        assert_eq!(self.status, 0, "{self:#?}");
-        self.stdout.trim_end().to_owned()
-    }
-
-    /// Asserts the status, and gives stderr.
-    #[track_caller]
-    pub fn fails(self, status: i32) -> String {
-        assert_eq!(self.status, status, "{self:#?}");
-        self.stderr
-    }
-
-    #[track_caller]
-    pub fn json(self) -> Value {
-        serde_json::from_str(&self.ok()).unwrap()
-    }
 }
 
 impl Default for Owner {

@@ -3,6 +3,7 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::command::status;
 use crate::{Owner, wait_for};
 
 #[derive(Clone, Debug)]
@@ -28,16 +29,6 @@ impl Process {
     pub fn kib(&self, name: &str) -> u64 {
         self.status(name).unwrap().trim_end_matches(" kB").parse().unwrap()
     }
-}
-
-/// A zombie runs nothing, and does not count.
-pub fn is_alive(pid: i32) -> bool {
-    status(pid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
-}
-
-fn status(pid: i32, name: &str) -> Option<String> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
 }
 
 impl Owner {

@@ -3,10 +3,12 @@
 
 mod embedded;
 mod names;
+mod settings;
 mod shape;
 #[cfg(test)]
 mod tests;
 
 pub use self::embedded::embedded_secrets;
-pub use self::names::{is_plain_setting, names_a_secret};
+pub use self::names::names_a_secret;
+pub use self::settings::is_plain_setting;
 pub use self::shape::{Rarity, SHORTEST_MASKED};

@@ -3,6 +3,7 @@
 mod changes;
 mod fields;
 mod rules;
+mod usage;
 
 use std::path::PathBuf;
 
@@ -12,9 +13,10 @@ use serde::{Deserialize, Serialize};
 pub use self::changes::ItemChanges;
 pub use self::fields::{Field, Fields, Secrets, TOTP, check_changed_fields, check_field, check_fields};
 pub use self::rules::{
-    ADDRESS_BYTES, LABEL_CHARS, MAX_ADDRESSES, MAX_TAGS, MAX_WORKSPACES, check_label, check_title,
+    ADDRESS_BYTES, LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS, MOST_WORKSPACES, check_label, check_title,
     is_workspace_path,
 };
+pub use self::usage::SecretUse;
 use crate::Time;
 use crate::network::Endpoint;
 

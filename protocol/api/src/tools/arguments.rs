@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Library, Reference};
+use crate::Reference;
+use crate::item::SecretUse;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,19 +28,6 @@ pub struct TerminalRun {
     /// Vault items to put in the command's environment.
     #[serde(default)]
     pub secrets: Vec<SecretUse>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SecretUse {
-    /// The item's id or title.
-    pub id: Reference,
-    /// The variable to set. Default: the item's own, or its title in upper case.
-    pub env_name: Option<String>,
-    /// Default: password. Also notes, username, totp (the current code), card.X, identity.X or a custom field.
-    pub field: Option<String>,
-    /// The library that the item is in.
-    pub subject_kind: Option<Library>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

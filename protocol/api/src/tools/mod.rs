@@ -13,7 +13,18 @@ use serde_json::Value;
 
 pub use self::{arguments::*, browser::*, hosted::*, vault::*};
 use crate::item::Fields;
-use crate::{Code, Fault, JobControl, JobGet, JobList, JobSubmit, Json, ToolInfo};
+pub use crate::item::SecretUse;
+use crate::{Code, Fault, JobControl, JobGet, JobList, JobSubmit, Json};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolInfo {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of the arguments.
+    pub input_schema: Json,
+    pub read_only: bool,
+    pub destructive: bool,
+}
 
 /// The description of a tool.
 pub struct Tool {

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use habitat_tool_runner::credential_files::{self, Kind};
 
-use crate::approvals::keyboard;
 use crate::environment::Environment;
+use crate::keyboard;
 use crate::print;
 
 /// Asks for confirmation if the canonical `path` is a credential file. With `yes` it only warns.

@@ -16,8 +16,9 @@ use habitat_api::{
 pub use self::credentials::confirm_grant;
 use self::target::{canonicalize_existing, host_to_allow};
 pub use self::why::{Why, why};
-use crate::approvals::keyboard;
-use crate::environment::{Environment, real};
+use crate::environment::Environment;
+use crate::files::real;
+use crate::keyboard;
 use crate::print;
 use crate::session::Session;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail};
 use habitat_api::network::{Endpoint, HTTPS_PORT};
 
-use crate::environment::real;
+use crate::files::real;
 
 #[derive(Debug, PartialEq)]
 pub enum Reading {

@@ -6,7 +6,8 @@ use habitat_api::{Access, Explain, ExplainHost, Explanation, HostExplanation, Ru
 
 use super::credentials;
 use super::target::{Reading, canonicalize_existing, host_to_explain, reading};
-use crate::environment::{Environment, current_folder};
+use crate::environment::Environment;
+use crate::files::current_folder;
 use crate::print;
 use crate::session::Session;
 

@@ -1,6 +1,5 @@
 //! `anima approvals`.
 
-pub mod keyboard;
 mod secret;
 mod show;
 mod watch;
@@ -13,6 +12,7 @@ use habitat_api::{Approval, ApprovalKind, DecideApproval, Decision, ListApproval
 use self::secret::Supply;
 pub use self::watch::{prompt_for, report_own_approvals};
 use crate::environment::Environment;
+use crate::keyboard;
 use crate::print;
 use crate::session::Session;
 

@@ -7,8 +7,8 @@ use habitat_api::network::{Endpoint, HTTPS_PORT};
 use habitat_api::{Approval, Reference, ShowItem, SuppliedSecret, SupplySecret};
 use habitat_protocol::vault::SecretChannel;
 
-use super::keyboard;
 use super::show::{escape_to_ascii, proposal};
+use crate::keyboard;
 use crate::print;
 use crate::session::Session;
 use crate::vault::add::how_it_is_used;

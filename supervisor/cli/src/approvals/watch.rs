@@ -10,8 +10,9 @@ use habitat_api::{Approval, ApprovalKind, Time, WatchApprovals};
 use tokio::time::{sleep, timeout};
 
 use super::secret::{self, Supply};
-use super::{Answer, all, decide, keyboard, show};
+use super::{Answer, all, decide, show};
 use crate::environment::Environment;
+use crate::keyboard;
 use crate::print;
 use crate::session::Session;
 

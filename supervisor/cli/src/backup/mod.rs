@@ -3,7 +3,6 @@
 mod file;
 mod passphrase;
 pub mod restore;
-pub mod staging;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -84,7 +83,7 @@ pub async fn run(here: &Environment, Arguments { file, replace }: Arguments) -> 
         .map_err(|error| error.error)
         .and_then(|_| File::open(folder)?.sync_all())
         .with_context(cannot_write)?;
-    if let Err(error) = crate::service::install::replace(&here.home.backup_note(), std::io::empty(), 0o600) {
+    if let Err(error) = crate::files::replace(&here.home.backup_note(), std::io::empty(), 0o600) {
         print::notice(format_args!("`anima doctor` will not know of this backup: {error:#}"));
     }
     print::notice(format_args!("wrote {name} ({contents}); only its passphrase opens it"));

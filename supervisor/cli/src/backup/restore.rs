@@ -12,9 +12,9 @@ use habitat_vault_keeper::restore::NewVault;
 use habitat_warden::{FoundDatabase, NewStore};
 
 use super::file::{Header, Reader};
-use super::staging::{Stage, lock_database};
 use super::{Contents, FILES, passphrase};
 use crate::environment::Environment;
+use crate::staged_restore::{Stage, lock_database};
 use crate::{config, print};
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use zeroize::Zeroizing;
 
 use super::commands::Command;
-use crate::approvals::keyboard;
+use crate::keyboard;
 
 const READ_BYTES: usize = 4096;
 

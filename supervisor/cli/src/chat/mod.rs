@@ -18,7 +18,8 @@ use tokio::time::sleep;
 
 use self::input::{Input, Text};
 use self::turn::Turn;
-use crate::environment::{Environment, current_folder};
+use crate::environment::Environment;
+use crate::files::current_folder;
 use crate::print;
 use crate::session::{Purpose, Session};
 

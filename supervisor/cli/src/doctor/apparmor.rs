@@ -7,8 +7,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Check, State, is_set};
 use crate::environment::Environment;
-use crate::service::install::{PACKAGED, replace, users_copy};
-use crate::service::unit::{quotable, succeed, system_program};
+use crate::files::replace;
+use crate::service::install::{PACKAGED, users_copy};
+use crate::unit::{quotable, succeed, system_program};
 
 const PROFILE: &str = include_str!("../../../../packaging/apparmor/anima");
 const FOLDER: &str = "/etc/apparmor.d";

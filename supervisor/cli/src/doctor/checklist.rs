@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use super::{Check, State};
 use crate::config::{Config, WRITTEN_PASSWORD, exposures};
 use crate::environment::Environment;
+use crate::files::replace;
 use crate::repository;
-use crate::service::install::replace;
 use crate::session::Session;
 
 const BACKUP_DAYS: u64 = 30;

@@ -9,11 +9,11 @@ use habitat_vault_keeper::inspection::{audit_head, check_key};
 use habitat_warden::Inspection;
 
 use super::{Check, State, privacy};
-use crate::backup::staging::dial;
 use crate::config::Config;
 use crate::environment::Environment;
-use crate::service::unit::has_key_credential;
 use crate::session::Session;
+use crate::staged_restore::dial;
+use crate::unit::has_key_credential;
 use crate::{disk, print};
 
 const KEY: &str = "machine key";

@@ -11,7 +11,8 @@ use habitat_api::tools::SecretUse;
 use habitat_api::*;
 
 use crate::choice::one_of;
-use crate::environment::{Environment, current_folder};
+use crate::environment::Environment;
+use crate::files::current_folder;
 use crate::print;
 use crate::run::parse_secret;
 use crate::session::{Purpose, Session};

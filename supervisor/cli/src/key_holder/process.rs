@@ -26,7 +26,7 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
 
-use crate::session::handshake;
+use crate::handshake::handshake;
 
 /// How often the wall clock is checked. Timers stop while the machine sleeps.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -25,7 +25,8 @@ use tokio::time::sleep;
 use self::streams::Streams;
 use crate::allow::confirm_grant;
 use crate::approvals::report_own_approvals;
-use crate::environment::{Environment, current_folder, real};
+use crate::environment::Environment;
+use crate::files::{current_folder, real};
 use crate::print;
 use crate::session::{Purpose, Session};
 

@@ -1,8 +1,8 @@
 //! `anima service install` and `uninstall`.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -10,8 +10,9 @@ use habitat_protocol::home::{Home, make_private_folder};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
 
-use super::unit::{self, NAME, Unit, succeed, system_program};
 use crate::environment::Environment;
+use crate::files::replace;
+use crate::unit::{self, NAME, Unit, succeed, system_program};
 use crate::{config, print, system};
 
 const USER_UNIT: &str = include_str!("../../../../packaging/systemd/user/anima.service");
@@ -151,18 +152,4 @@ fn remove(path: &Path) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),
     }
-}
-
-/// Replaces a file atomically, even while it is being executed.
-pub fn replace(path: &Path, mut content: impl Read, mode: u32) -> anyhow::Result<()> {
-    let mut write = || {
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new().prefix(".anima-").tempfile_in(folder)?;
-        io::copy(&mut content, draft.as_file_mut())?;
-        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-        draft.as_file().sync_all()?;
-        draft.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,7 +1,6 @@
 //! `anima service`.
 
 pub mod install;
-pub mod unit;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::process::ExitCode;
@@ -17,10 +16,10 @@ use nix::unistd::Pid;
 use serde_json::json;
 use tokio::time::sleep;
 
-use self::unit::Unit;
-use crate::backup::staging::recover_interrupted_restore;
 use crate::environment::Environment;
 use crate::session::{self, RETRY, SERVICE_TIMEOUT, Session};
+use crate::staged_restore::recover_interrupted_restore;
+use crate::unit::{self, Unit};
 use crate::{config, print};
 
 /// The exit status that `systemctl status` uses for a stopped service.

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use habitat_api::progress::Progress;
-use habitat_api::secret::Secret;
 use habitat_api::{Context, Fault, List, Method, Reply, Request, Run, RunOutcome};
 use habitat_protocol::boot::{self, Boot, Manager, Settings};
 use habitat_protocol::channel::Channel;
@@ -28,10 +27,11 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::backup::staging::recover_interrupted_restore;
 use crate::config::{self, Config};
 use crate::environment::{Environment, session_bus};
-use crate::service::unit::{self, Unit};
+use crate::handshake::handshake;
+use crate::staged_restore::recover_interrupted_restore;
+use crate::unit::{self, Unit};
 use crate::{print, system};
 
 /// How long to wait for the service. It is longer than a service takes to stop.
@@ -223,13 +223,6 @@ async fn connect(
         }
         sleep(RETRY).await;
     }
-}
-
-pub async fn handshake(home: &Home, role: Role) -> io::Result<Client> {
-    let socket = socket::try_connect(home, role)?;
-    let token = Secret::new(if role == Role::Cli { fs::read(home.control_token())? } else { Vec::new() });
-    let warden = Client::new(socket, role, Role::Warden, Some(&token))?;
-    warden.ready().await.map(|()| warden)
 }
 
 /// Starts the service in the background. Returns false if another process started it first.

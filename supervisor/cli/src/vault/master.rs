@@ -10,7 +10,8 @@ use habitat_vault_keeper::envelope;
 use habitat_vault_keeper::master_key::MasterKey;
 
 use super::password::Passwords;
-use super::{holder, unlock};
+use super::unlock;
+use crate::key_holder;
 use crate::session::Session;
 
 const LOCKED: &str = "user vault locked; run `anima vault unlock`, and try again";
@@ -89,7 +90,7 @@ impl<'a> Master<'a> {
     async fn find(&self) -> anyhow::Result<(Key, Bytes)> {
         let lock = self.session.ask(GetMaster::default()).await?.config;
         if let Some(lock) = &lock
-            && let Some(holder) = holder::connect(self.home, &lock.salt).await
+            && let Some(holder) = key_holder::connect(self.home, &lock.salt).await
         {
             return Ok((Key::Held(holder), lock.salt.clone()));
         }

@@ -5,7 +5,6 @@ pub mod add;
 pub mod details;
 mod edit;
 mod export;
-pub mod holder;
 mod import;
 mod master;
 pub mod password;
@@ -28,9 +27,9 @@ use habitat_api::{
 use habitat_vault_keeper::envelope;
 
 use self::master::Master;
-use crate::approvals::keyboard;
 use crate::choice::one_of;
 use crate::environment::Environment;
+use crate::keyboard;
 use crate::print;
 use crate::session::Session;
 

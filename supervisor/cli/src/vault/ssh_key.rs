@@ -1,14 +1,10 @@
-//! Reads a private key into the form that the vault keeps: OpenSSH's, without a passphrase.
-
-use std::io::{self, IsTerminal};
+//! Converts a private key to the form that the vault keeps: OpenSSH's, without a passphrase.
 
 use anyhow::{Context, ensure};
 use habitat_api::secret::Secret;
 use ssh_key::{Algorithm, LineEnding, PrivateKey};
 
-pub fn read() -> anyhow::Result<Secret> {
-    ensure!(!io::stdin().is_terminal(), "give the private key on stdin, as in `< ~/.ssh/id_ed25519`");
-    let text = super::value::read_stdin()?;
+pub fn normalize(text: &Secret) -> anyhow::Result<Secret> {
     let text = text.expose().trim_ascii();
     ensure!(
         !text.starts_with(b"ssh-") && !text.starts_with(b"ecdsa-"),

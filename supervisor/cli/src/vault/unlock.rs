@@ -13,9 +13,9 @@ use habitat_protocol::home::Home;
 use habitat_vault_keeper::master_key::MasterKey;
 use tokio::time::timeout;
 
-use super::holder;
 use super::password::Passwords;
 use crate::environment::Environment;
+use crate::key_holder;
 use crate::session::Session;
 use crate::{config, print};
 
@@ -25,7 +25,12 @@ const CONSENT: &str = "delete the user library";
 pub async fn unlock(session: &Session, home: &Home, mut passwords: Passwords) -> anyhow::Result<()> {
     let (lasts, lock) = (config::load(home)?.unlock, session.ask(GetMaster::default()).await?.config);
     let (master, salt) = ask_for_the_key(session, lock, &mut passwords).await?;
-    holder::start(HolderBoot { home: home.clone(), master_key: master.into_bytes(), salt: salt.0, lasts })?;
+    key_holder::start(HolderBoot {
+        home: home.clone(),
+        master_key: master.into_bytes(),
+        salt: salt.0,
+        lasts,
+    })?;
     let lasts = humantime::format_duration(lasts);
     print::notice(format_args!(
         "the User library is unlocked for {lasts}; `anima vault lock` ends that sooner"
@@ -35,7 +40,7 @@ pub async fn unlock(session: &Session, home: &Home, mut passwords: Passwords) ->
 
 /// Ends the key-holder directly, and has the service tell every console to forget the key.
 pub async fn lock(here: &Environment) -> anyhow::Result<()> {
-    let had_holder = holder::end(&here.home)?;
+    let had_holder = key_holder::end(&here.home)?;
     let tell_pages = async {
         match Session::if_running(here).await? {
             Some(session) => session.ask(LockPages {}).await,
@@ -123,7 +128,7 @@ pub async fn change_password(session: &Session, home: &Home) -> anyhow::Result<(
     let change =
         ChangeMaster { old_salt: Some(old_salt), salt: salt.clone(), verifier, kdf, rewrapped: keys };
     set_master(session, change, &salt).await?;
-    holder::end(home)?;
+    key_holder::end(home)?;
     print::notice(
         "the master password is changed, and the User library is locked; earlier backups still open with the old one",
     );
@@ -143,7 +148,7 @@ pub async fn forget_password(session: &Session, home: &Home) -> anyhow::Result<(
         "nothing was deleted; that needs the words `{CONSENT}`"
     );
     let count = session.ask(ForgetMaster {}).await?;
-    holder::end(home)?;
+    key_holder::end(home)?;
     print::notice(format_args!("{count} items are deleted; `anima vault passwd` sets a new master password"));
     Ok(())
 }

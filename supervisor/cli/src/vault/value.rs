@@ -30,7 +30,10 @@ pub fn read_field(item: &Item, named: Option<String>) -> anyhow::Result<Fields> 
     });
     ensure!(field != "username", "a user name is not secret; give it with --username");
     let value = match item.delivery {
-        Delivery::SshAgent if field != "notes" => ssh_key::read()?,
+        Delivery::SshAgent if field != "notes" => {
+            ensure!(!io::stdin().is_terminal(), "give the private key on stdin, as in `< ~/.ssh/id_ed25519`");
+            ssh_key::normalize(&read_stdin()?)?
+        }
         _ if io::stdin().is_terminal() => {
             let which = if field == "password" { String::new() } else { format!(" of {field}") };
             let prompt = print::one_line(&format!("Value{which} for {}: ", item.title));
