@@ -6,12 +6,25 @@ use habitat_api::{Code, Fault, Json};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// The content type is not consulted, so that `curl -d` works. An empty body stands for `{}`.
-/// The keys in the path join it.
-pub fn body<'a, T: DeserializeOwned>(
-    bytes: &[u8],
-    in_path: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> Result<T, Fault> {
+/// A request's input, before it is decoded to its route's type.
+pub enum Input {
+    Body(Value),
+    Query(String),
+}
+
+impl Input {
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T, Fault> {
+        match self {
+            Self::Body(value) => from_json(value)
+                .map_err(|problem| Code::InvalidRequest.because(format!("in the body: {problem}"))),
+            Self::Query(text) => query(&text),
+        }
+    }
+}
+
+/// Parses a JSON body and adds the path parameters to it. An empty body counts as `{}`. The content type is
+/// ignored, so that `curl -d` works.
+pub fn body<'a>(bytes: &[u8], in_path: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Value, Fault> {
     let mut value = if bytes.trim_ascii().is_empty() { Map::new().into() } else { json(bytes)? };
     if !value.is_object() {
         return Err(Code::InvalidRequest.because("the body must be a JSON object"));
@@ -24,7 +37,7 @@ pub fn body<'a, T: DeserializeOwned>(
         }
         value[key] = text.into();
     }
-    from_json(value).map_err(|problem| Code::InvalidRequest.because(format!("in the body: {problem}")))
+    Ok(value)
 }
 
 pub fn json(bytes: &[u8]) -> Result<Value, Fault> {
@@ -61,13 +74,14 @@ mod tests {
 
     #[test]
     fn a_wrong_body_is_located() {
-        let problem = |text: &str| body::<RevokeToken>(text.as_bytes(), []).err().unwrap().message;
+        let revoke = |bytes: &[u8]| Input::Body(body(bytes, [])?).decode::<RevokeToken>();
+        let problem = |text: &str| revoke(text.as_bytes()).err().unwrap().message;
         assert!(problem("{\n \"id\": ,}").contains("line 2 column 8"));
         assert!(problem(r#"{"id": "one"}"#).contains("id:"));
         assert!(problem(r#"{"id": 1, "force": true}"#).contains("`force`"));
         assert!(problem("").contains("missing field `id`"));
         assert!(problem("[1]").contains("object"));
-        assert_eq!(body::<RevokeToken>(br#"{"id": 1}"#, []).unwrap().id, 1);
+        assert_eq!(revoke(br#"{"id": 1}"#).unwrap().id, 1);
     }
 
     #[test]

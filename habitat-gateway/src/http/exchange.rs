@@ -1,8 +1,8 @@
 //! One admitted request, on its way to the warden.
 //!
-//! A sound request is judged and carried out in one round trip. Only when the gateway finds fault with one, or
-//! is about to spend memory on it, does it first ask about the token alone, so that 401 and 403 always come
-//! before any other refusal.
+//! A valid request is authorized and executed in one round trip. The gateway checks the token separately only
+//! before it refuses a request or buffers a large body. So 401 and 403 always take precedence over other
+//! refusals.
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -15,10 +15,11 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use habitat_api::limits::REQUEST_BODY_BYTES;
 use habitat_api::secret::Secret;
-use habitat_api::{Code, Fault, Method, Scope};
-use habitat_protocol::client::{Caller, Client};
+use habitat_api::{Code, Fault, Method, Reply, Scope};
+use habitat_protocol::client::{Caller, Client, wrong_answer};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::throttle::Throttle;
@@ -26,12 +27,12 @@ use super::{admission, decode, respond};
 use crate::connections::Connection;
 use crate::quota::Claim;
 
-/// The most that is kept in memory for a caller who may have no valid token.
-const UNVETTED_BODY_BYTES: usize = 64 * 1024;
+/// The largest body that is buffered before the caller's token has been checked.
+const UNAUTHORIZED_BODY_BYTES: usize = 64 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const WARDEN_START_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a route asks of its caller.
+/// The authentication that a route requires.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Needs {
     Nothing,
@@ -50,31 +51,31 @@ pub struct Exchange {
     needs: Needs,
     pub head: Parts,
     body: Body,
-    is_vetted: bool,
-    /// For a large body, or what has been made of it.
+    is_authorized: bool,
+    /// The memory quota held for a large body, or for the value decoded from it.
     room: Option<Claim>,
 }
 
 impl Exchange {
     pub fn new(warden: Client, needs: Needs, request: Request) -> Self {
         let (head, body) = request.into_parts();
-        Self { warden, needs, head, body, is_vetted: false, room: None }
+        Self { warden, needs, head, body, is_authorized: false, room: None }
     }
 
     pub fn uses(&self, verbs: &[&str]) -> bool {
         verbs.contains(&self.head.method.as_str())
     }
 
-    /// Has the warden judge the token for this route.
-    pub async fn vet(&mut self) -> Result<(), Fault> {
+    /// Asks the warden whether the token may use this route.
+    pub async fn authorize(&mut self) -> Result<(), Fault> {
         let scope = match self.needs {
-            _ if self.is_vetted => return Ok(()),
+            _ if self.is_authorized => return Ok(()),
             Needs::Nothing => return Ok(()),
             Needs::Token => None,
             Needs::Scope(scope) => Some(scope),
         };
         self.check(scope).await?;
-        self.is_vetted = true;
+        self.is_authorized = true;
         Ok(())
     }
 
@@ -87,13 +88,13 @@ impl Exchange {
         }
     }
 
-    /// Gives `fault`, unless the token is to be refused first.
+    /// Returns `fault`, or the token's own error if the token is refused.
     pub async fn refuse(&mut self, fault: Fault) -> Fault {
-        self.vet().await.err().unwrap_or(fault)
+        self.authorize().await.err().unwrap_or(fault)
     }
 
     pub async fn refuse_verb(mut self, verbs: &[&str]) -> Response {
-        if let Err(fault) = self.vet().await {
+        if let Err(fault) = self.authorize().await {
             return respond::failure(fault);
         }
         let allowed = verbs.join(", ");
@@ -103,7 +104,7 @@ impl Exchange {
         response
     }
 
-    /// Decodes the input, and makes something of it.
+    /// Decodes the input and converts it.
     pub async fn read<Input: DeserializeOwned, T>(
         &mut self,
         convert: fn(Input) -> Result<T, Fault>,
@@ -111,7 +112,7 @@ impl Exchange {
         if self.needs != Needs::Nothing {
             self.bearer()?;
         }
-        match self.input().await.and_then(convert) {
+        match self.input().await.and_then(decode::Input::decode).and_then(convert) {
             Err(fault) => Err(self.refuse(fault).await),
             sound => sound,
         }
@@ -131,11 +132,23 @@ impl Exchange {
         method: M,
         secret_channel: &[BorrowedFd<'_>],
     ) -> Result<M::Reply, Fault> {
-        let (caller, warden) = (Caller::Token(bearer.clone()), self.warden().await?.clone());
-        self.throttled(&bearer, warden.request(&caller, method, secret_channel)).await
+        M::from_reply(self.send(bearer, method.into_request(), secret_channel).await?)
+            .ok_or_else(wrong_answer)
     }
 
-    /// What the listener or the router has put with the request.
+    /// Not generic, so that it is compiled once and not for each route.
+    async fn send(
+        &mut self,
+        bearer: Secret,
+        request: habitat_api::Request,
+        secret_channel: &[BorrowedFd<'_>],
+    ) -> Result<Reply, Fault> {
+        let (caller, warden) = (Caller::Token(bearer.clone()), self.warden().await?.clone());
+        let progress = watch::Sender::default();
+        self.throttled(&bearer, warden.request_watched(&caller, request, secret_channel, &progress)).await
+    }
+
+    /// Gets a request extension that the listener or the router has added.
     pub fn attached<T: Send + Sync + 'static>(&self) -> Result<Arc<T>, Fault> {
         let attached = self.head.extensions.get().cloned();
         attached.ok_or_else(|| Code::Unavailable.because("the request came by no listener"))
@@ -145,9 +158,10 @@ impl Exchange {
         admission::is_local(&self.head)
     }
 
-    /// For a route that speaks its own protocol: the request, within the limits, from a caller who may make it.
-    pub async fn into_vetted_request(mut self) -> Result<(Secret, Request), Fault> {
-        self.vet().await?;
+    /// Checks the token and the size limits, and returns the raw request. Used by routes with their own
+    /// protocol.
+    pub async fn into_authorized_request(mut self) -> Result<(Secret, Request), Fault> {
+        self.authorize().await?;
         let body = self.body().await?;
         if self.uses(&["POST"]) {
             decode::json(&body)?;
@@ -172,10 +186,11 @@ impl Exchange {
             if let Ok(data) = frame.into_data() {
                 let length = bytes.len() + data.len();
                 self.permit_body(length).await?;
-                if length > UNVETTED_BODY_BYTES {
-                    // The smaller claim goes first, or both would count.
+                if length > UNAUTHORIZED_BODY_BYTES {
+                    // Release the smaller claim first, so that the two are not counted together.
                     self.room = None;
-                    self.room = Some(self.attached::<Throttle>()?.room_for_body(&self.bearer()?, length)?);
+                    self.room =
+                        Some(self.attached::<Throttle>()?.claim_body_memory(&self.bearer()?, length)?);
                 }
                 bytes.extend_from_slice(&data);
             }
@@ -184,19 +199,19 @@ impl Exchange {
     }
 
     async fn permit_body(&mut self, length: usize) -> Result<(), Fault> {
-        if length <= UNVETTED_BODY_BYTES {
+        if length <= UNAUTHORIZED_BODY_BYTES {
             return Ok(());
         }
-        self.vet().await?;
+        self.authorize().await?;
         let limit = match self.needs {
-            _ if self.is_vetted && length <= REQUEST_BODY_BYTES => return Ok(()),
-            Needs::Nothing => format!("{} KiB", UNVETTED_BODY_BYTES >> 10),
+            _ if self.is_authorized && length <= REQUEST_BODY_BYTES => return Ok(()),
+            Needs::Nothing => format!("{} KiB", UNAUTHORIZED_BODY_BYTES >> 10),
             _ => format!("{} MiB", REQUEST_BODY_BYTES >> 20),
         };
         Err(Code::TooLarge.because(format!("the request's body is over the limit of {limit}")))
     }
 
-    async fn input<Input: DeserializeOwned>(&mut self) -> Result<Input, Fault> {
+    async fn input(&mut self) -> Result<decode::Input, Fault> {
         let query = self.head.uri.query().unwrap_or_default().to_owned();
         let in_path = RawPathParams::from_request_parts(&mut self.head, &())
             .await
@@ -205,9 +220,11 @@ impl Exchange {
             if !query.is_empty() {
                 return Err(Code::InvalidRequest.because("this route takes JSON in the body, and no query"));
             }
-            return decode::body(&self.body().await?, &in_path);
+            return decode::body(&self.body().await?, &in_path).map(decode::Input::Body);
         }
-        decode::query(&form_urlencoded::Serializer::for_suffix(query, 0).extend_pairs(&in_path).finish())
+        Ok(decode::Input::Query(
+            form_urlencoded::Serializer::for_suffix(query, 0).extend_pairs(&in_path).finish(),
+        ))
     }
 
     async fn check(&mut self, scope: Option<Scope>) -> Result<(), Fault> {
@@ -216,7 +233,7 @@ impl Exchange {
         self.throttled(&bearer, warden.check(bearer.clone(), scope)).await
     }
 
-    /// Every question that has the token judged goes through here.
+    /// Applies the limit on failed authentication. Every request that checks a token goes through here.
     async fn throttled<T>(
         &mut self,
         bearer: &Secret,
