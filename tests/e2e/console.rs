@@ -16,11 +16,11 @@ fn column(list: Value, key: &str) -> Vec<Value> {
 fn a_code_gives_one_token_and_is_none_itself() {
     let owner = Owner::new();
     let (url, code) = (owner.serve(), code(&owner));
-    let stranger = Http::new(url.clone(), code["code"].as_str().unwrap().to_owned());
-    stranger.get("status/get").fails(401);
-    stranger.post("console/signIn", json!({ "code": owner.http(&[]).token })).fails(401);
-    let made = stranger.post("console/signIn", code.clone()).ok();
-    assert_has(stranger.post("console/signIn", code).fails(401), "anima console");
+    let without_token = Http::new(url.clone(), code["code"].as_str().unwrap().to_owned());
+    without_token.get("status/get").fails(401);
+    without_token.post("console/signIn", json!({ "code": owner.http(&[]).token })).fails(401);
+    let made = without_token.post("console/signIn", code.clone()).ok();
+    assert_has(without_token.post("console/signIn", code).fails(401), "anima console");
     assert!(made["token"]["expires_at"].is_string());
     let console = Http::new(url, made["plaintext"].as_str().unwrap().to_owned());
     assert_eq!(console.shell("pwd")["text"], format!("{}\n", owner.workspace.display()));

@@ -52,8 +52,8 @@ fn a_background_server_answers_the_next_call_alone_and_is_gone_when_its_conversa
     let other = Conversation::new(&http);
     assert_eq!(other.shell(&format!("{CURL} || cat /tmp/note"))["result"]["stdout"], "");
     other.serve();
-    let stranger = owner.http(&[]);
-    Conversation { http: &stranger, id: ours.id.clone() }
+    let other_token = owner.http(&[]);
+    Conversation { http: &other_token, id: ours.id.clone() }
         .try_call("terminal_run", json!({ "command": "true" }))
         .fails(404);
 

@@ -111,8 +111,8 @@ impl Listeners {
 
 /// Closes the oldest connection without a valid token, so that unauthenticated clients cannot take every slot.
 async fn evict_unauthenticated(open: &HashMap<Id, Arc<Connection>>) {
-    let strangers = open.values().filter(|open| open.is_unauthenticated() && open.since.elapsed() >= GRACE);
-    strangers.min_by_key(|stranger| stranger.since).inspect(|oldest| oldest.hang_up());
+    let evictable = open.values().filter(|open| open.is_unauthenticated() && open.since.elapsed() >= GRACE);
+    evictable.min_by_key(|open| open.since).inspect(|oldest| oldest.hang_up());
     sleep(ACCEPT_PAUSE).await;
 }
 

@@ -48,13 +48,13 @@ fn an_agent_elsewhere_waits_for_one_approval_which_can_last(owner: Owner) {
         assert_eq!(length(&agent, "publish"), VALUE.len());
     }
 
-    let stranger = agent_in(&owner, "../other", "");
-    assert_lacks(stranger.get("tools/list").ok().to_string(), "publish");
-    assert_lacks(stranger.text("vault_list", json!({})), "publish");
-    ["publish", "1"].iter().for_each(|name| assert_asked(&owner, &stranger, name));
-    let allowed = Waiting::run(&owner, &stranger, publish("echo once")).answer(&owner, "allow", &[]);
+    let other_agent = agent_in(&owner, "../other", "");
+    assert_lacks(other_agent.get("tools/list").ok().to_string(), "publish");
+    assert_lacks(other_agent.text("vault_list", json!({})), "publish");
+    ["publish", "1"].iter().for_each(|name| assert_asked(&owner, &other_agent, name));
+    let allowed = Waiting::run(&owner, &other_agent, publish("echo once")).answer(&owner, "allow", &[]);
     assert_eq!(text(&allowed), "once");
-    Waiting::run(&owner, &stranger, publish("true")).answer(&owner, "allow", &["--always"]);
+    Waiting::run(&owner, &other_agent, publish("true")).answer(&owner, "allow", &["--always"]);
     owner.stop();
     assert_eq!(length(&agent_in(&owner, "../other", ""), "publish"), VALUE.len());
     assert_asked(&owner, &agent_in(&owner, "../third", ""), "publish");

@@ -81,7 +81,7 @@ fn chromium_logs_in_with_a_password_and_a_code_that_nothing_shows() {
 #[test]
 fn only_a_page_at_the_items_address_gets_a_secret_and_only_with_the_owners_consent() {
     let (network, browser) = shop();
-    let strangers = [
+    let wrong_pages = [
         ("https://sh0p.example.test/site/login", "at https://sh0p.example.test,"),
         ("https://badexample.test/site/posing", "at https://badexample.test,"),
         ("https://shop.example.test:8443/site/login", "at https://shop.example.test:8443,"),
@@ -93,7 +93,7 @@ fn only_a_page_at_the_items_address_gets_a_secret_and_only_with_the_owners_conse
             "framed by https://ads.example.test,",
         ),
     ];
-    for (url, cause) in strangers {
+    for (url, cause) in wrong_pages {
         browser.open(url);
         let page = browser.shows(PASSWORD);
         for field in ["password", "totp"] {
@@ -101,7 +101,7 @@ fn only_a_page_at_the_items_address_gets_a_secret_and_only_with_the_owners_conse
         }
     }
     // Control: the field works, and its page does report what is typed.
-    browser.open(strangers[4].0);
+    browser.open(wrong_pages[4].0);
     let stale = browser.shows(PASSWORD);
     browser.ok("type", json!({ "ref": ref_of(&stale, PASSWORD), "text": "plain" }));
     wait_until("the page to tell", || network.logged_field("typed", "text") == ["plain"]);

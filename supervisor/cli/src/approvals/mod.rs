@@ -108,15 +108,12 @@ async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Resul
     ensure!(supply == Supply::default(), "{id} is no request for a secret; leave out the options for one");
     if is_shown && !yes {
         show::details(&approval)?;
-        let describe_answer = if approval.kind == ApprovalKind::Tools {
+        let extent = if approval.kind == ApprovalKind::Tools {
             "these tools".to_owned()
         } else {
             show::describe_answer(answer)
         };
-        ensure!(
-            keyboard::confirm(&format!("Allow {describe_answer}?")).await?,
-            "not allowed; {id} still waits"
-        );
+        ensure!(keyboard::confirm(&format!("Allow {extent}?")).await?, "not allowed; {id} still waits");
     }
     decide(session, &approval, answer, json).await
 }

@@ -163,11 +163,11 @@ pub fn outcome(approval: &Approval, answer: Answer) -> String {
         let verb = if answer == Answer::Deny { "denied" } else { "approved" };
         return format!("{verb} the changed tools of {}", server(request));
     }
-    let describe_request = describe_request(approval, request);
+    let subject = describe_request(approval, request);
     match answer {
-        Answer::Deny => format!("denied the request {describe_request}"),
-        Answer::Once => format!("allowed this request {describe_request}, once"),
-        _ => format!("allowed {} {describe_request}", describe_answer(answer)),
+        Answer::Deny => format!("denied the request {subject}"),
+        Answer::Once => format!("allowed this request {subject}, once"),
+        _ => format!("allowed {} {subject}", describe_answer(answer)),
     }
 }
 

@@ -145,10 +145,8 @@ fn with_tls_only_its_own_ports_leave_loopback() {
 /// The parser lists a section's keys when it refuses an unknown one. The example must have exactly those.
 fn assert_has_every_key(example: &serde_json::Value, path: &[&str]) {
     let Some(section) = example.as_object() else { return };
-    let with_unknown_key = path
-        .iter()
-        .rev()
-        .fold("{with_unknown_key: 1}".to_owned(), |inner, key| format!("{{{key}: {inner}}}"));
+    let with_unknown_key =
+        path.iter().rev().fold("{stray: 1}".to_owned(), |inner, key| format!("{{{key}: {inner}}}"));
     let refusal = read(&with_unknown_key).err().unwrap();
     let known: BTreeSet<_> = refusal.split_once("expected one of: ").unwrap().1.split(", ").collect();
     assert_eq!(section.keys().map(String::as_str).collect::<BTreeSet<_>>(), known, "{path:?}");
