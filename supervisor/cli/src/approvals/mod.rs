@@ -1,6 +1,5 @@
 //! `anima approvals`.
 
-pub mod keyboard;
 mod secret;
 mod show;
 mod watch;
@@ -13,6 +12,7 @@ use habitat_api::{Approval, ApprovalKind, DecideApproval, Decision, ListApproval
 use self::secret::Supply;
 pub use self::watch::{prompt_for, report_own_approvals};
 use crate::environment::Environment;
+use crate::keyboard;
 use crate::print;
 use crate::session::Session;
 
@@ -108,15 +108,12 @@ async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Resul
     ensure!(supply == Supply::default(), "{id} is no request for a secret; leave out the options for one");
     if is_shown && !yes {
         show::details(&approval)?;
-        let describe_answer = if approval.kind == ApprovalKind::Tools {
+        let extent = if approval.kind == ApprovalKind::Tools {
             "these tools".to_owned()
         } else {
             show::describe_answer(answer)
         };
-        ensure!(
-            keyboard::confirm(&format!("Allow {describe_answer}?")).await?,
-            "not allowed; {id} still waits"
-        );
+        ensure!(keyboard::confirm(&format!("Allow {extent}?")).await?, "not allowed; {id} still waits");
     }
     decide(session, &approval, answer, json).await
 }
