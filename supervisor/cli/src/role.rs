@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use habitat_protocol::boot::{self, Boot, Started};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::conditions::{self, Conditions};
-use habitat_protocol::message::{FromChild};
+use habitat_protocol::message::FromChild;
 use habitat_protocol::permit::Role;
 use habitat_protocol::sys::TITLE_PREFIX;
 use nix::sys::signal::{SIGXFSZ, SigSet};
@@ -52,7 +52,8 @@ pub fn main(role: Role) -> ExitCode {
     };
     let mut link = Some(link);
     let Err(error) = run(&mut link, boot, descriptors) else { return ExitCode::SUCCESS };
-    let is_reported = link.is_some_and(|link| link.send(FromChild::Failed(format!("{error:#}")), &[]).is_ok());
+    let is_reported =
+        link.is_some_and(|link| link.send(FromChild::Failed(format!("{error:#}")), &[]).is_ok());
     if !is_reported || role == Role::Supervisor {
         tracing::error!("{error:#}");
     }

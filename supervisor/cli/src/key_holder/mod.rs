@@ -14,7 +14,7 @@ use habitat_protocol::boot::{self, Boot, HolderBoot};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::{ToChild, FromChild, ToHolder};
+use habitat_protocol::message::{FromChild, ToChild, ToHolder};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::sys::signal::{SIGKILL, kill};

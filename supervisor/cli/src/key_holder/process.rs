@@ -18,7 +18,7 @@ use habitat_protocol::client::Caller;
 use habitat_protocol::confine::syscalls::{Argument, Rule, SERVER, call, call_with};
 use habitat_protocol::confine::{self, FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
-use habitat_protocol::message::{FromChild, ToHolder, FromHolder, Packet};
+use habitat_protocol::message::{FromChild, FromHolder, Packet, ToHolder};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use nix::libc;
@@ -50,7 +50,10 @@ struct Holder {
     ends: (Instant, SystemTime),
 }
 
-pub fn run(link: &Channel<FromChild>, HolderBoot { home, master_key, salt, lasts }: HolderBoot) -> anyhow::Result<()> {
+pub fn run(
+    link: &Channel<FromChild>,
+    HolderBoot { home, master_key, salt, lasts }: HolderBoot,
+) -> anyhow::Result<()> {
     confine::drop_privileges()?;
     nix::unistd::setsid()?;
     let (listener, runtime) = (socket::listen(&home, Role::Holder)?, boot::runtime()?);
@@ -138,9 +141,14 @@ impl Holder {
     /// used.
     async fn serve_command(self: Rc<Self>, socket: UnixSeqpacket) -> io::Result<()> {
         let uid = nix::unistd::geteuid().as_raw();
-        let channel =
-            AsyncChannel::<FromHolder>::accept(socket, Role::Holder, Role::Cli, uid, &Secret::new(self.salt.0.clone()))
-                .await?;
+        let channel = AsyncChannel::<FromHolder>::accept(
+            socket,
+            Role::Holder,
+            Role::Cli,
+            uid,
+            &Secret::new(self.salt.0.clone()),
+        )
+        .await?;
         loop {
             let (Packet { id, message }, _) = channel.receive_packet().await?;
             let message = match message {

@@ -16,7 +16,7 @@ use habitat_api::tools::SecretUse;
 use habitat_api::{JailKind, Reference, Run};
 use habitat_protocol::boot;
 use habitat_protocol::call::ClientControl;
-use habitat_protocol::message::{FromClient};
+use habitat_protocol::message::FromClient;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGWINCH};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};

@@ -18,7 +18,7 @@ use habitat_protocol::client::{Caller, Client, wrong_answer};
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::Listen;
-use habitat_protocol::message::{ToChild, FromChild, FromClient, ToClient};
+use habitat_protocol::message::{FromChild, FromClient, ToChild, ToClient};
 use habitat_protocol::permit::Role;
 use habitat_protocol::socket;
 use habitat_supervisor::running_pid;

@@ -7,7 +7,7 @@ use habitat_crypto::envelope;
 use habitat_crypto::master_key::MasterKey;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
-use habitat_protocol::message::{ToHolder, FromHolder};
+use habitat_protocol::message::{FromHolder, ToHolder};
 
 use super::password::Passwords;
 use super::unlock;
