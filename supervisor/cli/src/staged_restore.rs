@@ -79,7 +79,7 @@ impl Stage {
 
     /// Finishes or discards a staged restore. Returns whether it finished one.
     pub async fn finish_or_discard(&self, database: Option<&Database>) -> anyhow::Result<bool> {
-        let finish_or_discard = async {
+        let attempt = async {
             let (folder, decision) = (self.home.restoring(), self.home.restoring().join(DECISION));
             let Decision { aside, awaits } = match fs::read(&decision) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -103,9 +103,7 @@ impl Stage {
             remove_tree(&folder)?;
             anyhow::Ok(has_happened)
         };
-        finish_or_discard
-            .await
-            .context("a restore is unfinished, and the next command tries again to settle it")
+        attempt.await.context("a restore is unfinished, and the next command tries again to settle it")
     }
 
     /// Moves the new files into place. It can be run again after an interruption.
