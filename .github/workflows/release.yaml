@@ -25,11 +25,11 @@ jobs:
       - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends zip
       - run: RELEASES_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download" packaging/build
       - name: Check that the tag names this version
-        run: test "$(target/release/anima --version)" = "anima ${GITHUB_REF_NAME#v}"
+        run: test "$(target/packaged/anima --version)" = "anima ${GITHUB_REF_NAME#v}"
       - name: Run a jailed command with a secret
         run: |
-          echo not-a-real-value | target/release/anima vault add demo
-          test "$(target/release/anima run --secret T=demo -- printenv T)" = '***'
+          echo not-a-real-value | target/packaged/anima vault add demo
+          test "$(target/packaged/anima run --secret T=demo -- printenv T)" = '***'
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
