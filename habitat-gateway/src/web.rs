@@ -1,4 +1,4 @@
-//! The console's files and the extension's, as `npm run build` has left them.
+//! Embeds and serves the files of the console and the extension, which `npm run build` makes.
 
 use axum::Router;
 use axum::http::header::{
@@ -7,29 +7,34 @@ use axum::http::header::{
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 
-/// Nothing from elsewhere, nothing inline, no text turned into markup, and no frame around it.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+/// Forbids other origins, inline code, `eval`, HTML built from strings, and framing. Only WebAssembly may be compiled.
+const POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
 const HTML: &str = "text/html; charset=utf-8";
-const PAGE: &str = include_str!("../web/dist/index.html");
+const PAGE: &[u8] = include_bytes!("../web/dist/index.html");
+/// A static, so that the console and the extension share one copy in the binary.
+static WASM: &[u8] = include_bytes!("../web/dist/vault.wasm");
 
-const CONSOLE: [(&str, &str, &str); 6] = [
+static CONSOLE: [(&str, &str, &[u8]); 7] = [
     ("/web/", HTML, PAGE),
     ("/vault", HTML, PAGE),
-    ("/web/app.js", "text/javascript; charset=utf-8", include_str!("../web/dist/app.js")),
-    ("/web/app.css", "text/css; charset=utf-8", include_str!("../web/dist/app.css")),
-    ("/web/icon.svg", "image/svg+xml", include_str!("../web/dist/icon.svg")),
-    ("/web/licences.txt", "text/plain; charset=utf-8", include_str!("../web/dist/licences.txt")),
+    ("/web/app.js", "text/javascript; charset=utf-8", include_bytes!("../web/dist/app.js")),
+    ("/web/app.css", "text/css; charset=utf-8", include_bytes!("../web/dist/app.css")),
+    ("/web/vault.wasm", "application/wasm", WASM),
+    ("/web/icon.svg", "image/svg+xml", include_bytes!("../web/dist/icon.svg")),
+    ("/web/licences.txt", "text/plain; charset=utf-8", include_bytes!("../web/dist/licences.txt")),
 ];
 
-/// By name, for `anima console --extension`.
-pub const EXTENSION: [(&str, &str); 6] = [
-    ("manifest.json", include_str!("../extension/dist/manifest.json")),
-    ("worker.js", include_str!("../extension/dist/worker.js")),
-    ("popup.html", include_str!("../extension/dist/popup.html")),
-    ("popup.js", include_str!("../extension/dist/popup.js")),
-    ("popup.css", include_str!("../extension/dist/popup.css")),
-    ("licences.txt", include_str!("../extension/dist/licences.txt")),
+/// The name and content of each file that `anima console --extension` writes.
+pub static EXTENSION: [(&str, &[u8]); 7] = [
+    ("manifest.json", include_bytes!("../extension/dist/manifest.json")),
+    ("worker.js", include_bytes!("../extension/dist/worker.js")),
+    ("vault.wasm", WASM),
+    ("popup.html", include_bytes!("../extension/dist/popup.html")),
+    ("popup.js", include_bytes!("../extension/dist/popup.js")),
+    ("popup.css", include_bytes!("../extension/dist/popup.css")),
+    ("licences.txt", include_bytes!("../extension/dist/licences.txt")),
 ];
 
 pub(crate) fn router<State: Clone + Send + Sync + 'static>() -> Router<State> {
@@ -40,7 +45,7 @@ pub(crate) fn router<State: Clone + Send + Sync + 'static>() -> Router<State> {
     })
 }
 
-fn file(media_type: &'static str, content: &'static str) -> Response {
+fn file(media_type: &'static str, content: &'static [u8]) -> Response {
     let headers = [
         (CONTENT_TYPE, media_type),
         (CONTENT_SECURITY_POLICY, POLICY),

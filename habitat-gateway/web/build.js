@@ -1,9 +1,11 @@
-// Makes web/dist and extension/dist, which are committed so that building Habitat needs only Rust.
+// Makes the API's types, web/dist and extension/dist. They are committed so that building Habitat needs only Rust.
 // With --check it writes nothing, and fails if they are not what the sources give.
 
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, relative } from "node:path";
 import { build } from "esbuild";
+import { generateTypes } from "./generate-types.js";
+import * as wasm from "./wasm/build.js";
 
 const PRODUCTS = {
   "web/dist": {
@@ -16,7 +18,7 @@ const PRODUCTS = {
   },
 };
 
-/** The licences of the packages whose code is in a bundle. */
+/** The licences of the npm packages whose code is in a bundle, and of the crates in the WebAssembly module. */
 function licences(metafile) {
   const inputs = Object.values(metafile.outputs).flatMap((output) => Object.entries(output.inputs));
   const used = inputs.filter(([, input]) => input.bytesInOutput > 0);
@@ -25,10 +27,22 @@ function licences(metafile) {
     const file = readdirSync(`node_modules/${name}`).find((file) => /^licen[cs]e/i.test(file));
     return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, "utf8").trim()}\n`;
   };
-  return [...names].sort().map(licence).join("\n\n");
+  return [...[...names].sort().map(licence), ...wasm.crateLicences()].join("\n\n");
 }
 
-const files = new Map();
+const isCheck = process.argv.includes("--check");
+
+function reportStale(path) {
+  console.error(`${path} does not match its sources; run \`npm run build\` in habitat-gateway`);
+  process.exitCode = 1;
+}
+
+if (!wasm.isCurrent()) {
+  if (isCheck) reportStale(wasm.MODULE);
+  else wasm.rebuild();
+}
+
+const files = new Map([["web/src/api/types.ts", await generateTypes()]]);
 for (const [outdir, { bundled, copied }] of Object.entries(PRODUCTS)) {
   const { outputFiles, metafile } = await build({
     entryPoints: bundled,
@@ -49,10 +63,6 @@ for (const [outdir, { bundled, copied }] of Object.entries(PRODUCTS)) {
 
 for (const [path, text] of files) {
   if (existsSync(path) && readFileSync(path, "utf8") === text) continue;
-  if (process.argv.includes("--check")) {
-    console.error(`${path} does not match its sources; run \`npm run build\` in habitat-gateway`);
-    process.exitCode = 1;
-  } else {
-    writeFileSync(path, text);
-  }
+  if (isCheck) reportStale(path);
+  else writeFileSync(path, text);
 }

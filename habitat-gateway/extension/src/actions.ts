@@ -1,21 +1,21 @@
-// All that the popup can ask of the worker. Only the worker talks to the service, and no password goes to the popup.
+// The requests that the popup can send to the worker. Only the worker talks to the service, and no password goes to the popup.
 
 import { Client, hasStatus } from "../../web/src/api/client";
 import type { Item } from "../../web/src/api/types";
 import { valueOfField } from "../../web/src/vault/fields";
 import { openItem } from "../../web/src/vault/items";
-import { MasterKey } from "../../web/src/vault/sealing";
+import { MasterKey } from "../../web/src/vault/masterKey";
 import { fillLogin } from "./fill";
-import * as kept from "./kept";
-import { isPrivateChannel, originOf } from "./origins";
+import { isSecureOrigin, originOf } from "./origins";
+import * as storage from "./storage";
 
 export type View =
   { is: "unconnected" } | { is: "locked" } | { is: "unlocked"; origin: string | undefined; logins: Item[] };
 
-const clientOf = ({ address, token }: kept.Service) => new Client(address, () => token);
+const clientOf = ({ address, token }: storage.Service) => new Client(address, () => token);
 
 async function connected(): Promise<Client> {
-  const service = await kept.service();
+  const service = await storage.service();
   if (!service) throw new Error("the extension is not connected");
   return clientOf(service);
 }
@@ -33,7 +33,7 @@ async function originOfTab(tabId: number): Promise<string | undefined> {
 }
 
 async function openLogin(id: number, origin: string | undefined) {
-  const master = await kept.masterKey();
+  const master = await storage.masterKey();
   if (!master) throw new Error("the User library has been locked; open this again");
   const opened = await openItem(await connected(), id, () => master);
   if (!isLoginFor(origin, opened.item)) throw new Error("this login is not for the page that the tab now shows");
@@ -42,7 +42,7 @@ async function openLogin(id: number, origin: string | undefined) {
 
 export const actions = {
   async view(tabId: number): Promise<View> {
-    const [service, master] = [await kept.service(), await kept.masterKey()];
+    const [service, master] = [await storage.service(), await storage.masterKey()];
     if (!service || !master) return { is: service ? "locked" : "unconnected" };
     const origin = await originOfTab(tabId);
     const items = origin ? await clientOf(service).all("vault/list", { library: "user" }) : [];
@@ -51,7 +51,7 @@ export const actions = {
 
   async connect(given: string, token: string) {
     const address = originOf(given);
-    if (!address || !isPrivateChannel(address))
+    if (!address || !isSecureOrigin(address))
       throw new Error("the address must be on loopback, or start with https://");
     const api = clientOf({ address, token });
     await api.post("vault/crypto/get").catch((error) => {
@@ -61,21 +61,21 @@ export const actions = {
     if (await api.get("status/get").catch((error) => (hasStatus(error, 403) ? null : Promise.reject(error)))) {
       throw new Error("this token can do more than the extension needs; make one with `--scope vault`");
     }
-    await kept.keepService({ address, token });
+    await storage.saveService({ address, token });
   },
 
-  disconnect: () => kept.keepService(undefined),
+  disconnect: () => storage.saveService(undefined),
 
   async unlock(password: string) {
     const { config } = await (await connected()).post("vault/crypto/get");
     if (!config) throw new Error("no master password is set; set one in the console");
-    await kept.keepKey(await MasterKey.unlock(password, config));
+    await storage.saveKey(await MasterKey.unlock(password, config));
   },
 
-  lock: kept.forgetKey,
+  lock: storage.forgetKey,
 
   async fill(tabId: number, id: number) {
-    // The values go to this very document, and not to one that has taken its place meanwhile.
+    // Target the document by id, so that the values cannot reach a page that the tab has navigated to since.
     const [top] = await chrome.scripting.executeScript({ target: { tabId }, func: () => window.origin });
     if (!top?.result) throw new Error("this page cannot be filled");
     const { item, fields } = await openLogin(id, top.result);

@@ -1,13 +1,13 @@
 /**
- * Runs in a tab's top frame, apart from the page's own scripts, and so can use nothing from outside itself. It fills
- * one form, there or in a frame of the same origin, and says whether it found one.
+ * Is injected into a tab's top frame, isolated from the page's scripts, so it can use no imports. It fills
+ * one form, there or in a frame of the same origin, and returns whether it found one.
  */
 export function fillLogin(origin: string, username: string, password: string): boolean {
   const documents = (view: Window): Document[] => {
     try {
       if (view.origin !== origin) return [];
       const frames = [...view.document.querySelectorAll("iframe")].flatMap(
-        (frame) => (isSeen(frame) && frame.contentWindow) || [],
+        (frame) => (isVisible(frame) && frame.contentWindow) || [],
       );
       return [view.document, ...frames.flatMap(documents)];
     } catch {
@@ -15,7 +15,7 @@ export function fillLogin(origin: string, username: string, password: string): b
       return [];
     }
   };
-  const isSeen = (element: Element) => {
+  const isVisible = (element: Element) => {
     const { width, height, right } = element.getBoundingClientRect();
     return (
       width > 4 &&
@@ -32,7 +32,7 @@ export function fillLogin(origin: string, username: string, password: string): b
   const isText = (input: HTMLInputElement) => ["text", "email", "tel"].includes(input.type);
 
   const pages = documents(window).map((page) =>
-    [...page.querySelectorAll("input")].filter((input) => !input.disabled && !input.readOnly && isSeen(input)),
+    [...page.querySelectorAll("input")].filter((input) => !input.disabled && !input.readOnly && isVisible(input)),
   );
   for (const inputs of pages) {
     const passwords = inputs.filter((input) => input.type === "password");

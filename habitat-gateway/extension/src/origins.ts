@@ -5,8 +5,8 @@ export function originOf(address: string): string | undefined {
   return url && ["http:", "https:"].includes(url.protocol) ? url.origin : undefined;
 }
 
-/** Whether a token that is sent there is safe from the network. */
-export function isPrivateChannel(origin: string): boolean {
+/** Whether the origin is HTTPS or loopback, so that a token sent there cannot be read on the network. */
+export function isSecureOrigin(origin: string): boolean {
   const { protocol, hostname } = new URL(origin);
   return protocol === "https:" || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
 }

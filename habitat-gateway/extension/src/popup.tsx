@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import type { Item } from "../../web/src/api/types";
 import { useAction } from "../../web/src/ui/action";
 import { Button, CopyButton, Field, Form, Problem } from "../../web/src/ui/forms";
-import { spellOutMisleadingText } from "../../web/src/ui/text";
+import { escapeMisleadingText } from "../../web/src/ui/text";
 import type { Actions, View } from "./actions";
 
 type Answer<Name extends keyof Actions> = Promise<Awaited<ReturnType<Actions[Name]>>>;
@@ -108,6 +108,6 @@ function Login({ item: { id, title, username, fields }, tabId }: { item: Item; t
   );
 }
 
-spellOutMisleadingText();
+escapeMisleadingText();
 const [tab] = await chrome.tabs.query({ active: true, currentWindow: true });
 render(<Popup tabId={tab?.id ?? chrome.tabs.TAB_ID_NONE} />, document.body);

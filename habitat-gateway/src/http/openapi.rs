@@ -4,7 +4,7 @@ use habitat_api::{Fault, Json};
 use habitat_protocol::VERSION;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::exchange::{Exchange, Needs};
 use super::probes::PEM;
@@ -16,10 +16,32 @@ pub async fn serve(_: Exchange) -> Result<Json, Fault> {
     Ok(Json(document()))
 }
 
+/// A member with a default is optional in a request but always present in a response, so each has its own generator.
+struct Schemas {
+    requests: SchemaGenerator,
+    responses: SchemaGenerator,
+}
+
+impl Schemas {
+    fn new() -> Self {
+        let mut settings = SchemaSettings::draft2020_12();
+        settings.definitions_path = "/components/schemas".into();
+        Self {
+            requests: settings.clone().for_deserialize().into_generator(),
+            responses: settings.for_serialize().into_generator(),
+        }
+    }
+
+    /// A type that is used in both directions gets the request's schema, which every response also satisfies.
+    fn into_definitions(mut self) -> Map<String, Value> {
+        let mut definitions = self.responses.take_definitions(true);
+        definitions.extend(self.requests.take_definitions(true));
+        definitions
+    }
+}
+
 fn document() -> Value {
-    let mut settings = SchemaSettings::draft2020_12();
-    settings.definitions_path = "/components/schemas".into();
-    let mut schemas = settings.into_generator();
+    let mut schemas = Schemas::new();
     let mut paths = json!({});
     for route in routes::all() {
         for verb in route.verbs.iter().filter(|verb| **verb != "HEAD") {
@@ -31,13 +53,13 @@ fn document() -> Value {
         "info": { "title": "Habitat", "version": VERSION },
         "paths": paths,
         "components": {
-            "schemas": schemas.take_definitions(true),
+            "schemas": schemas.into_definitions(),
             "securitySchemes": { "bearer": { "type": "http", "scheme": "bearer" } },
         },
     })
 }
 
-fn operation(route: &Route, verb: &str, schemas: &mut SchemaGenerator) -> Value {
+fn operation(route: &Route, verb: &str, schemas: &mut Schemas) -> Value {
     let mut id = route.name.trim_end_matches("/{id}").replace('/', ".");
     if route.verbs[0] != verb {
         id = format!("{id}.{}", verb.to_lowercase());
@@ -51,8 +73,8 @@ fn operation(route: &Route, verb: &str, schemas: &mut SchemaGenerator) -> Value 
             Needs::Scope(scope) => json!([{ "bearer": [scope] }]),
         },
         "responses": {
-            "200": { "description": "Success", "content": content((route.output)(schemas)) },
-            "default": { "description": "Failure", "content": content(schemas.subschema_for::<Failure>()) },
+            "200": { "description": "Success", "content": content((route.output)(&mut schemas.responses)) },
+            "default": { "description": "Failure", "content": content(schemas.responses.subschema_for::<Failure>()) },
         },
     });
     let not_json = [("events", "text/event-stream"), ("tls/ca", PEM)];
@@ -60,7 +82,7 @@ fn operation(route: &Route, verb: &str, schemas: &mut SchemaGenerator) -> Value 
         let success = &mut operation["responses"]["200"]["content"];
         *success = json!({ media_type: success["application/json"] });
     }
-    match route.input.map(|describe| describe(schemas).to_value()) {
+    match route.input.map(|describe| describe(&mut schemas.requests).to_value()) {
         Some(mut input) if verb == "POST" => {
             if route.name.ends_with("/{id}") {
                 operation["parameters"] = parameters(
@@ -105,6 +127,23 @@ fn content(schema: impl Into<Value>) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The console's TypeScript types are generated from this copy.
+    #[test]
+    fn the_committed_copy_is_current() {
+        let mut document = document();
+        // Otherwise each release would change the copy.
+        document["info"]["version"] = "any".into();
+        let (path, text) =
+            (concat!(env!("CARGO_MANIFEST_DIR"), "/web/openapi.json"), format!("{document:#}\n"));
+        if std::env::var_os("UPDATE_OPENAPI").is_some() {
+            std::fs::write(path, &text).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == text,
+            "{path} is stale; run `npm run openapi` in habitat-gateway"
+        );
+    }
 
     #[test]
     fn every_reference_resolves() {

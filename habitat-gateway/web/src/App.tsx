@@ -16,7 +16,8 @@ import { useStore } from "./store";
 import { Confirm } from "./ui/forms";
 import { Icon } from "./ui/Icon";
 import { useLoad } from "./ui/load";
-import { Empty, PageHead, Toast } from "./ui/parts";
+import { Await, Empty, PageHead, Toast } from "./ui/parts";
+import { afterLoad } from "./vault/wasm";
 
 const PAGES = {
   overview: "Overview",
@@ -45,6 +46,7 @@ function Console() {
     everyMs: 30_000,
   });
   const tokens = useLoad("", () => api.all("tokens/listForSubject"), { on: kinds(/^token\./) });
+  const wasm = useLoad("", afterLoad);
   const waiting = approvals.value?.length ?? 0;
   const title = NAMES.includes(here.page as Page) ? PAGES[here.page as Page] : "Not found";
 
@@ -66,7 +68,7 @@ function Console() {
     approvals: <Approvals approvals={approvals} />,
     activity: <Activity route={here} />,
     jobs: <Jobs route={here} approvals={approvals} />,
-    vault: <Vault route={here} />,
+    vault: <Await loaded={wasm}>{() => <Vault route={here} />}</Await>,
     settings: <Settings route={here} />,
   };
   return (

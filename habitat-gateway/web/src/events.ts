@@ -1,14 +1,14 @@
 // The service's events. `EventSource` cannot send a bearer token, so the stream is read with `fetch`.
 
 import { hasStatus } from "./api/client";
-import type { AuditEvent } from "./api/types";
+import type { Event as AuditEvent } from "./api/types";
 import { api } from "./session";
 import { Signal, Store, sleep } from "./store";
 
 const RETRY_MS = 2000;
 
 export const events = new Signal<AuditEvent>();
-/** Each change to `live` means that events may have been missed. */
+/** The stream's state. Events may have been missed before each change to `live`. */
 export const connection = new Store<"connecting" | "live" | "lost" | "forbidden">("connecting");
 
 export const kinds =
@@ -16,14 +16,14 @@ export const kinds =
   ({ kind }: AuditEvent) =>
     pattern.test(kind);
 
-/** Follows until the function that it gives is called. */
+/** Reads the event stream until the returned function is called. */
 export function follow(): () => void {
   let current = new AbortController();
   const restart = () => {
     current.abort();
     current = new AbortController();
     const { signal } = current;
-    // A browser makes six connections to a host, so of the tabs that are out of sight only one keeps a stream.
+    // A browser allows only six connections to a host, so only one of the hidden tabs keeps a stream open.
     if (document.hidden && navigator.locks) {
       navigator.locks.request("habitat.events", { signal }, () => keepReading(signal)).catch(() => {});
     } else {
@@ -55,6 +55,6 @@ async function read(signal: AbortSignal) {
   for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
     const lines = (unfinished + chunk.value).split("\n");
     unfinished = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data: ")) events.tell(JSON.parse(line.slice("data: ".length)));
+    for (const line of lines) if (line.startsWith("data: ")) events.emit(JSON.parse(line.slice("data: ".length)));
   }
 }

@@ -1,4 +1,4 @@
-// Shortcuts. They only move about: no single key decides or changes anything.
+// Keyboard shortcuts. They only navigate: no single key decides or changes anything.
 
 import { go } from "./route";
 

@@ -5,15 +5,17 @@ import { App } from "./App";
 import { currentRoute, route } from "./route";
 import { signInByLink } from "./session";
 import { applyTheme } from "./theme";
-import { spellOutMisleadingText } from "./ui/text";
+import { escapeMisleadingText } from "./ui/text";
+import { loadWasm } from "./vault/wasm";
 
-async function arrive() {
+async function followAddress() {
   await signInByLink();
   route.set(currentRoute());
 }
 
-spellOutMisleadingText();
+escapeMisleadingText();
 applyTheme();
-addEventListener("hashchange", arrive);
-await arrive();
+addEventListener("hashchange", followAddress);
+loadWasm(fetch("/web/vault.wasm"));
+await followAddress();
 render(<App />, document.body.appendChild(document.createElement("div")));

@@ -1,4 +1,4 @@
-// Where in the console this tab is: `#/PAGE/PART?QUERY`.
+// The current page, taken from the address: `#/PAGE/PART?QUERY`.
 
 import { type Query, queryString } from "./api/client";
 import { Store } from "./store";

@@ -1,14 +1,14 @@
 // Who is signed in. The token is kept for this tab only.
 
 import { Client, messageOf } from "./api/client";
-import type { Token } from "./api/types";
+import type { TokenInfo } from "./api/types";
 import { Store } from "./store";
 
 interface Session {
   token: string | null;
   /** Set if this tab made the token, and so should revoke it at the end. */
   ownId?: number;
-  /** Why there is no token. */
+  /** The reason to show on the sign-in page. */
   problem?: string;
 }
 
@@ -25,9 +25,9 @@ export const api = new Client(
   () => session.set({ token: null, problem: "this tab's token has expired or was revoked" }),
 );
 
-export const isOwnToken = ({ prefix }: Token) => !!session.value.token?.startsWith(`${prefix}_`);
+export const isOwnToken = ({ prefix }: TokenInfo) => !!session.value.token?.startsWith(`${prefix}_`);
 
-/** Trades the code of `anima console`, if the address has one, after taking it out of the address. */
+/** If the address has a code from `anima console`, removes it from there and exchanges it for a token. */
 export async function signInByLink() {
   const code = location.hash.match(/^#code=(.*)/)?.[1];
   if (code === undefined) return;

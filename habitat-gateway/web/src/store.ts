@@ -1,16 +1,16 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 
-/** Calls its listeners with what it is told. */
+/** A minimal event emitter. */
 export class Signal<T> {
   private readonly listeners = new Set<(value: T) => void>();
 
-  /** Gives the way to stop. */
+  /** Returns a function that removes the listener. */
   listen(listener: (value: T) => void): () => void {
     this.listeners.add(listener);
     return () => this.listeners.delete(listener);
   }
 
-  tell(value: T) {
+  emit(value: T) {
     for (const listener of [...this.listeners]) listener(value);
   }
 }
@@ -23,7 +23,7 @@ export class Store<T> extends Signal<T> {
 
   set(value: T) {
     this.value = value;
-    this.tell(value);
+    this.emit(value);
   }
 }
 

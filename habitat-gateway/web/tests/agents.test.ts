@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { closeBrowser, follow, openConsole, pane, press, see, type, visit } from "./browser";
+import { closeBrowser, follow, newPage, openConsole, pane, press, see, signIn, type, visit } from "./browser";
 import { LONG, MASTER_PASSWORD, Owner } from "./owner";
-import { lendAgent, scriptedModel } from "./peers";
+import { scriptedModel, writeAcpAgent } from "./peers";
 
 after(closeBrowser);
 
@@ -84,7 +84,7 @@ test("a chat sends no master password, and shows no other chat's request while i
 
 test("an ACP agent is added and switched on, shows as running, and gets one permission", LONG, async (t) => {
   const owner = await Owner.serving(t, "profiles:\n  coder: {worker: 'acp:demo', permission_mode: ask}\n");
-  lendAgent(owner);
+  writeAcpAgent(owner);
   const page = await openConsole(t, owner, "Settings");
   const row = page.locator(".entry");
   const steps = [["ask", "Write the notes", ["write", join(owner.workspace, "notes"), "text"]]];
@@ -114,4 +114,18 @@ test("an ACP agent is added and switched on, shows as running, and gets one perm
   await press(pane(page), "Allow once");
   await see(pane(page).locator("> header"), "succeeded");
   assert.ok(existsSync(join(owner.workspace, "notes")));
+});
+
+test("a message is not sent if it cannot be compared with the master password", async (t) => {
+  const owner = await Owner.serving(t);
+  await owner.anima(["vault", "passwd"], MASTER_PASSWORD);
+  const page = await newPage(t, owner.url);
+  await page.route("**/vault.wasm", (route) => route.abort());
+  await signIn(page, owner);
+  await visit(page, "Jobs");
+  await follow(page, "New chat");
+  await type(page, "Message", MASTER_PASSWORD);
+  await press(page, "Send");
+  await see(page, "needs WebAssembly");
+  assert.deepEqual(await owner.json(["job", "list"]), []);
 });

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import axe from "axe-core";
 import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
-import { type Ending, HANG_MS, MASTER_PASSWORD, type Owner } from "./owner";
+import { type Cleanup, HANG_MS, MASTER_PASSWORD, type Owner } from "./owner";
 
 export const DESKTOP = { width: 1280, height: 800 };
 export const NARROW = { width: 390, height: 780 };
@@ -23,8 +23,8 @@ export function launchOptions(...more: string[]) {
 let browser: Promise<Browser> | undefined;
 export const closeBrowser = async () => (await browser)?.close();
 
-/** The test fails if the page throws, breaks its content policy, turns elsewhere, or has a token in an address. */
-export async function newPage(test: Ending, origin: string, options: BrowserContextOptions = {}): Promise<Page> {
+/** The test fails if the page throws, violates its content policy, contacts another origin, or puts a token in a URL. */
+export async function newPage(test: Cleanup, origin: string, options: BrowserContextOptions = {}): Promise<Page> {
   browser ??= chromium.launch(launchOptions());
   const permissions = ["clipboard-read", "clipboard-write"];
   const context = await (await browser).newContext({ viewport: DESKTOP, permissions, ...options });
@@ -48,7 +48,7 @@ export async function signIn(page: Page, owner: Owner, origin = owner.url) {
   await page.getByText("Live", { exact: true }).waitFor();
 }
 
-export async function openConsole(test: Ending, owner: Owner, name?: string, origin = owner.url): Promise<Page> {
+export async function openConsole(test: Cleanup, owner: Owner, name?: string, origin = owner.url): Promise<Page> {
   const page = await newPage(test, origin);
   await signIn(page, owner, origin);
   if (name) await visit(page, name);
@@ -65,7 +65,7 @@ export const see = (place: Place, text: string | RegExp) => place.getByText(text
 export const pane = (page: Page) => page.locator(".pane");
 export const clipboard = (page: Page) => page.evaluate(() => navigator.clipboard.readText());
 
-/** Presses a button that asks first, and says yes. */
+/** Presses a button, and confirms in its dialog. */
 export async function confirm(page: Page, name: string, verb = name) {
   await press(page, name);
   await press(page.getByRole("dialog"), verb);
@@ -79,7 +79,7 @@ export async function unlock(page: Page, password = MASTER_PASSWORD) {
   await see(page, "Locks in");
 }
 
-/** Of any impact. */
+/** Every violation that axe finds, whatever its impact. */
 export async function accessibilityFaults(page: Page): Promise<string[]> {
   if (!(await page.evaluate("'axe' in window"))) await page.evaluate(axe.source);
   const { violations, passes } = await page.evaluate<axe.AxeResults>("axe.run()");

@@ -16,6 +16,7 @@ test("a link signs in one tab, leaves the address, and signing out revokes its t
   const link = await owner.anima(["console", "--no-open"]);
   const headers = (await page.goto(link))?.headers();
   assert.match(headers?.["content-security-policy"] ?? "", /default-src 'none'.*frame-ancestors 'none'/);
+  assert.match(headers?.["content-security-policy"] ?? "", /script-src 'self' 'wasm-unsafe-eval';/);
   await see(page.getByRole("row", { name: /vault-keeper/ }), "seccomp");
   assert.equal(page.url(), `${owner.url}/web/`);
   await page.goto(`${owner.url}/vault`);

@@ -1,20 +1,21 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { chromium, type Page } from "playwright-core";
-import { codeAt } from "../src/vault/totp";
 import { accessibilityFaults, launchOptions, press, see, type } from "./browser";
-import { assertNotSent, type Ending, HANG_MS, MASTER_PASSWORD, Owner, REPOSITORY, waitFor } from "./owner";
+import { assertNotSent, type Cleanup, HANG_MS, MASTER_PASSWORD, Owner, REPOSITORY, waitFor } from "./owner";
 
 const [PASSWORD, SEED] = ["the bank's password", "JBSWY3DPEHPK3PXP"];
+const currentCode = () => execFileSync("oathtool", ["--totp", "-b", SEED], { encoding: "utf8" }).trim();
 const FORM =
   '<form><input id="name"><input type="password" hidden id="unseen"><input type="password" id="secret"></form>';
 
 /** Serves the same login page under every name. With `?frame=HOST` it has only a frame around that host's. */
-async function sites(test: Ending): Promise<(host: string) => string> {
+async function sites(test: Cleanup): Promise<(host: string) => string> {
   const at = (host: string) => `http://${host}:${(server.address() as AddressInfo).port}`;
   const server = createServer((request, response) => {
     const framed = request.url?.split("?frame=")[1];
@@ -26,7 +27,7 @@ async function sites(test: Ending): Promise<(host: string) => string> {
 }
 
 /** Chromium with the extension as `anima console --extension` writes it. */
-async function install(test: Ending, owner: Owner) {
+async function install(test: Cleanup, owner: Owner) {
   await owner.anima(["console", "--extension", "../../extension"]);
   const context = await chromium.launchPersistentContext("", {
     ...launchOptions("--enable-unsafe-extension-debugging"),
@@ -38,7 +39,7 @@ async function install(test: Ending, owner: Owner) {
   const browser = await (context.browser() ?? assert.fail()).newBrowserCDPSession();
   const { id } = await browser.send("Extensions.loadUnpacked", { path: join(owner.home, "extension") });
   const tab = context.pages()[0] ?? assert.fail();
-  /** As a click on its button does, which is what lets it see the tab. */
+  /** Clicks the extension's toolbar button, which grants it access to the tab. */
   const click = async (): Promise<Page> => {
     const { targetInfos } = await browser.send("Target.getTargets", { filter: [{ type: "tab" }] });
     const targetId = targetInfos.find(({ url }) => url === tab.url())?.targetId ?? assert.fail();
@@ -49,7 +50,7 @@ async function install(test: Ending, owner: Owner) {
   return { context, tab, click, origin: `chrome-extension://${id}` };
 }
 
-// Playwright otherwise leaves a popup alone.
+// Otherwise Playwright does not attach to an extension's popup.
 process.env.PW_CHROMIUM_ATTACH_TO_OTHER = "1";
 
 test("the extension fills a login's own page when asked, and no look-alike or foreign frame", async (t) => {
@@ -91,10 +92,10 @@ test("the extension fills a login's own page when asked, and no look-alike or fo
   await look("logins");
   assert.equal(await popup.getByRole("listitem").count(), 1);
   assert.deepEqual(await filled(), [["", "", ""]]);
-  const before = codeAt(SEED).code;
+  const before = currentCode();
   await press(popup, "Copy code for Bank");
   await see(popup, "Copied");
-  const codes = [before, codeAt(SEED).code];
+  const codes = [before, currentCode()];
   await fill();
   assert.deepEqual(await filled(), [["ada", "", PASSWORD]]);
   await tab.fill("#name", "");

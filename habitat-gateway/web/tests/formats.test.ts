@@ -1,16 +1,20 @@
-// The page and the CLI must read and write the same things.
+// Runs the committed WebAssembly module through the page's bindings, and compares it with the CLI and the service.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { isPrivateChannel, originOf } from "../../extension/src/origins";
-import { readExport } from "../src/import/read";
-import { checkFields } from "../src/vault/fields";
+import { isSecureOrigin, originOf } from "../../extension/src/origins";
+import type { Delivery } from "../src/api/types";
+import { codeAt, valueOfField } from "../src/vault/fields";
 import { canonicalHosts } from "../src/vault/hosts";
-import { MasterKey } from "../src/vault/sealing";
-import { codeAt } from "../src/vault/totp";
+import { findRepeats, readExport } from "../src/vault/import";
+import { MasterKey } from "../src/vault/masterKey";
+import { loadWasm } from "../src/vault/wasm";
 import { Owner, REPOSITORY } from "./owner";
+
+const MODULE = readFileSync("web/dist/vault.wasm");
+await loadWasm(new Response(MODULE));
 
 const vectors = JSON.parse(readFileSync(join(REPOSITORY, "tests/fixtures/vault-vectors.json"), "utf8"));
 const SAMPLES = join(REPOSITORY, "supervisor/cli/importers/tests/samples");
@@ -26,9 +30,9 @@ test("the shared vectors open, and only as what they were sealed for", async () 
     assert.throws(() => master.open({ ...binding, hosts: ["other.example.test"] }, envelope), /does not open/);
   }
   master.wipe();
-  assert.throws(() => master.seal(vectors.items[0].binding, new Map()), /has been locked/);
+  assert.throws(() => master.seal([[vectors.items[0].binding, new Map()]]), /has been locked/);
   const cheap = { ...vectors.lock, kdf: { ...vectors.lock.kdf, memory_kib: 64 } };
-  await assert.rejects(MasterKey.unlock(vectors.password, cheap), /too weak/);
+  await assert.rejects(MasterKey.unlock(vectors.password, cheap), /must use 19 MiB to 2 GiB/);
 });
 
 test("each seed of the shared vectors gives its code, or none", () => {
@@ -40,6 +44,10 @@ test("each seed of the shared vectors gives its code, or none", () => {
 });
 
 test("what the vault-keeper would not seal, the page does not", () => {
+  const master = new MasterKey(new Uint8Array(32).fill(1), "");
+  const seal = (fields: Map<string, string>, delivery: Delivery) =>
+    master.seal([[{ hosts: [], delivery, header: null }, fields]]);
+  assert.throws(() => seal(new Map([["password", "half a \ud83d"]]), "injected"), /not text/);
   for (const [name, value, delivery, problem] of [
     ["username", "ada", "injected", /not secret/],
     ["totp", "123456", "injected", /no TOTP seed/],
@@ -48,8 +56,8 @@ test("what the vault-keeper would not seal, the page does not", () => {
     ["password", "two\nlines", "brokered", /line end/],
     ["password", "no key", "ssh_agent", /no private key/],
   ] as const) {
-    assert.throws(() => checkFields(new Map([[name, value]]), delivery), problem);
-    checkFields(new Map([["other", value.slice(0, 65_536)]]), "injected");
+    assert.throws(() => seal(new Map([[name, value]]), delivery), problem);
+    seal(new Map([["other", value.slice(0, 65_536)]]), "injected");
   }
 });
 
@@ -64,11 +72,18 @@ test("hosts get the service's spelling and order", async (t) => {
     "*.a.example.test",
     "ssh://a.test",
   ];
-  hosts.push("[2001:DB8:0:0:0:0:0:1]:443", "192.0.2.7:8080", "20.0.0.1");
+  hosts.push("[2001:DB8:0:0:0:0:0:1]:443", "192.0.2.7:8080", "20.0.0.1", "[::ffff:102:304]");
   const item = await api.post("vault/createPlain", { title: "hosts", hosts, secrets: { password: "a-made-up-token" } });
-  assert.deepEqual(canonicalHosts(hosts), item.hosts);
-  for (const wrong of ["a.test/path", "user@a.test", "ä.test", "a.test:0", "ftp://a.test", "[::ffff:102:304]"]) {
-    assert.throws(() => canonicalHosts([wrong]), /expected HOST/, wrong);
+  assert.deepEqual(canonicalHosts(hosts, "brokered"), item.hosts);
+  assert.deepEqual(canonicalHosts(["a.test", "a.test:443"], "ssh_agent"), ["a.test:22", "a.test"]);
+  for (const [wrong, problem] of [
+    ["a.test/path", /without a path/],
+    ["user@a.test", /without a user name/],
+    ["ä.test", /expected HOST/],
+    ["a.test:0", /port from 1/],
+    ["ftp://a.test", /expected HOST/],
+  ] as const) {
+    assert.throws(() => canonicalHosts([wrong], "brokered"), problem, wrong);
   }
 });
 
@@ -79,7 +94,7 @@ test("an address is for one origin", () => {
   for (const none of ["androidapp://bank.test", "about:blank", "file:///bank.test", ""])
     assert.equal(originOf(none), undefined);
   const channels = ["http://127.0.0.1:1", "https://desk.test", "http://desk.test", "http://127.0.0.1.desk.test"];
-  assert.deepEqual(channels.map(isPrivateChannel), [true, true, false, false]);
+  assert.deepEqual(channels.map(isSecureOrigin), [true, true, false, false]);
 });
 
 const login = (name: string, more: object, rest: object = {}) => ({
@@ -113,6 +128,7 @@ const AWKWARD = {
     'Work,1,login,Forge,,"a: 1\nb: 2",0,"https://a.test,https://b.test",ada," p,""q"" ",JBSWY3DPEHPK3PXP\n,,note,Note,text,loose,0,,,,\n',
   "1password.csv":
     'Title;Url;Username;Password;OTPAuth;Favorite;Archived;Tags;Notes;Extra\r\nA;;ada;pw;;false;true;"x,y";"1\r\n2";e\r\n\r\n',
+  "mixed-line-ends.csv": "name,password\nmixed,hunter2\r\n",
   "chrome.csv": "\ufeffname,url,username,password,note\na.test,https://a.test/,ada,pässword\n",
   "odd.env":
     '# note\r\nexport A=1 # c\r\nB=a#b\r\nC="x\\ny\\q\\"$Z"\r\nD=\'l1\r\nl2\\n\' # c\r\nA=2\r\nPATH=/bin\r\nE=\r\nF= #c\r\n  G = spaced ',
@@ -131,12 +147,13 @@ test("an export reads as `anima vault import` reads it", async (t) => {
     await owner.anima(["vault", "import", name, "--library", "agent"]);
     await owner.anima(["vault", "export", `${name}.exported`, "--library", "agent"]);
     const all = JSON.parse(readFileSync(join(owner.workspace, `${name}.exported`), "utf8")).items;
-    const ours = readExport(name, Buffer.from(content)).entries.filter(({ skip }) => !skip);
     // A browser does not tell a file's folder, which the CLI makes a tag of.
     const folder = name.endsWith(".env") ? { tags: ["shop"] } : {};
-    const expected = ours.map(({ details, fields }) => ({ ...details, ...folder, fields: Object.fromEntries(fields) }));
-    // The page leaves it to the service to tell which variables are plain.
-    if (name.endsWith(".env")) for (const one of expected) Reflect.deleteProperty(one, "plain");
+    const expected = readExport(name, Buffer.from(content)).entries.map(({ item, fields }) => {
+      // The import itself sets these.
+      const { id, version, library, made_by, created_at, updated_at, workspaces, ...details } = item;
+      return { ...details, ...folder, fields: Object.fromEntries(fields) };
+    });
     const names = Object.keys(expected[0] ?? assert.fail(`${name} gave nothing`));
     const theirs = all
       .slice(seen)
@@ -152,14 +169,45 @@ test("a file whose passwords are in doubt is refused, without being quoted", () 
     ["a.csv", "name,password\na,hunter2,more\n", /more cells/],
     ["a.csv", "name,password\nhunter2,1.23E+15\n", /spreadsheet/],
     ["a.csv", "name, password\na, hunter2\n", /spaces/],
-    ["a.csv", "name,password\na,hunter2\r\n", /ends otherwise/],
     ["a.csv", Buffer.from("name,password\na,hunter2\xe4\n", "latin1"), /UTF-8/],
-    ["a.json", '{"items": [hunter2', /not whole JSON/],
+    ["a.json", '{"items": [hunter2', /not valid JSON/],
+    ["a.json", '{"format": "habitat-vault", "version": 1, "items": []}', /`anima vault import` reads/],
     ["a.json", '{"encrypted": true, "data": "hunter2"}', /encrypted/],
     [".env", "A=1\nB='hunter2\n", /line 2/],
     [".env", "hunter2\n", /line 1/],
   ] as const) {
-    const isApt = ({ message }: Error) => problem.test(message) && !message.includes("hunter2");
-    assert.throws(() => readExport(name, Buffer.from(content)), isApt, `${problem}`);
+    const isExpected = ({ message }: Error) => problem.test(message) && !message.includes("hunter2");
+    assert.throws(() => readExport(name, Buffer.from(content)), isExpected, `${problem}`);
   }
+});
+
+test("a line end that differs from the header's is no part of a password", () => {
+  const { entries } = readExport("a.csv", Buffer.from(AWKWARD["mixed-line-ends.csv"]));
+  assert.deepEqual(entries[0]?.fields, [["password", "hunter2"]]);
+});
+
+test("a repeat has the metadata of an item in the same library that these workspaces can use", () => {
+  const { entries } = readExport(".env", Buffer.from("A=one\nB=two\n"));
+  const existing = entries.slice(0, 1).map(({ item }) => ({ ...item, workspaces: ["/shop"] }));
+  assert.deepEqual([...findRepeats(entries, existing, "agent", ["/shop"])], entries.slice(0, 1));
+  assert.equal(findRepeats(entries, existing, "agent", ["/other"]).size, 0);
+  assert.equal(findRepeats(entries, existing, "user", []).size, 0);
+});
+
+test("a one-time code is given in place of its seed, with the time that it has left", () => {
+  const seed = "otpauth://totp/a?secret=JBSWY3DPEHPK3PXP&Period=60";
+  assert.deepEqual(codeAt(seed, 70.5), { code: codeAt("JBSWY3DPEHPK3PXP", 59).code, period: 60, secondsLeft: 50 });
+  assert.match(valueOfField(new Map([["totp", seed]]), "totp"), /^\d{6}$/);
+  assert.throws(() => valueOfField(new Map([["notes", seed]]), "totp"), /no field "totp"/);
+});
+
+test("each sealing draws new random numbers", () => {
+  const master = new MasterKey(new Uint8Array(32).fill(1), "");
+  const seal = () => master.seal([[{ hosts: [], delivery: "injected", header: null }, new Map([["pin", "1"]])]])[0];
+  assert.notEqual(seal()?.secrets_enc, seal()?.secrets_enc);
+});
+
+test("the module can only read its input, write its output and draw random numbers", () => {
+  const imports = WebAssembly.Module.imports(new WebAssembly.Module(MODULE)).map(({ name }) => name);
+  assert.deepEqual(imports.sort(), ["fill_random", "read_input", "write_output"]);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { closeBrowser, confirm, follow, openConsole, pane, press, see, type, visit } from "./browser";
 import { LONG, Owner } from "./owner";
-import { lendServer } from "./peers";
+import { writeMcpServer } from "./peers";
 
 after(closeBrowser);
 
@@ -11,7 +11,7 @@ test(
   LONG,
   async (t) => {
     const owner = await Owner.serving(t);
-    lendServer(owner);
+    writeMcpServer(owner);
     const [agent, page] = [await owner.caller("ci"), await openConsole(t, owner, "Settings")];
     const [row, dialog] = [page.locator(".entry"), page.getByRole("dialog")];
     const state = (text: string) => see(row.locator(".badge"), text);

@@ -1,4 +1,4 @@
-// What keeps long lists quick is asserted: how much is drawn and fetched. Times are only reported.
+// Asserts how many rows long lists render and fetch. Times are only reported.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { accessibilityFaults, closeBrowser, DESKTOP, NARROW, newPage, see, signIn } from "./browser";
 import { LONG } from "./owner";
-import { guests, scene, tour } from "./scene";
+import { addHostedActivity, scene, visitEveryPage } from "./scene";
 
 after(closeBrowser);
 
@@ -14,7 +14,7 @@ const LOOKS = LONG.skip ? [LARGE] : [SMALL, LARGE];
 
 test(`axe finds no fault on any page in ${LOOKS.map(([, scheme]) => scheme).join(" or ")}, and none scrolls sideways`, async (t) => {
   const { owner, agent } = await scene(t);
-  await guests(t, owner, agent);
+  await addHostedActivity(t, owner, agent);
   const [page, faults] = [await newPage(t, owner.url), [] as string[]];
   const look = async (name: string) => {
     for (const [size, colorScheme] of LOOKS) {
@@ -29,7 +29,7 @@ test(`axe finds no fault on any page in ${LOOKS.map(([, scheme]) => scheme).join
   await see(page, "anima console");
   await look("sign-in");
   await signIn(page, owner);
-  await tour(page, look);
+  await visitEveryPage(page, look);
   await owner.anima(["job", "cancel", "2"]);
   assert.deepEqual(faults, []);
 });

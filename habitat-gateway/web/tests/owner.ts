@@ -12,15 +12,15 @@ import { Client } from "../src/api/client";
 export const REPOSITORY = resolve("..");
 /** How long anything may take before it counts as a hang. It is no measure of speed. */
 export const HANG_MS = 60_000;
-/** The options of a test that the default run has no time for. */
+/** The options for a slow test, which runs only with --long. */
 export const LONG = { skip: !process.env.HABITAT_LONG && "only with --long" };
 export const MASTER_PASSWORD = "correct horse 3f9a1c77";
 
-/** As in the other end-to-end tests, root's part is played by an account that owns nothing. */
+/** When run as root, the tests use an unprivileged account, as the other end-to-end tests do. */
 const account = (flag: string) => (process.getuid?.() === 0 ? Number(execFileSync("id", [flag, "games"])) : undefined);
 const [uid, gid] = [account("-u"), account("-g")];
 
-export interface Ending {
+export interface Cleanup {
   after(work: () => unknown): void;
 }
 
@@ -32,7 +32,7 @@ export async function waitFor<T>(what: string, look: () => T | Promise<T>): Prom
   assert.fail(`gave up waiting for ${what}`);
 }
 
-async function borrow(program: string, copy: string) {
+async function linkOrCopy(program: string, copy: string) {
   fs.mkdirSync(dirname(copy), { recursive: true });
   await fs.promises.link(program, copy).catch(() => fs.promises.copyFile(program, copy));
 }
@@ -44,7 +44,7 @@ export class Owner {
   private readonly binary = join(this.top, "anima");
   url = "";
 
-  static async serving(test: Ending, profiles = ""): Promise<Owner> {
+  static async serving(test: Cleanup, profiles = ""): Promise<Owner> {
     const owner = new Owner();
     test.after(async () => {
       await owner.tries(["service", "stop"]);
@@ -52,8 +52,8 @@ export class Owner {
     });
     fs.chmodSync(owner.top, 0o755);
     // The account may not be able to reach the build's folder.
-    await borrow(join(REPOSITORY, "target/debug/anima"), owner.binary);
-    if (!process.execPath.startsWith("/usr/")) await borrow(process.execPath, join(owner.top, "bin/node"));
+    await linkOrCopy(join(REPOSITORY, "target/debug/anima"), owner.binary);
+    if (!process.execPath.startsWith("/usr/")) await linkOrCopy(process.execPath, join(owner.top, "bin/node"));
     owner.write("README.md", "A project.\n");
     owner.write("../../.anima/profiles.yaml", profiles);
     await owner.start();
@@ -105,8 +105,8 @@ export class Owner {
     return new Caller(this.url, () => token);
   }
 
-  /** Another address of the service, with every byte that was sent to it. */
-  async relay(test: Ending): Promise<{ url: string; sent(): string }> {
+  /** Starts a TCP proxy to the service, which records every byte that clients send. */
+  async relay(test: Cleanup): Promise<{ url: string; sent(): string }> {
     const chunks: Buffer[] = [];
     const server = createServer((client) => {
       const service = connect(Number(new URL(this.url).port), "127.0.0.1");
@@ -134,7 +134,7 @@ export class Caller extends Client {
   }
 }
 
-/** In any of the spellings that a request could give it. */
+/** Checks for the secret as plain text, URL-encoded, in hex and in Base64. */
 export function assertNotSent(sent: string, secret: string) {
   const bytes = Buffer.from(secret);
   const shifted = [0, 1, 2].map((skip) => bytes.subarray(skip).toString("base64").slice(0, -4));

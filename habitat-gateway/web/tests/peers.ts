@@ -1,4 +1,4 @@
-// What Habitat hosts or talks to: an MCP server, an ACP agent and a model.
+// Test doubles for what Habitat hosts or talks to: an MCP server, an ACP agent and a model.
 
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -7,15 +7,15 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { buildSync } from "esbuild";
-import { type Ending, type Owner, REPOSITORY } from "./owner";
+import { type Cleanup, type Owner, REPOSITORY } from "./owner";
 
-/** Puts it in the workspace as `server.mjs`. The file `description` there changes one of its tools. */
-export function lendServer(owner: Owner) {
+/** Writes an MCP server to the workspace as `server.mjs`. The file `description` there changes one of its tools. */
+export function writeMcpServer(owner: Owner) {
   owner.write("server.mjs", readFileSync(join(REPOSITORY, "tests/peers/unruly-server.js"), "utf8"));
 }
 
-/** Puts it in the workspace as `agent.mjs`, with the SDK that `tests/peers/install` has fetched. */
-export function lendAgent(owner: Owner) {
+/** Writes an ACP agent to the workspace as `agent.mjs`, with the SDK that `tests/peers/install` has fetched. */
+export function writeAcpAgent(owner: Owner) {
   const entryPoints = [join(REPOSITORY, "target/peers/acp-agent.js")];
   const { outputFiles } = buildSync({ entryPoints, bundle: true, platform: "node", format: "esm", write: false });
   owner.write("agent.mjs", outputFiles[0]?.text ?? "");
@@ -25,17 +25,17 @@ interface Turn {
   /** The arguments of a `terminal_run` that comes first. */
   run?: object;
   say: string;
-  /** Its words never end. */
+  /** The response's stream is never closed. */
   hangs?: boolean;
 }
 
 /** A model behind OpenAI's chat completions, with a turn for each message. `heard` has each request's messages. */
-export async function scriptedModel(test: Ending, script: Record<string, Turn>) {
+export async function scriptedModel(test: Cleanup, script: Record<string, Turn>) {
   const heard: { role: string; content: string }[][] = [];
   const server = createServer(async (request, response) => {
     const { messages } = (await json(request)) as { messages: (typeof heard)[number] };
     heard.push(messages);
-    // A message that got no answer comes again, above the next.
+    // An unanswered message is sent again, before the next one.
     const prompt = messages
       .findLast(({ role }) => role === "user")
       ?.content.split("\n")

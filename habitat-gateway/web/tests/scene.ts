@@ -1,9 +1,9 @@
-// A day's work by real calls, and a tour of every page that shows it.
+// Fills a service with sample activity through real calls, and visits every page that shows it.
 
 import type { Page } from "playwright-core";
 import { follow, pane, press, see, visit } from "./browser";
-import { type Caller, type Ending, MASTER_PASSWORD, Owner, waitFor } from "./owner";
-import { lendServer, scriptedModel } from "./peers";
+import { type Caller, type Cleanup, MASTER_PASSWORD, Owner, waitFor } from "./owner";
+import { scriptedModel, writeMcpServer } from "./peers";
 
 const PROFILES = `profiles:
   default:
@@ -25,9 +25,9 @@ search: {command: search-server, args: [--stdio]}
 tracker: {url: "https://mcp.example.test/mcp", headers: {Authorization: 'Bearer vault("forge")'}, enabled: false}`;
 
 /** Hosted servers, of which one has changed its tools, an ACP agent and a chat. */
-export async function guests(test: Ending, owner: Owner, agent: Caller) {
+export async function addHostedActivity(test: Cleanup, owner: Owner, agent: Caller) {
   const set = (section: string, yaml: string) => owner.anima(["config", "set", section], yaml);
-  lendServer(owner);
+  writeMcpServer(owner);
   await set("mcp_servers", SERVERS);
   await agent.call("mcp_notes_started", {});
   await owner.tries(["mcp", "check", "search"]);
@@ -44,7 +44,7 @@ export async function guests(test: Ending, owner: Owner, agent: Caller) {
   await owner.anima(["job", "message", id, "Then publish it."]);
 }
 
-export async function scene(test: Ending) {
+export async function scene(test: Cleanup) {
   const owner = await Owner.serving(test, PROFILES);
   const add = (words: string, value: string) => owner.anima(["vault", "add", ...words.split(" ")], value);
   await add("forge --host api.forge.test --tag ci --username acme-bot", "made-up-token-1");
@@ -83,7 +83,7 @@ export async function scene(test: Ending) {
   return { owner, agent };
 }
 
-export async function tour(page: Page, look: (name: string) => Promise<void>) {
+export async function visitEveryPage(page: Page, look: (name: string) => Promise<void>) {
   const stop = async (name: string, text: string | RegExp) => {
     await see(page, text);
     await page.locator(".loading").first().waitFor({ state: "detached" });

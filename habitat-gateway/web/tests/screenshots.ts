@@ -5,10 +5,10 @@ import type { Page } from "playwright-core";
 import { sleep } from "../src/store";
 import { closeBrowser, DESKTOP, NARROW, newPage, press, see, signIn } from "./browser";
 import { type Caller, type Owner, REPOSITORY } from "./owner";
-import { guests, scene, tour } from "./scene";
+import { addHostedActivity, scene, visitEveryPage } from "./scene";
 
 async function everyPage(page: Page, owner: Owner, agent: Caller) {
-  await guests(run, owner, agent);
+  await addHostedActivity(run, owner, agent);
   const save = async (name: string) => {
     for (const [width, size] of Object.entries({ narrow: NARROW, desktop: DESKTOP })) {
       await page.setViewportSize(size);
@@ -23,7 +23,7 @@ async function everyPage(page: Page, owner: Owner, agent: Caller) {
   await see(page, "anima console");
   await save("sign-in");
   await signIn(page, owner);
-  await tour(page, save);
+  await visitEveryPage(page, save);
 }
 
 /** It takes five minutes, since the chart shows real calls. */

@@ -25,7 +25,7 @@ after(closeBrowser);
 const SEED = "JBSWY3DPEHPK3PXP";
 const SAMPLES = "../supervisor/cli/importers/tests/samples";
 
-/** What a jailed command gets, told apart by its hash since the value itself is masked. */
+/** Prints the hash of the value that a jailed command gets, since the value itself would be masked. */
 const hashInJail = (owner: Owner, item: string) =>
   owner.tries(["run", "--secret", `VALUE=${item}`, "--", "sh", "-c", 'printf %s "$VALUE" | sha256sum']);
 const hashOf = (value: string) => `${createHash("sha256").update(value).digest("hex")}  -\n`;

@@ -87,6 +87,8 @@ pub struct CloseConversation {
 /// `anima run`. Its three descriptors are the caller's ends of the command's stdin, stdout and stderr.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Run {
+    // Serde cannot encode an `OsString` in WebAssembly, where the console uses this crate but never this request.
+    #[cfg_attr(target_family = "wasm", serde(skip))]
     pub argv: Vec<OsString>,
     /// For `anima agent`. `argv` then holds only further arguments of this program.
     pub agent: Option<(Program, AgentTools)>,

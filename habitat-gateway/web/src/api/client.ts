@@ -1,6 +1,13 @@
 // The public HTTP API, for the console and the extension alike.
 
-import type { List, Reads, Writes } from "./types";
+import type { Routes } from "./types";
+
+/** Turns a route such as `jobs/get/{id}` into the pattern that its paths match. */
+type ByPath<Table> = {
+  [Name in keyof Table as Name extends `${infer Start}{id}` ? `${Start}${number}` : Name]: Table[Name];
+};
+type Reads = ByPath<Routes["get"]>;
+type Writes = ByPath<Routes["post"]>;
 
 export type Query = Record<string, string | number | boolean | null | undefined>;
 type Listing = "approvals/list" | "tokens/listForSubject" | "vault/list";
@@ -21,7 +28,7 @@ export class Fault extends Error {
 export const hasStatus = (error: unknown, status: number) => error instanceof Fault && error.status === status;
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
-/** With its `?`, and without what is absent or empty. */
+/** Builds `?name=value&…`, leaving out absent and empty values. */
 export function queryString(query: Query): string {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null && value !== "");
   return given.length > 0 ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : "";
@@ -34,27 +41,31 @@ export class Client {
     private readonly onUnauthorized?: () => void,
   ) {}
 
-  async get<R extends keyof Reads>(route: R, query: Query = {}): Promise<Reads[R]> {
+  async get<R extends keyof Reads>(route: R, query: Query = {}): Promise<Reads[R]["response"]> {
     return (await this.send(route + queryString(query))).json();
   }
 
-  async post<R extends keyof Writes>(route: R, body: object = {}, signal?: AbortSignal): Promise<Writes[R]> {
-    return (await this.send(route, { method: "POST", body: JSON.stringify(body), signal })).json();
+  async post<R extends keyof Writes>(
+    route: R,
+    body?: Writes[R] extends { request: infer Body } ? Body : never,
+    signal?: AbortSignal,
+  ): Promise<Writes[R]["response"]> {
+    return (await this.send(route, { method: "POST", body: JSON.stringify(body ?? {}), signal })).json();
   }
 
   /** Every page of a list. */
-  async all<R extends Listing>(route: R, query: Query = {}): Promise<Reads[R]["items"]> {
+  async all<R extends Listing>(route: R, query: Query = {}): Promise<Reads[R]["response"]["items"]> {
     const items: { id: number }[] = [];
     for (;;) {
-      const page: List<{ id: number }> = await this.get(route, {
+      const page: { items: { id: number }[] } = await this.get(route, {
         ...query,
         limit: PAGE_ITEMS,
         after: items.at(-1)?.id,
       });
       items.push(...page.items);
-      // Long diffs make a page of approvals short.
+      // Large diffs can shorten a page of approvals, so only an empty page ends that list.
       const isLast = page.items.length < (route === "approvals/list" ? 1 : PAGE_ITEMS);
-      if (isLast) return items as Reads[R]["items"];
+      if (isLast) return items as Reads[R]["response"]["items"];
     }
   }
 

@@ -9,20 +9,20 @@ import { Icon } from "../ui/Icon";
 import { useLoad } from "../ui/load";
 import { Await, Empty, PageHead } from "../ui/parts";
 import { Rows } from "../ui/Rows";
-import { count, moment } from "../ui/text";
+import { count, formatTime } from "../ui/text";
 import { Tokens, withCommands } from "./names";
 import { RecordPane } from "./RecordPane";
 import { RecordRow } from "./RecordRow";
 import { exportRecords } from "./records";
 
-/** The filters that are set by following a link, and are shown so that they can be removed. */
+/** Filters that only a link can set. Active ones are shown so that they can be removed. */
 const LINKED: Record<string, (value: string) => string> = {
   workspace: (path) => `in ${path}`,
   conversation_id: (id) => `conversation ${id}`,
   job: (id) => `job ${id}`,
   item: (id) => `item ${id}`,
-  since: (time) => `since ${Date.parse(time) ? moment(time) : time}`,
-  until: (time) => `until ${Date.parse(time) ? moment(time) : time}`,
+  since: (time) => `since ${Date.parse(time) ? formatTime(time) : time}`,
+  until: (time) => `until ${Date.parse(time) ? formatTime(time) : time}`,
 };
 const SPANS = [
   ["", "Since…"],

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Approval, ApprovalRequest } from "../api/types";
+import type { Approval, ApprovalRequest, Routes } from "../api/types";
 import { kinds } from "../events";
 import { link } from "../route";
 import { api } from "../session";
@@ -7,15 +7,15 @@ import { useAction } from "../ui/action";
 import { Button, Confirm, Problem, Prose } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
 import { Await, announce, Card, Empty, Facts, PageHead, Relative } from "../ui/parts";
-import { commandLine, exact, withoutDefaults } from "../ui/text";
+import { commandLine, escapeNonAscii, withoutDefaults } from "../ui/text";
 import { ChangedTools } from "./ChangedTools";
 import { Lines, Part } from "./Lines";
 import { DELIVERIES } from "./names";
-import { isForeign } from "./outcome";
+import { isExternalTool } from "./outcome";
 import { SecretForm } from "./SecretForm";
 
-/** A request that has just appeared or moved cannot be allowed, since the click was meant for another. */
-const SETTLING_MS = 800;
+/** How long a request ignores clicks after it appears or moves, since such a click was meant for another one. */
+const CLICK_DELAY_MS = 800;
 const TEXTS = {
   command: "Command",
   argv: "Command",
@@ -24,6 +24,8 @@ const TEXTS = {
   stdin: "Its input",
   reason: "Reason",
 };
+
+type Answer = Omit<Routes["post"]["approvals/decide"]["request"], "id">;
 
 export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
   const allowed = useLoad("", () => api.all("approvals/list", { allowed: true }), {
@@ -45,7 +47,7 @@ export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
             </div>
           ) : (
             all.map((approval, place) => (
-              <Waiting key={approval.id} approval={approval} place={place} onDecided={approvals.reload} />
+              <PendingApproval key={approval.id} approval={approval} place={place} onDecided={approvals.reload} />
             ))
           )
         }
@@ -54,7 +56,7 @@ export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
       {!!allowed.value?.length && (
         <Card title="Answers that still hold">
           {allowed.value.map((approval) => (
-            <Holding key={approval.id} approval={approval} />
+            <ActiveAllowance key={approval.id} approval={approval} />
           ))}
         </Card>
       )}
@@ -62,39 +64,49 @@ export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
   );
 }
 
-function asker({ token_name, principal }: ApprovalRequest): string {
-  if (token_name !== null) return `The token “${exact(token_name)}”`;
+function requester({ token_name, principal }: ApprovalRequest): string {
+  if (token_name !== null) return `The token “${escapeNonAscii(token_name)}”`;
   if (principal === "worker") return "A job's agent";
   return principal === "owner" ? "Your own command" : "An MCP agent";
 }
 
 function headline({ kind, request, change, workspace }: Approval): string {
   const path = change?.path.startsWith(`${workspace}/`) ? change.path.slice(workspace.length + 1) : change?.path;
-  if (!request) return `A change to ${exact(path ?? "")} was held back`;
-  if (kind === "tools") return `The tools of the server “${exact(String(request.arguments.server))}” have changed`;
-  if (kind === "permission") return `${asker(request)} asks for permission`;
-  if (request.host) return `${asker(request)} asks to connect to ${request.host}`;
-  if (kind === "secret") return `${asker(request)} asks for a new secret, “${exact(String(request.arguments.title))}”`;
-  return `${asker(request)} asks to use ${request.items.map(({ title }) => `“${exact(title)}”`).join(", ")}`;
+  if (!request) return `A change to ${escapeNonAscii(path ?? "")} was held back`;
+  if (kind === "tools")
+    return `The tools of the server “${escapeNonAscii(String(request.arguments.server))}” have changed`;
+  if (kind === "permission") return `${requester(request)} asks for permission`;
+  if (request.host) return `${requester(request)} asks to connect to ${request.host}`;
+  if (kind === "secret")
+    return `${requester(request)} asks for a new secret, “${escapeNonAscii(String(request.arguments.title))}”`;
+  return `${requester(request)} asks to use ${request.items.map(({ title }) => `“${escapeNonAscii(title)}”`).join(", ")}`;
 }
 
-export function Waiting({ approval, place, onDecided }: { approval: Approval; place: number; onDecided(): void }) {
+export function PendingApproval({
+  approval,
+  place,
+  onDecided,
+}: {
+  approval: Approval;
+  place: number;
+  onDecided(): void;
+}) {
   const { id, kind, request, change, call_id } = approval;
   const action = useAction();
-  const [settledAt, setSettledAt] = useState<number>();
+  const [stablePosition, setStablePosition] = useState<number>();
   useEffect(() => {
-    const timer = setTimeout(() => setSettledAt(place), SETTLING_MS);
+    const timer = setTimeout(() => setStablePosition(place), CLICK_DELAY_MS);
     return () => clearTimeout(timer);
   }, [place]);
-  const send = async (outcome: string, answer: object) => {
+  const send = async (outcome: string, answer: Answer) => {
     await api.post("approvals/decide", { id, ...answer });
     announce(outcome);
     onDecided();
   };
   const isChange = kind === "held_back" || kind === "tools";
-  const canLast = kind === "item" || kind === "host";
-  const isInert = action.isBusy || settledAt !== place;
-  const button = (text: string, outcome: string, answer: object, look?: "primary") => (
+  const canRemember = kind === "item" || kind === "host";
+  const isInert = action.isBusy || stablePosition !== place;
+  const button = (text: string, outcome: string, answer: Answer, look?: "primary") => (
     <Button look={look} isInert={isInert} onClick={() => action.run(() => send(outcome, answer))}>
       {text}
     </Button>
@@ -114,11 +126,14 @@ export function Waiting({ approval, place, onDecided }: { approval: Approval; pl
       <Facts
         facts={[
           ["Why", change?.reason],
-          [request?.host ? "It has" : "Items", request?.items.map((item) => <Asked key={item.id} item={item} />)],
-          ["Workspace", <code key="path">{exact(approval.workspace)}</code>],
           [
-            "Asked by",
-            request && `${request.principal}, with ${request.tool}, in the profile ${exact(request.profile)}`,
+            request?.host ? "It has" : "Items",
+            request?.items.map((item) => <RequestedItem key={item.id} item={item} />),
+          ],
+          ["Workspace", <code key="path">{escapeNonAscii(approval.workspace)}</code>],
+          [
+            "RequestedItem by",
+            request && `${request.principal}, with ${request.tool}, in the profile ${escapeNonAscii(request.profile)}`,
           ],
           ["Call", call_id && <a href={link("activity", call_id)}>{`Call ${call_id}`}</a>],
         ]}
@@ -141,8 +156,8 @@ export function Waiting({ approval, place, onDecided }: { approval: Approval; pl
             {isChange
               ? button("Accept the change", "Accepted", { decision: "allow" }, "primary")
               : button("Allow once", "Allowed once", { decision: "allow" }, "primary")}
-            {canLast && button("Allow for 15 minutes", "Allowed for 15 minutes", { decision: "allow", for: "15m" })}
-            {canLast && (
+            {canRemember && button("Allow for 15 minutes", "Allowed for 15 minutes", { decision: "allow", for: "15m" })}
+            {canRemember && (
               <Confirm
                 verb="Always allow"
                 question="Allow this from now on?"
@@ -150,8 +165,8 @@ export function Waiting({ approval, place, onDecided }: { approval: Approval; pl
               >
                 <p>{headline(approval)}.</p>
                 <p>
-                  Any command of any caller in <code>{exact(approval.workspace)}</code> will have it, until you take
-                  that back with <code>anima allow --remove</code>.
+                  Any command of any caller in <code>{escapeNonAscii(approval.workspace)}</code> will have it, until you
+                  take that back with <code>anima allow --remove</code>.
                 </p>
               </Confirm>
             )}
@@ -164,9 +179,9 @@ export function Waiting({ approval, place, onDecided }: { approval: Approval; pl
 }
 
 function Arguments({ request, kind }: { request: ApprovalRequest; kind: Approval["kind"] }) {
-  const said = isForeign(request.tool) ? request.arguments : withoutDefaults(request.arguments);
+  const said = isExternalTool(request.tool) ? request.arguments : withoutDefaults(request.arguments);
   const titles: Record<string, string> =
-    kind === "permission" ? { title: "What it says it will do" } : isForeign(request.tool) ? {} : TEXTS;
+    kind === "permission" ? { title: "What it says it will do" } : isExternalTool(request.tool) ? {} : TEXTS;
   const texts = Object.entries(titles).filter(([name]) => name in said);
   const rest = Object.entries(said).filter(([name]) => !Object.hasOwn(titles, name));
   return (
@@ -185,16 +200,16 @@ function Arguments({ request, kind }: { request: ApprovalRequest; kind: Approval
   );
 }
 
-function Asked({ item }: { item: ApprovalRequest["items"][number] }) {
+function RequestedItem({ item }: { item: ApprovalRequest["items"][number] }) {
   return (
     <p>
-      <a href={link("vault", item.id)}>{exact(item.title)}</a> · {DELIVERIES[item.delivery]}
+      <a href={link("vault", item.id)}>{escapeNonAscii(item.title)}</a> · {DELIVERIES[item.delivery]}
       {item.hosts.length > 0 && ` · opens ${item.hosts.join(", ")}`}
     </p>
   );
 }
 
-function Holding({ approval }: { approval: Approval }) {
+function ActiveAllowance({ approval }: { approval: Approval }) {
   const action = useAction();
   const { id, request } = approval;
   return (

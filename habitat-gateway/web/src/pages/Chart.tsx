@@ -1,8 +1,8 @@
 import type { CallCount } from "../api/types";
 import { go } from "../route";
-import { count, moment, number } from "../ui/text";
+import { count, formatTime, number } from "../ui/text";
 
-/** The next of 4, 10, 20, 40, 100…, each of which has a whole half. */
+/** Rounds up to 4, 10, 20, 40, 100…, so that the middle of the axis is a whole number. */
 function ceiling(most: number): number {
   const power = 10 ** Math.floor(Math.log10(Math.max(most, 4)));
   return [2, 4, 10].map((step) => step * power).find((top) => top >= Math.max(most, 4)) ?? most;
@@ -18,7 +18,7 @@ export function Chart({ counts, stepSeconds, range }: { counts: CallCount[]; ste
   };
   const busiest = counts.reduce((one, other) => (other.calls > one.calls ? other : one));
   const summary = busiest.calls
-    ? `The most were ${number(busiest.calls)}, at ${moment(busiest.at)}`
+    ? `The most were ${number(busiest.calls)}, at ${formatTime(busiest.at)}`
     : "There were none";
   return (
     <figure class="chart">
@@ -30,14 +30,14 @@ export function Chart({ counts, stepSeconds, range }: { counts: CallCount[]; ste
       {/* biome-ignore lint/a11y/useKeyWithClickEvents: the Activity page has a filter by time */}
       <div class="bars" role="img" aria-label={`Calls in the last ${range}. ${summary}.`} onClick={show}>
         {counts.map(({ at, calls, denied }) => (
-          <div key={at} data-at={at} title={`${moment(at)}: ${count(calls, "call")}, ${number(denied)} denied`}>
+          <div key={at} data-at={at} title={`${formatTime(at)}: ${count(calls, "call")}, ${number(denied)} denied`}>
             <span class="denied" style={height(denied)} />
             <span class="allowed" style={height(calls - denied)} />
           </div>
         ))}
       </div>
       <figcaption>
-        <span>{counts[0] && moment(counts[0].at)}</span>
+        <span>{counts[0] && formatTime(counts[0].at)}</span>
         <span class="legend">
           <span class="allowed" /> allowed <span class="denied" /> denied something
         </span>

@@ -1,7 +1,7 @@
-// A job whose worker is an agent: each message, and what the worker made of it.
+// Shows an agent's job as a conversation: each message, followed by the agent's reply.
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Approval, Attempt, JobDetail } from "../api/types";
+import type { Approval, Attempt, JobWithJobContent as JobDetail } from "../api/types";
 import { link } from "../route";
 import { api } from "../session";
 import { useAction } from "../ui/action";
@@ -9,18 +9,18 @@ import { Button, Field, Form, Problem } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
 import { Await, Output, StatusBadge } from "../ui/parts";
 import { count, words } from "../ui/text";
-import { Waiting } from "./Approvals";
-import { Obstacles, ToolCalls, UNENDED } from "./outcome";
+import { PendingApproval } from "./Approvals";
+import { ACTIVE_STATUSES, ResultProblems, ToolCalls } from "./outcome";
 import { checkPrompt } from "./prompt";
 
 const TURNS_AT_ONCE = 20;
 
-/** A tool call's request names no job, so that of a like agent of the same caller can be taken for this one's. */
+/** A tool call's approval names no job, so this also matches other agents with the same caller, workspace and profile. */
 function isFor(job: JobDetail, { call_id, workspace, request }: Approval): boolean {
   if (call_id === job.attempts.at(-1)?.call_id) return true;
   const principal = job.principal === "owner" ? "worker" : job.principal;
   const isAlike = workspace === job.workspace && request?.profile === job.profile && request.principal === principal;
-  // Only the chat worker is sure to tell of a call before it makes it.
+  // Only the chat worker always reports a tool call before making it.
   const mayWait = job.worker !== "chat" || job.tool_calls.some(({ status }) => status === "running");
   return job.status === "running" && isAlike && mayWait;
 }
@@ -37,12 +37,12 @@ export function Conversation({ job, approvals, onChanged }: Props) {
   const newest = job.attempts.at(-1);
   const turn = (text: string, message: number) => {
     const attempt = job.attempts.findLast((one) => one.message === message);
-    const isPassedOver = message < (newest?.message ?? 0);
+    const isSkipped = message < (newest?.message ?? 0);
     return (
       <li key={message} class="stack tight">
         <p class="said">{text}</p>
         {!attempt ? (
-          <small>{isPassedOver ? "It was passed over." : "It has not been taken up yet."}</small>
+          <small>{isSkipped ? "It was passed over." : "It has not been taken up yet."}</small>
         ) : attempt === newest ? (
           <Reply attempt={attempt} detail={job} />
         ) : (
@@ -60,7 +60,7 @@ export function Conversation({ job, approvals, onChanged }: Props) {
           ?.filter((one) => isFor(job, one))
           .map((approval, place) => (
             <li key={`approval ${approval.id}`}>
-              <Waiting approval={approval} place={place} onDecided={approvals.reload} />
+              <PendingApproval approval={approval} place={place} onDecided={approvals.reload} />
             </li>
           ))}
       </ul>
@@ -91,7 +91,7 @@ function Reply({ attempt: { status, failure, call_id }, detail }: { attempt: Att
         </details>
       )}
       {(answer || output) && <p class="reply">{(answer || output).trimEnd()}</p>}
-      <Obstacles result={result} />
+      <ResultProblems result={result} />
       {status !== "succeeded" && (
         <p class="row tight">
           <StatusBadge status={status} />
@@ -102,22 +102,22 @@ function Reply({ attempt: { status, failure, call_id }, detail }: { attempt: Att
   );
 }
 
-/** It stays in sight as the conversation grows, unless the reader has scrolled away from it. */
+/** The message box. It stays in view as the conversation grows, unless the user has scrolled away. */
 function Composer({ job, onChanged }: Omit<Props, "approvals">) {
   const action = useAction();
   const [message, setMessage] = useState("");
   const box = useRef<HTMLDivElement>(null);
-  const isInSight = useRef(true);
+  const isVisible = useRef(true);
   useLayoutEffect(() => {
     const [own, pane] = [box.current, box.current?.closest(".pane")];
     if (!own || !pane) return;
     const look = () => {
       const end = pane.querySelector(".waiting") ?? own;
-      isInSight.current = end.getBoundingClientRect().top < pane.getBoundingClientRect().bottom;
+      isVisible.current = end.getBoundingClientRect().top < pane.getBoundingClientRect().bottom;
     };
     const growth = new ResizeObserver(() => {
-      if (!isInSight.current) return;
-      // A request is shown from its start, or its buttons could be in sight without its command.
+      if (!isVisible.current) return;
+      // Scroll to the top of an approval, so that its buttons are never visible without its command.
       const request = pane.querySelector(".waiting");
       (request ?? own).scrollIntoView({ block: request ? "start" : "nearest" });
     });
@@ -135,7 +135,11 @@ function Composer({ job, onChanged }: Omit<Props, "approvals">) {
     onChanged();
   };
   const stop = () => action.run(() => api.post("jobs/cancel", { id: job.id }).then(onChanged));
-  const buttons = UNENDED.includes(job.status) ? <Button onClick={stop}>Stop</Button> : <small>or Ctrl+Enter</small>;
+  const buttons = ACTIVE_STATUSES.includes(job.status) ? (
+    <Button onClick={stop}>Stop</Button>
+  ) : (
+    <small>or Ctrl+Enter</small>
+  );
   return (
     <div ref={box} class="composer">
       <Form submit="Send" busy="Sending…" onSubmit={send} buttons={buttons}>

@@ -1,15 +1,15 @@
 import { useState } from "preact/hooks";
-import type { Approval, JobDetail } from "../api/types";
+import type { Approval, JobWithJobContent as JobDetail } from "../api/types";
 import { link } from "../route";
 import { api } from "../session";
 import { useAction } from "../ui/action";
 import { Button, Confirm, Field, Problem, Select } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
 import { Await, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
-import { moment, size, words } from "../ui/text";
+import { formatTime, size, words } from "../ui/text";
 import { Conversation } from "./Conversation";
 import { useCallerNames } from "./names";
-import { Input, Obstacles, OtherArguments, UNENDED } from "./outcome";
+import { ACTIVE_STATUSES, Input, OtherArguments, ResultProblems } from "./outcome";
 
 const OUTCOMES = [
   ["failed", "It failed"],
@@ -21,7 +21,7 @@ export function JobPane({ id, back, approvals }: { id: number; back: string; app
   const [isOver, setOver] = useState(true);
   const load = async () => {
     const job = await api.get(`jobs/get/${id}`, { attempt });
-    setOver(!UNENDED.includes(job.status));
+    setOver(!ACTIVE_STATUSES.includes(job.status));
     return job;
   };
   const job = useLoad(attempt, load, { on: ({ facts }) => facts?.job === id, everyMs: isOver ? undefined : 500 });
@@ -70,7 +70,7 @@ function Controls({ job: { id, status }, onChanged }: { job: JobDetail; onChange
         <p class="note warn">It was cut off, and may have done none, some or all of its work.</p>
       )}
       <div class="row">
-        {UNENDED.includes(status) ? (
+        {ACTIVE_STATUSES.includes(status) ? (
           <>
             <Button
               isInert={action.isBusy}
@@ -114,7 +114,7 @@ function Progress({ job, attempt }: { job: JobDetail; attempt: string }) {
 
   return (
     <>
-      <Obstacles result={job.result} />
+      <ResultProblems result={job.result} />
 
       {call !== undefined && (
         <Section title="Output">
@@ -133,7 +133,7 @@ function Progress({ job, attempt }: { job: JobDetail; attempt: string }) {
 function About({ job }: { job: JobDetail }) {
   const attempts = job.attempts.map(({ number, status, call_id, started_at, exit_code, failure, finding }) => (
     <p key={number}>
-      <a href={link("activity", call_id)}>{moment(started_at)}</a> · {words(status)}
+      <a href={link("activity", call_id)}>{formatTime(started_at)}</a> · {words(status)}
       {!!exit_code && `, exit code ${exit_code}`}
       {failure && `, ${words(failure)}`}
       {finding && `, found to have ${finding.outcome}`}
@@ -143,7 +143,7 @@ function About({ job }: { job: JobDetail }) {
     <>
       <Facts
         facts={[
-          ["Submitted", `${moment(job.created_at)}, by ${useCallerNames()(job.principal)}`],
+          ["Submitted", `${formatTime(job.created_at)}, by ${useCallerNames()(job.principal)}`],
           ["Workspace", job.workspace],
           ["Profile", job.profile],
           ["Worker", job.worker],

@@ -7,7 +7,7 @@ import { Select } from "../ui/forms";
 import type { Loaded } from "../ui/load";
 import { Await, Empty, PageHead, StatusBadge } from "../ui/parts";
 import { Row, Rows } from "../ui/Rows";
-import { lastName, moment, words } from "../ui/text";
+import { baseName, formatTime, words } from "../ui/text";
 import { JobPane } from "./JobPane";
 import { NewJob } from "./NewJob";
 import { commandsOf, useCallerNames } from "./names";
@@ -65,9 +65,9 @@ export function Jobs({ route: { id, part, query }, approvals }: { route: Route; 
                     below={[
                       `Job ${job.id}`,
                       job.worker !== "command" && job.worker,
-                      moment(job.created_at),
+                      formatTime(job.created_at),
                       nameOf(job.principal),
-                      lastName(job.workspace),
+                      baseName(job.workspace),
                     ]}
                   >
                     <StatusBadge status={job.status} />

@@ -1,12 +1,12 @@
 import type { ComponentChildren } from "preact";
-import { count, exact } from "../ui/text";
+import { count, escapeNonAscii } from "../ui/text";
 
 const MOST_NUMBERED_LINES = 2000;
-const DIFF_MARKS: Record<string, string> = { "+": "added", "-": "removed", "@": "hunk" };
+const DIFF_CLASSES: Record<string, string> = { "+": "added", "-": "removed", "@": "hunk" };
 
-/** All of what a caller wrote, wrapped and never cut or scrolled, so that no part of it is out of sight. */
+/** Shows a caller's text in full. It wraps, and is never cut or scrolled, so that no part can be hidden. */
 export function Lines({ text, isDiff, isProse }: { text: string; isDiff?: boolean; isProse?: boolean }) {
-  const lines = (isProse || isDiff ? text : exact(text)).split("\n");
+  const lines = (isProse || isDiff ? text : escapeNonAscii(text)).split("\n");
   const isLong = lines.length > 10 || text.length > 800;
   return (
     <>
@@ -14,7 +14,7 @@ export function Lines({ text, isDiff, isProse }: { text: string; isDiff?: boolea
         {lines.length > MOST_NUMBERED_LINES
           ? lines.join("\n")
           : lines.map((line, index) => (
-              <span key={index} class={isDiff ? DIFF_MARKS[line.charAt(0)] : undefined}>
+              <span key={index} class={isDiff ? DIFF_CLASSES[line.charAt(0)] : undefined}>
                 {`${line}\n`}
               </span>
             ))}
@@ -28,7 +28,7 @@ export function Lines({ text, isDiff, isProse }: { text: string; isDiff?: boolea
   );
 }
 
-/** Of a request. It is no landmark, since each request on the page has the same ones. */
+/** A titled part of an approval request. It is no ARIA landmark, because the titles repeat on the page. */
 export function Part({ title, children }: { title: string; children: ComponentChildren }) {
   return (
     <div class="stack tight">

@@ -1,11 +1,11 @@
 import { useContext, useState } from "preact/hooks";
-import type { Profile, Token } from "../api/types";
+import type { ResolvedProfile, TokenInfo } from "../api/types";
 import { go, link } from "../route";
 import { api, isOwnToken } from "../session";
 import { Check, Field, Form, Select } from "../ui/forms";
 import { useLoad } from "../ui/load";
 import { Await, Pane } from "../ui/parts";
-import { listed } from "../ui/text";
+import { splitList } from "../ui/text";
 import { Tokens } from "./names";
 import { checkPrompt } from "./prompt";
 import { useSections } from "./settings/sections";
@@ -40,15 +40,15 @@ function ChatModel() {
   );
 }
 
-/** That of the nearest folder around the workspace that has one. */
-function workspacesOwn(profiles: Profile[], workspace: string): string {
+/** The profile that names the workspace or its nearest parent folder, or else `default`. */
+function profileOfWorkspace(profiles: ResolvedProfile[], workspace: string): string {
   const places = profiles.flatMap(({ name, workspaces }) => workspaces.map((folder) => ({ name, folder })));
   const around = places.filter(({ folder }) => `${workspace}/`.startsWith(`${folder}/`));
   return around.sort((one, other) => other.folder.length - one.folder.length)[0]?.name ?? "default";
 }
 
-function JobForm({ profiles, token, isChat }: { profiles: Profile[]; token: Token; isChat: boolean }) {
-  const names = token.profiles.length > 0 ? token.profiles : [workspacesOwn(profiles, token.workspace ?? "")];
+function JobForm({ profiles, token, isChat }: { profiles: ResolvedProfile[]; token: TokenInfo; isChat: boolean }) {
+  const names = token.profiles.length > 0 ? token.profiles : [profileOfWorkspace(profiles, token.workspace ?? "")];
   const [profile, setProfile] = useState(names[0] ?? "");
   const [text, setText] = useState("");
   const [shell, setShell] = useState(true);
@@ -67,7 +67,7 @@ function JobForm({ profiles, token, isChat }: { profiles: Profile[]; token: Toke
   const submit = async () => {
     if (!isCommand) await checkPrompt(isChat ? "chat" : workerOf(profile), text);
     const work = isCommand ? { command: text, shell } : { prompt: text, chat: isChat || undefined };
-    const job = await api.post("jobs/submit", { ...work, profile, secrets: listed(secrets).map((id) => ({ id })) });
+    const job = await api.post("jobs/submit", { ...work, profile, secrets: splitList(secrets).map((id) => ({ id })) });
     go("jobs", job.id);
   };
   const options = names.map(

@@ -31,7 +31,7 @@ export function Overview({ approvals }: { approvals: Loaded<Approval[]> }) {
   const [range, setRange] = useState<keyof typeof RANGES>("hour");
   const status = useLoad("", () => api.get("status/get"), { on: () => false });
   const counts = useLoad(range, () => api.get("audit/counts", RANGES[range]), {
-    // A long range takes too long to count for each call.
+    // Counting a long range is too slow to repeat after every call.
     on: RANGES[range].step_seconds <= 60 ? onCalls : undefined,
     everyMs: Math.min(RANGES[range].step_seconds, 30) * 1000,
   });

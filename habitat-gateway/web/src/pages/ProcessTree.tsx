@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { Process } from "../api/types";
+import type { ProcessInfo } from "../api/types";
 import { link } from "../route";
 import { Button } from "../ui/forms";
 import { Badge } from "../ui/parts";
@@ -11,8 +11,8 @@ const SIGNS: Record<string, string> = {
   "no-new-privs": "no new privileges",
 };
 
-/** Runners that wait for a call are all alike, so the first stands for them all. */
-function withoutSpareRunners(processes: Process[]): { shown: Process[]; ready: number } {
+/** Idle runners are all alike, so only the first is shown. */
+function withoutIdleRunners(processes: ProcessInfo[]): { shown: ProcessInfo[]; ready: number } {
   let ready = 0;
   let isSpare = false;
   const shown = processes.filter(({ depth, title }) => {
@@ -22,9 +22,9 @@ function withoutSpareRunners(processes: Process[]): { shown: Process[]; ready: n
   return { shown, ready };
 }
 
-export function ProcessTree({ processes }: { processes: Process[] }) {
+export function ProcessTree({ processes }: { processes: ProcessInfo[] }) {
   const [showsAll, setShowsAll] = useState(false);
-  const { shown, ready } = withoutSpareRunners(processes);
+  const { shown, ready } = withoutIdleRunners(processes);
   const rows = showsAll ? processes : shown.slice(0, SHOWN_AT_FIRST);
   return (
     <>

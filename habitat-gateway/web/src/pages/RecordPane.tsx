@@ -5,15 +5,24 @@ import { api } from "../session";
 import { Button } from "../ui/forms";
 import { useLoad } from "../ui/load";
 import { Await, Badge, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
-import { count, moment, size, span } from "../ui/text";
+import { count, formatDuration, formatTime, size } from "../ui/text";
 import { ItemLink, useCallerNames } from "./names";
-import { Input, Members, Obstacles, OtherArguments, ToolCalls } from "./outcome";
+import { Input, Members, OtherArguments, ResultProblems, ToolCalls } from "./outcome";
 import { changeTitle } from "./RecordRow";
 import { withAllPages } from "./records";
 
 const STREAMS = { stdin: "Input", stdout: "Output", stderr: "Error output" } as const;
-/** The members of a result that have a place of their own. */
-const PLACED = ["denials", "held_back", "error", "status", "exit_code", "duration_ms", "jail", "unrecorded_bytes"];
+/** The members of a result that are left out of its generic list. */
+const SHOWN_ELSEWHERE = [
+  "denials",
+  "held_back",
+  "error",
+  "status",
+  "exit_code",
+  "duration_ms",
+  "jail",
+  "unrecorded_bytes",
+];
 const CONNECTIONS_AT_FIRST = 50;
 
 export function RecordPane({ id, back }: { id: number; back: string }) {
@@ -27,13 +36,13 @@ export function RecordPane({ id, back }: { id: number; back: string }) {
   const title = !record ? `Record ${id}` : record.status ? `Call ${id}` : changeTitle(record);
   return (
     <Pane title={title} back={back} badge={record?.status && <StatusBadge status={record.status} />}>
-      <Await loaded={detail}>{(detail) => <Whole detail={detail} />}</Await>
+      <Await loaded={detail}>{(detail) => <RecordDetail detail={detail} />}</Await>
       {detail.value?.next_after && <Button onClick={() => setWhole(true)}>Load the rest of the output</Button>}
     </Pane>
   );
 }
 
-function Whole({ detail }: { detail: AuditDetail }) {
+function RecordDetail({ detail }: { detail: AuditDetail }) {
   const { record, input, result, network } = detail;
   const { facts, workspace, conversation_id } = record;
   const items = facts?.items ?? (facts?.item ? [facts.item] : []);
@@ -44,10 +53,10 @@ function Whole({ detail }: { detail: AuditDetail }) {
     <>
       {detail.pruned && <p class="note">The audit no longer keeps all of its input and output.</p>}
       <Input input={input} />
-      <Obstacles result={result} />
+      <ResultProblems result={result} />
       <Facts
         facts={[
-          ["When", moment(record.at)],
+          ["When", formatTime(record.at)],
           ["By", useCallerNames()(record.principal)],
           ["Workspace", filter("workspace", workspace)],
           ["Conversation", filter("conversation_id", conversation_id)],
@@ -57,7 +66,7 @@ function Whole({ detail }: { detail: AuditDetail }) {
           ["Job", facts?.job && <a href={link("jobs", facts.job)}>{`Job ${facts.job}`}</a>],
           ["Items", items.map((id) => <ItemLink key={id} id={id} />)],
           ["Exit code", record.exit_code?.toString()],
-          ["Took", record.duration_ms !== null && span(record.duration_ms)],
+          ["Took", record.duration_ms !== null && formatDuration(record.duration_ms)],
         ]}
       />
       {(["stdin", "stdout", "stderr"] as const).map(
@@ -72,7 +81,7 @@ function Whole({ detail }: { detail: AuditDetail }) {
       <ToolCalls calls={detail.tool_calls} />
       {network.length > 0 && <Connections network={network} />}
       <OtherArguments title={record.status ? "Arguments" : "Content"} input={input} tool={facts?.tool} />
-      <Members title="Result" object={result} except={PLACED} />
+      <Members title="Result" object={result} except={SHOWN_ELSEWHERE} />
       <Members title="Details" object={facts} except={["tool", "profile", "items", "item", "job"]} />
     </>
   );

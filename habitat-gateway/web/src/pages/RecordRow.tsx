@@ -3,12 +3,12 @@ import { link } from "../route";
 import { useNow } from "../ui/now";
 import { Badge, StatusBadge } from "../ui/parts";
 import { Row } from "../ui/Rows";
-import { count, lastName, moment, span, words } from "../ui/text";
-import { type NamedRecord, useCallerNames } from "./names";
+import { baseName, count, formatDuration, formatTime, words } from "../ui/text";
+import { useCallerNames } from "./names";
 
 const SUBJECTS = ["item", "job", "token", "approval"];
 
-/** What a record that is no call is called, such as `Item 4 added`. */
+/** The title of a record that is not a call, such as `Item 4 added`. */
 export function changeTitle({ kind, facts }: AuditRecord): string {
   const [subject = "", ...rest] = kind.split(".");
   const id = SUBJECTS.includes(subject) ? facts?.[subject] : undefined;
@@ -16,14 +16,14 @@ export function changeTitle({ kind, facts }: AuditRecord): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-export function RecordRow({ record }: { record: NamedRecord }) {
+export function RecordRow({ record }: { record: AuditRecord }) {
   const { at, status, facts, command, workspace, duration_ms, denials } = record;
   const below = [
-    moment(at),
+    formatTime(at),
     useCallerNames()(record.principal),
-    workspace && lastName(workspace),
+    workspace && baseName(workspace),
     facts?.tool !== "terminal_run" && command && facts?.tool,
-    !!duration_ms && span(duration_ms),
+    !!duration_ms && formatDuration(duration_ms),
   ];
   return (
     <Row
@@ -39,11 +39,11 @@ export function RecordRow({ record }: { record: NamedRecord }) {
 }
 
 function Elapsed({ since }: { since: string }) {
-  return <small>{span(Math.max(1000, useNow(1000) - Date.parse(since)))}</small>;
+  return <small>{formatDuration(Math.max(1000, useNow(1000) - Date.parse(since)))}</small>;
 }
 
 /** A few records, each of which leads to the Activity page. */
-export function RecordList({ records }: { records: NamedRecord[] }) {
+export function RecordList({ records }: { records: AuditRecord[] }) {
   return (
     <ul class="links">
       {records.map((record) => (

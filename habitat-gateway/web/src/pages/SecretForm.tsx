@@ -5,7 +5,7 @@ import { api } from "../session";
 import type { Action } from "../ui/action";
 import { Button, Check, Field, Form } from "../ui/forms";
 import { announce } from "../ui/parts";
-import { exact, listed, sentence } from "../ui/text";
+import { escapeNonAscii, sentence, splitList } from "../ui/text";
 
 interface Props {
   id: number;
@@ -17,15 +17,15 @@ interface Props {
 
 /** Only the owner decides where a secret may go, so the hosts that were proposed are not filled in. */
 export function SecretForm({ id, request, action, deny, onGiven }: Props) {
-  const proposed = Array.isArray(request.arguments.hosts) ? exact(request.arguments.hosts.join(", ")) : "";
+  const proposed = Array.isArray(request.arguments.hosts) ? escapeNonAscii(request.arguments.hosts.join(", ")) : "";
   const [title, setTitle] = useState("");
   const [hosts, setHosts] = useState("");
   const [hasNoHosts, setHasNoHosts] = useState(false);
   const [password, setPassword] = useState("");
   const give = async () => {
-    const named = hasNoHosts ? [] : listed(hosts);
+    const named = hasNoHosts ? [] : splitList(hosts);
     if (!hasNoHosts && named.length === 0) throw new Error("name the hosts that may get the value, or choose none");
-    const item = { title: title || request.arguments.title, hosts: named, secrets: { password } };
+    const item = { title: title || String(request.arguments.title), hosts: named, secrets: { password } };
     const given = await api.post("approvals/supply", { id, item, is_owners_title: title !== "" });
     announce(`Saved as item ${given.item.id}. ${given.obstacle ? sentence(given.obstacle) : ""}`);
     onGiven();

@@ -1,13 +1,13 @@
-// Names for what the audit gives only by its id.
+// Looks up names for the tokens, items and commands that audit records give only by id.
 
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { AuditRecord, Delivery, Token } from "../api/types";
+import type { AuditRecord, Delivery, TokenInfo } from "../api/types";
 import { link } from "../route";
 import { api } from "../session";
 import { useLoad } from "../ui/load";
 
-export const Tokens = createContext<Token[]>([]);
+export const Tokens = createContext<TokenInfo[]>([]);
 
 const OTHERS: Record<string, string> = {
   owner: "you",
@@ -16,7 +16,7 @@ const OTHERS: Record<string, string> = {
   service: "the service",
 };
 
-/** A token's name comes with its id, so that it cannot pass for another caller. */
+/** A token's name is shown with its id, so that a chosen name cannot impersonate another caller. */
 export function useCallerNames(): (principal: string) => string {
   const tokens = useContext(Tokens);
   return (principal) => {
@@ -56,9 +56,7 @@ export async function commandsOf(calls: number[]): Promise<ReadonlyMap<number, s
   return found;
 }
 
-export type NamedRecord = AuditRecord & { command: string | undefined };
-
-export async function withCommands({ items }: { items: AuditRecord[] }): Promise<NamedRecord[]> {
+export async function withCommands({ items }: { items: AuditRecord[] }): Promise<AuditRecord[]> {
   const known = await commandsOf(items.filter(({ kind }) => kind === "call").map(({ id }) => id));
-  return items.map((record) => ({ ...record, command: known.get(record.id) }));
+  return items.map((record) => ({ ...record, command: known.get(record.id) ?? null }));
 }

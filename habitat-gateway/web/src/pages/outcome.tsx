@@ -1,24 +1,25 @@
-// What a call was given and what came of it, for a record and for a job alike.
+// Shows a call's input and result, for both audit records and jobs.
 
-import type { CallResult, JsonObject, WorkerToolCall } from "../api/types";
+import type { CallResult, JsonObject } from "../api/json";
+import type { WorkerToolCall } from "../api/types";
 import { link } from "../route";
 import { Prose } from "../ui/forms";
 import { Facts, Output, Section, StatusBadge } from "../ui/parts";
 import { commandLine, sentence, withoutDefaults } from "../ui/text";
 
-export const UNENDED = ["queued", "running", "paused"];
+export const ACTIVE_STATUSES = ["queued", "running", "paused"];
 const TEXTS = { command: "Command", argv: "Command", prompt: "Prompt", code: "Code", content: "Content" };
 
 const shown = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
-/** Its arguments are another program's, to which a `false` or an empty list may mean anything. */
-export const isForeign = (tool = "") => tool === "permission" || tool.startsWith("mcp_");
+/** Whether another program defines the tool's arguments. A `false` or an empty list may then matter, and is shown. */
+export const isExternalTool = (tool = "") => tool === "permission" || tool.startsWith("mcp_");
 
 interface MembersProps {
   title: string;
   object: JsonObject | null;
   except: string[];
-  /** With those that are empty or false. */
+  /** Also shows members that are empty or false. */
   isWhole?: boolean;
 }
 
@@ -39,7 +40,7 @@ export function Members({ title, object, except, isWhole }: MembersProps) {
   );
 }
 
-/** A hosted tool may give one of these names to anything, which is then among the other arguments. */
+/** The arguments that get their own section. A hosted tool may use these names for other types, which do not. */
 function textsOf(input: JsonObject | null) {
   const isText = (value: unknown) => [value].flat().every((word) => typeof word === "string") && `${value}` !== "";
   return Object.entries(TEXTS).filter(([name]) => isText(input?.[name]));
@@ -55,11 +56,11 @@ export function Input({ input }: { input: JsonObject | null }) {
 
 export function OtherArguments({ title, input, tool }: { title: string; input: JsonObject | null; tool?: string }) {
   const shownAbove = textsOf(input).map(([name]) => name);
-  return <Members title={title} object={input} except={shownAbove} isWhole={isForeign(tool)} />;
+  return <Members title={title} object={input} except={shownAbove} isWhole={isExternalTool(tool)} />;
 }
 
 /** What was refused, denied or held back. */
-export function Obstacles({ result }: { result: CallResult | null }) {
+export function ResultProblems({ result }: { result: CallResult | null }) {
   return (
     <>
       {typeof result?.error === "string" && (

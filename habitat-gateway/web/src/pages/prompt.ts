@@ -1,6 +1,6 @@
 import { isMasterPassword } from "./vault/unlocked";
 
-/** Fails for a text that was not meant for a model. */
+/** Throws if the text is a slash command or the master password, which must not be sent to a model. */
 export async function checkPrompt(worker: string, text: string) {
   // After `/unlock`, the next message would be the master password.
   if (worker === "chat" && /^\s*\/[a-z]+(\s|$)/i.test(text)) {

@@ -4,7 +4,7 @@ import type { Query } from "../api/client";
 import type { AuditDetail } from "../api/types";
 import { api } from "../session";
 
-/** A later page has the later state of a number. */
+/** Merges two pages by `number`. The later page's entry replaces the earlier one. */
 const merged = <T extends { number: number }>(earlier: T[], later: T[]) => [
   ...new Map([...earlier, ...later].map((one) => [one.number, one])).values(),
 ];
@@ -21,8 +21,8 @@ export async function withAllPages(first: AuditDetail): Promise<AuditDetail> {
   return whole;
 }
 
-/** Saves the records that fit the filters as JSON Lines. `goesOn` hears how many there are so far. */
-export async function exportRecords(filters: Query, goesOn: (count: number) => boolean) {
+/** Downloads the matching records as JSON Lines. `onProgress` gets the count so far, and returns false to cancel. */
+export async function exportRecords(filters: Query, onProgress: (count: number) => boolean) {
   const parts: Blob[] = [];
   let count = 0;
   for (let after: number | undefined; ; ) {
@@ -33,7 +33,7 @@ export async function exportRecords(filters: Query, goesOn: (count: number) => b
     parts.push(new Blob(lines));
     count += items.length;
     after = items.at(-1)?.record.id;
-    if (!goesOn(count)) return;
+    if (!onProgress(count)) return;
   }
   const href = URL.createObjectURL(new Blob(parts, { type: "application/jsonl" }));
   Object.assign(document.createElement("a"), { href, download: "habitat-audit.jsonl" }).click();

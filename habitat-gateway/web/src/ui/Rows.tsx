@@ -1,12 +1,12 @@
-// A list of any length, of which only the rows in sight are drawn. Tab stops at one of them, and the arrows go on.
+// A virtualised list, which renders only the visible rows. It is one tab stop, and the arrow keys move within it.
 
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Button } from "./forms";
 
 const ROW_HEIGHT = 56;
-/** Drawn beyond each edge, so that the keyboard always has a next row to go to. */
-const SPARE_ROWS = 8;
+/** Extra rows rendered beyond each edge, so that the keyboard always has a next row to focus. */
+const OVERSCAN_ROWS = 8;
 const NEAR_END_ROWS = 60;
 
 interface Props<T> {
@@ -15,7 +15,7 @@ interface Props<T> {
   selected: number | undefined;
   href(row: T): string;
   onScroll?(place: { isAtTop: boolean; isNearEnd: boolean }): void;
-  /** Offers the way back to the top. */
+  /** Shows a button that scrolls back to the top. */
   isPaused?: boolean;
   children(row: T): ComponentChildren;
 }
@@ -37,19 +37,19 @@ export function Rows<T extends { id: number }>({
     addEventListener("resize", measure);
     return () => removeEventListener("resize", measure);
   }, []);
-  const inSight = Math.ceil(height / ROW_HEIGHT);
+  const visibleRows = Math.ceil(height / ROW_HEIGHT);
   const scrolled = () => {
     const pixels = box.current?.scrollTop ?? 0;
     const row = Math.floor(pixels / ROW_HEIGHT);
     setTop(row);
-    onScroll?.({ isAtTop: pixels === 0, isNearEnd: row + inSight + NEAR_END_ROWS > rows.length });
+    onScroll?.({ isAtTop: pixels === 0, isNearEnd: row + visibleRows + NEAR_END_ROWS > rows.length });
   };
-  const first = Math.max(0, Math.min(top, rows.length - inSight) - SPARE_ROWS);
+  const first = Math.max(0, Math.min(top, rows.length - visibleRows) - OVERSCAN_ROWS);
   return (
     <div class="rows-frame">
       <div ref={box} class="rows" onScroll={scrolled}>
         <ul aria-label={label} style={{ height: `${rows.length * ROW_HEIGHT}px` }}>
-          {rows.slice(first, first + inSight + 2 * SPARE_ROWS).map((row, index) => (
+          {rows.slice(first, first + visibleRows + 2 * OVERSCAN_ROWS).map((row, index) => (
             <li
               key={row.id}
               aria-posinset={first + index + 1}
@@ -79,7 +79,7 @@ interface RowProps {
   children?: ComponentChildren;
 }
 
-/** Two lines, and what stands at their right. */
+/** A row with a title, a second line, and `children` on the right. */
 export function Row({ title, look, below, children }: RowProps) {
   return (
     <>

@@ -4,11 +4,11 @@ import { messageOf } from "../api/client";
 export interface Action {
   isBusy: boolean;
   problem: string | undefined;
-  /** Does nothing while the last work is still under way. */
+  /** Does nothing while the previous run is still going. */
   run(work: () => unknown): Promise<void>;
 }
 
-/** Something that the owner sets off, which takes a while and can fail. */
+/** Tracks the busy and error state of an asynchronous action that the user starts. */
 export function useAction(): Action {
   const [state, setState] = useState<{ isBusy: boolean; problem?: string }>({ isBusy: false });
   const isRunning = useRef(false);

@@ -1,13 +1,13 @@
 // A list with the newest first, which grows at its top as things happen and at its end as it is scrolled.
 
 import { useMemo, useState } from "preact/hooks";
-import type { AuditEvent } from "../api/types";
+import type { Event as AuditEvent } from "../api/types";
 import { type Loaded, useLoad } from "./load";
 
 export const FEED_PAGE = 100;
 
 export interface Feed<T> extends Loaded<{ rows: T[]; hasOlder: boolean }> {
-  /** New rows wait while the list is scrolled down, so that nothing moves under the reader. */
+  /** True while the list is scrolled down. New rows are then held back, so that the visible ones do not move. */
   isPaused: boolean;
   onScroll(place: { isAtTop: boolean; isNearEnd: boolean }): void;
 }

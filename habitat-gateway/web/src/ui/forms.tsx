@@ -3,7 +3,7 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Action, useAction } from "./action";
 import { sentence } from "./text";
 
-/** A message, with what stands between backquotes set as code. */
+/** Renders a message, with text between backquotes as code. */
 export function Prose({ text }: { text: string }) {
   return text.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
 }
@@ -23,7 +23,7 @@ export function Problem({ text, children }: { text: string | undefined; children
 interface ButtonProps {
   onClick(): unknown;
   look?: "primary" | "danger" | "quiet";
-  /** Unlike a disabled button, it keeps the focus. */
+  /** Ignores clicks. Unlike a disabled button, it keeps the focus. */
   isInert?: boolean;
   label?: string;
   children: ComponentChildren;
@@ -66,14 +66,14 @@ interface FormProps {
   submit: string;
   busy?: string;
   onSubmit(): unknown;
-  /** For a form whose other buttons share its state. */
+  /** Lets buttons outside the form share its busy and error state. */
   action?: Action;
   isDanger?: boolean;
   buttons?: ComponentChildren;
   children?: ComponentChildren;
 }
 
-/** No control has a `name`, so the browser itself could send none of them. */
+/** No control has a `name`, so a native submit could never send their values. */
 export function Form({ submit, busy, onSubmit, action: shared, isDanger, buttons, children }: FormProps) {
   const own = useAction();
   const action = shared ?? own;
@@ -109,11 +109,11 @@ interface FieldProps {
   isRequired?: boolean;
   isCode?: boolean;
   hasFocus?: boolean;
-  /** Its label is only for screen readers. */
+  /** Shows the label only to screen readers. */
   isBare?: boolean;
   /** Makes it a text area. */
   lines?: number;
-  /** Takes a pasted text of several lines, which a one-line control would join. */
+  /** Keeps the line breaks of pasted text, which a one-line input would remove. */
   keepsLineEnds?: boolean;
   children?: ComponentChildren;
 }
@@ -136,7 +136,7 @@ export function Field({ label, value, onInput, hint, lines, isSecret, hasFocus, 
     required: more.isRequired,
     placeholder: more.placeholder,
     autofocus: hasFocus,
-    // A spelling service may be remote.
+    // The browser's spell checker may send the text to a remote service.
     spellcheck: false,
     "aria-describedby": hint && `${id}-hint`,
     onInput: (event: Event) => onInput((event.currentTarget as HTMLInputElement).value),
@@ -218,7 +218,7 @@ export function Check({ label, isOn, onChange }: { label: string; isOn: boolean;
   );
 }
 
-/** Unlike a check box, it takes effect at once. */
+/** An on/off control that, unlike a check box, takes effect at once. */
 export function Switch({ label, isOn, onChange }: { label: string; isOn: boolean; onChange(isOn: boolean): void }) {
   return (
     <button
@@ -260,7 +260,7 @@ export function Dialog({ title, onClose, isLarge, children }: DialogProps) {
 }
 
 interface ConfirmProps {
-  /** Of both buttons. */
+  /** The label of the button, and of the one that confirms in the dialog. */
   verb: string;
   label?: string;
   look?: ButtonProps["look"];
@@ -270,7 +270,7 @@ interface ConfirmProps {
   children: ComponentChildren;
 }
 
-/** A button that asks first. */
+/** A button that asks for confirmation in a dialog. */
 export function Confirm({ verb, label, look, question, onConfirm, isDanger, children }: ConfirmProps) {
   const [isOpen, setOpen] = useState(false);
   const close = () => setOpen(false);

@@ -1,17 +1,17 @@
-// Data that keeps itself current.
+// Loads data, and loads it again on events or a timer.
 
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { messageOf } from "../api/client";
-import type { AuditEvent } from "../api/types";
+import type { Event as AuditEvent } from "../api/types";
 import { connection, events } from "../events";
 import { sleep } from "../store";
 
 /** The least time between two loads, however many events there are. */
-const REST_MS = 300;
-const LONGEST_REST_MS = 3000;
+const MIN_PAUSE_MS = 300;
+const MAX_PAUSE_MS = 3000;
 
 export interface Loaded<T> {
-  /** The last that was loaded, even if a later load has failed. */
+  /** The result of the last successful load. */
   value?: T;
   problem?: string;
   reload(): void;
@@ -19,11 +19,11 @@ export interface Loaded<T> {
 
 interface Triggers {
   on?: (event: AuditEvent) => boolean;
-  /** Only while the tab is in sight. */
+  /** Polls at this interval while the tab is visible. */
   everyMs?: number;
 }
 
-/** Starts afresh whenever `key` changes. One load runs at a time, and gets what the last one gave. */
+/** Starts afresh whenever `key` changes. One load runs at a time, and is passed the previous result. */
 export function useLoad<T>(key: string, load: (last?: T) => Promise<T>, triggers: Triggers = {}): Loaded<T> {
   const latest = useRef({ load, triggers });
   latest.current = { load, triggers };
@@ -45,8 +45,8 @@ export function useLoad<T>(key: string, load: (last?: T) => Promise<T>, triggers
             (error) => Object.assign(self, { problem: messageOf(error) }),
           );
           redraw({});
-          // What is costly to load must not keep the service from its calls.
-          await sleep(Math.max(REST_MS, Math.min(performance.now() - start, LONGEST_REST_MS)));
+          // Pause for as long as the load took, so that slow queries leave the service time for calls.
+          await sleep(Math.max(MIN_PAUSE_MS, Math.min(performance.now() - start, MAX_PAUSE_MS)));
         }
         isRunning = false;
       },

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 
-/** The time, for a component that is drawn anew after each interval. */
+/** The current time. The component renders again after each interval. */
 export function useNow(intervalMs: number): number {
   const [, redraw] = useState({});
   useEffect(() => {

@@ -5,7 +5,7 @@ import { Button, Problem, Prose } from "./forms";
 import { Icon, type IconName } from "./Icon";
 import type { Loaded } from "./load";
 import { useNow } from "./now";
-import { count, span, words } from "./text";
+import { count, formatDuration, words } from "./text";
 
 type Children = { children?: ComponentChildren };
 export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
@@ -49,7 +49,7 @@ export function Pane({
 }: { title: string; back: string; badge?: ComponentChildren } & Children) {
   const pane = useRef<HTMLElement>(null);
   useLayoutEffect(() => {
-    // The row that has opened it may now be hidden.
+    // On a narrow screen the row that opened the pane is now hidden, so the focus moves here.
     if (!document.activeElement?.checkVisibility({ visibilityProperty: true })) pane.current?.focus();
   }, []);
   return (
@@ -80,7 +80,7 @@ export function Empty({ icon, title, text }: { icon?: IconName; title: string; t
   );
 }
 
-/** What has been loaded, or that it is on its way, or why it is not. */
+/** Renders the loaded value, a loading notice, or the error with a retry button. */
 export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(value: T): ComponentChildren }) {
   return (
     <>
@@ -128,7 +128,7 @@ export function StatusBadge({ status }: { status: string }) {
   return <Badge tone={TONES[status]}>{words(status)}</Badge>;
 }
 
-/** Names and their values, less those that have none. */
+/** A list of names and values. Those with an empty value are left out. */
 export function Facts({ facts }: { facts: [string, ComponentChildren][] }) {
   const given = facts.filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
   return (
@@ -152,7 +152,12 @@ export const chips = (texts: (string | number)[]) =>
 
 export function Relative({ time }: { time: string }) {
   const passed = useNow(10_000) - Date.parse(time);
-  const text = Math.abs(passed) < 60_000 ? "just now" : passed > 0 ? `${span(passed)} ago` : `in ${span(-passed)}`;
+  const text =
+    Math.abs(passed) < 60_000
+      ? "just now"
+      : passed > 0
+        ? `${formatDuration(passed)} ago`
+        : `in ${formatDuration(-passed)}`;
   return (
     <time dateTime={time} title={new Date(time).toLocaleString()}>
       {passed < -5000 && passed > -60_000 ? "within a minute" : text}
@@ -162,7 +167,7 @@ export function Relative({ time }: { time: string }) {
 
 const SHOWN_AT_ONCE = 100_000;
 
-/** What a command was given or has printed. With `follows` it stays at its end, unless the reader has left that. */
+/** A command's input or output. With `follows` it keeps scrolling to the end, unless the user has scrolled up. */
 export function Output({ text, follows }: { text: string; follows?: boolean }) {
   const [shown, setShown] = useState(SHOWN_AT_ONCE);
   const box = useRef<HTMLPreElement>(null);
@@ -189,7 +194,7 @@ const TOAST_MS = 5000;
 const toast = new Store("");
 let toastTimer: ReturnType<typeof setTimeout>;
 
-/** Says that something has been done. */
+/** Shows a short confirmation message. */
 export function announce(text: string) {
   toast.set(text);
   clearTimeout(toastTimer);

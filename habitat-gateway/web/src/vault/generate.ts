@@ -1,7 +1,7 @@
 const LETTERS_AND_DIGITS = "ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz23456789";
 const SYMBOLS = "!#%+-=@";
 
-/** Sites ask for each kind of character, so one that lacks a kind is drawn again. It has about 140 bits. */
+/** Draws until the password has every class of character, as sites demand. It has about 140 bits of entropy. */
 export function generatePassword(): string {
   // 64 characters, so that a random byte favours none.
   const alphabet = LETTERS_AND_DIGITS + SYMBOLS;

@@ -1,33 +1,53 @@
-// Reading and writing an item's values, in either library.
+// Reads and writes an item's values, in either library.
 
 import type { Client } from "../api/client";
-import type { Details, Item, Library } from "../api/types";
-import { checkFields, type Fields, fromSecrets, toSecrets } from "./fields";
+import type { CreatePlain, CreateSealed, Envelope, Item, Library } from "../api/types";
+import { type Fields, fromSecrets, toSecrets } from "./fields";
 import { withPort } from "./hosts";
-import type { MasterKey } from "./sealing";
+import type { MasterKey } from "./masterKey";
 
-/** Fails while the User library is locked. */
+/** Where agents may use an Agent item without asking. */
+export type Placement = Pick<Item, "workspaces" | "everywhere">;
+
+/** The members of an item that the owner sets. */
+export type Details = Partial<Placement> &
+  Pick<Item, "item_type" | "title" | "url" | "uris" | "username" | "tags" | "env_name" | "plain"> &
+  Pick<Item, "hosts" | "delivery" | "header">;
+
+/** Throws while the User library is locked. */
 export type KeySource = () => MasterKey;
 
-/** Each reading is in the audit. */
+/** The service records each use of this in the audit. */
 export async function openItem(api: Client, id: number, key: KeySource): Promise<{ item: Item; fields: Fields }> {
   const { secrets, secrets_enc = "", dek_wrapped = "", ...item } = await api.post(`vault/get/${id}`);
   const fields = item.library === "agent" ? fromSecrets(secrets ?? {}) : key().open(item, { secrets_enc, dek_wrapped });
   return { item, fields };
 }
 
-/** In a request, empty text removes a value, and null leaves it. */
-function spelled({ url, username, env_name, header, hosts, ...rest }: Details) {
+/** In a request, empty text removes a value, while null leaves it unchanged. */
+function metadataOf({ url, username, env_name, header, hosts, ...rest }: Details) {
   const texts = { url: url ?? "", username: username ?? "", env_name: env_name ?? "", header: header ?? "" };
   return { ...rest, ...texts, hosts: hosts.map(withPort) };
 }
 
-/** The body of a request that gives an item all of these values. */
-export function bodyOf(library: Library, details: Details, fields: Fields, key: KeySource): object {
-  if (library === "agent") return { ...spelled(details), secrets: toSecrets(fields) };
-  checkFields(fields, details.delivery);
-  return { ...spelled(details), ...key().seal(details, fields), fields: [...fields.keys()], salt: key().salt };
+/** The request body for an Agent item. */
+export function plainBody(details: Details, fields: Fields): CreatePlain {
+  return { ...metadataOf(details), secrets: toSecrets(fields) };
 }
+
+/** The request bodies for User items, with their values sealed. */
+export function sealedBodies(items: [Details, Fields][], master: MasterKey): CreateSealed[] {
+  const envelopes = master.seal(items);
+  return items.map(([details, fields], index) => ({
+    ...metadataOf(details),
+    ...(envelopes[index] as Envelope),
+    fields: [...fields.keys()],
+    salt: master.salt,
+  }));
+}
+
+const sealedBody = (details: Details, fields: Fields, master: MasterKey) =>
+  sealedBodies([[details, fields]], master)[0] as CreateSealed;
 
 export function addItem(
   api: Client,
@@ -36,10 +56,11 @@ export function addItem(
   fields: Fields,
   key: KeySource,
 ): Promise<Item> {
-  return api.post(library === "agent" ? "vault/createPlain" : "vault/create", bodyOf(library, details, fields, key));
+  if (library === "agent") return api.post("vault/createPlain", plainBody(details, fields));
+  return api.post("vault/create", sealedBody(details, fields, key()));
 }
 
-/** In `changes`, an empty value removes its field. `old` has the values only if they could be read. */
+/** In `changes`, an empty value removes its field. `old.fields` is empty if the values could not be read. */
 export function changeItem(
   api: Client,
   old: { item: Item; fields: Fields },
@@ -48,15 +69,16 @@ export function changeItem(
   key: KeySource,
 ): Promise<Item> {
   const { id, version, library, hosts, delivery, header } = old.item;
-  // Sending a title or tags makes them the owner's, which a profile's rules then match.
+  // An unchanged title or tags are not sent. Sending them would mark them as the owner's, and profile rules would match.
   const same = { title: old.item.title === details.title, tags: `${old.item.tags}` === `${details.tags}` };
   const untouched = { version, ...(same.title && { title: undefined }), ...(same.tags && { tags: undefined }) };
-  if (library === "agent") {
-    return api.post("vault/patchPlain", { ...bodyOf(library, details, changes, key), ...untouched, id });
+  if (library === "agent") return api.post("vault/patchPlain", { ...plainBody(details, changes), ...untouched, id });
+  const hasSameBinding =
+    `${hosts}` === `${details.hosts}` && delivery === details.delivery && header === details.header;
+  if (hasSameBinding && changes.size === 0) {
+    return api.post(`vault/patch/${id}`, { ...metadataOf(details), ...untouched });
   }
-  const isBoundAlike = `${hosts}` === `${details.hosts}` && delivery === details.delivery && header === details.header;
-  if (isBoundAlike && changes.size === 0) return api.post(`vault/patch/${id}`, { ...spelled(details), ...untouched });
   const fields = new Map([...new Map([...old.fields, ...changes])].filter(([, value]) => value !== ""));
-  const body = { ...bodyOf(library, details, fields, key), ...untouched, changed_fields: [...changes.keys()] };
+  const body = { ...sealedBody(details, fields, key()), ...untouched, changed_fields: [...changes.keys()] };
   return api.post(`vault/patch/${id}`, body);
 }

@@ -16,11 +16,11 @@ use crate::{Entry, Import, Remark, address, labels};
 
 pub const PASSWORD: &str = "password";
 pub const NOTES: &str = "notes";
-/// The tag of what its program had archived.
+/// The tag for entries that were archived in their source.
 pub const ARCHIVED: &str = "archived";
 /// A custom field of such a name would be taken for the item's own.
 const RESERVED: [&str; 4] = [PASSWORD, NOTES, TOTP, "username"];
-/// Leaves room for a number.
+/// Leaves room for the number that makes a field's name unique.
 const NAME_CHARS: usize = LABEL_CHARS - 10;
 
 /// An entry as its source has it. Empty text stands for none.
@@ -53,8 +53,8 @@ impl Draft {
         self.remarks.push(reason.into());
     }
 
-    /// Keeps as a secret what cannot stay where the source had it.
-    fn set_aside(&mut self, name: &str, value: String, why: &str) {
+    /// Moves a value that cannot be metadata, or is no valid seed, into a custom field.
+    fn move_to_field(&mut self, name: &str, value: String, why: &str) {
         self.remark(format!("the field `{name}` keeps {why}"));
         self.custom.push((name.to_owned(), value));
     }
@@ -64,7 +64,7 @@ impl Draft {
         for given in take(&mut self.addresses) {
             let mut shown = given.trim().to_owned();
             if let Some(safe) = address::without_credentials(&shown) {
-                self.set_aside("address", shown, "an address that may hold credentials");
+                self.move_to_field("address", shown, "an address that may hold credentials");
                 shown = safe;
             }
             if !is_metadata(&shown) || kept.len() > MOST_ADDRESSES {
@@ -74,7 +74,7 @@ impl Draft {
             }
         }
         if !surplus.is_empty() {
-            self.set_aside("addresses", surplus.join("\n"), "addresses that are too long or too many");
+            self.move_to_field("addresses", surplus.join("\n"), "addresses that are too long or too many");
         }
         kept
     }
@@ -82,7 +82,7 @@ impl Draft {
     fn fit_username(&mut self) -> Option<String> {
         let username = take(&mut self.username);
         if !is_metadata(&username) {
-            self.set_aside("user name", username, "a user name that is too long");
+            self.move_to_field("user name", username, "a user name that is too long");
             return None;
         }
         Some(username).filter(|name| !name.is_empty())
@@ -106,7 +106,11 @@ impl Draft {
             if name == TOTP
                 && let Err(cause) = totp::check(&Secret::new(value.as_str()))
             {
-                self.set_aside("unusable totp", value, &format!("a TOTP value that gives no code ({cause})"));
+                self.move_to_field(
+                    "unusable totp",
+                    value,
+                    &format!("a TOTP value that gives no code ({cause})"),
+                );
             } else {
                 fields.insert(name, Secret::new(value));
             }
@@ -180,7 +184,7 @@ impl Import {
         }
     }
 
-    /// From then on nothing more is kept, since a file of tiny entries would need many times its size.
+    /// Past the limit nothing more is stored, because a file of tiny entries would need many times its size in memory.
     pub(crate) fn is_over_the_limit(&self) -> bool {
         self.entries.len() + self.skipped.len() > crate::MOST_ENTRIES
     }

@@ -1,7 +1,6 @@
 //! `.env` files. The libraries for them expand `$`, which would alter passwords.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use habitat_api::classify::is_plain_setting;
@@ -23,13 +22,14 @@ struct Variable<'a> {
 struct Value {
     text: String,
     /// Set where programs that read `.env` files disagree.
-    doubt: Option<&'static str>,
+    warning: Option<&'static str>,
 }
 
 pub fn starts_with_variable(text: &str) -> bool {
     text.lines().find(|line| !is_comment(line)).and_then(assignment).is_some()
 }
 
+#[cfg(unix)]
 pub fn values(text: &str) -> Result<HashMap<String, String>> {
     let text = with_plain_line_ends(text)?;
     let all = variables(&text)?.into_iter().map(|variable| (variable.name.to_owned(), variable.value.text));
@@ -38,18 +38,18 @@ pub fn values(text: &str) -> Result<HashMap<String, String>> {
     Ok(values)
 }
 
-pub fn read(text: &str, path: &Path) -> Result<Import> {
+pub fn read(text: &str, folder: Option<String>) -> Result<Import> {
     let text = with_plain_line_ends(text)?;
     let variables = variables(&text)?;
     let last_lines: HashMap<_, _> = variables.iter().map(|variable| (variable.name, variable.line)).collect();
-    let tags = Vec::from_iter(folder_name(path));
+    let tags = Vec::from_iter(folder);
     let mut import = Import::new(".env");
     for Variable { line, name, value } in variables {
         let mut draft = Draft {
             place: format!("line {line}"),
             title: Some(name.to_owned()),
             tags: tags.clone(),
-            remarks: Vec::from_iter(value.doubt.map(str::to_owned)),
+            remarks: Vec::from_iter(value.warning.map(str::to_owned)),
             skip: (last_lines[name] != line).then_some("a later line sets it again"),
             ..Draft::default()
         };
@@ -73,12 +73,6 @@ fn with_plain_line_ends(text: &str) -> Result<String> {
         bail!("line {} has a lone carriage return; save it with LF or CRLF line ends", line_ends(before) + 1);
     }
     Ok(text)
-}
-
-/// A pipe is in no folder.
-fn folder_name(path: &Path) -> Option<String> {
-    let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
-    Some(folder.file_name().filter(|_| path.is_file())?.to_string_lossy().into_owned())
 }
 
 fn variables(mut text: &str) -> Result<Vec<Variable<'_>>> {
@@ -127,7 +121,7 @@ fn value(text: &str) -> Result<(Value, &str), &'static str> {
         let (line, rest) = first_line(text);
         return Ok((unquoted(line), rest));
     };
-    let mut value = Value { text: String::new(), doubt: None };
+    let mut value = Value { text: String::new(), warning: None };
     loop {
         let letter = letters.next().ok_or("the quote that opens this value is never closed")?;
         if letter == quote {
@@ -136,7 +130,7 @@ fn value(text: &str) -> Result<(Value, &str), &'static str> {
         let escaped = letters.clone().next().filter(|_| letter == '\\' && quote == '"').and_then(unescape);
         if escaped.is_some() {
             letters.next();
-            value.doubt =
+            value.warning =
                 Some("a backslash between double quotes was read as an escape; single quotes keep it");
         }
         value.text.push(escaped.unwrap_or(letter));
@@ -153,10 +147,10 @@ fn value(text: &str) -> Result<(Value, &str), &'static str> {
 fn unquoted(line: &str) -> Value {
     let comment = line.match_indices('#').find(|(at, _)| line[..*at].ends_with(BLANKS));
     let text = line[..comment.map_or(line.len(), |(at, _)| at)].trim_matches(BLANKS);
-    // Text pasted from a document brings these along.
+    // These characters come from pasting out of a word processor.
     let is_odd = text.starts_with(['`', '“', '„', '‘']) || text.contains('\u{a0}');
-    let doubt = is_odd.then_some("its unusual quotes or no-break spaces are kept as part of the value");
-    Value { text: text.to_owned(), doubt }
+    let warning = is_odd.then_some("its unusual quotes or no-break spaces are kept as part of the value");
+    Value { text: text.to_owned(), warning }
 }
 
 fn unescape(letter: char) -> Option<char> {

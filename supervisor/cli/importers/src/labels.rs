@@ -10,7 +10,7 @@ pub fn one_line(text: &str, most: usize) -> String {
     String::from_iter(letters.take(most)).trim().to_owned()
 }
 
-/// For a name that many entries copy. One that was too long for a label still is.
+/// Shortens a name that many entries copy. A name that was too long for a label stays too long, so it is reported.
 pub fn bounded(name: &str) -> &str {
     &name[..name.floor_char_boundary((LABEL_CHARS + 1) * char::MAX.len_utf8())]
 }

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
-import type { Entry, Job, Model, Profile } from "../../api/types";
+import type { Entry, Model } from "../../api/json";
+import type { Job, ResolvedProfile } from "../../api/types";
 import { kinds } from "../../events";
 import { link } from "../../route";
 import { api } from "../../session";
@@ -10,9 +11,9 @@ import { words } from "../../ui/text";
 import { Entries } from "./Entries";
 import { mergePatch, patchSection, REFERENCE_HINT, useSections, withEntered } from "./sections";
 
-/** An agent has no process but its jobs', so its state is theirs. */
+/** An ACP agent runs only as part of a job, so its state is derived from the jobs. */
 interface Uses {
-  profiles: Profile[];
+  profiles: ResolvedProfile[];
   running: Job[];
   newest: Job[];
 }

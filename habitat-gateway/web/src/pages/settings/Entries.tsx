@@ -2,7 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import type { Entry, Sections } from "../../api/types";
+import type { Entry, Sections } from "../../api/json";
 import { useAction } from "../../ui/action";
 import { Button, Confirm, Problem, Switch } from "../../ui/forms";
 import type { Loaded } from "../../ui/load";
@@ -11,7 +11,7 @@ import { commandLine } from "../../ui/text";
 import { EntryForm } from "./EntryForm";
 import { patchSection } from "./sections";
 
-/** How an entry is doing. */
+/** An entry's status, as shown in its row. */
 export interface State {
   badge: ComponentChildren;
   details: ComponentChildren;
@@ -23,7 +23,7 @@ interface Props {
   section: "mcp_servers" | "acp_agents";
   title: string;
   noun: string;
-  /** What one is for, while there is none. */
+  /** The explanation to show while the list is empty. */
   purpose: string;
   stateOf(name: string, entry: Entry): State | undefined;
 }

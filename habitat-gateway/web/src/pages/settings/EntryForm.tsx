@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { Entry } from "../../api/types";
+import type { Entry } from "../../api/json";
 import { api } from "../../session";
 import { Button, Check, Dialog, Field, Form, Segments, Select } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
@@ -14,7 +14,7 @@ const TRANSPORTS = [
 interface Props {
   title: string;
   isServer: boolean;
-  /** Empty for a new one. */
+  /** Empty for a new entry. */
   name: string;
   entry: Entry;
   onSave(name: string, patch: object): Promise<void>;
@@ -94,7 +94,7 @@ export function EntryForm({ title, isServer, name: oldName, entry, onSave, onClo
   );
 }
 
-/** Gives the pairs, their setter, and what to compare them with so that a value which was typed again is written. */
+/** Returns the pairs, their setter, and a baseline for the patch in which a retyped value counts as changed. */
 function usePairs(stored: Record<string, string> | undefined) {
   const [pairs, setPairs] = useState(Object.entries(stored ?? {}));
   const [entered, setEntered] = useState<string[]>([]);

@@ -1,4 +1,4 @@
-import type { Profile } from "../../api/types";
+import type { ResolvedProfile } from "../../api/types";
 import { api } from "../../session";
 import { useLoad } from "../../ui/load";
 import { Await, Card, chips, Facts } from "../../ui/parts";
@@ -17,11 +17,11 @@ export function Profiles() {
   );
 }
 
-function rule({ host, methods, paths, connect }: Profile["hosts"][number]): string {
+function rule({ host, methods, paths, connect }: ResolvedProfile["hosts"][number]): string {
   return [methods?.join("|"), host, paths?.join(" "), connect && `via ${connect}`].filter(Boolean).join(" ");
 }
 
-function Resolved({ profile }: { profile: Profile }) {
+function Resolved({ profile }: { profile: ResolvedProfile }) {
   const { secrets_allow, memory_mb, processes, tmp_mb, calls_per_minute } = profile;
   const orNone = (texts: string[]) => (texts.length > 0 ? chips(texts) : "None");
   const limits = `${number(memory_mb)} MiB of memory, ${number(processes)} processes, ${number(tmp_mb)} MiB in /tmp, ${number(calls_per_minute)} calls a minute`;

@@ -7,7 +7,7 @@ import { useAction } from "../../ui/action";
 import { Button, Problem } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { announce, Output, StatusBadge } from "../../ui/parts";
-import { count, lastName } from "../../ui/text";
+import { baseName, count } from "../../ui/text";
 import { Entries } from "./Entries";
 import { useSections } from "./sections";
 
@@ -74,7 +74,7 @@ function Details({ server: { status, tools, processes, error } }: { server: Host
       {error && <Output text={error} />}
       {processes.map(({ call_id, workspace }) => (
         <small key={call_id}>
-          <a href={link("activity", call_id)}>Call {call_id}</a> runs it in {lastName(workspace)}
+          <a href={link("activity", call_id)}>Call {call_id}</a> runs it in {baseName(workspace)}
         </small>
       ))}
       {tools ? (

@@ -1,17 +1,17 @@
 import { useState } from "preact/hooks";
-import type { Token } from "../../api/types";
+import type { Scope, TokenInfo } from "../../api/types";
 import { kinds } from "../../events";
 import { link } from "../../route";
 import { api, isOwnToken } from "../../session";
 import { Button, Check, Confirm, CopyButton, Dialog, Field, Form, Select } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { Await, announce, Badge, Card, chips, Relative } from "../../ui/parts";
-import { count, listed } from "../../ui/text";
+import { count, splitList } from "../../ui/text";
 
 const OWNER = 1;
 const PURPOSES = {
   agent: { text: "An agent: tools and jobs", id: 2, scopes: [] },
-  extension: { text: "The extension: the vault only", id: OWNER, scopes: ["vault"] },
+  extension: { text: "The extension: the vault only", id: OWNER, scopes: ["vault"] as Scope[] },
   owner: { text: "Yourself: everything", id: OWNER, scopes: [] },
 };
 type Purpose = keyof typeof PURPOSES;
@@ -22,7 +22,7 @@ const LIFETIMES = [
   ["", "Until it is revoked"],
 ] as const;
 
-const hasEnded = ({ revoked_at, expires_at }: Token) => !!revoked_at || Date.parse(expires_at ?? "") < Date.now();
+const hasEnded = ({ revoked_at, expires_at }: TokenInfo) => !!revoked_at || Date.parse(expires_at ?? "") < Date.now();
 
 export function TokenList() {
   const tokens = useLoad("", () => api.all("tokens/listForSubject"), { on: kinds(/^token\./), everyMs: 30_000 });
@@ -57,7 +57,7 @@ export function TokenList() {
   );
 }
 
-function TokenRow({ token, onRevoked }: { token: Token; onRevoked(): void }) {
+function TokenRow({ token, onRevoked }: { token: TokenInfo; onRevoked(): void }) {
   const { id, name, last_used_at, expires_at, revoked_at } = token;
   const isOurs = isOwnToken(token);
   const revoke = async () => {
@@ -112,7 +112,7 @@ function NewToken({ onClose }: { onClose(): void }) {
   const [plaintext, setPlaintext] = useState("");
   const create = async () => {
     const { id, scopes } = PURPOSES[purpose];
-    const place = purpose === "extension" ? {} : { workspace: workspace || undefined, profiles: listed(profiles) };
+    const place = purpose === "extension" ? {} : { workspace: workspace || undefined, profiles: splitList(profiles) };
     const made = await api.post("tokens/createForSubject", {
       id,
       name,

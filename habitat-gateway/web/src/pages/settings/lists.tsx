@@ -8,7 +8,7 @@ import { Icon } from "../../ui/Icon";
 export type Pair = [name: string, value: string];
 
 interface Props<T> {
-  /** What one member is called. */
+  /** The label for one member of the list. */
   noun: string;
   hint?: string;
   members: T[];
@@ -96,7 +96,7 @@ export function Pairs(props: Props<Pair>) {
   );
 }
 
-/** Nothing, if there are none. */
+/** Returns `undefined` for an empty list. */
 export function objectOf(pairs: Pair[]): Record<string, string> | undefined {
   const twice = pairs.find(([name], index) => pairs.findIndex(([other]) => other === name) < index);
   if (twice) throw new Error(`\`${twice[0]}\` is given twice; remove one`);

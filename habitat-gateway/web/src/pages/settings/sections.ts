@@ -1,6 +1,6 @@
 // The runtime settings. Only what the owner has changed is written, so the rest stays as it is stored, masked or not.
 
-import type { JsonObject, Sections } from "../../api/types";
+import type { JsonObject, Sections } from "../../api/json";
 import { kinds } from "../../events";
 import { api } from "../../session";
 import { useLoad } from "../../ui/load";
@@ -10,14 +10,14 @@ export const REFERENCE_HINT =
 
 export const useSections = () => useLoad("", () => api.get("config/get"), { on: kinds(/^config\./) });
 
-/** Gives the service's warnings. */
+/** Returns the service's warnings. */
 export async function patchSection(section: keyof Sections, patch: JsonObject): Promise<string[]> {
   return (await api.post("config/patchSection", { section, patch })).warnings;
 }
 
 const isObject = (value: unknown): value is JsonObject => !!value && typeof value === "object" && !Array.isArray(value);
 
-/** The JSON merge patch that makes `after` of `before`. */
+/** The JSON merge patch that turns `before` into `after`. */
 export function mergePatch(before: object, after: object): JsonObject {
   const [old, now] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
   const changed = [...new Set([...old.keys(), ...now.keys()])].filter(
@@ -29,8 +29,8 @@ export function mergePatch(before: object, after: object): JsonObject {
 }
 
 /**
- * `before`, changed so that a patch from it holds these keys even if their values are the same. The service gives a
- * secret to another host only if the same write has it.
+ * Changes `before` so that a patch from it includes these keys even if their values are unchanged. The service
+ * lets a secret go to a new host only if the same request sets that secret again.
  */
 export function withEntered(before: object | undefined, keys: Iterable<string>): object {
   return { ...before, ...Object.fromEntries([...keys].map((key) => [key, null])) };

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { Button, Field } from "../../ui/forms";
 import { generatePassword } from "../../vault/generate";
 
-/** By name. Null stands for a value that could not be read, and stays as it is. */
+/** By name. Null is a value that could not be read, and is left unchanged. */
 export type Edited = Map<string, string | null>;
 
 const LABELS = new Map([
@@ -12,7 +12,7 @@ const LABELS = new Map([
 ]);
 
 interface Props {
-  /** Offered even while the item lacks them. */
+  /** The fields that are shown even if the item does not have them. */
   usual: string[];
   values: Edited;
   onChange(values: Edited): void;

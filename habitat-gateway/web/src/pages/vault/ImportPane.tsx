@@ -1,7 +1,5 @@
 import { useMemo, useState } from "preact/hooks";
-import type { Details, Item } from "../../api/types";
-import type { Entry } from "../../import/draft";
-import { type Export, readExport } from "../../import/read";
+import type { CreateSealed, Item, Library } from "../../api/types";
 import { go } from "../../route";
 import { api } from "../../session";
 import { sleep, useStore } from "../../store";
@@ -9,13 +7,15 @@ import { useAction } from "../../ui/action";
 import { Check, Form, Problem, Segments } from "../../ui/forms";
 import { announce, Facts, Output, Pane, Section } from "../../ui/parts";
 import { count, size } from "../../ui/text";
-import { bodyOf } from "../../vault/items";
+import { type Entry, type Export, findRepeats, readExport } from "../../vault/import";
+import { type Details, plainBody, sealedBodies } from "../../vault/items";
+import type { Remark } from "../../vault/wasm";
 import { LIBRARIES } from "./ItemForm";
 import { Locked } from "./Master";
 import { usePlacement } from "./PlacementFields";
 import { masterKey, unlocked } from "./unlocked";
 
-/** An import is one request. */
+/** The limit of one request, which has to hold the whole import. */
 const MOST_BYTES = 16 << 20;
 const SEALED_AT_ONCE = 200;
 
@@ -50,15 +50,34 @@ export function ImportPane({ back, ...props }: Props & { back: string }) {
   );
 }
 
-const likeness = ({ item_type, title, url, uris, username }: Details, names: string[]) =>
-  JSON.stringify([item_type, title, url, uris, username, names.toSorted()]);
+/** The route takes no timestamps, and decides for itself which variables are plain. */
+function detailsOf({ item }: Entry): Details {
+  const { item_type, title, url, uris, username, tags, env_name, hosts, delivery, header } = item;
+  return { item_type, title, url, uris, username, tags, env_name, hosts, delivery, header, plain: false };
+}
+
+/** Seals in batches, so that the page stays responsive. */
+async function sealEntries(entries: Entry[]): Promise<CreateSealed[]> {
+  const bodies: CreateSealed[] = [];
+  while (bodies.length < entries.length) {
+    const batch = entries.slice(bodies.length, bodies.length + SEALED_AT_ONCE);
+    bodies.push(
+      ...sealedBodies(
+        batch.map((entry) => [detailsOf(entry), new Map(entry.fields)]),
+        masterKey(),
+      ),
+    );
+    await sleep(0);
+  }
+  return bodies;
+}
 
 interface KindsProps {
   plain: string[];
   secret: string[];
 }
 
-/** What the service has taken each variable of a `.env` file for. */
+/** Shows which variables of a `.env` file the service has classified as secrets, and which as plain settings. */
 function Kinds({ plain, secret }: KindsProps) {
   return (
     <>
@@ -74,52 +93,38 @@ function Kinds({ plain, secret }: KindsProps) {
 }
 
 function Preview({ read, existing, onImported }: Props & { read: Export }) {
-  const [library, setLibrary] = useState(read.library);
+  const isEnv = read.source === ".env";
+  const [library, setLibrary] = useState<Library>(read.entries[0]?.item.library ?? "user");
   const [takesRepeats, setTakesRepeats] = useState(false);
   const isLocked = useStore(unlocked) === null && library === "user";
-  const [where, isEnv] = [usePlacement(), read.source === ".env"];
+  const where = usePlacement();
   const [kinds, setKinds] = useState<KindsProps>();
-  const { sound, repeats } = useMemo(() => {
-    // Agents here would not get another project's item.
-    const servesHere = ({ workspaces }: Item) =>
-      workspaces.length === 0 || where.workspaces.every((folder) => workspaces.includes(folder));
-    const known = new Set(
-      existing
-        ?.filter((item) => item.library === library && servesHere(item))
-        .map((item) => likeness(item, item.fields)),
-    );
-    const sound = read.entries.filter(({ skip }) => !skip);
-    return {
-      sound,
-      repeats: new Set(sound.filter(({ details, fields }) => known.has(likeness(details, [...fields.keys()])))),
-    };
-  }, [read, existing, library, where.workspaces.join("\n")]);
-  const wanted = sound.filter((entry) => takesRepeats || !repeats.has(entry));
+  const repeats = useMemo(
+    () => findRepeats(read.entries, existing ?? [], library, where.workspaces),
+    [read, existing, library, where.workspaces.join("\n")],
+  );
+  const wanted = read.entries.filter((entry) => takesRepeats || !repeats.has(entry));
+  const wantedPlaces = new Set(wanted.map(({ place }) => place));
   const submit = async () => {
-    const [bodies, placement] = [[] as object[], library === "agent" && where.placement()];
-    for (const { details, fields } of wanted) {
-      if (bodies.push(bodyOf(library, { ...details, ...placement }, fields, masterKey)) % SEALED_AT_ONCE === 0)
-        await sleep(0);
-    }
-    const { items, plain } = await api.post("vault/import", {
-      [library]: bodies,
-      salt: library === "user" ? masterKey().salt : undefined,
-      detect_plain: isEnv,
-    });
+    const placement = library === "agent" && where.placement();
+    const bodies = placement
+      ? { agent: wanted.map((entry) => plainBody({ ...detailsOf(entry), ...placement }, new Map(entry.fields))) }
+      : { user: await sealEntries(wanted), salt: masterKey().salt };
+    const { items, plain } = await api.post("vault/import", { ...bodies, detect_plain: isEnv });
     announce(`Imported ${count(items.length, "item")}. The file holds them in the clear, so delete it.`);
     onImported();
     if (!isEnv) return go("vault");
-    const titles = wanted.map(({ details }) => details.title);
+    const titles = wanted.map(({ item }) => item.title);
     setKinds({ plain, secret: titles.filter((title) => !plain.includes(title)) });
   };
   if (kinds) return <Kinds {...kinds} />;
   return (
     <>
       <p role="status">
-        <strong>{read.source}</strong> with {count(read.entries.length, "entry", "entries")}.
+        <strong>{read.source}</strong> with {count(read.entries.length + read.skipped.length, "entry", "entries")}.
       </p>
-      <Remarks title="Skipped" entries={read.entries} remarks={({ skip }) => (skip ? [skip] : [])} />
-      <Remarks title="Adjusted" entries={wanted} remarks={({ remarks }) => remarks} />
+      <Remarks title="Skipped" remarks={read.skipped} />
+      <Remarks title="Adjusted" remarks={read.adjusted.filter(({ place }) => wantedPlaces.has(place))} />
       <Segments label="Put them in" value={library} options={LIBRARIES} onChange={setLibrary} />
       {library === "agent" && (
         <>
@@ -145,10 +150,8 @@ function Preview({ read, existing, onImported }: Props & { read: Export }) {
   );
 }
 
-function Remarks({ title, entries, remarks }: { title: string; entries: Entry[]; remarks(entry: Entry): string[] }) {
-  const lines = entries.flatMap((entry) =>
-    remarks(entry).map((text) => `${entry.place}, ${entry.details.title}: ${text}`),
-  );
+function Remarks({ title, remarks }: { title: string; remarks: Remark[] }) {
+  const lines = remarks.map(({ place, title, reason }) => `${place}${title ? `, ${title}` : ""}: ${reason}`);
   return (
     lines.length > 0 && (
       <Section title={title}>

@@ -1,16 +1,16 @@
 import { useState } from "preact/hooks";
 import { Fault } from "../../api/client";
-import type { Delivery, Details, Item, ItemType, Library } from "../../api/types";
+import type { Delivery, Item, ItemType, Library } from "../../api/types";
 import { go } from "../../route";
 import { api } from "../../session";
 import { useStore } from "../../store";
 import { Button, Check, Field, Form, Segments, Select } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { Await, announce, Pane } from "../../ui/parts";
-import { listed } from "../../ui/text";
+import { splitList } from "../../ui/text";
 import type { Fields } from "../../vault/fields";
 import { canonicalHosts, withPort } from "../../vault/hosts";
-import { addItem, changeItem, openItem } from "../../vault/items";
+import { addItem, changeItem, type Details, openItem } from "../../vault/items";
 import { DELIVERIES } from "../names";
 import { type Edited, FieldsEditor } from "./FieldsEditor";
 import { Locked } from "./Master";
@@ -32,7 +32,6 @@ const TYPES: Record<ItemType, [string, string[]]> = {
   identity: ["Identity", ["identity.first_name", "identity.last_name", "identity.email", "identity.phone"]],
   custom: ["Custom", []],
 };
-const SSH_PORT = 22;
 
 export function NewItem({ library: first, back, onAdded }: { library: Library; back: string; onAdded(): void }) {
   const [library, setLibrary] = useState(first);
@@ -83,7 +82,7 @@ interface Props {
   library: Library;
   item?: Item;
   old: Edited;
-  /** With only the values that differ from `old`. */
+  /** `changes` has only the values that differ from `old`. */
   onSave(details: Details, changes: Fields): Promise<void>;
   onCancel(): void;
 }
@@ -123,10 +122,10 @@ function ItemForm({ library, item, old, onSave, onCancel }: Props) {
       uris,
       username: texts.username || null,
       // A tag may hold a comma.
-      tags: item && texts.tags === textsOf(item).tags ? item.tags : listed(texts.tags),
+      tags: item && texts.tags === textsOf(item).tags ? item.tags : splitList(texts.tags),
       env_name: texts.variable.trim() || null,
       plain: plain && delivery === "injected",
-      hosts: canonicalHosts(listed(texts.hosts), delivery === "ssh_agent" ? SSH_PORT : undefined),
+      hosts: canonicalHosts(splitList(texts.hosts), delivery),
       delivery,
       header: (delivery === "brokered" && texts.header.trim().toLowerCase()) || null,
       ...(library === "agent" && where.placement()),

@@ -6,7 +6,7 @@ import { useStore } from "../../store";
 import { Button, Confirm } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { Await, announce, Badge, chips, Facts, Pane, Relative, Section } from "../../ui/parts";
-import { moment, words } from "../../ui/text";
+import { formatTime, words } from "../../ui/text";
 import { DELIVERIES, useCallerNames, withCommands } from "../names";
 import { RecordList } from "../RecordRow";
 import { EditItem } from "./ItemForm";
@@ -111,7 +111,7 @@ function Uses({ id }: { id: number }) {
 
 function History({ item: { id, version }, onRestored }: { item: Item; onRestored(): void }) {
   const revisions = useLoad(`${version}`, () => api.get("vault/history/list", { id }));
-  /** An index counts from the newest, so it is looked up again at the last moment. */
+  /** A revision's index shifts with each edit, so it is looked up again just before restoring. */
   const restore = async (wanted: number) => {
     const found = (await api.get("vault/history/list", { id })).items.find(({ item }) => item.version === wanted);
     if (!found) throw new Error("this version is no longer kept");
@@ -131,7 +131,7 @@ function History({ item: { id, version }, onRestored }: { item: Item; onRestored
                 <span class="lines wraps">
                   <span>Version {version}</span>
                   <small>
-                    Until {moment(captured_at)}, when {changed_fields.join(", ")} changed
+                    Until {formatTime(captured_at)}, when {changed_fields.join(", ")} changed
                   </small>
                 </span>
                 <Confirm

@@ -9,14 +9,14 @@ import { Icon } from "../../ui/Icon";
 import { useLoad } from "../../ui/load";
 import { useNow } from "../../ui/now";
 import { Await, announce } from "../../ui/parts";
-import { SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/sealing";
+import { SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/masterKey";
 import { changePassword, lock, setPassword, unlock, unlocked } from "./unlocked";
 
 const DERIVING = "Deriving the key…";
 
 const useMasterState = () => useLoad("", () => api.post("vault/crypto/get"), { on: kinds(/^(master|vault)\./) });
 
-/** The User library's state, with the way to change it. */
+/** Shows whether the User library is locked, with a button to lock or unlock it. */
 export function MasterButton() {
   const held = useStore(unlocked);
   const state = useMasterState().value;
@@ -50,7 +50,7 @@ export function MasterButton() {
   );
 }
 
-/** What stands in the place of anything that needs the key. */
+/** Shown instead of anything that needs the master key while it is locked. */
 export function Locked() {
   const [isOpen, setOpen] = useState(false);
   return (

@@ -1,9 +1,9 @@
 // Where agents may use an Agent item unasked.
 
 import { useContext, useState } from "preact/hooks";
-import type { Placement } from "../../api/types";
 import { isOwnToken } from "../../session";
 import { Field, Select } from "../../ui/forms";
+import type { Placement } from "../../vault/items";
 import { Tokens } from "../names";
 
 const CHOICES = [

@@ -1,4 +1,4 @@
-// An item's values. None is read until the owner asks, since each reading is in the audit.
+// Shows an item's values. They are fetched only on request, because the audit records each read.
 
 import { useRef, useState } from "preact/hooks";
 import type { Item } from "../../api/types";
@@ -6,9 +6,8 @@ import { api } from "../../session";
 import { useAction } from "../../ui/action";
 import { Button, CopyButton, Problem } from "../../ui/forms";
 import { useNow } from "../../ui/now";
-import { type Fields, valueOfField } from "../../vault/fields";
+import { codeAt, type Fields, valueOfField } from "../../vault/fields";
 import { openItem } from "../../vault/items";
-import { codeAt } from "../../vault/totp";
 import { masterKey } from "./unlocked";
 
 const FIRST = ["totp", "password"];
@@ -35,7 +34,7 @@ function Value({ name, open }: { name: string; open(): Promise<Fields> }) {
   const label = name === "totp" ? "one-time code" : name;
   const show = async () => {
     const fields = await open();
-    // A seed that gives no code fails here, where that can be said.
+    // An invalid seed throws here, where the error can be shown, and not while rendering.
     valueOfField(fields, name);
     setShown(fields.get(name));
   };

@@ -21,7 +21,7 @@ const LIBRARIES = [
 
 const byTitle = new Intl.Collator(undefined, { numeric: true }).compare;
 
-/** With the text that a search looks through, which is what `anima vault search` does. */
+/** Adds to each item the text to search, made of the same members that `anima vault search` looks at. */
 async function loadItems(): Promise<(Item & { text: string })[]> {
   const items = (await api.all("vault/list")).sort((one, other) => byTitle(one.title, other.title));
   return items.map((item) => {

@@ -1,16 +1,16 @@
-// The master key while this tab has it. For that long, the tab opens the fields that calls ask for.
+// Holds the master key while this tab is unlocked, and meanwhile decrypts the fields that calls need.
 
 import { Fault, hasStatus, messageOf } from "../../api/client";
-import type { Opening } from "../../api/types";
+import type { Opening, OpeningAnswer } from "../../api/types";
 import { api, session } from "../../session";
 import { Store, sleep } from "../../store";
-import { handOver } from "../../vault/handover";
-import { MasterKey, SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/sealing";
+import { MasterKey, SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/masterKey";
+import { Refusal } from "../../vault/wasm";
 
 interface Unlocked {
   master: MasterKey;
   until: number;
-  ending: AbortController;
+  controller: AbortController;
 }
 
 const RETRY_MS = 1000;
@@ -19,15 +19,15 @@ export const unlocked = new Store<Unlocked | null>(null);
 
 export function lock() {
   unlocked.value?.master.wipe();
-  unlocked.value?.ending.abort();
+  unlocked.value?.controller.abort();
   unlocked.set(null);
 }
 
 session.listen(lock);
-// A page that is left may be kept whole, for the Back button.
+// The browser may keep a page in memory after it is left, for the Back button.
 addEventListener("pagehide", lock);
 
-/** By the clock, since timers stand still while the machine sleeps. */
+/** Compares with the clock, since timers stop while the machine sleeps. */
 function lockIfDue() {
   if (unlocked.value && Date.now() >= unlocked.value.until) lock();
 }
@@ -38,32 +38,32 @@ export function masterKey(): MasterKey {
   return unlocked.value.master;
 }
 
-async function hold(master: MasterKey) {
+async function keepUnlocked(master: MasterKey) {
   const { lease } = await api.post("vault/openings/offer", { salt: master.salt });
   lock();
-  const now = { master, until: Date.now() + UNLOCK_MINUTES * 60_000, ending: new AbortController() };
+  const now = { master, until: Date.now() + UNLOCK_MINUTES * 60_000, controller: new AbortController() };
   const timer = setInterval(lockIfDue, 1000);
-  now.ending.signal.addEventListener("abort", () => clearInterval(timer));
+  now.controller.signal.addEventListener("abort", () => clearInterval(timer));
   unlocked.set(now);
   answerCalls(now, lease);
 }
 
-async function answer(opening: Opening) {
+function answer(opening: Opening): OpeningAnswer {
   try {
-    return { ticket: opening.ticket, sealed: await handOver(masterKey(), opening) };
+    return { ticket: opening.ticket, sealed: masterKey().handOver(opening) };
   } catch (error) {
     return { ticket: opening.ticket, problem: messageOf(error) };
   }
 }
 
-async function answerCalls({ master, ending: { signal } }: Unlocked, firstLease: string) {
+async function answerCalls({ master, controller: { signal } }: Unlocked, firstLease: string) {
   let lease: string | undefined = firstLease;
-  let answers: object[] = [];
+  let answers: OpeningAnswer[] = [];
   while (!signal.aborted) {
     try {
       lease ??= (await api.post("vault/openings/offer", { salt: master.salt }, signal)).lease;
       const { items } = await api.post("vault/openings/answer", { lease, answers }, signal);
-      answers = await Promise.all(items.map(answer));
+      answers = items.map(answer);
     } catch (error) {
       if (signal.aborted) return;
       if (error instanceof Fault && [401, 403, 409].includes(error.status)) return lock();
@@ -76,7 +76,7 @@ async function answerCalls({ master, ending: { signal } }: Unlocked, firstLease:
 export async function setPassword(password: string) {
   const { master, lock } = await MasterKey.create(password);
   await api.post("vault/crypto/init", lock);
-  await hold(master);
+  await keepUnlocked(master);
 }
 
 async function keyOf(password: string): Promise<MasterKey> {
@@ -86,10 +86,10 @@ async function keyOf(password: string): Promise<MasterKey> {
 }
 
 export async function unlock(password: string) {
-  await hold(await keyOf(password));
+  await keepUnlocked(await keyOf(password));
 }
 
-/** Each try costs a derivation, so only a single line is tried. A token without the vault's scope cannot tell. */
+/** Each check costs a key derivation, so only one-line texts are checked. It is false without the `vault` scope. */
 export async function isMasterPassword(text: string): Promise<boolean> {
   const tries = [...new Set([text, text.trim()])].filter(
     (one) => one.length >= SHORTEST_PASSWORD && !one.includes("\n"),
@@ -100,20 +100,27 @@ export async function isMasterPassword(text: string): Promise<boolean> {
     .catch((error) => (hasStatus(error, 403) ? null : Promise.reject(error)));
   if (!state?.config) return false;
   for (const password of tries) {
-    const master = await MasterKey.unlock(password, state.config).catch(() => null);
+    // If the check cannot run, that must not count as a different password.
+    const master = await MasterKey.unlock(password, state.config).catch((error) =>
+      error instanceof Refusal ? null : Promise.reject(error),
+    );
     master?.wipe();
     if (master) return true;
   }
   return false;
 }
 
-/** Wraps the key of every item and revision anew, in one request. */
+/** Wraps the key of every item and revision under the new master key, in one request. */
 export async function changePassword(oldPassword: string, newPassword: string) {
   const old = await keyOf(oldPassword);
   try {
     const { master, lock: fresh } = await MasterKey.create(newPassword);
     const { keys } = await api.post("vault/crypto/get", { include_keys: true });
-    const rewrapped = keys.map((key) => ({ ...key, dek_wrapped: master.wrap(old.unwrap(key.dek_wrapped)) }));
+    const wrapped = old.rewrap(
+      keys.map((key) => key.dek_wrapped),
+      master,
+    );
+    const rewrapped = keys.map((key, index) => ({ ...key, dek_wrapped: wrapped[index] as string }));
     master.wipe();
     await api.post("vault/crypto/change", { ...fresh, old_salt: old.salt, rewrapped });
     lock();

@@ -44,15 +44,15 @@ pub fn place(draft: &mut Draft, column: Column, name: &str, cell: &str) {
         Column::Archived if ["", "0", "false"].contains(&cell.to_lowercase().as_str()) => {}
         Column::Archived => draft.tags.push(ARCHIVED.to_owned()),
         Column::Type if cell.eq_ignore_ascii_case("note") => draft.item_type = ItemType::SecureNote,
-        Column::Type | Column::Bookkeeping => {}
+        Column::Type | Column::Ignored => {}
         Column::Fields => fields(draft, cell),
-        Column::Created => draft.created_at = moment(cell),
-        Column::Updated => draft.updated_at = moment(cell),
+        Column::Created => draft.created_at = timestamp(cell),
+        Column::Updated => draft.updated_at = timestamp(cell),
         Column::Custom => draft.custom.push((bounded(name).trim().to_owned(), cell.to_owned())),
     }
 }
 
-/// Bitwarden does not escape the commas within an address. A cut through a password would hide it from later checks.
+/// Bitwarden does not escape the commas within an address. Splitting inside a password would hide it from later checks.
 fn addresses(cell: &str) -> Vec<String> {
     let may_hold_password = cell.contains('@');
     let mut addresses = Vec::<String>::new();
@@ -85,7 +85,7 @@ fn fields(draft: &mut Draft, cell: &str) {
     draft.custom.extend(pairs);
 }
 
-/// Firefox counts milliseconds. An export spells whole seconds, so less than one could not come back.
-fn moment(cell: &str) -> Time {
+/// Firefox gives milliseconds. They are rounded down, because Habitat's own export has only whole seconds.
+fn timestamp(cell: &str) -> Time {
     cell.parse().map_or_else(|_| time(cell), |count: u64| Time(0).after(Duration::from_secs(count / 1000)))
 }

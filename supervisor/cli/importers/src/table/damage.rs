@@ -15,7 +15,7 @@ pub fn by_spreadsheet(cell: &str) -> Option<&'static str> {
 }
 
 /// Why a password that is kept as written should be checked.
-pub fn doubt(password: &str) -> Option<&'static str> {
+pub fn warning(password: &str) -> Option<&'static str> {
     Some(if password.contains("\r\n") {
         "its password is kept with a CRLF line end, which Windows may have made of an LF"
     } else if password.contains("{REF:") {

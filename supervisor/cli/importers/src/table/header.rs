@@ -28,7 +28,7 @@ pub enum Column {
     Fields,
     Created,
     Updated,
-    Bookkeeping,
+    Ignored,
     Custom,
 }
 
@@ -55,15 +55,15 @@ const COMMON: Names = &[
 
 struct Exporter {
     source: &'static str,
-    /// The columns by which it is known.
-    marks: &'static [&'static str],
+    /// The columns that identify this program's export.
+    signature: &'static [&'static str],
     columns: Names,
 }
 
 const EXPORTERS: [Exporter; 5] = [
     Exporter {
         source: "Bitwarden CSV",
-        marks: &["loginpassword"],
+        signature: &["loginpassword"],
         columns: &[
             ("loginuri", Addresses),
             ("loginusername", Username),
@@ -73,33 +73,33 @@ const EXPORTERS: [Exporter; 5] = [
             ("type", Type),
             ("fields", Fields),
             ("archiveddate", Archived),
-            ("favorite", Bookkeeping),
-            ("reprompt", Bookkeeping),
+            ("favorite", Ignored),
+            ("reprompt", Ignored),
         ],
     },
     Exporter {
         source: "KeePassXC CSV",
-        marks: &["group", "title"],
-        columns: &[("group", Group), ("created", Created), ("lastmodified", Updated), ("icon", Bookkeeping)],
+        signature: &["group", "title"],
+        columns: &[("group", Group), ("created", Created), ("lastmodified", Updated), ("icon", Ignored)],
     },
     Exporter {
         source: "1Password CSV",
-        marks: &["title", "archived"],
-        columns: &[("archived", Archived), ("favorite", Bookkeeping)],
+        signature: &["title", "archived"],
+        columns: &[("archived", Archived), ("favorite", Ignored)],
     },
     Exporter {
         source: "Firefox CSV",
-        marks: &["formactionorigin"],
+        signature: &["formactionorigin"],
         columns: &[
             ("timecreated", Created),
             ("timepasswordchanged", Updated),
-            ("timelastused", Bookkeeping),
-            ("httprealm", Bookkeeping),
-            ("formactionorigin", Bookkeeping),
-            ("guid", Bookkeeping),
+            ("timelastused", Ignored),
+            ("httprealm", Ignored),
+            ("formactionorigin", Ignored),
+            ("guid", Ignored),
         ],
     },
-    Exporter { source: "Chrome CSV", marks: &["name", "url", "username"], columns: &[] },
+    Exporter { source: "Chrome CSV", signature: &["name", "url", "username"], columns: &[] },
 ];
 
 pub struct Header {
@@ -112,7 +112,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// The first line that names a password and something that it belongs to.
+    /// The first line with a password column and a title, user name or address column.
     pub fn find(text: &str) -> Option<Self> {
         let text = &text[..text.floor_char_boundary(SEARCHED_BYTES)];
         let mut offset = 0;
@@ -131,14 +131,14 @@ impl Header {
         }
         let names = rows(line, separator, 1).next()?.cells;
         let keys = Vec::from_iter(names.iter().map(key));
-        let has = |mark: &&str| keys.iter().any(|key| key == mark);
-        let exporter = EXPORTERS.iter().find(|exporter| exporter.marks.iter().all(has));
+        let has = |name: &&str| keys.iter().any(|key| key == name);
+        let exporter = EXPORTERS.iter().find(|exporter| exporter.signature.iter().all(has));
         let mut unused = [exporter.map_or(&[][..], |exporter| exporter.columns), COMMON].concat();
         let mut columns = Vec::new();
         for key in &keys {
             let column = unused.iter().find(|(name, _)| name == key).map_or(Custom, |(_, column)| *column);
             // A second column of one meaning is a custom field, so that neither is lost.
-            unused.retain(|(_, other)| *other != column || column == Bookkeeping);
+            unused.retain(|(_, other)| *other != column || column == Ignored);
             columns.push(column);
         }
         let is_header =

@@ -25,7 +25,7 @@ pub fn read(text: &str) -> Result<Import> {
     let (above, table) = text.split_at(header.offset);
     let password_at = header.columns.iter().take_while(|column| **column != Column::Password).count();
     let mut import = Import::new(header.source);
-    // A title has no password. An entry gets there when a spreadsheet sorts the header with the rest.
+    // A row above the header that has a password is an entry which a spreadsheet has sorted there. Others are titles.
     for row in rows(above, header.separator, 1) {
         if row.cells.len() > 1 && row.cells.get(password_at).is_some_and(|cell| !cell.is_empty()) {
             import.skip(format!("line {}", row.line), None, "it is above the header");
@@ -77,9 +77,9 @@ fn draft(header: &Header, row: &Row, place: String, has_crlf: bool) -> Draft {
     let mut draft = Draft { place, ..Draft::default() };
     for ((&column, name), cell) in header.columns.iter().zip(&header.names).zip(&row.cells) {
         if column == Column::Password {
-            draft.remarks.extend(damage::doubt(cell).map(str::to_owned));
+            draft.remarks.extend(damage::warning(cell).map(str::to_owned));
         } else if let Some(what) = damage::by_spreadsheet(cell)
-            && !matches!(column, Column::Created | Column::Updated | Column::Bookkeeping)
+            && !matches!(column, Column::Created | Column::Updated | Column::Ignored)
         {
             draft.remark(format!("a spreadsheet seems to have turned its {:?} into {what}", bounded(name)));
         }

@@ -1,6 +1,5 @@
-//! `anima vault import`. The warden keeps what it is sent aside, and stores all of it at the end or none.
+//! `anima vault import`. The warden stages the items in batches, and commits all of them or none.
 
-mod delivery;
 mod progress;
 mod repeats;
 mod report;
@@ -12,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use habitat_api::{CommitItems, Library, StageItems};
-use habitat_importers::{Entry, Format, Import};
+use habitat_importers::{Entry, Format, Import, apply_delivery_rules};
 use habitat_protocol::vault::SecretChannel;
 
 use self::progress::Progress;
@@ -74,16 +73,16 @@ pub async fn run(
         master.require().await.context("nothing was imported")?;
     }
     // Two imports of one file at once would each find it new.
-    let turn = File::create(here.home.run().join("import.lock"))?;
-    turn.lock()?;
-    let namesakes =
+    let import_lock = File::create(here.home.run().join("import.lock"))?;
+    import_lock.lock()?;
+    let title_clashes =
         repeats::remove(session, master, &mut entries, &mut skipped).await.context("nothing was imported")?;
     let places = HashSet::<_>::from_iter(entries.iter().map(|entry| &entry.place));
     adjusted.retain(|remark| places.contains(&remark.place));
-    adjusted.extend(entries.iter_mut().filter_map(|entry| delivery::settle(entry, hosts)));
+    adjusted.extend(entries.iter_mut().filter_map(|entry| apply_delivery_rules(entry, hosts)));
     let ids =
         if dry_run || entries.is_empty() { Vec::new() } else { store(session, master, &entries).await? };
-    Report::new(source, dry_run, &entries, &ids, skipped, adjusted, namesakes).print(json)
+    Report::new(source, dry_run, &entries, &ids, skipped, adjusted, title_clashes).print(json)
 }
 
 async fn store(session: &Session, master: &mut Master<'_>, entries: &[Entry]) -> anyhow::Result<Vec<i64>> {
@@ -103,7 +102,7 @@ async fn store(session: &Session, master: &mut Master<'_>, entries: &[Entry]) ->
     session.ask(CommitItems {}).await.context("the import was not confirmed; repeating it adds nothing twice")
 }
 
-/// Of all that an item can have much of.
+/// The approximate size of an entry in bytes, counting only the members that can be large.
 fn size(Entry { item, fields, .. }: &Entry) -> usize {
     let texts = item.uris.iter().chain(&item.tags).chain(&item.fields).map(String::len);
     let hosts = item.hosts.iter().map(|endpoint| endpoint.host.len());

@@ -18,7 +18,7 @@ impl Progress {
     pub fn show(&mut self, done: usize, total: usize) {
         let tenths = done * 10 / total.max(1);
         if self.is_on_terminal {
-            let _only_a_courtesy = write!(io::stderr(), "\ranima: {} {done} of {total}", self.what);
+            let _ = write!(io::stderr(), "\ranima: {} {done} of {total}", self.what);
         } else if tenths > self.tenths_shown {
             print::notice(format_args!("{} {done} of {total}", self.what));
         }
@@ -29,7 +29,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.is_on_terminal {
-            let _only_a_courtesy = write!(io::stderr(), "\r\x1b[K");
+            let _ = write!(io::stderr(), "\r\x1b[K");
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct Report {
     skipped: Vec<Remark>,
     adjusted: Vec<Remark>,
     #[serde(skip)]
-    namesakes: usize,
+    title_clashes: usize,
     /// Where agents may use the Agent items, if that is the same for all.
     #[serde(skip)]
     placement: Option<String>,
@@ -45,7 +45,7 @@ impl Report {
         ids: &[i64],
         skipped: Vec<Remark>,
         adjusted: Vec<Remark>,
-        namesakes: usize,
+        title_clashes: usize,
     ) -> Self {
         let added = entries.iter().enumerate().map(|(index, Entry { item, .. })| Added {
             id: ids.get(index).copied(),
@@ -58,7 +58,7 @@ impl Report {
         let placements =
             BTreeSet::from_iter(entries.iter().filter_map(|entry| workspaces::explain(&entry.item, "these")));
         let placement = placements.first().filter(|_| placements.len() == 1).cloned();
-        Self { source, dry_run, added: added.collect(), skipped, adjusted, namesakes, placement }
+        Self { source, dry_run, added: added.collect(), skipped, adjusted, title_clashes, placement }
     }
 
     pub fn print(&self, json: bool) -> anyhow::Result<()> {
@@ -100,10 +100,10 @@ impl Report {
             );
         }
         self.placement.iter().for_each(print::notice);
-        if self.namesakes > 0 {
+        if self.title_clashes > 0 {
             print::notice(format_args!(
                 "{} differ from an older item with the same title; name those by id, or remove the older",
-                self.namesakes
+                self.title_clashes
             ));
         }
         if self.added.iter().any(|added| !added.offered_hosts.is_empty()) {

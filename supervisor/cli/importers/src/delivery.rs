@@ -1,11 +1,12 @@
-//! Holds an entry's password to what `anima vault add` asks of one that is masked or brokered.
+//! Checks whether an entry's password can be masked and brokered, by the rules of `anima vault add`.
 
 use habitat_api::classify::SHORTEST_MASKED;
 use habitat_api::item::{Delivery, ItemChanges};
-use habitat_importers::{Entry, Remark, suggested_hosts};
 
-/// Sets the offered hosts if they are wanted and would work. Tells of a password that is left exposed.
-pub fn settle(Entry { item, fields, place }: &mut Entry, wants_hosts: bool) -> Option<Remark> {
+use crate::{Entry, Remark, suggested_hosts};
+
+/// Sets the suggested hosts if they are wanted and would work. Returns a remark if the password is less protected.
+pub fn apply_delivery_rules(Entry { item, fields, place }: &mut Entry, wants_hosts: bool) -> Option<Remark> {
     if item.plain || item.delivery != Delivery::Injected {
         return None;
     }
