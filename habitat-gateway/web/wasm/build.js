@@ -72,10 +72,10 @@ function compile() {
     .filter(({ folder }) => !folder)
     .map(({ name, version }) => metadata.packages.find((one) => one.name === name && one.version === version))
     .map(({ name, manifest_path }) => ({ name, folder: dirname(manifest_path) }));
-  const sysroot = run("web/wasm/install", []);
+  const sysroot = run("rustc", ["--print", "sysroot"]);
+  if (!existsSync(join(sysroot, "lib/rustlib", TRIPLE))) run("rustup", ["target", "add", TRIPLE]);
   const [, commit] = run("rustc", ["-vV"]).match(/^commit-hash: (.*)$/m);
   const flags = [
-    `--sysroot=${sysroot}`,
     '--cfg=getrandom_backend="custom"',
     // Panic messages name source files. These keep the builder's paths out of them.
     ...new Set(external.map(({ folder }) => `--remap-path-prefix=${dirname(folder)}=crates`)),
