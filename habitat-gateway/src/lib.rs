@@ -12,13 +12,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use anyhow::Context;
-use habitat_protocol::boot::{self, GatewayBoot};
+use habitat_protocol::boot::GatewayBoot;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::listen::CertificateSource;
 use habitat_protocol::message::FromChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_protocol::startup;
 
 use self::connections::{Listeners, Services};
 use self::tls::{Certificates, Renewal};
@@ -31,7 +32,7 @@ pub fn run(link: &Channel<FromChild>, boot: GatewayBoot, sockets: Vec<OwnedFd>) 
     if let Some(CertificateSource::Acme(acme)) = &certificate {
         http.allowed_hosts.extend(acme.domains.iter().cloned());
     }
-    boot::runtime()?.block_on(async {
+    startup::runtime()?.block_on(async {
         let warden = Client::new(socket, Role::Gateway, Role::Warden, Some(&token))?;
         let supervisor = Client::new(supervisor, Role::Gateway, Role::Supervisor, None)?;
         let listeners =

@@ -5,7 +5,7 @@ use caps::CapSet;
 use nix::unistd::{Gid, Uid, geteuid, setgroups, setresgid, setresuid};
 use serde::{Deserialize, Serialize};
 
-use crate::permit::Role;
+use crate::role::Role;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Account {

@@ -10,7 +10,8 @@ use tokio_seqpacket::UnixSeqpacket;
 
 use crate::codec::{self, Wait, invalid_data};
 use crate::message::{Handshake, Message, PROTOCOL_VERSION, Packet};
-use crate::permit::{Permitted, Role};
+use crate::permit::Permitted;
+use crate::role::Role;
 use habitat_api::secret::Secret;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);

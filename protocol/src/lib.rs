@@ -15,8 +15,9 @@ pub mod message;
 pub mod mutex;
 pub mod permit;
 pub mod processes;
-pub mod seal;
+pub mod role;
 pub mod socket;
+pub mod startup;
 pub mod sys;
 pub mod vault;
 

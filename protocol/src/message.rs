@@ -12,10 +12,10 @@ use strum::{IntoStaticStr, VariantNames};
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
     Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
-    Plan, Prepared, Query, SocketOrder, Stream, Task, WorkerEvent,
+    Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
 };
 use crate::conditions::Conditions;
-use crate::processes::Sighting;
+use crate::processes::ProcessSnapshot;
 use crate::vault::{SealedFields, Sealing, Source, Unlocked};
 
 /// Changes with any change to a message.
@@ -47,7 +47,7 @@ pub enum ToChild {
     /// Comes with the file or the socket, unless there is none.
     Opened,
     Values(Vec<String>),
-    Sightings(Vec<Sighting>),
+    Processes(Vec<ProcessSnapshot>),
 }
 
 /// The way back. The supervisor hands a dialer's link to the role that has asked for that dialer.
@@ -230,7 +230,7 @@ pub enum FromRunner {
     /// No rule covers this host, and the profile says to ask the owner.
     MayConnect(Endpoint),
     Answered(u64, Box<Answer>),
-    /// From the driver of a job's agent. `Query::Met` has the same number.
+    /// From the driver of a job's agent. `Query::Reply` has the same number.
     DriverRequest(u64, Box<DriverRequest>),
     Finished(Box<Outcome>),
 }
@@ -267,7 +267,7 @@ pub enum FromJail {
 /// From a runner's broker to pid 1, which can make sockets in the jail's network.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum SocketRequest {
-    OpenSocket(SocketOrder),
+    OpenSocket(SocketAction),
 }
 
 /// To the broker.

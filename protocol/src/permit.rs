@@ -5,52 +5,7 @@ use crate::message::{
     Handshake, Message, SocketReply, SocketRequest, ToCertifier, ToChild, ToClient, ToDriver, ToHolder,
     ToJail, ToKeeper, ToRunner,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
-pub enum Role {
-    Supervisor,
-    Gateway,
-    Warden,
-    Keeper,
-    Runner,
-    Jail,
-    /// Inside a jail, between its runner and a program that takes requests.
-    Driver,
-    /// Connects to PostgreSQL for the warden, or to the ACME server for the certifier, and ends.
-    Dialer,
-    /// Gets the gateway a certificate, and ends.
-    Certifier,
-    /// Finds out what jails the system service's owner can have, and ends.
-    JailProbe,
-    Cli,
-    /// A command that acts with a token, and has no other authority.
-    Client,
-    /// The owner's client that keeps the master key while the User library is unlocked.
-    Holder,
-    /// Whoever has connected and not yet shown a token.
-    Stranger,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Supervisor => "supervisor",
-            Self::Gateway => "gateway",
-            Self::Warden => "warden",
-            Self::Keeper => "vault-keeper",
-            Self::Runner => "runner",
-            Self::Jail => "jail",
-            Self::Driver => "driver",
-            Self::Dialer => "dialer",
-            Self::Certifier => "certifier",
-            Self::JailProbe => "jail-probe",
-            Self::Cli => "cli",
-            Self::Client => "client",
-            Self::Holder => "key-holder",
-            Self::Stranger => "stranger",
-        }
-    }
-}
+use crate::role::Role;
 
 pub trait Permitted: Message {
     /// `None` if `from` may not send this to `to` at all. By default any message of the link may come, without
@@ -117,7 +72,7 @@ impl Permitted for ToChild {
             (Gateway, Self::Opened) => Some(2),
             (Warden | Certifier, Self::Opened) => Some(1),
             (Gateway | Warden | Certifier, Self::Failed(_)) => Some(0),
-            (Warden, Self::Done | Self::Values(_) | Self::Sightings(_)) => Some(0),
+            (Warden, Self::Done | Self::Values(_) | Self::Processes(_)) => Some(0),
             _ => None,
         }
     }

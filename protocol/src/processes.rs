@@ -14,7 +14,7 @@ const ORDER: [&str; 4] = ["gateway", "warden", "vault-keeper", "runner"];
 
 /// A process's files in `/proc`, unparsed.
 #[derive(Serialize, Deserialize)]
-pub struct Sighting {
+pub struct ProcessSnapshot {
     pub pid: u32,
     #[serde(with = "serde_bytes")]
     pub status: Vec<u8>,

@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
 
 use crate::home::Home;
-use crate::permit::Role;
+use crate::role::Role;
 
 /// Each of the service's sockets is named after the one role that connects to it. The key-holder's and the
 /// supervisor's have their own names.

@@ -5,11 +5,12 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use habitat_protocol::boot::{self, Boot, Settings};
+use habitat_protocol::boot::{Boot, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::message::ToChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_protocol::startup;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -55,7 +56,7 @@ impl Child {
         let (ours, theirs) = socket::pair()?;
         let link = Channel::new(ours, Role::Supervisor, role);
         link.send(ToChild::Boot(Box::new(boot)), descriptors)?;
-        let pid = Pid::from_raw(boot::command(role, theirs).spawn()?.id().cast_signed());
+        let pid = Pid::from_raw(startup::command(role, theirs).spawn()?.id().cast_signed());
         let born = Instant::now();
         Ok(Self {
             role,

@@ -20,7 +20,7 @@ use anyhow::{Context, bail};
 use habitat_protocol::boot::{Boot, JailSettings, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::message::FromChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 
 pub use self::lock::{HomeLock, lost_run_folder, running_pid};
 

@@ -13,7 +13,7 @@ use habitat_protocol::account::Accounts;
 use habitat_protocol::boot::{RoleTokens, Settings};
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
 use habitat_protocol::listen::BoundAddresses;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 

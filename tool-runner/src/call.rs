@@ -19,7 +19,7 @@ use habitat_protocol::call::{
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::codec::Wait;
 use habitat_protocol::message::{FromJail, FromRunner, ToJail, ToRunner};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::vault::Field;
 use tokio::sync::{mpsc, watch};
 

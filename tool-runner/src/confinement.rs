@@ -81,7 +81,7 @@ pub fn for_this_call(
     sockets: &[BorrowedFd<'_>],
 ) -> anyhow::Result<()> {
     let (dials, publishes) =
-        (network.leads_out() || !network.host_ports.is_empty(), !network.publish.is_empty());
+        (network.reaches_outside() || !network.host_ports.is_empty(), !network.publish.is_empty());
     if !network.is_closed() {
         keep_sockets_to(
             ports,
@@ -91,7 +91,7 @@ pub fn for_this_call(
     }
     let needed = [
         (TCP, dials || publishes),
-        (UDP, network.leads_out()),
+        (UDP, network.reaches_outside()),
         (UNIX, !sockets.is_empty()),
         (CONNECT, dials || !sockets.is_empty()),
         (PUBLISH, publishes),

@@ -29,12 +29,13 @@ use habitat_helpers::BuiltInHelpers;
 use habitat_jail::JailConfig;
 pub use habitat_jail::trust::system_roots;
 pub use habitat_jail::{PrivateHome, credential_files};
-use habitat_protocol::boot::{self, RunnerBoot};
+use habitat_protocol::boot::RunnerBoot;
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::message::{FromChild, FromJail, FromRunner, ToChild, ToJail, ToRunner};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_protocol::startup;
 use habitat_protocol::vault::SecretChannel;
 use nix::sched::{CloneFlags, setns};
 use nix::unistd::Pid;
@@ -76,8 +77,8 @@ pub fn run(
     let roots =
         Cell::new(boot.opens_roots.then(|| File::open(habitat_jail::trust::system_roots()?).ok()).flatten());
     // The broker needs many descriptors. The jail is already forked, so it keeps the usual limit.
-    boot::allow_most_descriptors()?;
-    let runtime = boot::runtime()?;
+    startup::allow_most_descriptors()?;
+    let runtime = startup::runtime()?;
     runtime.block_on(async {
         let half_confined = confine::role(None, Reach::Sockets)?;
         warden.greet(&token)?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use habitat_api::Denial;
 use habitat_api::limits::JSON_DEPTH;
 use habitat_broker::Broker;
-use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
+use habitat_protocol::call::{Answer, DriverRequest, Query};
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::message::{FromDriver, FromRunner, ToDriver};
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -51,7 +51,7 @@ impl Relay<'_> {
                 };
                 match query {
                     Query::Cancel => open.borrow_mut().remove(&number),
-                    Query::Met(_) => true,
+                    Query::Reply(_) => true,
                     _ => open.borrow_mut().insert(number),
                 };
                 let _has_ended = self.driver.send(ToDriver::Ask(number, query), &[]).await;

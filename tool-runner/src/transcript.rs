@@ -57,7 +57,7 @@ impl Transcript<'_> {
         let output = self.output;
         output.masks.receive_pending()?;
         let mask = |value: &mut _| output.note_masked(output.masks.mask_json(value), false);
-        let Some(outputs) = self.event_reader.hear(line, mask) else {
+        let Some(outputs) = self.event_reader.read_line(line, mask) else {
             return self.write(line).await;
         };
         for item in outputs {

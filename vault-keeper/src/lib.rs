@@ -16,12 +16,13 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use habitat_api::secret::Secret;
-use habitat_protocol::boot::{self, KeeperBoot};
+use habitat_protocol::boot::KeeperBoot;
 use habitat_protocol::channel::{AsyncChannel, Channel, log_end};
 use habitat_protocol::confine::syscalls::{Rule, SERVER, call};
 use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::message::{FromChild, FromKeeper, Packet};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
+use habitat_protocol::startup;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
 
@@ -43,7 +44,7 @@ const SYSCALLS: &[Rule] = &[
 pub fn run(link: &Channel<FromChild>, boot: KeeperBoot, descriptors: Vec<OwnedFd>) -> anyhow::Result<()> {
     let mut descriptors = descriptors.into_iter();
     let listener = descriptors.next().context("the listener is missing")?;
-    let runtime = boot::runtime()?;
+    let runtime = startup::runtime()?;
     let half_confined = confine::role(Some(&boot.home.vault()), Reach::Nothing)?;
     let keeper = Rc::new(RefCell::new(Keeper::open(&boot.home, descriptors.next().map(Into::into))?));
     LocalSet::new().block_on(&runtime, async {

@@ -24,7 +24,7 @@ use axum::middleware::from_fn_with_state;
 use axum::response::Response;
 use axum::routing::any;
 use axum::{Extension, Router};
-use habitat_api::{Code, Fault, Json, Scope};
+use habitat_api::{Code, Fault, Scope};
 use habitat_protocol::boot::HttpSettings;
 use habitat_protocol::client::Client;
 use habitat_protocol::listen::BoundAddresses;
@@ -56,11 +56,6 @@ pub fn router(
         .layer(Extension(certificates))
         .layer(Extension(Arc::new(Throttle::new(connections_per_token))))
         .with_state(warden)
-}
-
-/// The OpenAPI document is made from the route table, so the table reaches it through here and not directly.
-async fn serve_openapi(exchange: Exchange) -> Result<Json, Fault> {
-    openapi::serve(exchange).await
 }
 
 async fn rpc(route: Arc<Route>, warden: Client, request: Request) -> Response {

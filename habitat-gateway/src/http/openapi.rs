@@ -1,20 +1,14 @@
 //! The OpenAPI document, made from the route table and the types' own schemas.
 
-use habitat_api::{Fault, Json};
 use habitat_protocol::VERSION;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::exchange::{Exchange, Needs};
+use super::exchange::Needs;
 use super::probes::PEM;
 use super::respond::Failure;
 use super::route::Route;
-use super::routes;
-
-pub async fn serve(_: Exchange) -> Result<Json, Fault> {
-    Ok(Json(document()))
-}
 
 /// A member with a default is optional in a request but always present in a response, so each has its own generator.
 struct Schemas {
@@ -40,10 +34,10 @@ impl Schemas {
     }
 }
 
-fn document() -> Value {
+pub fn document(routes: Vec<Route>) -> Value {
     let mut schemas = Schemas::new();
     let mut paths = json!({});
-    for route in routes::all() {
+    for route in routes {
         for verb in route.verbs.iter().filter(|verb| **verb != "HEAD") {
             paths[route.path()][verb.to_lowercase()] = operation(&route, verb, &mut schemas);
         }
@@ -127,11 +121,12 @@ fn content(schema: impl Into<Value>) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::http::routes;
 
     /// The console's TypeScript types are generated from this copy.
     #[test]
     fn the_committed_copy_is_current() {
-        let mut document = document();
+        let mut document = document(routes::all());
         // Otherwise each release would change the copy.
         document["info"]["version"] = "any".into();
         let (path, text) =
@@ -147,7 +142,7 @@ mod tests {
 
     #[test]
     fn every_reference_resolves() {
-        let document = document();
+        let document = document(routes::all());
         let text = document.to_string();
         let targets: Vec<_> =
             text.split(r##""$ref":"#"##).skip(1).filter_map(|rest| rest.split('"').next()).collect();
@@ -160,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_key_in_the_path_is_told_from_one_in_the_query() {
-        let parameters = &document()["paths"]["/rpc/v1/audit/get/{id}"]["get"]["parameters"];
+        let parameters = &document(routes::all())["paths"]["/rpc/v1/audit/get/{id}"]["get"]["parameters"];
         let facts =
             |at: usize| json!([parameters[at]["name"], parameters[at]["in"], parameters[at]["required"]]);
         assert_eq!(facts(0), json!(["id", "path", true]));

@@ -3,10 +3,10 @@
 use habitat_api::*;
 use schemars::{JsonSchema, SchemaGenerator};
 
-use super::exchange::Needs;
+use super::exchange::{Exchange, Needs};
 use super::route::{Route, converted, handled, local, relayed};
 use super::vault::{self, CreateSealed, Find, PatchSealed};
-use super::{console, events, jobs, new_items, probes, serve_openapi, tools};
+use super::{console, events, jobs, new_items, openapi, probes, tools};
 
 const READ: &[&str] = &["GET", "HEAD"];
 const WRITE: &[&str] = &["POST"];
@@ -124,4 +124,8 @@ fn events() -> Route {
         output: SchemaGenerator::subschema_for::<Event>,
         answer: Box::new(|exchange| Box::pin(events::serve(exchange))),
     }
+}
+
+async fn serve_openapi(_: Exchange) -> Result<Json, Fault> {
+    Ok(Json(openapi::document(all())))
 }

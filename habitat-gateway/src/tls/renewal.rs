@@ -9,7 +9,7 @@ use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::client::Client;
 use habitat_protocol::listen::CertificateSource;
 use habitat_protocol::message::{FromCertifier, FromChild, ToCertifier, ToChild};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use tokio::time::{sleep, timeout};
 
 use super::Certificates;

@@ -28,7 +28,7 @@ pub const REQUESTS_PER_LONG_LIVED_CALL: usize = 32;
 /// The size of all the tools of one hosted server, as JSON.
 pub const HOSTED_TOOLS_BYTES: usize = MIB;
 /// The most requests that the driver of one job's agent may have in flight.
-pub const NEEDS_AT_ONCE: usize = 64;
+pub const DRIVER_REQUESTS_AT_ONCE: usize = 64;
 pub const MODEL_REQUESTS_PER_MINUTE: u32 = 60;
 /// The most model turns for one message, unless the profile has `max_turns`.
 pub const CHAT_TURNS: u32 = 50;

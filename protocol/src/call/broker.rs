@@ -43,7 +43,7 @@ pub enum DescriptorKind {
 
 /// A TCP socket in the jail's network.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum SocketOrder {
+pub enum SocketAction {
     Listen(SocketAddr),
     Connect(SocketAddr),
 }

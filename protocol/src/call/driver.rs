@@ -43,7 +43,7 @@ pub enum Query {
     /// Nobody waits for that request's answer any more.
     Cancel,
     /// The answer to the driver's own `FromDriver::DriverRequest` of this number.
-    Met(Box<Answer>),
+    Reply(Box<Answer>),
 }
 
 #[derive(Default, Serialize, Deserialize)]

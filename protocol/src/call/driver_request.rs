@@ -7,8 +7,8 @@ use habitat_api::tools::ToolCall;
 
 #[derive(Serialize, Deserialize)]
 pub enum DriverRequest {
-    /// Its result is a [`Brief`].
-    Brief,
+    /// Its result is a [`Instructions`].
+    Instructions,
     /// Its result is a list of `ToolInfo`.
     Tools,
     /// Comes with a secret channel, if plaintext for the vault goes with it.
@@ -21,7 +21,7 @@ pub enum DriverRequest {
 
 /// What one attempt is to do.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Brief {
+pub struct Instructions {
     /// Masked.
     pub prompt: String,
     /// The id of the conversation to go on with.

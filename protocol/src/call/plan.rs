@@ -99,7 +99,7 @@ pub struct JailPlan {
     /// It has the command's stdin and stdout.
     pub driver: Option<Driver>,
     /// The jail lacks the workspace, and works in its private home.
-    pub is_apart: bool,
+    pub without_workspace: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,7 +155,7 @@ pub enum FileTool {
 impl Task {
     /// Whether it could change a file that runs later, so that it needs a baseline and a sweep.
     pub fn is_guarded(&self, jail: &JailPlan) -> bool {
-        !jail.is_apart
+        !jail.without_workspace
             && !matches!(
                 self,
                 Self::File(FileTool::Read(_) | FileTool::Search(_))

@@ -5,7 +5,7 @@ use std::{fs, io};
 use habitat_api::secret::Secret;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
 
 pub async fn handshake(home: &Home, role: Role) -> io::Result<Client> {

@@ -158,7 +158,7 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
     if let Command::ManualPages { folder } = command {
         return Ok(clap_mangen::generate_to(Arguments::command(), folder).map(|()| ExitCode::SUCCESS)?);
     }
-    let runtime = habitat_protocol::boot::runtime()?;
+    let runtime = habitat_protocol::startup::runtime()?;
     if let Command::Service(service::Command::Install(install)) = &command
         && install.system
     {

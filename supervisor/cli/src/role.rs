@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use habitat_protocol::boot::{self, Boot, Started};
+use habitat_protocol::boot::Boot;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::conditions::{self, Conditions};
 use habitat_protocol::message::FromChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
+use habitat_protocol::startup::{self, Started};
 use habitat_protocol::sys::TITLE_PREFIX;
 use nix::sys::signal::{SIGXFSZ, SigSet};
 
@@ -43,7 +44,7 @@ pub fn main(role: Role) -> ExitCode {
         std::process::exit(101);
     }));
     let _role = tracing::error_span!("anima", role = role.name()).entered();
-    let Started { link, boot, descriptors } = match boot::start(role) {
+    let Started { link, boot, descriptors } = match startup::start(role) {
         Ok(started) => started,
         Err(error) => {
             tracing::error!("{error:#}");

@@ -51,8 +51,12 @@ impl Stage {
     pub fn new_home(&self) -> anyhow::Result<Home> {
         let disk = self.home.path().metadata()?.dev();
         for folder in [self.home.store(), self.home.vault()] {
-            let is_apart = folder.metadata().is_ok_and(|folder| folder.dev() != disk);
-            ensure!(!is_apart, "{} is on another file system; restore into a new home", folder.display());
+            let without_workspace = folder.metadata().is_ok_and(|folder| folder.dev() != disk);
+            ensure!(
+                !without_workspace,
+                "{} is on another file system; restore into a new home",
+                folder.display()
+            );
         }
         umask(Mode::from_bits_truncate(0o077));
         let new = Home::open(&self.home.restoring().join(NEW))?;

@@ -116,7 +116,7 @@ impl Features for AllFeatures {
     }
 
     fn resume(&self) {
-        self.jobs.look_again();
+        self.jobs.wake_queue();
     }
 
     fn close(&self) {

@@ -101,7 +101,7 @@ pub fn plan_jail(
         known: Vec::new(),
         worker: None,
         driver: None,
-        is_apart: false,
+        without_workspace: false,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use habitat_api::limits::{CALL_BURST, CALLS_PER_MINUTE};
 use habitat_api::{Code, Fault};

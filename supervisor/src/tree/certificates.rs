@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use habitat_protocol::boot::{Boot, ServerAddress};
 use habitat_protocol::listen::{CertificateSource, CertifierBoot, Tls};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
 
 use super::Tree;

@@ -14,7 +14,7 @@ use habitat_protocol::boot::{JailSettings, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::listen::ListenerKind;
 use habitat_protocol::message::FromChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, SigSet};

@@ -6,7 +6,7 @@ use habitat_protocol::boot::{Boot, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::message::{FromChild, ToChild};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use super::Tree;

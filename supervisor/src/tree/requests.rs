@@ -10,7 +10,7 @@ use anyhow::bail;
 use habitat_protocol::channel::log_end;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::message::{FromChild, Packet, SettingsFile, ToChild};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use nix::sys::signal::SIGKILL;
 
 use super::{Phase, Tree};
@@ -67,7 +67,7 @@ impl Tree {
                 Err(error) => (ToChild::Failed(format!("cannot start a runner: {error}")), Vec::new()),
             },
             FromChild::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
-            FromChild::ShowTree => (ToChild::Sightings(crate::descendants::snapshot()), Vec::new()),
+            FromChild::ShowTree => (ToChild::Processes(crate::descendants::snapshot()), Vec::new()),
             FromChild::DialDatabase => opened(self.dial_database(), "start the dialer"),
             FromChild::DialAcme => opened(self.dial_acme(), "start the dialer"),
             FromChild::OpenCertificate => opened(self.open_certificate(), "open the certificate's files"),

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use habitat_protocol::account::uid_of;
 use habitat_protocol::boot::{Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot};
 use habitat_protocol::message::ToChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 
 use super::Tree;
 use crate::cgroup::Cgroups;

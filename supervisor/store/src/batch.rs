@@ -53,7 +53,7 @@ impl Stamp {
         Self { name, seen: Cell::new(None) }
     }
 
-    /// The stored one, unless that has been seen.
+    /// The stored value, if it differs from the one that was last seen.
     pub async fn changed(&self, store: &Store) -> Result<Option<i64>, Fault> {
         Ok(Some(store.counter(self.name).await?).filter(|stored| Some(*stored) != self.seen.get()))
     }

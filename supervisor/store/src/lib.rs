@@ -11,6 +11,7 @@ mod batch;
 mod faults;
 mod inspection;
 mod migrations;
+mod page;
 mod postgres;
 pub mod reserve;
 mod restore;

@@ -1,12 +1,10 @@
 //! Reads the whole store as it was at one moment, on a connection of its own, while it goes on changing.
 
-use habitat_api::{Cell, Code, Fault, Page};
+use habitat_api::{Code, Fault, Page};
 
+use super::page::Rows;
 use super::schema::{self, Table};
-use super::{Kind, Row, Store, Value, migrations, postgres, sqlite};
-
-/// A page ends with the row that passes this. Calls are served between two pages.
-const PAGE_BYTES: usize = 256 << 10;
+use super::{Kind, Store, migrations, postgres, sqlite};
 
 pub struct Snapshot {
     pub format: i64,
@@ -18,31 +16,6 @@ pub struct Snapshot {
 enum Reader {
     Sqlite(sqlite::Reader),
     Postgres(Box<postgres::Reader>),
-}
-
-/// The rows of a page.
-#[derive(Default)]
-pub(super) struct Rows {
-    rows: Vec<Vec<Cell>>,
-    bytes: usize,
-    /// Damage has cost rows.
-    pub has_gap: bool,
-}
-
-impl Rows {
-    pub fn has_room(&self) -> bool {
-        self.bytes < PAGE_BYTES
-    }
-
-    pub fn push(&mut self, row: Row) {
-        let size = |value: &Value| match value {
-            Value::Text(text) => text.len(),
-            Value::Bytes(bytes) => bytes.len(),
-            _ => 0,
-        };
-        self.bytes += row.0.as_slice().iter().map(|value| size_of::<Value>() + size(value)).sum::<usize>();
-        self.rows.push(row.0.map(Cell::from).collect());
-    }
 }
 
 impl Store {

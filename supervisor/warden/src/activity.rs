@@ -10,7 +10,7 @@ const IDLE: Duration = Duration::from_secs(10 * 60);
 #[derive(Clone, Copy, Default)]
 struct Counts {
     clients: usize,
-    /// The clients that would miss this service. The key-holder, for one, just connects to the next.
+    /// The clients that a restart would disturb. The key-holder is not one, since it connects again.
     users: usize,
     /// Requests that are not answered, and calls that have not ended.
     work: usize,
@@ -55,7 +55,7 @@ impl Activity {
     }
 
     /// Says whether this connection had asked it to retire.
-    pub fn stay_on(&self, connection: u64) -> bool {
+    pub fn cancel_retirement(&self, connection: u64) -> bool {
         self.0.send_if_modified(|counts| counts.retiring_for.take_if(|asker| *asker == connection).is_some())
     }
 
@@ -63,7 +63,7 @@ impl Activity {
         self.0.borrow().retiring_for.is_some()
     }
 
-    pub async fn at_rest(&self) {
+    pub async fn no_work(&self) {
         self.until(|counts| counts.work == 0).await;
     }
 
@@ -131,7 +131,7 @@ mod tests {
         activity.retire(1);
         assert!(!leaves_within(&activity, true, IDLE * 3).await);
         drop(work);
-        assert!(!activity.stay_on(2) && activity.stay_on(1));
+        assert!(!activity.cancel_retirement(2) && activity.cancel_retirement(1));
         assert!(!leaves_within(&activity, true, IDLE * 3).await);
         activity.retire(1);
         assert!(leaves_within(&activity, true, Duration::from_millis(1)).await);

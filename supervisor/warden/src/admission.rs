@@ -6,9 +6,9 @@ use std::sync::Arc;
 use habitat_api::limits::{
     BACKGROUND_AT_ONCE, BACKGROUND_PER_CONVERSATION, CALLS_AT_ONCE, CALLS_WAITING, LONG_LIVED_AT_ONCE,
 };
-use habitat_api::{Code, Context, Fault};
+use habitat_api::{Code, Fault};
 use habitat_protocol::conditions::Conditions;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
 /// For the store, the listeners, ready runners and messages on their way.
@@ -19,7 +19,7 @@ const DESCRIPTORS_PER_CALL: usize = 4;
 const DESCRIPTORS_PER_TURN: usize = 3;
 /// The kernel counts all descriptors that an account has under way against each sender's limit, often 1,024.
 const MOST_TURNS: usize = 2 * CALLS_AT_ONCE;
-/// Tokens' clients must not keep the owner from revoking them.
+/// Connections that are kept for the owner, so that tokens' clients cannot use them all and block a revocation.
 const OWNERS_CONNECTIONS: usize = 8;
 
 pub struct Slot {

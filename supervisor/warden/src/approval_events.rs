@@ -23,3 +23,8 @@ impl ApprovalEvents {
         *self.0.borrow()
     }
 }
+
+/// The advice for a caller whose request is pending.
+pub fn how_to_go_on(id: i64) -> String {
+    format!("the owner can answer with `anima approvals allow {id}`; then repeat exactly the same call")
+}

@@ -1,5 +1,5 @@
 //! Gives the owner's command a snapshot of the store, with each key that is wrapped under the machine key wrapped
-//! under the backup's instead. That key only passes by, in a secret channel.
+//! under the backup's instead. The backup's key is in a secret channel, so the warden never sees it.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
@@ -57,14 +57,14 @@ impl Backup {
         }
         let entry = || Entry::new("backup.begun", owner.origin());
         match self.audit.record(entry(), |_| {}).await {
-            // A store that takes no write needs its backup most.
+            // A store that cannot be written is the one that most needs a backup.
             Err(fault) if is_disk_full(&fault) => self.audit.append_when_possible(entry()).await,
             Err(fault) if is_damage(&fault) => {
                 tracing::warn!("a backup has begun, which the audit cannot record")
             }
             recorded => recorded?,
         }
-        // Before the snapshot, which so holds every entry up to it.
+        // Read before the snapshot, so that the snapshot holds every entry up to this head.
         let head = self.audit.last_known().await;
         let snapshot = self.store.snapshot().await?;
         let format = snapshot.format;
@@ -72,7 +72,7 @@ impl Backup {
         Ok(BackupBegun { format, head, store: self.store.place().to_owned() })
     }
 
-    /// A failure ends the backup, so that none goes on without a page.
+    /// A failure ends the backup, so that no backup can lack a page.
     pub async fn next_page(&self, connection: u64, secret_channel: OwnedFd) -> Result<Option<Page>, Fault> {
         let mut current = self.current.lock().await;
         let taken = current.take_if(|(taker, _)| *taker == connection);

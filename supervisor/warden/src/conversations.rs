@@ -20,15 +20,15 @@ use tokio::time::timeout;
 use crate::activity::Activity;
 use crate::process::Process;
 use crate::profile_files::ProfileFiles;
-use crate::runners::{Maintenance, Runners, Site};
+use crate::runners::{JailPaths, Maintenance, Runners};
 
-/// How many ended background processes stay to be asked about.
+/// How many ended background processes a conversation can still ask about.
 const MOST_REMEMBERED: usize = 32;
 
 pub struct Conversation {
     pub id: String,
     pub principal: String,
-    /// The MCP server's connection, which it ends with.
+    /// Set for an MCP server on stdio. The conversation ends with this connection.
     pub connection: Option<u64>,
     /// Makes background processes start one by one, so that they all share a loopback.
     pub starting: Mutex<()>,
@@ -40,8 +40,8 @@ pub struct Conversation {
     /// How many of its requests are not yet answered.
     requests: watch::Sender<usize>,
     processes: RefCell<Vec<Rc<Process>>>,
-    /// The name of its `/tmp`, and a site from which to remove it.
-    tmp: RefCell<Option<(String, Site)>>,
+    /// The name of its `/tmp`, and the paths of a jail that can remove it.
+    tmp: RefCell<Option<(String, JailPaths)>>,
 }
 
 /// Keeps a conversation from idling out.
@@ -72,7 +72,8 @@ impl Conversation {
 
     pub(crate) fn share_tmp(&self, jail: &mut JailPlan) {
         let mut tmp = self.tmp.borrow_mut();
-        jail.shared_tmp = Some(tmp.get_or_insert_with(|| (random_name::<16>(), Site::of(jail))).0.clone());
+        jail.shared_tmp =
+            Some(tmp.get_or_insert_with(|| (random_name::<16>(), JailPaths::of(jail))).0.clone());
     }
 
     pub(crate) fn adopt(&self, process: &Rc<Process>) {
@@ -253,7 +254,7 @@ impl Conversations {
         while !conversation.is_closed() {
             conversation.idled_out().await;
             match conversation.connection.filter(|_| job_of(&conversation.id).is_none()) {
-                // Its MCP server still holds the id, so it starts afresh under it.
+                // Its MCP server still uses this id, so the conversation is emptied and kept.
                 Some(_) => self.clear(std::slice::from_ref(&conversation)).await,
                 None => self.close_all(|one| std::ptr::eq(one, &*conversation)).await,
             }

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use habitat_api::secret::Secret;
 use habitat_api::{Digest, Fault};
-use habitat_protocol::seal::Key;
+use habitat_crypto::seal::Key;
 use habitat_store::{damaged, json};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::approval_events::ApprovalEvents;
 use crate::audit::{Audit, Entry, RETRY};
 use crate::process::Running;
-use crate::runners::{Maintenance, Runners, Site};
+use crate::runners::{JailPaths, Maintenance, Runners};
 
 /// A jail is told only this many of the newest, so that a call's cost does not grow with a workspace's age.
 const MOST_KNOWN: i64 = 2048;
@@ -24,7 +24,7 @@ const PAGE_BYTES: usize = 8 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    site: Site,
+    site: JailPaths,
     path: PathBuf,
     reason: String,
     diff: String,
@@ -46,7 +46,7 @@ impl Stored {
 
 /// What a sweep adds to the store, to be committed with the end of its call.
 #[derive(Default)]
-pub struct KeptAside {
+pub struct PendingRows {
     pub held_back: Vec<HeldBack>,
     pub rows: Batch,
 }
@@ -82,8 +82,13 @@ impl HeldBackChanges {
     }
 
     /// Prepares the rows for what a sweep has undone.
-    pub async fn keep_aside(&self, site: &Site, call_id: i64, swept: &Swept) -> Result<KeptAside, Fault> {
-        let mut kept = KeptAside::default();
+    pub async fn prepare_rows(
+        &self,
+        site: &JailPaths,
+        call_id: i64,
+        swept: &Swept,
+    ) -> Result<PendingRows, Fault> {
+        let mut kept = PendingRows::default();
         self.learn(&site.workspace, &swept.learned, &mut kept.rows);
         for undone in &swept.undone {
             let [workspace, path] =
@@ -121,10 +126,10 @@ impl HeldBackChanges {
     }
 
     /// For a call that has ended while the store is away.
-    pub async fn keep_aside_later(self: Rc<Self>, site: Site, call_id: i64, swept: Swept) {
+    pub async fn store_later(self: Rc<Self>, site: JailPaths, call_id: i64, swept: Swept) {
         let kept = loop {
             tokio::time::sleep(RETRY).await;
-            match self.keep_aside(&site, call_id, &swept).await {
+            match self.prepare_rows(&site, call_id, &swept).await {
                 Ok(kept) => break kept,
                 Err(fault) if is_retryable(&fault) => {}
                 Err(fault) => return tracing::error!(call_id, "a held-back change is lost: {fault}"),
@@ -194,7 +199,7 @@ impl HeldBackChanges {
     }
 
     /// Does nothing if the file already has that content.
-    async fn apply(&self, site: &Site, change: &str) -> Result<(), Fault> {
+    async fn apply(&self, site: &JailPaths, change: &str) -> Result<(), Fault> {
         let change = BASE64_STANDARD.decode(change).map_err(|_| damaged())?;
         self.runners.run_maintenance(site.clone().jail(), Maintenance::Accept(change)).await.map(drop)
     }

@@ -70,7 +70,7 @@ impl Injections {
             .collect())
     }
 
-    /// The value that was injected or, once history has dropped it, what the item has now. With it, whether a tool made it.
+    /// The injected value or, if history has dropped it, the current one. Also says whether a tool made the item.
     pub async fn values_of(
         &self,
         Injection { item, version, field }: &Injection,

@@ -42,8 +42,9 @@ use habitat_protocol::confine::Reach;
 use habitat_protocol::confine::syscalls::call;
 use habitat_protocol::confine::syscalls::{Argument, Rule, SERVER, call_with};
 use habitat_protocol::message::FromChild;
-use habitat_protocol::permit::Role;
-use habitat_protocol::{boot, confine, socket};
+use habitat_protocol::role::Role;
+use habitat_protocol::startup;
+use habitat_protocol::{confine, socket};
 use habitat_store::Store;
 use nix::libc;
 use tokio::signal::unix::SignalKind;
@@ -86,10 +87,10 @@ pub fn run<F: Features>(
 ) -> anyhow::Result<()> {
     let listeners = listeners.try_into().ok().context("the listeners are missing")?;
     // Each waiting call holds up to four descriptors.
-    boot::allow_most_descriptors()?;
+    startup::allow_most_descriptors()?;
     let keeper = socket::connect(&boot.home, Role::Warden).context("cannot reach the vault-keeper")?;
     let supervisor = std::os::fd::AsFd::as_fd(link).try_clone_to_owned()?;
-    let runtime = boot::runtime()?;
+    let runtime = startup::runtime()?;
     LocalSet::new().block_on(&runtime, async {
         let terminate = signal(SignalKind::terminate())?;
         let half_confined = confine::role(Some(&boot.home.store()), Reach::Nothing)?;

@@ -7,8 +7,8 @@ use habitat_policy::faults::blocked;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::message::{FromChild, SettingsFile, ToChild};
-use habitat_protocol::permit::Role;
 use habitat_protocol::processes::arrange;
+use habitat_protocol::role::Role;
 
 #[derive(Clone)]
 pub struct Supervisor {
@@ -55,7 +55,7 @@ impl Supervisor {
     }
 
     pub async fn list_processes(&self) -> Result<List<ProcessInfo>, Fault> {
-        let Ok((ToChild::Sightings(seen), _)) = self.client.ask(FromChild::ShowTree, &[]).await else {
+        let Ok((ToChild::Processes(seen), _)) = self.client.ask(FromChild::ShowTree, &[]).await else {
             return Err(stopped());
         };
         let statuses = seen.iter().map(|one| (one.pid, &one.status));

@@ -11,7 +11,7 @@ use crate::http::raw::{Answer, Request};
 
 #[test]
 fn calls_that_run_and_wait() {
-    habitat_protocol::boot::allow_most_descriptors().unwrap();
+    habitat_protocol::startup::allow_most_descriptors().unwrap();
     let Capped(owner, http) = &Capped::new();
     owner.set_limits("calls_per_minute: 60000");
     let request = Request::call(http, "terminal_run", json!({ "command": "sleep 600", "timeout": 600 }));

@@ -14,7 +14,7 @@ use habitat_protocol::message::{
     FromChild, FromClient, FromKeeper, FromRunner, Handshake, Message, PROTOCOL_VERSION, Packet,
     SettingsFile, ToClient, ToKeeper, ToRunner,
 };
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_tests::{Owner, assert_has, is_alive, wait_until};
 use nix::sys::socket::{self, MsgFlags};
 

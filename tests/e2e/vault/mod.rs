@@ -57,7 +57,7 @@ fn backwards(text: &str) -> String {
 /// It is outside the service's tree, so the kernel is asked who listens on its socket.
 fn key_holder(owner: &Owner) -> habitat_tests::Process {
     let home = habitat_protocol::home::Home::open(&owner.habitat).unwrap();
-    let socket = habitat_protocol::socket::connect(&home, habitat_protocol::permit::Role::Holder).unwrap();
+    let socket = habitat_protocol::socket::connect(&home, habitat_protocol::role::Role::Holder).unwrap();
     let pid =
         nix::sys::socket::getsockopt(&socket, nix::sys::socket::sockopt::PeerCredentials).unwrap().pid();
     habitat_tests::Process { pid, parent: 0, role: "key-holder".to_owned(), title: String::new(), call: None }

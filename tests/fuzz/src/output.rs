@@ -6,7 +6,7 @@ use habitat_api::limits::SECRET_BYTES;
 use habitat_api::{Program, ToolStatus};
 use habitat_mask::{Masker, Masks};
 use habitat_protocol::call::{End, Worker, WorkerEvent};
-use habitat_tool_runner::{EventReader as Listener, WorkerOutput as Told};
+use habitat_tool_runner::{EventReader, WorkerOutput};
 use memchr::memmem;
 
 const SEPARATOR: u8 = 0xff;
@@ -43,17 +43,19 @@ pub fn masking(input: &[u8]) {
 pub fn worker_events(input: &[u8]) {
     thread_local!(static MASKS: Masks = Masks::new([SECRET.as_bytes()]).unwrap());
     for program in [Some(Program::Claude), Some(Program::Codex), None] {
-        let mut listener = Listener::new(Worker { program, is_attended: false, max_turns: Some(3) });
+        let mut listener = EventReader::new(Worker { program, is_attended: false, max_turns: Some(3) });
         let (mut open, mut said) = (BTreeSet::new(), Vec::new());
         for line in input.split(|byte| *byte == b'\n') {
-            let told = listener.hear(line, |value| _ = MASKS.with(|masks| masks.mask_json(value)));
+            let told = listener.read_line(line, |value| _ = MASKS.with(|masks| masks.mask_json(value)));
             for told in told.unwrap_or_default() {
                 match told {
                     // The log masks these as a stream.
-                    Told::Piece(_) => {}
-                    Told::Line(text) | Told::Event(WorkerEvent::Conversation(text)) => said.push(text),
-                    Told::Event(WorkerEvent::Message(message)) => said.push(message.0.to_string()),
-                    Told::Event(WorkerEvent::Tool { number, name, status, content }) => {
+                    WorkerOutput::Piece(_) => {}
+                    WorkerOutput::Line(text) | WorkerOutput::Event(WorkerEvent::Conversation(text)) => {
+                        said.push(text)
+                    }
+                    WorkerOutput::Event(WorkerEvent::Message(message)) => said.push(message.0.to_string()),
+                    WorkerOutput::Event(WorkerEvent::Tool { number, name, status, content }) => {
                         let begins = status == ToolStatus::Running;
                         assert!(if begins { open.insert(number) } else { open.remove(&number) });
                         said.extend([name, content.0.to_string()]);

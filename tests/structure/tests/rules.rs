@@ -14,43 +14,47 @@ const ALLOWED_EDGES: &[(&str, &[&str])] = &[
     (PROTOCOL,     &[API]),
 
     (SUPERVISOR,   &[API, PROTOCOL]),
-    (POLICY,       &[API]),
+    (POLICY,       &[API, PROTOCOL]),
     (STORE,        &[API, PROTOCOL]),
-    (WARDEN,       &[API, PROTOCOL, POLICY, STORE]),
+    (WARDEN,       &[API, PROTOCOL, POLICY, STORE, CRYPTO]),
     (FEATURES,     &[API, PROTOCOL, POLICY, STORE, WARDEN]),
 
     (CRYPTO,       &[API]),
     (VAULT_KEEPER, &[API, PROTOCOL, CRYPTO]),
 
-    (JAIL,         &[API, PROTOCOL]),
-    (BROKER,       &[API, PROTOCOL]),
-    (HELPERS,      &[API, PROTOCOL]),
-    (TOOL_RUNNER,  &[API, PROTOCOL, JAIL, BROKER, HELPERS]),
+    (MASK,         &[API]),
+    (GUARD,        &[API, PROTOCOL]),
+    (JAIL,         &[API, PROTOCOL, GUARD]),
+    (BROKER,       &[API, PROTOCOL, MASK]),
+    (HELPERS,      &[API, PROTOCOL, MASK, JAIL]),
+    (TOOL_RUNNER,  &[API, PROTOCOL, MASK, GUARD, JAIL, BROKER, HELPERS]),
 
     (GATEWAY,      &[API, PROTOCOL]),
-    (IMPORTERS,    &[API, CRYPTO, VAULT_KEEPER]),
+    (IMPORTERS,    &[API, CRYPTO]),
     (CONSOLE_WASM, &[API, CRYPTO, IMPORTERS]),
 
     // The one binary contains every role.
     (CLI,          &[API, PROTOCOL, SUPERVISOR, POLICY, STORE, WARDEN, FEATURES, CRYPTO, VAULT_KEEPER,
-                     JAIL, BROKER, HELPERS, TOOL_RUNNER, GATEWAY, IMPORTERS]),
+                     TOOL_RUNNER, GATEWAY, IMPORTERS]),
 
     (TESTS,        &[API, PROTOCOL]),
-    (FUZZ,         &[API, PROTOCOL, POLICY, WARDEN, FEATURES, JAIL, BROKER, HELPERS, TOOL_RUNNER, IMPORTERS]),
+    (FUZZ,         &[API, PROTOCOL, POLICY, MASK, GUARD, BROKER, TOOL_RUNNER, IMPORTERS]),
     (STRUCTURE,    &[]),
 ];
 
 const API: &str = "habitat-api";
 const BROKER: &str = "habitat-broker";
 const CLI: &str = "anima";
-const CONSOLE_WASM: &str = "habitat-console-wasm";
+const CONSOLE_WASM: &str = "habitat-wasm";
 const CRYPTO: &str = "habitat-crypto";
 const FEATURES: &str = "habitat-features";
 const FUZZ: &str = "habitat-fuzz";
 const GATEWAY: &str = "habitat-gateway";
+const GUARD: &str = "habitat-guard";
 const HELPERS: &str = "habitat-helpers";
 const IMPORTERS: &str = "habitat-importers";
 const JAIL: &str = "habitat-jail";
+const MASK: &str = "habitat-mask";
 const POLICY: &str = "habitat-policy";
 const PROTOCOL: &str = "habitat-protocol";
 const STORE: &str = "habitat-store";
@@ -133,9 +137,15 @@ fn the_vault_keeper_has_no_http_tls_or_database_crate() {
     assert_none(WORKSPACE.transitive_uses(member(VAULT_KEEPER), &forbidden));
 }
 
+/// It takes the types of a plan from `protocol`, which does I/O. Its `clippy.toml` bans files and clocks.
 #[test]
-fn the_policy_has_no_http_tls_database_or_io_crate() {
-    let forbidden = [HTTP_CRATES, TLS_CRATES, DATABASE_CRATES, IO_CRATES].concat();
+fn the_policy_uses_no_io_crate_itself() {
+    assert_none(WORKSPACE.direct_uses(member(POLICY), IO_CRATES));
+}
+
+#[test]
+fn the_policy_has_no_http_tls_or_database_crate() {
+    let forbidden = [HTTP_CRATES, TLS_CRATES, DATABASE_CRATES].concat();
     assert_none(WORKSPACE.transitive_uses(member(POLICY), &forbidden));
 }
 

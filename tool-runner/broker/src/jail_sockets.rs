@@ -4,10 +4,10 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 
-use habitat_protocol::call::SocketOrder;
-use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
+use habitat_protocol::call::SocketAction;
+use habitat_protocol::channel::{AsyncChannel, Channel};
 use habitat_protocol::message::{SocketReply, SocketRequest};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
@@ -21,13 +21,13 @@ impl JailSockets {
     }
 
     pub async fn listen(&self, address: SocketAddr) -> io::Result<OwnedFd> {
-        self.request(SocketOrder::Listen(address)).await
+        self.request(SocketAction::Listen(address)).await
     }
 
     /// Connects to a server in the jail. It tries IPv4 and IPv6, because `localhost` may mean either.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let attempt = async |address| {
-            let stream = TcpStream::from_std(self.request(SocketOrder::Connect(address)).await?.into())?;
+            let stream = TcpStream::from_std(self.request(SocketAction::Connect(address)).await?.into())?;
             stream.writable().await?;
             stream.take_error()?.map_or(Ok(stream), Err)
         };
@@ -38,7 +38,7 @@ impl JailSockets {
     }
 
     /// Do not cancel this while the jail runs, or the next request would get this one's answer.
-    async fn request(&self, request: SocketOrder) -> io::Result<OwnedFd> {
+    async fn request(&self, request: SocketAction) -> io::Result<OwnedFd> {
         let channel = self.0.as_ref().ok_or(io::ErrorKind::NotConnected)?.lock().await;
         channel.send(SocketRequest::OpenSocket(request), &[]).await?;
         match channel.receive().await? {

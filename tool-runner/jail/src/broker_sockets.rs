@@ -12,11 +12,11 @@ use std::path::Path;
 use anyhow::Context;
 use habitat_api::Access;
 use habitat_api::network::Network;
-use habitat_protocol::call::{DescriptorKind, SocketOrder};
-use habitat_protocol::channel::{Channel, out_of_turn};
+use habitat_protocol::call::{DescriptorKind, SocketAction};
+use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::{FileRules, Rights};
 use habitat_protocol::message::{FromJail, SocketReply, SocketRequest};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use socket2::{Domain, Protocol, SockFilter, Socket, Type};
@@ -99,7 +99,7 @@ impl BrokerSockets {
         let (ours, theirs) = socket::pair()?;
         self.socket_requests = Some(Channel::new(ours, Role::Jail, Role::Runner));
         self.descriptors.push((DescriptorKind::Sockets, theirs));
-        if network.leads_out() {
+        if network.reaches_outside() {
             self.descriptors.push((
                 DescriptorKind::ClosedPorts,
                 watch_closed_ports().context("cannot watch the jail's ports")?,
@@ -173,10 +173,10 @@ impl BrokerSockets {
 /// Serves one request. It must not block, because pid 1 also enforces the limits.
 pub fn serve_socket_request(socket_requests: &Channel<SocketReply>) -> io::Result<()> {
     let socket = match socket_requests.receive()?.0 {
-        SocketRequest::OpenSocket(SocketOrder::Listen(address)) => {
+        SocketRequest::OpenSocket(SocketAction::Listen(address)) => {
             TcpListener::bind(address).map(OwnedFd::from)
         }
-        SocketRequest::OpenSocket(SocketOrder::Connect(address)) => start_connecting(address),
+        SocketRequest::OpenSocket(SocketAction::Connect(address)) => start_connecting(address),
     };
     match socket {
         Ok(socket) => socket_requests.send(SocketReply::Opened, &[socket.as_fd()]),

@@ -169,7 +169,7 @@ fn seal(
         }
         None => (reduced::allow_call_folders(config.home, &plan, &view, &private, tmp)?, None),
     };
-    if plan.is_apart {
+    if plan.without_workspace {
         let home = setup.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
         (plan.workspace, plan.workdir, plan.repository) = ((&home.1).into(), (&home.1).into(), None);
     }

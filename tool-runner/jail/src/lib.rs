@@ -39,7 +39,7 @@ use habitat_api::JailKind;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::ToJail;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
 use nix::sched::CloneFlags;
 use nix::unistd::Pid;

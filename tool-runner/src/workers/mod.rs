@@ -52,7 +52,7 @@ impl EventReader {
     }
 
     /// Reads one line. Returns `None` if it is not an event. `mask` is applied to everything that is returned.
-    pub fn hear(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<WorkerOutput>> {
+    pub fn read_line(&mut self, line: &[u8], mask: impl Fn(&mut Value)) -> Option<Vec<WorkerOutput>> {
         let event = habitat_api::json::parse(line).ok().filter(|event| event["type"].is_string())?;
         let masked = |text: String| {
             let mut text = text.into();

@@ -10,7 +10,8 @@ fn event_reader(program: Program) -> EventReader {
 }
 
 fn events(event_reader: &mut EventReader, event: &Value) -> Vec<WorkerEvent> {
-    let outputs = event_reader.hear(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
+    let outputs =
+        event_reader.read_line(event.to_string().as_bytes(), |_| {}).unwrap_or_default().into_iter();
     outputs
         .filter_map(|item| if let WorkerOutput::Event(event) = item { Some(event) } else { None })
         .collect()
@@ -84,6 +85,6 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
 fn a_line_that_hides_json_from_the_limit_on_depth_is_no_event() {
     for (key, is_event) in [("$serde_json::private::RawValue", false), ("note", true)] {
         let line = format!(r#"{{"type": "system", "more": {{"{key}": "[]"}}}}"#);
-        assert_eq!(event_reader(Program::Claude).hear(line.as_bytes(), |_| {}).is_some(), is_event);
+        assert_eq!(event_reader(Program::Claude).read_line(line.as_bytes(), |_| {}).is_some(), is_event);
     }
 }

@@ -10,13 +10,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::SystemTime;
 
 use habitat_api::secret::Secret;
-use habitat_protocol::boot;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::syscalls::{Argument, Rule, call, call_with};
 use habitat_protocol::confine::{self, Reach};
 use habitat_protocol::listen::CertifierBoot;
 use habitat_protocol::message::{FromCertifier, FromChild};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
+use habitat_protocol::startup;
 
 use self::folder::Folder;
 use super::identity::Identity;
@@ -52,7 +52,7 @@ fn work(
 ) -> anyhow::Result<()> {
     let supervisor =
         Channel::new(supervisor.as_fd().try_clone_to_owned()?, Role::Certifier, Role::Supervisor);
-    let (runtime, folder) = (boot::runtime()?, Folder(boot.home.tls()));
+    let (runtime, folder) = (startup::runtime()?, Folder(boot.home.tls()));
     let names = match &boot.acme {
         Some(acme) => acme.domains.clone(),
         None => local::names(boot.address, &boot.allowed_hosts)?,

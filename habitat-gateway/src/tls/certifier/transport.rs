@@ -12,7 +12,7 @@ use axum::http::{Request, header};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::listen::Acme;
 use habitat_protocol::message::{FromChild, ToChild};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use http_body_util::{BodyExt, Limited};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;

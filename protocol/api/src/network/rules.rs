@@ -31,7 +31,7 @@ pub struct HostRule {
     /// An endpoint to dial instead. Its address is not checked.
     pub connect: Option<Endpoint>,
     /// The rule comes from a vault item. It must not widen what another rule has narrowed.
-    pub is_an_items: bool,
+    pub is_item_host: bool,
     /// Where the rule comes from, for `anima why`.
     pub source: String,
 }
@@ -64,7 +64,7 @@ impl HostRule {
             methods: None,
             paths: None,
             connect: None,
-            is_an_items: false,
+            is_item_host: false,
             source: source.into(),
         }
     }
@@ -74,7 +74,7 @@ impl HostRule {
     }
 
     fn rank(&self) -> (bool, bool, usize) {
-        (!self.is_an_items, !self.endpoint.is_wildcard(), self.endpoint.host.len())
+        (!self.is_item_host, !self.endpoint.is_wildcard(), self.endpoint.host.len())
     }
 }
 
@@ -92,12 +92,12 @@ impl Network {
     }
 
     /// Whether any host beyond this machine may be dialled.
-    pub fn leads_out(&self) -> bool {
+    pub fn reaches_outside(&self) -> bool {
         self.asks || !self.rules.is_empty()
     }
 
     pub fn is_closed(&self) -> bool {
-        !self.leads_out()
+        !self.reaches_outside()
             && self.host_ports.is_empty()
             && self.host_sockets.is_empty()
             && self.publish.is_empty()
@@ -112,7 +112,7 @@ mod tests {
     fn the_closest_rule_decides_and_an_items_only_where_there_is_no_other() {
         let endpoint = |text| Endpoint::parse(text, 443).unwrap();
         let rule = |text, source: &str| HostRule {
-            is_an_items: source == "item",
+            is_item_host: source == "item",
             ..HostRule::whole(endpoint(text), source)
         };
         let rules = vec![

@@ -10,10 +10,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::json::{self, Head};
+use crate::json::{self, HABITAT_FORMAT, Head};
 use crate::{Format, Import};
 
-pub const FORMAT: &str = "habitat-vault";
 const VERSION: u64 = 1;
 /// They mean something only in the vault that the item came from.
 const LOCAL_MEMBERS: [&str; 3] = ["id", "version", "made_by"];
@@ -26,7 +25,7 @@ pub struct Exporter<W: Write> {
 
 impl<W: Write> Exporter<W> {
     pub fn new(mut to: W) -> io::Result<Self> {
-        write!(to, r#"{{"format":"{FORMAT}","version":{VERSION},"items":["#)?;
+        write!(to, r#"{{"format":"{HABITAT_FORMAT}","version":{VERSION},"items":["#)?;
         Ok(Self { to, separator: "\n" })
     }
 

@@ -6,7 +6,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::error::Category;
 
-use crate::{Format, habitat};
+use crate::Format;
+
+/// The `format` member of Habitat's own export.
+pub const HABITAT_FORMAT: &str = "habitat-vault";
 
 /// The members that tell how to read the rest.
 #[derive(Deserialize)]
@@ -26,7 +29,7 @@ impl Head {
 
     pub fn format(&self) -> Result<Format> {
         match &self.format {
-            Some(name) if name == habitat::FORMAT => Ok(Format::Habitat),
+            Some(name) if name == HABITAT_FORMAT => Ok(Format::Habitat),
             None if self.encrypted.is_some() || self.items.is_some() => Ok(Format::BitwardenJson),
             _ => {
                 bail!("this JSON is an export of neither Habitat nor Bitwarden; try the program's CSV export")

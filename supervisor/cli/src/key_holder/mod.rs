@@ -10,13 +10,14 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use habitat_api::Bytes;
 use habitat_api::secret::Secret;
-use habitat_protocol::boot::{self, Boot, HolderBoot};
+use habitat_protocol::boot::{Boot, HolderBoot};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
 use habitat_protocol::home::Home;
 use habitat_protocol::message::{FromChild, ToChild, ToHolder};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_protocol::startup;
 use nix::sys::signal::{SIGKILL, kill};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::Pid;
@@ -31,7 +32,7 @@ pub fn start(settings: HolderBoot) -> anyhow::Result<()> {
     let (ours, theirs) = socket::pair()?;
     let link = Channel::new(ours, Role::Cli, Role::Holder);
     link.send(ToChild::Boot(Box::new(Boot::Holder(settings))), &[])?;
-    let started = boot::command(Role::Holder, theirs).current_dir("/").stderr(Stdio::null()).spawn();
+    let started = startup::command(Role::Holder, theirs).current_dir("/").stderr(Stdio::null()).spawn();
     let _outlives_this_command = started.context("cannot start the key-holder")?;
     match link.receive() {
         Ok((FromChild::Ready, _)) => Ok(()),

@@ -12,15 +12,16 @@ use habitat_api::secret::Secret;
 use habitat_api::{AwaitOpenings, Bytes, Code, Context, Fault, OfferToOpen, Opening};
 use habitat_crypto::master_key::MasterKey;
 use habitat_crypto::{envelope, handover};
-use habitat_protocol::boot::{self, HolderBoot};
-use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
+use habitat_protocol::boot::HolderBoot;
+use habitat_protocol::channel::{AsyncChannel, Channel};
 use habitat_protocol::client::Caller;
 use habitat_protocol::confine::syscalls::{Argument, Rule, SERVER, call, call_with};
 use habitat_protocol::confine::{self, FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
 use habitat_protocol::message::{FromChild, FromHolder, Packet, ToHolder};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_protocol::startup;
 use nix::libc;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
@@ -56,7 +57,7 @@ pub fn run(
 ) -> anyhow::Result<()> {
     confine::drop_privileges()?;
     nix::unistd::setsid()?;
-    let (listener, runtime) = (socket::listen(&home, Role::Holder)?, boot::runtime()?);
+    let (listener, runtime) = (socket::listen(&home, Role::Holder)?, startup::runtime()?);
     let (mut rules, run) = (FileRules::new(Reach::Nothing)?, File::open(home.run())?);
     rules.allow(&run, Rights::List)?;
     rules.allow(&run, Rights::Socket)?;

@@ -14,9 +14,9 @@ use habitat_api::network::{Endpoint, HTTPS_PORT, Published};
 use habitat_api::progress::{Effect, Progress};
 use habitat_api::tools::SecretUse;
 use habitat_api::{JailKind, Reference, Run};
-use habitat_protocol::boot;
 use habitat_protocol::call::ClientControl;
 use habitat_protocol::message::FromClient;
+use habitat_protocol::startup;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGWINCH};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -120,7 +120,7 @@ pub async fn run_attached(here: &Environment, mut run: Run) -> anyhow::Result<Ex
     run.stream_setup = streams.stream_setup;
     let session = Session::open_for(here, context, Purpose::Commands).await?;
     // The kernel refuses to send descriptors while the account has more in flight than this limit.
-    boot::allow_most_descriptors()?;
+    startup::allow_most_descriptors()?;
     let (progress, mut signals, mut input_failure) = (watch::Sender::default(), None, None);
     let request = async {
         // Signals are not caught yet, so one ends this process and cancels the wait.

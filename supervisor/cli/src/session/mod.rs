@@ -12,15 +12,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, anyhow, bail, ensure};
 use habitat_api::progress::Progress;
 use habitat_api::{Context, Fault, List, Method, Reply, Request, Run, RunOutcome};
-use habitat_protocol::boot::{self, Boot, Manager, Settings};
+use habitat_protocol::boot::{Boot, Manager, Settings};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::{Caller, Client, wrong_answer};
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::Listen;
 use habitat_protocol::message::{FromChild, FromClient, ToChild, ToClient};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_protocol::startup;
 use habitat_supervisor::running_pid;
 use nix::sys::socket::{setsockopt, sockopt::ReceiveTimeout};
 use nix::sys::time::{TimeVal, TimeValLike};
@@ -287,7 +288,7 @@ fn supervisor(
     let (ours, theirs) = socket::pair()?;
     let link = Channel::new(ours, Role::Cli, Role::Supervisor);
     link.send(boot_message(home, config, listen, detached)?, &[])?;
-    Ok((link, boot::command(Role::Supervisor, theirs)))
+    Ok((link, startup::command(Role::Supervisor, theirs)))
 }
 
 fn boot_message(

@@ -6,10 +6,10 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
 
-use habitat_api::limits::{MODEL_REQUESTS_PER_MINUTE, NEEDS_AT_ONCE};
+use habitat_api::limits::{DRIVER_REQUESTS_AT_ONCE, MODEL_REQUESTS_PER_MINUTE};
 use habitat_api::tools::ToolCall;
 use habitat_api::{CallTool, Code, Fault, Json, ListTools, ToolResult};
-use habitat_protocol::call::{Answer, Brief, CallControl, DriverRequest, Query, Stop};
+use habitat_protocol::call::{Answer, CallControl, DriverRequest, Instructions, Query, Stop};
 use habitat_warden::approvals::Approvals;
 use habitat_warden::audit::Audit;
 use habitat_warden::caller::Caller;
@@ -68,12 +68,12 @@ impl AgentServer {
                 biased;
                 () = process.runner_left() => break,
                 Some(_) = open.join_next() => continue,
-                Some(next) = requests.recv(), if open.len() < NEEDS_AT_ONCE => next,
+                Some(next) = requests.recv(), if open.len() < DRIVER_REQUESTS_AT_ONCE => next,
             };
             let (agents, process, assignment) = (self.clone(), process.clone(), assignment.clone());
             open.spawn_local(async move {
                 let answer = agents.answer(&process, &assignment, request, secret_channel).await;
-                // No further call would run, and an agent that heard so might take its work for done.
+                // The service is stopping. An agent whose calls are refused might finish as if its work were done.
                 if agents.jobs.is_closed() {
                     return process.control(CallControl::Stop(Stop::Shutdown));
                 }
@@ -81,8 +81,10 @@ impl AgentServer {
                     result: Json::of(&fault.retry_after_seconds),
                     ..Answer::error(fault.message)
                 };
-                process
-                    .control(CallControl::Ask(number, Query::Met(Box::new(answer.unwrap_or_else(refusal)))));
+                process.control(CallControl::Ask(
+                    number,
+                    Query::Reply(Box::new(answer.unwrap_or_else(refusal))),
+                ));
             });
         }
         while open.join_next().await.is_some() {}
@@ -101,12 +103,13 @@ impl AgentServer {
         request: DriverRequest,
         secret_channel: Option<OwnedFd>,
     ) -> Result<Answer, Fault> {
-        let Assignment { who, conversation: ConversationGuard(conversation), brief, earlier, .. } =
+        let Assignment { who, conversation: ConversationGuard(conversation), instructions, earlier, .. } =
             assignment;
         let result = match request {
-            DriverRequest::Brief => {
-                Json::of(&Brief { history: self.audit.messages_of(earlier).await?, ..brief.clone() })
-            }
+            DriverRequest::Instructions => Json::of(&Instructions {
+                history: self.audit.messages_of(earlier).await?,
+                ..instructions.clone()
+            }),
             DriverRequest::Tools => {
                 let list = ListTools { conversation_id: Some(conversation.id.clone()), profile: None };
                 Json::of(&self.tools.list(who, list).await?.items)

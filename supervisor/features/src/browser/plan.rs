@@ -56,7 +56,7 @@ impl Browser {
         let request = CallRequest::long_lived(vec![argv.map(OsString::from).collect()]);
         let mut planned = self.planner.plan(who, profile, request).await?;
         let jail = &mut planned.jail;
-        (jail.driver, jail.is_apart) = (Some(Driver::Browser), true);
+        (jail.driver, jail.without_workspace) = (Some(Driver::Browser), true);
         (jail.profile_grants, jail.owner_grants, jail.network.publish, jail.network.host_sockets) =
             Default::default();
         jail.env.retain(|(name, _)| KEPT_VARIABLES.contains(&name.as_str()));

@@ -7,7 +7,8 @@ use habitat_policy::decision::{Action, permit};
 use habitat_policy::faults::{blocked, is_final};
 use habitat_policy::profiles::{Profile, Profiles};
 use habitat_protocol::call::McpRequest;
-use habitat_warden::approvals::{OwnerAnswer, how_to_go_on};
+use habitat_warden::approval_events::how_to_go_on;
+use habitat_warden::approvals::OwnerAnswer;
 use habitat_warden::conversations::Conversation;
 use habitat_warden::long_lived::Unanswered;
 use habitat_warden::pipeline::{Call, NotStarted};
@@ -31,7 +32,7 @@ impl HostedServers {
             .ok_or_else(|| unknown_tool(&tool))?;
         let approved = self.approvals.approved_tools(&server.name).await?.unwrap_or_default();
         if approved.tools.iter().all(|known| known.name != tool) {
-            // The audit has a tool's name in the clear, and this one is only the caller's word so far.
+            // The audit stores a tool's name unsealed. This name is unverified caller text, so it goes in the sealed input.
             (call.info.tool, call.info.input) =
                 (server.prefix() + "*", Json(json!({ "name": tool, "arguments": arguments })));
         }

@@ -18,7 +18,7 @@ use super::names::as_listed;
 use super::{HostedServers, Server, long_lived_name, server_of};
 
 /// Codex gives up on a list after ten seconds. A server that takes longer is in a later one.
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 /// Between two attempts at a server that fails.
 const PAUSE: Duration = Duration::from_secs(30);
 
@@ -78,7 +78,7 @@ impl HostedServers {
             }
         }
         for discovery in awaited {
-            let _goes_on = timeout_at(discovery.started + PATIENCE, discovery.ended.wait()).await;
+            let _goes_on = timeout_at(discovery.started + TIMEOUT, discovery.ended.wait()).await;
         }
         let mut tools = Vec::new();
         for server in wanted {

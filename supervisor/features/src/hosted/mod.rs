@@ -73,7 +73,7 @@ fn server_of<'a>(servers: &'a [Server], tool: &str) -> Option<&'a Server> {
     servers.iter().filter(|server| tool.starts_with(&server.prefix())).max_by_key(|server| server.name.len())
 }
 
-/// As `LongLivedCalls` and the owner know it.
+/// The name of the server's long-lived call, which the owner also sees.
 fn long_lived_name(server: &str) -> String {
     format!("{}.{server}", Section::McpServers)
 }

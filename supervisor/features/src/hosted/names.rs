@@ -8,7 +8,7 @@ use super::{HostedServers, Server, server_of};
 pub(super) fn as_listed(mut tool: ToolInfo) -> ToolInfo {
     let name = listed_name(&tool.name);
     if name != tool.name {
-        // What was cut may be all that says what it does.
+        // The part of the name that was cut may be what tells a model the tool's purpose.
         tool.description =
             format!("{}\n\nIts full name is {}.", tool.description, tool.name).trim().to_owned();
     }

@@ -27,10 +27,10 @@ impl HostedServers {
                 .ok_or_else(|| blocked(&format!("there is no profile {name:.100?} in profiles.yaml")))?,
             None => callers_profile,
         };
-        let is_apart = server.url.is_some() || server.workspace == Some(false);
+        let without_workspace = server.url.is_some() || server.workspace == Some(false);
         let mut workdir = who.workspace()?.to_owned();
         if let Some(cwd) = &program.cwd {
-            if is_apart {
+            if without_workspace {
                 return Err(blocked("a server without a workspace has no `cwd`"));
             }
             let cwd = self.settings.plain_text("`cwd`", cwd).await?;
@@ -42,7 +42,7 @@ impl HostedServers {
             }
         }
         let mut jail = self.planner.jail(&who, profile, Some(&workdir)).await?;
-        jail.is_apart = is_apart;
+        jail.without_workspace = without_workspace;
         // The ports and the attached items of a caller's profile are for the caller's own commands.
         let attached = server.profile.is_some().then_some(&[][..]);
         jail.network.publish.retain(|_| server.profile.is_some());

@@ -8,7 +8,7 @@ use habitat_policy::faults::{blocked, failed};
 use habitat_policy::principal::{Origin, Principal};
 use habitat_policy::profiles::{Profile, WorkerKind};
 use habitat_policy::tool_mask::presets_of;
-use habitat_protocol::call::Brief;
+use habitat_protocol::call::Instructions;
 use habitat_store::{damaged, is_retryable, raced};
 use habitat_warden::caller::Caller;
 use habitat_warden::pipeline::{Call, CallInfo, CallKind, JobStart, Waiting};
@@ -19,10 +19,10 @@ use tokio::time::sleep;
 use super::plan::tool_of;
 use super::states::{Step, advance};
 use super::turn::{Submitted, Turn};
-use super::{Assignment, Jobs, Live, RETRY, SERVICE, ServeAgent, rows};
+use super::{ActiveJob, Assignment, Jobs, RETRY, SERVICE, ServeAgent, rows};
 
 impl Jobs {
-    pub(super) async fn attempt(&self, job: &Job, live: &Live, mut caller: Caller, serve: &ServeAgent) {
+    pub(super) async fn attempt(&self, job: &Job, live: &ActiveJob, mut caller: Caller, serve: &ServeAgent) {
         let mut process = None;
         while !caller.has_gone() {
             match self.try_to_start(job, live, &mut caller, serve).await {
@@ -30,7 +30,7 @@ impl Jobs {
                     process = started;
                     break;
                 }
-                // Whatever else stands in the way will pass, and nothing has run.
+                // Any other obstacle is temporary, and nothing has run, so the start is tried again.
                 Err(fault) => drop(live.waiting_for.replace(Some(fault.message))),
             }
             caller.unless_gone(sleep(RETRY)).await;
@@ -60,7 +60,7 @@ impl Jobs {
     async fn try_to_start(
         &self,
         job: &Job,
-        live: &Live,
+        live: &ActiveJob,
         caller: &mut Caller,
         serve: &ServeAgent,
     ) -> Result<Option<Rc<Process>>, Fault> {
@@ -96,7 +96,7 @@ impl Jobs {
         who: &Principal,
         job: &Job,
         turn: &Turn,
-        live: &Live,
+        live: &ActiveJob,
         caller: &mut Caller,
         serve: &ServeAgent,
     ) -> Result<Rc<Process>, Fault> {
@@ -120,7 +120,7 @@ impl Jobs {
         let on_pending = &|id| {
             live.waiting_for.replace(Some(format!("the owner's answer to `anima approvals allow {id}`")));
             live.request.set(Some(id));
-            self.look_again();
+            self.wake_queue();
         };
         let authorized = self
             .authorizer
@@ -141,7 +141,7 @@ impl Jobs {
             .map(|path| path.to_string_lossy().into_owned());
         let kind = CallKind::Job { start, tmp_of: (!is_chat).then_some(&conversation.0) };
         let process = self.launcher.launch(authorized, kind, &mut call.info, call.caller).await?;
-        let brief = Brief {
+        let instructions = Instructions {
             prompt: call.info.input.0["prompt"].as_str().unwrap_or_default().to_owned(),
             conversation: if is_chat { Some(conversation.0.id.clone()) } else { turn.conversation.clone() },
             history: Vec::new(),
@@ -151,7 +151,7 @@ impl Jobs {
             max_turns: profile.worker.max_turns,
         };
         let earlier = job.attempts.iter().map(|attempt| attempt.call_id).collect();
-        serve(&process, Assignment { who, conversation, brief, earlier, is_chat });
+        serve(&process, Assignment { who, conversation, instructions, earlier, is_chat });
         Ok(process)
     }
 

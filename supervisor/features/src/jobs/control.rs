@@ -49,7 +49,7 @@ impl Jobs {
             (JobAction::Message, _) => Step::Message,
         };
         let job = self.own_job(who, &id).await?;
-        // What lets a job run lends the caller that job's rights.
+        // A caller that could make a job run would gain that job's rights.
         let is_own = job.principal == who.name || who.speaks_for_the_owner();
         if !matches!(step, Step::Pause | Step::Cancel)
             && (!is_own || only_profile.is_some_and(|name| name != job.profile))
@@ -82,7 +82,7 @@ impl Jobs {
 
     /// For a token that is revoked.
     pub async fn cancel_jobs_of(&self, principal: &str, by: &str) -> Result<(), Fault> {
-        // The queued first, or each that ends would let another start.
+        // The newest first, so that queued jobs are canceled before a running one makes room for them.
         let mut done = Ok(());
         for id in tables::jobs::unfinished_ids(&self.store, principal).await? {
             match again_if_raced(async || self.control_process_of(id, Step::Cancel, by, None).await).await {
@@ -168,7 +168,7 @@ impl Jobs {
 
     /// Has a job's processes here follow what another service has written to its row.
     pub async fn follow_row(&self, id: i64) -> Result<(), Fault> {
-        self.look_again();
+        self.wake_queue();
         let _lock = self.lock.lock().await;
         let Some(live) = self.live(id) else { return Ok(()) };
         // Looked at first, or a start that is committed after the reading would seem stale.

@@ -44,7 +44,7 @@ impl Jobs {
         open_attempt(job).is_some_and(|attempt| attempt.service == self.audit.service)
     }
 
-    /// As the audit says that its call has ended.
+    /// Ends the attempt with the outcome that the audit has for its call.
     pub(super) async fn end_attempt_of(&self, job: &Job, stopped_by: &str) -> Result<(), Fault> {
         let Some(attempt) = open_attempt(job) else { return Ok(()) };
         // A call's end may be waiting for the store's return.

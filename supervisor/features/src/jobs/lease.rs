@@ -18,7 +18,7 @@ use super::rows::read_job;
 use super::states::open_attempt;
 use super::{Jobs, RETRY, SERVICE};
 
-/// For a holder to end its jobs in, with SIGKILL too.
+/// The time that a service has to end its jobs after its lease has lapsed, with SIGKILL if need be.
 const GRACE: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
@@ -127,7 +127,7 @@ impl Jobs {
         }
         // A claim may have been given up, of which no entry tells.
         if !earlier.is_empty() || pause.is_some() {
-            self.look_again();
+            self.wake_queue();
         }
         Ok(pause)
     }
@@ -146,7 +146,7 @@ impl Jobs {
                 self.end_attempt_of(&job, SERVICE).await?;
             }
         }
-        // What is left has a column that its sealed state does not bear out.
+        // Any job that still names this service has a column that contradicts its sealed state.
         tables::jobs::release_all(&self.store, holder).await
     }
 

@@ -41,7 +41,7 @@ impl Jobs {
         });
         let remark = serde_json::json!({ "message": masked });
         let taken = self.take_step_with(&job, Step::Message, &who.name, Some(remark), Some(&submitted)).await;
-        self.look_again();
+        self.wake_queue();
         taken
     }
 }

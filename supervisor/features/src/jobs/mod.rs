@@ -18,7 +18,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_policy::principal::Principal;
-use habitat_protocol::call::Brief;
+use habitat_protocol::call::Instructions;
 use habitat_store::Store;
 use habitat_warden::activity::Activity;
 use habitat_warden::approvals::Approvals;
@@ -50,9 +50,9 @@ pub struct Jobs {
     authorizer: Rc<Authorizer>,
     launcher: Rc<Launcher>,
     workers: Rc<Workers>,
-    /// Held from reading a job's row to writing it, except for an attempt's start: see [`Live::started`].
+    /// Held from reading a job's row to writing it, except for an attempt's start: see [`ActiveJob::started`].
     lock: Mutex<()>,
-    live: RefCell<HashMap<i64, Rc<Live>>>,
+    live: RefCell<HashMap<i64, Rc<ActiveJob>>>,
     /// The queue may have something to start.
     has_news: Notify,
     is_closed: Cell<bool>,
@@ -66,7 +66,7 @@ pub struct Assignment {
     pub who: Principal,
     pub conversation: ConversationGuard,
     /// Without its history.
-    pub brief: Brief,
+    pub instructions: Instructions,
     /// The calls of the job's earlier attempts.
     pub earlier: Vec<i64>,
     pub is_chat: bool,
@@ -76,20 +76,20 @@ pub struct Assignment {
 pub type ServeAgent = Rc<dyn Fn(&Rc<Process>, Assignment)>;
 
 /// A job that this warden is starting or running. Its row says `queued` until its call is committed.
-struct Live {
+struct ActiveJob {
     caller: String,
     /// Dropping it calls off a start that is not committed yet.
     wanted: RefCell<Option<mpsc::UnboundedSender<habitat_protocol::call::CallControl>>>,
     /// Set once the start is over, to the process if there is one. Until then the row is the starter's to write.
     started: SetOnce<Option<Rc<Process>>>,
     waiting_for: RefCell<Option<String>>,
-    /// What it has asked the owner. It then keeps a place of its own caller's, and none of another's.
+    /// The approval that it waits for. Meanwhile it counts against its own caller's limit, but not the service's.
     request: Cell<Option<i64>>,
     canceled_by: RefCell<Option<String>>,
     is_over: SetOnce<()>,
 }
 
-impl Live {
+impl ActiveJob {
     fn process(&self) -> Option<Rc<Process>> {
         self.started.get().cloned().flatten()
     }
@@ -125,7 +125,7 @@ impl Jobs {
         self.live.borrow().values().for_each(|live| drop(live.wanted.take()));
     }
 
-    pub fn look_again(&self) {
+    pub fn wake_queue(&self) {
         self.has_news.notify_one();
     }
 
@@ -133,7 +133,7 @@ impl Jobs {
         self.is_closed.get()
     }
 
-    fn live(&self, id: i64) -> Option<Rc<Live>> {
+    fn live(&self, id: i64) -> Option<Rc<ActiveJob>> {
         self.live.borrow().get(&id).cloned()
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::SetOnce;
 use tokio::time::sleep;
 
 use super::rows::{caller_of, read_job};
-use super::{Jobs, Live, RETRY, ServeAgent};
+use super::{ActiveJob, Jobs, RETRY, ServeAgent};
 
 impl Jobs {
     /// Runs for as long as the warden does.
@@ -56,7 +56,7 @@ impl Jobs {
                 continue;
             }
             let (wanted, caller) = Caller::pair();
-            let live = Rc::new(Live {
+            let live = Rc::new(ActiveJob {
                 caller: caller_of(&job),
                 wanted: Some(wanted).into(),
                 started: SetOnce::new(),
@@ -77,7 +77,7 @@ impl Jobs {
             });
         }
         if has_lost && self.store.is_shared() {
-            self.look_again();
+            self.wake_queue();
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ pub fn check_key(key: Option<&String>) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Without the later members that it does not use, so that the key of an earlier release's job still fits.
+/// Leaves out unused members that newer releases added, so that an idempotency key from an older release still matches.
 fn comparable(request: &JobSubmit) -> serde_json::Value {
     let mut members = serde_json::json!(request);
     if let Some(members) = members.as_object_mut() {
@@ -127,7 +127,7 @@ impl Jobs {
             caller: self.job_caller(who).await?,
         };
         let rows = tables::jobs::page(&self.store, filter).await?;
-        // One damaged row must not hide the others. Asked for by its id, it says that it is.
+        // One damaged row must not hide the others. Reading that job by its id reports the damage.
         Ok(rows.iter().filter_map(|row| read_job(row, &self.audit.key).ok()).collect())
     }
 

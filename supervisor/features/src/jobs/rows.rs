@@ -58,7 +58,7 @@ fn submitted_place(id: i64) -> String {
     format!("job {id} submitted")
 }
 
-/// It is the job's principal's, whoever has brought it about.
+/// The entry belongs to the job's principal, whoever has caused it.
 pub fn entry(job: &Job, kind: &'static str, by: &str) -> Entry {
     let workspace = Some(job.workspace.to_string_lossy().into_owned());
     let facts = json!({ "job": job.id, "status": job.status, "attempt": job.attempts.len(), "by": by });

@@ -2,7 +2,6 @@
 
 use habitat_api::{Attempt, Conclusion, Finding, Job, JobStatus, Time, WorkerFailure};
 use habitat_policy::profiles::WorkerKind;
-use habitat_warden::process::Running;
 
 const MOST_ATTEMPTS: usize = 100;
 
@@ -20,9 +19,9 @@ pub enum Step {
     End(Ended),
     Pause,
     Resume,
-    /// Of a job that does not run. One that does is stopped, and then ends.
+    /// Cancels a job that is not running. A running one is stopped, and then takes the step `End`.
     Cancel,
-    /// Of a job that another service runs.
+    /// Asks the service that runs the job to cancel it.
     AskToCancel {
         by: String,
     },

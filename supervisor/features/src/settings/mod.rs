@@ -86,7 +86,7 @@ impl Settings {
         section: Section,
         write: SectionWrite,
     ) -> Result<(StoredSection, Option<ServerChanges>), Fault> {
-        // It keeps two writes apart, and keeps the items that are checked here from going meanwhile.
+        // The lock serializes writes, and keeps the items that are checked here from being removed meanwhile.
         let keys = self.vault.lock().await?;
         let (old, mut new, given) = match write {
             // A damaged section can be replaced.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use habitat_api::Item;
 use habitat_policy::references::{Piece, parse_references};
 use habitat_protocol::call::Target;
 use serde::{Deserialize, Serialize};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use habitat_api::{Item, Section};
-use serde_json::{Value, json};
+use habitat_api::Section;
+use serde_json::Value;
 
 /// Programs that fetch and run the package that their arguments name.
 const LAUNCHERS: [&str; 8] = ["bunx", "npm", "npx", "pipx", "pnpm", "pnpx", "uvx", "yarn"];

@@ -1,4 +1,4 @@
-//! The little of a setting that the warden must know to decide: a folder, or a host. All else goes past it.
+//! Resolves the parts of a setting that the warden needs for a decision: a folder or a host. Runners resolve the rest.
 
 use habitat_api::Fault;
 use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT, HostRule, Network};
@@ -33,7 +33,7 @@ impl Settings {
         }
         match Endpoint::parse(host, port).map_err(|problem| blocked(&problem))? {
             local if local.is_loopback() => network.host_ports.push(local.port),
-            remote => network.rules.push(HostRule { is_an_items: true, ..HostRule::whole(remote, source) }),
+            remote => network.rules.push(HostRule { is_item_host: true, ..HostRule::whole(remote, source) }),
         }
         Ok(())
     }

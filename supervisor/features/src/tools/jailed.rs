@@ -42,7 +42,7 @@ impl JailedTools {
         conversation: &Conversation,
         request: CallRequest,
         is_background: bool,
-        patience: Option<Duration>,
+        background_after: Option<Duration>,
     ) -> Result<ToolResult, NotStarted> {
         let (who, tool) = (call.who, call.info.tool.clone());
         let plan = async |profile: &Profile| self.planner.plan(who, profile, request.clone()).await;
@@ -53,7 +53,8 @@ impl JailedTools {
             CallKind::Foreground(conversation)
         };
         let process = self.launcher.launch(authorized, kind, &mut call.info, call.caller).await?;
-        let deadline = patience.and_then(|patience| call.arrived.checked_add(patience));
+        let deadline =
+            background_after.and_then(|background_after| call.arrived.checked_add(background_after));
         let mut result = self.await_result(&process, conversation, deadline, call.caller).await;
         if result.is_error && wants_a_shell(&call.info.input.0) {
             add_line(&mut result.text, "hint: pipes, `&&` and redirection need shell=true");
@@ -71,7 +72,7 @@ impl JailedTools {
         if process.is_background() {
             return still_running(process, self.machine.jail);
         }
-        let out_of_patience = async {
+        let moves_to_background = async {
             // With no room in the background, the call goes on as it is.
             if let Some(deadline) = deadline
                 && let () = sleep_until(deadline).await
@@ -89,7 +90,7 @@ impl JailedTools {
                 }
                 process.ended().await.tool_result(process)
             }
-            slot = out_of_patience => {
+            slot = moves_to_background => {
                 process.move_to_the_background(slot);
                 still_running(process, self.machine.jail)
             }

@@ -111,7 +111,7 @@ impl Tools {
         call.info.origin.conversation = Some(conversation.id.clone());
         let request = parse::parse(tool_call.call)
             .map_err(|fault| Fault { message: format!("{name}: {fault}"), ..fault })?;
-        let patience = tool_call.background_after_ms.map(Duration::from_millis);
+        let background_after = tool_call.background_after_ms.map(Duration::from_millis);
         let result = async {
             // A hosted tool is checked under its full name, which is not known yet.
             if !matches!(request, ToolRequest::Hosted(_)) {
@@ -119,7 +119,9 @@ impl Tools {
             }
             match request {
                 ToolRequest::Jailed { request, is_background } => {
-                    self.jailed_tools.call(call, conversation, *request, is_background, patience).await
+                    self.jailed_tools
+                        .call(call, conversation, *request, is_background, background_after)
+                        .await
                 }
                 ToolRequest::Hosted(request) => {
                     self.hosted.call(call, conversation, &profiles, request).await
@@ -127,7 +129,7 @@ impl Tools {
                 ToolRequest::Browser(action) => self.browser.call(call, conversation, action).await,
                 ToolRequest::Secret(request) => self.secret_requests.call(call, conversation, request).await,
                 ToolRequest::Process(request) => {
-                    Ok(self.process_tool.call(call, conversation, request, patience).await?)
+                    Ok(self.process_tool.call(call, conversation, request, background_after).await?)
                 }
                 ToolRequest::Vault(request) => {
                     Ok(self.vault_tools.call(call, *request, secret_channel).await?)

@@ -41,7 +41,7 @@ impl ProcessTool {
         call: &mut Call<'_>,
         conversation: &Conversation,
         request: TerminalProcess,
-        patience: Option<Duration>,
+        background_after: Option<Duration>,
     ) -> Result<ToolResult, Fault> {
         let Call { who, info, caller, .. } = call;
         // The text itself is recorded with the process, whose runner masks it.
@@ -85,7 +85,9 @@ impl ProcessTool {
                 });
             }
             ProcessAction::Wait => {
-                caller.unless_gone(timeout(wait.min(patience.unwrap_or(wait)), process.ended())).await;
+                caller
+                    .unless_gone(timeout(wait.min(background_after.unwrap_or(wait)), process.ended()))
+                    .await;
             }
             ProcessAction::Kill => {
                 process.control(CallControl::Stop(Stop::Caller));

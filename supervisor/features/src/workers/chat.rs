@@ -41,7 +41,7 @@ impl Workers {
         (network.host_ports, network.host_sockets, network.publish, network.asks) = Default::default();
         self.settings.open_address(&url, network, "it is the chat model's address").await?;
         jail.worker = Some(Worker { program: None, is_attended: false, max_turns: None });
-        (jail.driver, jail.is_apart) = (Some(Driver::Chat), true);
+        (jail.driver, jail.without_workspace) = (Some(Driver::Chat), true);
 
         let bearer = key.filter(|key| !key.trim().is_empty()).map(|key| format!("Bearer {}", key.trim()));
         let mut texts = vec![(Target::Variable(URL.to_owned()), url.as_str())];

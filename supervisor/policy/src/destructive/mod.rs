@@ -1,4 +1,4 @@
-//! The commands that are always refused. This is a courtesy: the jail is the protection.
+//! The commands that are always refused. This only catches mistakes early: the jail is the protection.
 //!
 //! So what cannot be known without running the command, such as a variable's value, passes.
 

@@ -6,6 +6,7 @@ use habitat_api::env_name::check_env_name;
 use habitat_api::network::{HostRule, Published};
 use habitat_api::yaml::Node;
 
+use super::list::list;
 use super::paths::{self, OwnerPath};
 use super::worker::{self, ModelServer, PermissionMode, WorkerKind};
 use super::{network, secrets, tools};
@@ -131,14 +132,6 @@ fn section<'a, const N: usize>(
     keys: [&str; N],
 ) -> Result<[Option<&'a Node>; N], String> {
     node.map_or(Ok([None; N]), |node| node.fields(keys))
-}
-
-pub fn list<T>(
-    node: Option<&Node>,
-    example: &str,
-    read_item: fn(&Node) -> Result<T, String>,
-) -> Result<Option<Vec<T>>, String> {
-    node.map(|node| node.list(example)?.iter().map(read_item).collect()).transpose()
 }
 
 fn read_env(node: &Node) -> Result<Vec<(String, String)>, String> {

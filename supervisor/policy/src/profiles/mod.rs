@@ -2,6 +2,7 @@
 
 mod inheritance;
 mod layer;
+mod list;
 mod network;
 mod paths;
 mod resolved;

@@ -3,7 +3,7 @@
 use habitat_api::network::{Endpoint, HTTPS_PORT, HostRule, Published, parse_port};
 use habitat_api::yaml::Node;
 
-use super::layer::list;
+use super::list::list;
 
 const RULE: &str = "a host, or {host: HOST, methods: [GET], paths: [\"/api/*\"], connect: \"ADDRESS:PORT\"}";
 

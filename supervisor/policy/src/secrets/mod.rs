@@ -93,7 +93,7 @@ impl Secrets {
                 let slot = format!("#{}", self.roles.len());
                 // A User item that no profile names is still one that the owner has named here.
                 let asks = rule == SecretRule::Ask && !who.is_owner();
-                self.add_as(slot.clone(), &sealed, field, false, asks).map(|()| Part::Secret(slot))
+                self.add_as(slot.clone(), sealed, field, false, asks).map(|()| Part::Secret(slot))
             }
         }
     }
@@ -186,7 +186,7 @@ impl Secrets {
             self.rules.extend(
                 item.hosts
                     .iter()
-                    .map(|host| HostRule { is_an_items: true, ..HostRule::whole(host.clone(), &source) }),
+                    .map(|host| HostRule { is_item_host: true, ..HostRule::whole(host.clone(), &source) }),
             );
         }
         Ok(())

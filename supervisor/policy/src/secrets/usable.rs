@@ -7,7 +7,7 @@ use crate::items::{Location, Sealed, only_one};
 use crate::principal::Principal;
 use crate::profiles::{Profile, SecretRule};
 
-/// To an agent, an item that its profile denies is as absent as one that is not there.
+/// An agent is told that an item which its profile denies does not exist.
 /// `named` has each item that the name may mean, with its rule for this caller.
 pub fn usable_items(
     who: &Principal,

@@ -31,7 +31,7 @@ use self::sharing::{ALONE, Membership};
 use super::batch::Statement;
 use super::{Batch, Row, Value, damaged, is_retryable, migrations, raced, values};
 
-/// A failure answers for as long as it took to find, up to this. Those who queued behind a request to a silent
+/// A failure is reused for as long as it took to detect, up to this. Those who queued behind a request to a silent
 /// server are then refused with it, and do not each wait in turn.
 const FAILURE_STANDS: Duration = Duration::from_secs(1);
 
@@ -44,7 +44,7 @@ pub struct Postgres {
 #[derive(Default)]
 struct State {
     session: Option<Session>,
-    /// With the time until which it stands.
+    /// The last failure, and until when new requests get it too.
     outage: Option<(Fault, Instant)>,
 }
 

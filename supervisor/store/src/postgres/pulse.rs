@@ -15,7 +15,7 @@ pub const PATIENCE: u32 = 8;
 /// For a change of the schema, which may rewrite a table without a word.
 pub const LONG_PATIENCE: u32 = 600;
 
-/// Whether a connection has stirred since it was last asked.
+/// Whether a connection has made progress since the last check.
 #[derive(Clone, Default)]
 pub struct Pulse(Arc<AtomicBool>);
 

@@ -12,8 +12,8 @@ use super::columns::read_row;
 use super::failure::Failure;
 use super::pulse::PATIENCE;
 use super::session::Session;
+use crate::page::Rows;
 use crate::schema::Table;
-use crate::snapshot::Rows;
 
 /// The snapshot is taken at the first query.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET statement_timeout = 0; SELECT 1";
@@ -37,7 +37,7 @@ impl Postgres {
 }
 
 impl Reader {
-    /// Leaves room only when the table has ended.
+    /// Fills the page, unless the table ends first.
     pub(crate) async fn read(&mut self, table: &Table, rows: &mut Rows) -> Result<(), Fault> {
         let pulse = self.session.pulse();
         let read = async {

@@ -8,8 +8,8 @@ use rusqlite::Connection;
 
 use super::failure::{fault, is_corruption};
 use super::{Sqlite, migrations, read_row};
+use crate::page::Rows;
 use crate::schema::Table;
-use crate::snapshot::Rows;
 
 /// After damage each later `rowid` is tried, up to this many in a row. Then the steps double, so that the search ends.
 const SINGLE_STEPS: u32 = 1 << 16;
@@ -32,7 +32,7 @@ impl Sqlite {
 }
 
 impl Reader {
-    /// Leaves room only when the table has ended.
+    /// Fills the page, unless the table ends first.
     pub(crate) fn read(&mut self, table: &Table, rows: &mut Rows) -> Result<(), Fault> {
         let (columns, name) = (table.columns.join(", "), &table.name);
         let rest = format!("SELECT {columns}, rowid FROM {name} WHERE rowid >= ?1 ORDER BY rowid");

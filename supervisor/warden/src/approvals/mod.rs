@@ -28,7 +28,7 @@ pub use self::ticket::{Asker, Question, REQUEST_LIFE, Subject};
 use self::tickets::Tickets;
 pub use self::tools::forget_tools;
 use self::waiting::Waiters;
-pub use self::waiting::{OwnerAnswer, WAIT, how_to_go_on};
+pub use self::waiting::{OwnerAnswer, WAIT};
 use crate::approval_events::ApprovalEvents;
 use crate::audit::Audit;
 use crate::grants::Grants;

@@ -55,9 +55,9 @@ pub struct Question {
     pub tool: String,
     /// Masked. Absent if they are more than the owner could read.
     pub arguments: Option<Json>,
-    /// Of the arguments before masking, which makes different ones look alike.
+    /// A digest of the unmasked arguments, since masking can make different arguments look the same.
     pub digest: Digest,
-    /// Those that it asks for. With a host: those that the command has.
+    /// The items that it asks for or, in a question about a host, those that the command has.
     pub items: Vec<AskedItem>,
     pub call_id: Option<i64>,
 }
@@ -67,7 +67,7 @@ pub enum State {
     Pending,
     Allowed(Allowance),
     Denied,
-    /// With this vault item.
+    /// The owner has added the secret, as the vault item with this id.
     Supplied(i64),
 }
 
@@ -142,7 +142,7 @@ impl Ticket {
         Approval { id, kind, created_at, call_id, workspace, change: None, request: Some(request) }
     }
 
-    /// With all that the owner was shown.
+    /// An audit entry with everything that the owner was shown.
     pub fn entry(&self, kind: &'static str, origin: Origin) -> Entry {
         let mut entry = self.short_entry(kind, origin).payload(json!(self.approval()).to_string());
         if let State::Allowed(how) = self.state {

@@ -11,7 +11,7 @@ use super::Approvals;
 use super::ticket::{Asker, Question, State, Ticket};
 use crate::audit::Entry;
 
-/// More would bury the owner, who might then allow them unread.
+/// With more pending requests, the owner might allow them unread.
 const PENDING_PER_CALLER: usize = 32;
 const PENDING_IN_ALL: usize = 128;
 

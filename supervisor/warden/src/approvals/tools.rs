@@ -20,9 +20,9 @@ const MOST_REMEMBERED: usize = 1024;
 #[serde(default)]
 pub struct Approved {
     pub tools: Vec<ToolInfo>,
-    /// Of the server's settings when it offered them.
+    /// A digest of the server's settings when it offered these tools.
     pub settings: Digest,
-    /// Of each tool that passes, newest first.
+    /// The digest of each approved version of a tool, newest first.
     digests: Vec<Digest>,
 }
 
@@ -33,7 +33,7 @@ impl Approvals {
         Ok(sealed.map(|sealed| self.audit.key.open_json(&place(server), &sealed).unwrap_or_default()))
     }
 
-    /// `Pending` or `Denied`, unless nothing is in the way of its approved tools.
+    /// `Pending` or `Denied` if the server's tools have changed. `None` if its approved tools may be used.
     pub async fn tools_request(&self, server: &str) -> Result<Option<OwnerAnswer>, Fault> {
         Ok(self.lock().await?.values().find(|ticket| offered(ticket, server).is_some()).map(answer_of))
     }

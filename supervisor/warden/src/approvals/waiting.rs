@@ -17,7 +17,7 @@ use super::ticket::{Question, REQUEST_LIFE, State, Subject, Ticket};
 use super::tickets::{Tickets, check_room, is_same_caller};
 use crate::audit::Entry;
 
-/// It leaves an MCP call, which returns by 45 s, the time to start its command.
+/// How long a call waits for the owner. An MCP call returns within 45 s, and needs the rest to start its command.
 pub const WAIT: Duration = Duration::from_secs(40);
 /// A command that waits for a host holds one of the 64 slots for calls. Past these, `pending` comes at once.
 const WAITING_PER_CALLER: usize = 16;
@@ -26,9 +26,9 @@ const WAITING_IN_ALL: usize = 48;
 pub enum OwnerAnswer {
     Allowed,
     Denied,
-    /// With this vault item.
+    /// The owner has added the secret, as the vault item with this id.
     Supplied(i64),
-    /// As this approval.
+    /// The request waits, as the approval with this id.
     Pending(i64),
 }
 
@@ -80,7 +80,7 @@ impl Approvals {
         }
     }
 
-    /// `gone` ends when nobody wants the answer any more, and `noted` hears under which id it is pending.
+    /// `gone` ends when nobody wants the answer any more, and `noted` is told the id of the pending request.
     pub async fn ask_owner(
         &self,
         question: Question,
@@ -98,7 +98,7 @@ impl Approvals {
                 () = &mut gone => return Err(given_up()),
                 tickets = self.tickets.lock() => tickets,
             };
-            // First, since another service's answer does not wait for the lock.
+            // Subscribe before reading, since another service can answer while this one holds the lock.
             let mut changes = self.approval_events.subscribe();
             let answer = again_if_raced(async || {
                 self.refresh(&mut tickets).await?;
@@ -209,11 +209,6 @@ impl Approvals {
         self.supervisor.notify().await;
         Ok(id)
     }
-}
-
-/// For a caller whose request is pending.
-pub fn how_to_go_on(id: i64) -> String {
-    format!("the owner can answer with `anima approvals allow {id}`; then repeat exactly the same call")
 }
 
 fn use_of(ticket: &Ticket, question: &Question) -> Entry {

@@ -26,11 +26,11 @@ pub struct Chain {
     service: i64,
     /// The last entry that is known to be committed.
     pub head: Head,
-    /// Tells of the newest id, which may be another service's.
+    /// Publishes the newest id, which may be another service's.
     newest: watch::Sender<i64>,
     /// A commit has failed or was given up, and may have gone through all the same.
     is_in_doubt: bool,
-    /// What running calls did while the store was away. It does not outlast the warden.
+    /// What running calls did while the store was unreachable. It is lost if the warden ends.
     backlog: VecDeque<Addition>,
 }
 
@@ -58,7 +58,7 @@ impl Chain {
         loop {
             if self.is_in_doubt {
                 let last = tables::audit::head(store, self.service).await?;
-                // Never back: after a cut the chain goes on from the true head, so the gap cannot be grown over.
+                // The head never moves back. If entries were removed from the end, new ones must not hide the gap.
                 if last.id > self.head.id {
                     self.head = last;
                     raise(&self.newest, last.id);
@@ -93,7 +93,7 @@ impl Chain {
     }
 }
 
-/// What the next entry follows.
+/// The end of the chain, to which the next entry is linked.
 struct Link<'a> {
     service: i64,
     head: Head,
@@ -102,7 +102,7 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
-    /// Gives the head after it.
+    /// Gives the new head.
     async fn commit(
         mut self,
         store: &Store,

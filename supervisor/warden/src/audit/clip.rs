@@ -10,7 +10,7 @@ const NOTE_CHARS: usize = 60;
 #[derive(Default)]
 pub struct Clip {
     head: String,
-    /// What came after the head, less its own beginning once that is far from the end.
+    /// The text after the head. Its start is dropped as it grows.
     tail: String,
     characters: usize,
 }
@@ -52,7 +52,7 @@ pub struct Returned {
 }
 
 impl Returned {
-    /// The two share the limit, and each is sure of half.
+    /// The two streams share the limit, and each gets at least half.
     pub fn of([stdout, stderr]: [Clip; 2]) -> Self {
         let left_by = |other: &Clip| OUTPUT_RETURNED_CHARS - other.characters.min(OUTPUT_RETURNED_CHARS / 2);
         let (for_stdout, for_stderr) = (left_by(&stderr), left_by(&stdout));

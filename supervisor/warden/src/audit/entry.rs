@@ -14,7 +14,7 @@ pub struct Entry {
     pub kind: &'static str,
     pub parent: Option<i64>,
     pub origin: Origin,
-    /// Stored as they are, so never anything that a caller or a command wrote.
+    /// Facts are stored unsealed, so they must never hold text from a caller or a command.
     pub facts: serde_json::Value,
     /// Stored sealed.
     pub payload: Option<Vec<u8>>,

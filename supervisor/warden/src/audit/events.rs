@@ -39,7 +39,7 @@ impl Audit {
                     newest.changed(),
                 ))
                 .await;
-            // What has come is given by the next request, whose token is judged anew.
+            // New entries are left for the next request, so that its token is checked again first.
             return Ok(Events { items: Vec::new(), cursor: after });
         }
         let cursor = (*newest.borrow()).min(after.saturating_add(ENTRIES_AT_ONCE));

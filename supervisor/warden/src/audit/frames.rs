@@ -1,7 +1,6 @@
 //! The payload of an `output` entry: frames of a stream's number (1 byte), a length (4 bytes, big-endian) and
 //! that many bytes. No frame ends inside a UTF-8 character that the stream goes on to complete.
 
-use habitat_api::Item;
 use habitat_protocol::call::Stream;
 use serde_json::json;
 

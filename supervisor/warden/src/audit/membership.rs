@@ -1,4 +1,4 @@
-//! Which of a store's services this home is. Its number names its chain, its lease and its attempts.
+//! This home's number among the services that share a store. It names the service's chain, lease and job attempts.
 
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -8,7 +8,7 @@ use habitat_api::Head;
 use habitat_protocol::home::Home;
 use habitat_store::{Store, tables};
 
-/// In `store/`. The first service, number 0, needs none.
+/// The name of the file in `store/` that holds the number. The first service has number 0 and no file.
 const NUMBER: &str = "service";
 
 /// Gives this home a number that no other has had, unless it has one.

@@ -39,7 +39,7 @@ pub use self::transcript::Transcript;
 use crate::data_key::DataKey;
 use crate::keeper::Keeper;
 
-/// Entries of this long share one sync, which leaves the rest of the promised 100 ms for the sync itself.
+/// Entries within this time share one sync. That leaves the rest of the documented 100 ms for the sync itself.
 const GATHER: Duration = Duration::from_millis(50);
 /// How often a backlog is offered to a store that is away.
 pub const RETRY: Duration = Duration::from_secs(2);
@@ -78,7 +78,7 @@ impl Audit {
             Ok(())
         };
         store.read_only_if_damaged(find_the_end.await)?;
-        // After a cut the chain goes on from the true head, so the gap can never be grown over.
+        // If entries were removed from the end, the chain goes on from the vault-keeper's head, so the gap stays visible.
         let head = anchored.filter(|anchored| anchored.id >= last.id).unwrap_or(last);
         let opened_after = newest.max(head.id);
         let newest = watch::Sender::new(opened_after);
@@ -122,7 +122,8 @@ impl Audit {
     /// Commits `entries` together with what `also` adds, and gives the last one's id, as `also` does.
     ///
     /// What a running call did has happened already, so it waits in the backlog if the store is away. The call's end
-    /// then still fails, which warns its caller, and its output fails once the backlog is full. Its id means nothing.
+    /// then still fails, which warns its caller, and its output fails once the backlog is full. The id that is returned
+    /// for a postponed entry means nothing.
     pub async fn append(
         &self,
         entries: Vec<Entry>,
@@ -190,7 +191,7 @@ impl Audit {
         self.store.sync().await
     }
 
-    /// The last entry, with nothing in doubt and nothing left waiting.
+    /// The last entry, after the backlog has been committed and any failed commit has been resolved.
     pub async fn head(&self) -> Result<Head, Fault> {
         let mut chain = self.chain.lock().await;
         let before = chain.head;

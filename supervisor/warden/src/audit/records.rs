@@ -7,7 +7,7 @@ use habitat_api::{AuditDetail, AuditRecord, Code, Fault, GetAudit, Json, List, L
 use habitat_policy::principal::Principal;
 use habitat_protocol::call::Stream;
 use habitat_store::tables::audit::{PartRow, RecordFilter, RecordRow};
-use habitat_store::{damaged, from_json, json, page_size, tables};
+use habitat_store::{damaged, from_json, page_size, tables};
 use serde_json::Value;
 
 use super::entry::is_pruned;
@@ -79,7 +79,7 @@ impl Audit {
             if kind == "finished" {
                 result = json(self.payload(id).await?);
             } else if kind == worker::MESSAGE {
-                // The input, the output and the tool calls say the same.
+                // Skipped, since a chat's messages only repeat its input, output and tool calls.
             } else if size < DETAIL_BYTES {
                 let payload = self.payload(id).await?;
                 size += payload.len();
@@ -170,7 +170,7 @@ impl Audit {
         Ok(Json(habitat_api::json::parse(&self.payload(id).await?).unwrap_or_default()))
     }
 
-    /// Its short form, if `audit.max_mb` has dropped the whole.
+    /// A call's input, or its short form if `audit.max_mb` has dropped the rest.
     pub(super) async fn input_of(&self, id: i64) -> Result<Json, Fault> {
         Ok(Json(match self.payload(id).await?.as_slice() {
             [] => self.stored_short_input(id).await?.unwrap_or_default(),
@@ -178,7 +178,7 @@ impl Audit {
         }))
     }
 
-    /// Empty if there is none, or no more.
+    /// Empty if the entry has no payload, or it has been pruned.
     pub(super) async fn payload(&self, id: i64) -> Result<Vec<u8>, Fault> {
         let sealed = tables::audit::payload(&self.store, id).await?.ok_or_else(damaged)?;
         match sealed.filter(|sealed| !is_pruned(sealed)) {

@@ -24,7 +24,7 @@ const COMMIT_ENTRIES: usize = 500;
 /// The newest groups are spared, or a full audit would drop each new output that is larger than the old ones.
 struct Spared {
     from_id: i64,
-    /// All of them together have no more, so a group with more is never spared.
+    /// The most that the spared groups may have together. A larger group is never spared.
     bytes: i64,
 }
 

@@ -10,7 +10,7 @@ use super::clip::Clip;
 use super::entry::Entry;
 use super::frames::{Frames, whole_characters};
 
-/// There is an audit entry for this much.
+/// An audit entry is made once this much has gathered.
 const ENTRY_BYTES: usize = 256 << 10;
 const ENTRY_TRAFFIC: usize = 256;
 
@@ -19,7 +19,7 @@ pub struct Transcript {
     /// For each stream, the start of a character whose rest has not come.
     cut: [Vec<u8>; 3],
     unrecorded: Frames,
-    /// By number, so that the end of something short replaces its start.
+    /// By number, so that the report of a connection's end replaces that of its start.
     pub traffic: BTreeMap<u64, Traffic>,
     /// Stdout and stderr since a caller last took them.
     pub unread: [Clip; 2],

@@ -1,4 +1,4 @@
-//! Checks every service's chain. Only of its own does a service know where it must end.
+//! Checks every service's chain. A service knows where its own chain must end, but not where another's must.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,7 +19,7 @@ impl Audit {
         let mut verdict = Verdict { entries: 0, bad: Vec::new() };
         let mut report = |id, problem: String| verdict.bad.push(BadEntry { id, problem });
         let (mut last_id, mut links, mut from, mut reported) = (0, Links::default(), i64::MIN, 0);
-        // Those whose payloads are gone, until a sound entry says that the service removed them.
+        // Entries without a payload count as tampered with, until a valid entry says that the service removed it.
         let mut pruned = Pruned::default();
         'pages: while reported < MOST_REPORTED {
             let rows = tables::audit::entries_from(&self.store, from).await?;

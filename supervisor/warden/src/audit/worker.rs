@@ -1,4 +1,4 @@
-//! What a worker has told, as parts of its call's record.
+//! What an agent has reported about its work, as parts of its call's record.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Audit;
 use super::entry::Entry;
 
-/// A tool call has one with its input and, if the worker has told its end, one with its output.
+/// An agent's tool call has one such entry for its input and, if its end was reported, one for its output.
 pub const TOOL: &str = "tool";
 pub const CONVERSATION: &str = "conversation";
 pub const MESSAGE: &str = "message";

@@ -1,5 +1,5 @@
 //! For each workspace with an open call: its files that run later, as they were before the first of those calls.
-//! A later call must not take what an earlier one has planted for the earlier state.
+//! Calls that overlap share one baseline, or a later call would accept what an earlier one has planted.
 
 mod rows;
 
@@ -15,9 +15,9 @@ use tokio::task::spawn_local;
 
 use crate::approval_events::ApprovalEvents;
 use crate::audit::{Audit, Entry};
-use crate::held_back::{HeldBackChanges, KeptAside};
+use crate::held_back::{HeldBackChanges, PendingRows};
 use crate::runners::Runners;
-use crate::runners::{Maintenance, Site};
+use crate::runners::{JailPaths, Maintenance};
 
 #[derive(Default)]
 struct Baseline {
@@ -63,9 +63,9 @@ impl Baselines {
         swept: Option<Swept>,
         entries: impl FnOnce(Vec<HeldBack>, Option<String>) -> Vec<Entry>,
     ) -> Result<(), Fault> {
-        let (mut kept, mut postponed, mut warning) = (KeptAside::default(), None, None);
+        let (mut kept, mut postponed, mut warning) = (PendingRows::default(), None, None);
         if let (Some(hold), Some(swept)) = (&hold, &swept) {
-            match self.held_back.keep_aside(&hold.site, call_id, swept).await {
+            match self.held_back.prepare_rows(&hold.site, call_id, swept).await {
                 Err(fault) if is_retryable(&fault) => {
                     let count = swept.undone.len();
                     warning = Some(format!(
@@ -83,7 +83,7 @@ impl Baselines {
         };
         let recorded = self.audit.append(entries(kept.held_back, warning), also).await;
         if let Some((site, swept)) = postponed.zip(swept) {
-            spawn_local(self.held_back.clone().keep_aside_later(site, call_id, swept));
+            spawn_local(self.held_back.clone().store_later(site, call_id, swept));
         }
         if has_changes {
             self.approval_events.announce();
@@ -95,7 +95,7 @@ impl Baselines {
 /// Keeps a workspace's baseline. A call takes one before its jail looks at the workspace.
 pub struct Hold {
     baselines: Rc<Baselines>,
-    pub site: Site,
+    pub site: JailPaths,
     /// The audit's newest id when it was taken.
     since: i64,
     /// Services that are gone, and whose baselines it carries on.
@@ -104,7 +104,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub fn new(baselines: &Rc<Baselines>, site: Site) -> Self {
+    pub fn new(baselines: &Rc<Baselines>, site: JailPaths) -> Self {
         baselines.by_workspace.borrow_mut().entry(site.workspace.clone()).or_default().holds += 1;
         let since = *baselines.audit.watch().borrow();
         Self {

@@ -14,13 +14,13 @@ use serde_json::json;
 
 use super::{Baselines, Hold};
 use crate::audit::Entry;
-use crate::runners::Site;
+use crate::runners::JailPaths;
 
 const UNCHECKED: &str = "workspace.unchecked";
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    site: Site,
+    site: JailPaths,
     /// Each folder with its state in Base64.
     snapshots: Vec<(PathBuf, String)>,
     #[serde(rename = "identity")]

@@ -12,7 +12,7 @@ use habitat_api::{AskedItem, Code, Digest, Fault};
 use habitat_policy::decision::Authorized;
 use habitat_policy::machine::Machine;
 use habitat_policy::request::PlannedCall;
-use habitat_protocol::call::{CallControl, JailPlan, Stop, Target};
+use habitat_protocol::call::{CallControl, JailPlan, Stop};
 use serde_json::json;
 use tokio::sync::{Mutex, SetOnce};
 use tokio::task::spawn_local;
@@ -25,7 +25,7 @@ use crate::caller::Caller;
 use crate::conversations::Conversation;
 use crate::pipeline::{CallInfo, CallKind, Launcher, home_name};
 use crate::process::{Process, Running};
-use crate::runners::Site;
+use crate::runners::JailPaths;
 use crate::vault::Vault;
 
 /// How much of its stderr is reported when a long-lived call ends.
@@ -36,8 +36,8 @@ pub struct LongLivedCall {
     pub conversation_id: String,
     pub process: Rc<Process>,
     items: Vec<AskedItem>,
-    /// Absent for one that is apart from the workspace.
-    site: Option<Site>,
+    /// Absent if its jail has no workspace.
+    site: Option<JailPaths>,
     /// A digest of the plan that it was started from.
     fingerprint: Digest,
     requests: Cell<usize>,
@@ -181,8 +181,8 @@ impl LongLivedCalls {
             old.exit_report().await;
         }
         let (jail, items) = (&authorized.jail, authorized.secrets.items.clone());
-        let site =
-            (!jail.is_apart).then(|| Site { profile: home_name(&jail.profile, name), ..Site::of(jail) });
+        let site = (!jail.without_workspace)
+            .then(|| JailPaths { profile: home_name(&jail.profile, name), ..JailPaths::of(jail) });
         // It outlives the request that starts it, so it is not cancelled with that.
         let ((_present, mut caller), kind) = (Caller::pair(), CallKind::LongLived { conversation, name });
         let long_lived = Rc::new(LongLivedCall {
@@ -228,7 +228,7 @@ impl LongLivedCalls {
         let _set_only_here = long_lived.exit_report.set(words.trim_end().to_owned());
     }
 
-    /// What is only masked is left out, since a running call is told of that.
+    /// Secrets that are only masked are left out, since a running call is sent new ones without a restart.
     fn fingerprint(&self, PlannedCall { request, jail, secrets }: &PlannedCall) -> Digest {
         let given = secrets
             .roles

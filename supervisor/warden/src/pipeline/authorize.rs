@@ -15,7 +15,8 @@ use tokio::time::{Instant, sleep};
 
 use super::call::{Call, NotStarted};
 use super::record::Recorder;
-use crate::approvals::{Approvals, OwnerAnswer, Question, REQUEST_LIFE, WAIT, how_to_go_on};
+use crate::approval_events::how_to_go_on;
+use crate::approvals::{Approvals, OwnerAnswer, Question, REQUEST_LIFE, WAIT};
 use crate::audit::Audit;
 use crate::conversations::Conversation;
 use crate::profile_files::ProfileFiles;

@@ -26,7 +26,7 @@ use crate::caller::Caller;
 use crate::conversations::Conversation;
 use crate::injections::Injections;
 use crate::process::{Process, ProcessFacts};
-use crate::runners::{Runner, Runners, Site};
+use crate::runners::{JailPaths, Runner, Runners};
 
 /// What a call belongs to. That decides which slot it takes, what it shares and what ends it.
 pub enum CallKind<'a> {
@@ -140,7 +140,7 @@ impl Launcher {
         let runner = self.runners.take(kind.namespaces_to_join(&task)).await?;
 
         // Build the jail.
-        let hold = task.is_guarded(&jail).then(|| Hold::new(&self.baselines, Site::of(&jail)));
+        let hold = task.is_guarded(&jail).then(|| Hold::new(&self.baselines, JailPaths::of(&jail)));
         let (workspace, limits, takes_input) =
             (jail.workspace.clone(), jail.limits, matches!(feed, Feed::Open(_)));
         let question = jail.network.asks.then(|| info.question(&self.audit.key, &workspace));
@@ -150,7 +150,7 @@ impl Launcher {
         let has_masks =
             secrets.roles.iter().any(|role| role.masked != Masked::No) || !secrets.templates.is_empty();
         let plan = Plan {
-            proxies: if jail.network.leads_out() { self.proxies.clone() } else { Proxies::default() },
+            proxies: if jail.network.reaches_outside() { self.proxies.clone() } else { Proxies::default() },
             jail,
             task,
             input: has_masks.then(|| info.input.clone()),

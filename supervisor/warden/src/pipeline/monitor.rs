@@ -11,13 +11,14 @@ use habitat_policy::machine::Machine;
 use habitat_protocol::call::{CallControl, End, Outcome, Stream, Withheld};
 use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
 use habitat_protocol::message::{FromRunner, ToRunner};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until};
 
 use crate::activity::Activity;
 use crate::admission::Slot;
-use crate::approvals::{Approvals, OwnerAnswer, Question, Subject, WAIT, how_to_go_on};
+use crate::approval_events::how_to_go_on;
+use crate::approvals::{Approvals, OwnerAnswer, Question, Subject, WAIT};
 use crate::audit::Audit;
 use crate::audit::worker;
 use crate::baselines::{Baselines, Hold};

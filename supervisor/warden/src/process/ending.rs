@@ -30,7 +30,7 @@ impl Ending {
         let Outcome { end, stop, jail, mut denials, unrecorded, worker, mut masked, .. } = outcome;
         // A call that was cut off has only the count that came with its output.
         masked.places = masked.places.max(process.masked.get());
-        denials.extend(stop.and_then(|stop| breach(stop, process)));
+        denials.extend(stop.and_then(|stop| limit_denial(stop, process)));
         let duration_ms = process.started.elapsed().as_millis() as u64;
         Self {
             end,
@@ -60,7 +60,7 @@ impl Ending {
         }
     }
 
-    /// As a shell has it, for a program that could not be started.
+    /// A program that could not be started gets the code that a shell would give.
     pub fn exit_code(&self) -> Option<i32> {
         match self.end {
             End::Exited(code) => Some(code),
@@ -87,7 +87,7 @@ impl Ending {
         }
     }
 
-    /// For a caller that has taken the streams themselves.
+    /// The notice about masking for `anima run`, whose caller has read the streams directly.
     pub fn masking_notice(&self) -> Option<String> {
         let damage =
             "; that output is not text, so it is now damaged: have the command write it to a file itself";
@@ -150,7 +150,7 @@ impl Ending {
         Some(Signal::try_from(number).map_or_else(|_| format!("SIG{number}"), |signal| signal.to_string()))
     }
 
-    /// The result, less the output.
+    /// The result without the output.
     fn summary(&self) -> Value {
         let mut summary = match &self.end {
             End::File(file) if file.result.0.is_object() => file.result.0.clone(),
@@ -228,7 +228,7 @@ pub fn add_line(text: &mut String, line: &str) {
 }
 
 /// Which limit was passed, and which setting raises it.
-fn breach(stop: Stop, process: &Process) -> Option<Denial> {
+fn limit_denial(stop: Stop, process: &Process) -> Option<Denial> {
     let (limits, raise) = (process.limits, |key| format!("raise `limits.{key}` in profiles.yaml"));
     let (target, limit, fix) = match stop {
         Stop::Time => {

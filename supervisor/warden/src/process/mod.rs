@@ -11,10 +11,10 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
-use habitat_api::limits::NEEDS_AT_ONCE;
+use habitat_api::limits::DRIVER_REQUESTS_AT_ONCE;
 use habitat_api::network::{APPROVAL_PENDING, Endpoint};
 use habitat_api::{Denial, DenialKind};
-use habitat_protocol::call::{CallControl, DriverRequest, Limits, Target};
+use habitat_protocol::call::{CallControl, DriverRequest, Limits};
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
@@ -23,7 +23,7 @@ pub use self::ending::{Ending, add_line, still_running, streams_text};
 use self::queries::Queries;
 pub use self::running::Running;
 use crate::admission::Slot;
-use crate::approvals::how_to_go_on;
+use crate::approval_events::how_to_go_on;
 use crate::audit::{Returned, Transcript};
 use crate::injections::MaskedRunner;
 
@@ -106,7 +106,7 @@ impl Process {
         &self,
         serve: impl FnOnce(mpsc::Receiver<DriverCall>) -> F,
     ) {
-        let (queue, requests) = mpsc::channel(NEEDS_AT_ONCE);
+        let (queue, requests) = mpsc::channel(DRIVER_REQUESTS_AT_ONCE);
         self.driver_server.replace(Some((queue, spawn_local(serve(requests)))));
     }
 

@@ -41,7 +41,7 @@ impl Process {
         self.query(Query::Request(request)).await
     }
 
-    /// With all that this call masks.
+    /// Masks `text` with this call's secrets.
     pub async fn mask(&self, text: Json) -> Option<Json> {
         self.query(Query::Mask(text)).await.map(|answer| answer.result)
     }

@@ -18,7 +18,7 @@ pub enum Maintenance {
 
 /// What is stored of a call's jail, which is enough to clean up in it later.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Site {
+pub struct JailPaths {
     pub owner_home: PathBuf,
     pub workspace: PathBuf,
     pub repository: Option<PathBuf>,
@@ -26,7 +26,7 @@ pub struct Site {
     pub profile: String,
 }
 
-impl Site {
+impl JailPaths {
     pub fn of(jail: &JailPlan) -> Self {
         let JailPlan { owner_home, workspace, repository, workdir, profile, .. } = jail;
         let (owner_home, workspace, workdir) = (owner_home.clone(), workspace.clone(), workdir.clone());

@@ -15,14 +15,14 @@ use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, T
 use habitat_protocol::message::{FromRunner, ToRunner};
 use tokio::time::timeout;
 
-pub use self::maintenance::{Maintenance, Site};
+pub use self::maintenance::{JailPaths, Maintenance};
 use self::pool::Pool;
 pub use self::pool::Runner;
 use crate::supervisor::Supervisor;
 use crate::vault::Vault;
 
 /// A jail takes about a millisecond to finish, unless a file system hangs.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Runners {
     supervisor: Rc<Supervisor>,
@@ -55,7 +55,7 @@ impl Runners {
         let channel = runner.channel;
         let go = ToRunner::Go(Go { call_id: 0, tool: "maintenance".to_owned(), baseline, has_spares: false });
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
-        match timeout(PATIENCE, channel.receive()).await {
+        match timeout(TIMEOUT, channel.receive()).await {
             Ok(Ok((FromRunner::Finished(outcome), _))) => match outcome.end {
                 End::Failed(problem) => Err(failed(problem)),
                 _ => Ok(*outcome),
@@ -96,7 +96,7 @@ impl Runners {
         if !variables.is_empty() {
             self.supervisor.read_variables(variables, Some(secret_channel.as_fd())).await?;
         }
-        match timeout(PATIENCE, channel.receive()).await {
+        match timeout(TIMEOUT, channel.receive()).await {
             Ok(Ok((FromRunner::Prepared(prepared), namespaces))) => Ok((prepared, namespaces)),
             _ => Err(runner_lost()),
         }

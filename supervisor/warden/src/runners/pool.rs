@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use habitat_api::{Code, Fault};
@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::supervisor::Supervisor;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const SPARES: u32 = 3;
 
 pub struct Runner {
@@ -98,6 +98,6 @@ impl Pool {
 }
 
 async fn wait_for(runner: oneshot::Receiver<Runner>) -> Result<Runner, Fault> {
-    let runner = timeout(PATIENCE, runner).await.ok().and_then(Result::ok);
+    let runner = timeout(TIMEOUT, runner).await.ok().and_then(Result::ok);
     runner.ok_or_else(|| Code::Unavailable.because("no runner became ready; the service's log says why"))
 }

@@ -71,7 +71,7 @@ impl SecretPlanner {
             }
         }
         if secrets.wanted.iter().any(|wanted| wanted.item.binding.library == Library::User) {
-            // Before the owner is asked to approve what could not run.
+            // Checked now, so that the owner is not asked to approve a call that could not run.
             self.vault.require_unlocked().await?;
         }
         let mut tools_masks = 0;
@@ -104,7 +104,7 @@ impl SecretPlanner {
         for (one, is_attached) in with_attached(&asked[..asked.len().min(SECRETS_PER_CALL)], profile) {
             for (sealed, rule) in self.usable_items(who, profile, &one, is_attached).await.unwrap_or_default()
             {
-                // A caller that reads its own record could otherwise try every PIN at once.
+                // Masking a short value would let a caller guess it, by sending candidates and reading its own record.
                 let masked = if who.is_owner() || rule == SecretRule::Allow {
                     Masked::AsOwn
                 } else {

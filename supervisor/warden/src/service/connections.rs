@@ -19,7 +19,7 @@ use habitat_protocol::codec;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::message::{FromClient, Handshake, Packet, ToClient};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio_seqpacket::{UnixSeqpacket, UnixSeqpacketListener};
@@ -89,7 +89,7 @@ impl<F: Features> Service<F> {
                     .append(vec![Entry::new("vault.locked", Origin::service())], |_, _| {})
                     .await;
             }
-            if self.warden.activity.stay_on(connection) {
+            if self.warden.activity.cancel_retirement(connection) {
                 self.features.resume();
             }
             self.warden.backup.forget(connection).await;
@@ -215,7 +215,7 @@ impl<F: Features> Service<F> {
     }
 }
 
-/// In place of the handshake's answer, and without waiting, since the descriptor is needed back.
+/// Sends the refusal as the handshake's answer. It does not wait, since the service is short of descriptors.
 fn refuse(socket: &UnixSeqpacket, fault: Fault) {
     let refusal = codec::encode(&Packet { id: 0, message: Handshake::Failed(fault.message) });
     let _gone = refusal.and_then(|refusal| codec::send(socket, &refusal, &[], Wait::No));

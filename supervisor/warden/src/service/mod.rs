@@ -16,7 +16,7 @@ use habitat_protocol::boot::WardenBoot;
 use habitat_protocol::call::{CallControl, Stop};
 use habitat_protocol::listen::ListenerKind;
 use habitat_protocol::message::FromChild;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_store::reserve;
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_local;
@@ -146,9 +146,9 @@ impl<F: Features> Service<F> {
         };
         stop(false);
         long_lived.stop(|_| true);
-        if timeout(DRAIN, activity.at_rest()).await.is_err() {
+        if timeout(DRAIN, activity.no_work()).await.is_err() {
             stop(true);
-            let _swept_at_the_next_start = timeout(STOPPING, activity.at_rest()).await;
+            let _swept_at_the_next_start = timeout(STOPPING, activity.no_work()).await;
         }
         self.features.finish().await;
     }

@@ -24,7 +24,7 @@ impl<F: Features> Service<F> {
                 () = self.warden.store.session_dropped() => if !has_peers() { continue },
             }
             while self.catch_up(&mut seen).await.is_err() {
-                // Also for the last try, since the session that it has opened is news again.
+                // Sleep after the last try too, since the session that it opened triggers another round.
                 sleep(RETRY).await;
                 if !has_peers() {
                     break;

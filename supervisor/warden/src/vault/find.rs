@@ -96,7 +96,7 @@ impl Vault {
         }
     }
 
-    /// A rule's title means the Agent item if there is one, so that an import gives away no password by its title.
+    /// A title in a rule means the Agent item if there is one, so an imported password is not allowed by sharing a title.
     pub async fn profiles_rule(&self, profile: &Profile, item: &Item) -> Result<SecretRule, Fault> {
         let rule = profile.secret_rule(item);
         if item.library == Library::User && rule == SecretRule::Allow {
@@ -132,7 +132,7 @@ impl Vault {
         self.items_named_near(name, None).await
     }
 
-    /// The same, and however many other workspaces have such items, those of `location` are among them.
+    /// As [`Self::items_named`], but always includes the items of `location`, however many others have that name.
     pub async fn items_named_near(
         &self,
         name: &Reference,

@@ -1,4 +1,4 @@
-//! The owner's unlocked client, which opens one field of a User item at a time, for the vault-keeper's eyes only.
+//! The owner's unlocked client, which opens one field of a User item at a time and seals it for the vault-keeper.
 
 use std::cell::{Cell, RefCell};
 use std::os::fd::BorrowedFd;
@@ -18,7 +18,7 @@ use super::pages::Pages;
 use crate::audit::Entry;
 use crate::caller::Caller;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// After the warden's start, a client that was unlocked has this long to come back before a call is told `locked`.
 const RETURN: Duration = Duration::from_millis(500);
 
@@ -152,7 +152,7 @@ impl Vault {
         holder.unanswered.borrow_mut().insert(ticket, call);
         holder.unsent.borrow_mut().push(Opening { ticket, wanted, keepers_public_key });
         holder.has_news.notify_one();
-        let answer = timeout(PATIENCE, answer).await;
+        let answer = timeout(TIMEOUT, answer).await;
         holder.unanswered.borrow_mut().remove(&ticket);
         holder.unsent.borrow_mut().retain(|opening| opening.ticket != ticket);
         answer.ok().and_then(Result::ok).ok_or_else(locked)?.map_err(failed)

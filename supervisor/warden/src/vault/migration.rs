@@ -16,7 +16,7 @@ use super::rows::read_checked;
 use super::{Vault, rows};
 use crate::audit::Entry;
 
-/// A counter that saves later starts the search. Whether an item is an older one is told by its signed details, so
+/// This counter lets later starts skip the search. Whether an item is an older one is told by its signed details, so
 /// that resetting this gives no item a workspace.
 const IS_DONE: &str = "items_have_workspaces";
 const ENTRIES_AT_ONCE: i64 = 10_000;

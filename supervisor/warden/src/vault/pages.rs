@@ -16,7 +16,7 @@ use crate::audit::Entry;
 use crate::caller::Caller;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
-/// From an answer to the page's next request.
+/// How long a page may take from an answer to its next request.
 const RETURN: Duration = Duration::from_secs(3);
 const MOST_PAGES: usize = 16;
 
@@ -29,7 +29,7 @@ struct Page {
     principal: String,
     holder: Rc<Holder>,
     lapses: Cell<Instant>,
-    /// It stays in the list to be told so.
+    /// A dismissed page stays in the list, so that its next request learns that the library is locked.
     is_dismissed: Cell<bool>,
 }
 
@@ -89,7 +89,7 @@ impl Vault {
         Ok(Lease { lease })
     }
 
-    /// What comes during a wait is given to the next request, whose token is judged anew.
+    /// What arrives during the wait is left for the next request, so that its token is checked again first.
     pub async fn answer_openings(
         &self,
         who: &Principal,

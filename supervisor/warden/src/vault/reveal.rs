@@ -1,6 +1,6 @@
 //! Whole items for the owner. Each reading is in the audit before any value leaves.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use habitat_api::{Fault, Library, RevealItem, RevealItems, Revealed};
 use habitat_policy::items::Sealed;

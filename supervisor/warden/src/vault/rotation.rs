@@ -10,7 +10,7 @@ use super::{Keys, Vault};
 use crate::audit::Entry;
 use crate::keeper::wrong_answer;
 
-/// Between two such parts the vault-keeper serves calls.
+/// Keys are rewrapped in parts of this size, so that the vault-keeper can serve calls in between.
 const KEYS_AT_ONCE: usize = 2000;
 
 impl Vault {

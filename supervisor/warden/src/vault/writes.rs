@@ -1,6 +1,6 @@
 //! Adding, changing and removing an item. Each needs the vault's lock, and is on the disk before it returns.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use habitat_api::item::does_not_open;
 use habitat_api::limits::{FIELDS_PER_ITEM, ITEM_BYTES};
@@ -107,7 +107,7 @@ impl Vault {
             return Err(Code::Conflict
                 .because(format!("vault item {id} has changed meanwhile; read it and try again")));
         }
-        // What the owner has touched may hold the owner's secret, and is no tool's to change any more.
+        // After the owner's edit it may hold the owner's secret, so no tool may change it any more.
         let new = Item { made_by: None, ..edit.changes.applied_to(&old.item) };
         self.change_item(&keys, old, new, edit.sealed, secret_channel, owner.origin()).await
     }
@@ -178,7 +178,7 @@ impl Vault {
         sealed.pop().ok_or_else(wrong_answer)
     }
 
-    /// Takes a client's word for what it has sealed.
+    /// Accepts an envelope that a client has sealed. The service cannot open it, so only sizes and names are checked.
     async fn accept(
         &self,
         ClientSealed { envelope, names, changed, salt }: ClientSealed,

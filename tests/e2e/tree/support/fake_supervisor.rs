@@ -12,7 +12,7 @@ use habitat_protocol::channel::Channel;
 use habitat_protocol::codec::{self, Encoded, Wait};
 use habitat_protocol::home::Home;
 use habitat_protocol::message::{FromRunner, Message, Packet, ToChild};
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use habitat_protocol::{socket, sys};
 use habitat_tests::{HANG, Owner};
 use nix::sys::socket::{MsgFlags, send, setsockopt, sockopt::ReceiveTimeout};

@@ -15,7 +15,7 @@ use habitat_jail::helpers::DriverStreams;
 use habitat_protocol::call::Driver;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::message::FromDriver;
-use habitat_protocol::permit::Role;
+use habitat_protocol::role::Role;
 use tokio::net::unix::pipe;
 
 use self::warden_client::WardenClient;
@@ -28,7 +28,7 @@ pub fn prepare(driver: Driver) -> io::Result<()> {
 
 /// Returns when the program or the runner has disconnected.
 pub fn run(driver: Driver, streams: DriverStreams, variables: &[(String, Secret)]) -> anyhow::Result<()> {
-    let runtime = habitat_protocol::boot::runtime()?;
+    let runtime = habitat_protocol::startup::runtime()?;
     let ended = runtime.block_on(async {
         let link = Channel::<FromDriver>::new(streams.link, Role::Driver, Role::Runner).into_async()?;
         let from_program = pipe::Receiver::from_owned_fd(streams.from_program)?;

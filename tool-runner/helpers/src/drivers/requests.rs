@@ -6,7 +6,7 @@ use std::io;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use habitat_api::Json;
-use habitat_protocol::call::{Answer, CallControl, Query};
+use habitat_protocol::call::{Answer, Query};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
 use habitat_protocol::message::{FromDriver, ToDriver};
 use tokio_util::sync::CancellationToken;

@@ -7,9 +7,9 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, ensure};
 use habitat_api::item::check_changed_fields;
-use habitat_api::limits::NEEDS_AT_ONCE;
+use habitat_api::limits::DRIVER_REQUESTS_AT_ONCE;
 use habitat_api::tools::ToolCall;
-use habitat_protocol::call::{Answer, CallControl, DriverRequest, Query};
+use habitat_protocol::call::{Answer, DriverRequest, Query};
 use habitat_protocol::channel::{AsyncChannel, out_of_turn};
 use habitat_protocol::message::{FromDriver, ToDriver};
 use habitat_protocol::vault::SecretChannel;
@@ -25,7 +25,12 @@ pub struct WardenClient {
 
 impl WardenClient {
     pub fn new(link: AsyncChannel<FromDriver>) -> Self {
-        Self { link, count: Cell::new(0), permits: Semaphore::new(NEEDS_AT_ONCE), open: RefCell::default() }
+        Self {
+            link,
+            count: Cell::new(0),
+            permits: Semaphore::new(DRIVER_REQUESTS_AT_ONCE),
+            open: RefCell::default(),
+        }
     }
 
     /// Runs `work` while receiving answers. Requests get no answer outside it.
@@ -70,7 +75,7 @@ impl WardenClient {
     async fn listen(&self) -> io::Error {
         loop {
             match self.link.receive().await {
-                Ok((ToDriver::Ask(number, Query::Met(answer)), _)) => {
+                Ok((ToDriver::Ask(number, Query::Reply(answer)), _)) => {
                     let sender = self.open.borrow_mut().remove(&number);
                     let _caller_cancelled = sender.is_some_and(|sender| sender.send(*answer).is_err());
                 }

@@ -117,9 +117,9 @@ impl Sink for Excerpts<'_> {
         }
         self.leading.retain(|(leading, _)| leading + self.context as u64 >= number);
         let first = self.leading.front().map_or(number, |(leading, _)| *leading);
-        let is_apart =
+        let without_workspace =
             self.context > 0 && self.shown > 0 && self.last.is_none_or(|(_, line)| line + 1 < first);
-        let mut lines: Vec<_> = is_apart.then(|| "--".to_owned()).into_iter().collect();
+        let mut lines: Vec<_> = without_workspace.then(|| "--".to_owned()).into_iter().collect();
         lines.extend(self.leading.drain(..).map(|(_, line)| line));
         lines.push(self.line(number, ':', found.bytes()));
         self.is_full = self.shown == self.limit || !self.page.add(&lines.join("\n"));

@@ -79,7 +79,7 @@ impl View {
             .collect();
         view.pinned =
             found.files.into_iter().chain(found.links).filter(|path| view.is_writable(plan, path)).collect();
-        if plan.is_apart && view.shows(plan, &plan.workspace) {
+        if plan.without_workspace && view.shows(plan, &plan.workspace) {
             view.withheld.push(plan.workspace.clone());
         }
         Ok(view)
@@ -144,9 +144,9 @@ impl Builder<'_> {
             .collect();
         let writable = asked.iter().filter(|(_, grant)| grant.access == Access::Write);
         self.writable = writable.map(|(place, _)| place.real.clone()).collect();
-        // With `is_apart` the workspace is not mounted. It still counts as writable, since other calls can plant
+        // With `without_workspace` the workspace is not mounted. It still counts as writable, since other calls can plant
         // links there.
-        let left_out = if plan.is_apart { 1 + usize::from(plan.repository.is_some()) } else { 0 };
+        let left_out = if plan.without_workspace { 1 + usize::from(plan.repository.is_some()) } else { 0 };
         for (place, grant) in asked.into_iter().skip(left_out) {
             if self.may_be_planted(&place) {
                 continue;

@@ -17,7 +17,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use habitat_api::limits::WORKER_EVENT_BYTES;
 use habitat_api::tools::ToolCall;
 use habitat_api::{Json, WorkerFailure};
-use habitat_protocol::call::{Answer, Brief, DriverRequest};
+use habitat_protocol::call::{Answer, DriverRequest, Instructions};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::unix::pipe;
@@ -78,13 +78,15 @@ fn whole_lines(source: pipe::Receiver) -> impl AsyncRead + Unpin {
 impl Host {
     /// Sends the prompt, and returns the agent's final message.
     async fn run_prompt(&self, agent: &impl Agent) -> anyhow::Result<String> {
-        let brief: Brief = self.warden.get(DriverRequest::Brief).await?;
+        let instructions: Instructions = self.warden.get(DriverRequest::Instructions).await?;
         let silent =
             "the agent has opened no session in three minutes; check that its `args` make it speak ACP";
-        let session = timeout(SESSION_TIMEOUT, open_session(agent, &brief)).await.ok().context(silent)??;
+        let session =
+            timeout(SESSION_TIMEOUT, open_session(agent, &instructions)).await.ok().context(silent)??;
         AgentEvent::Conversation(session.clone()).emit()?;
         self.progress.replace(Some(Progress::default()));
-        let prompt = json!({ "sessionId": session, "prompt": [{ "type": "text", "text": brief.prompt }] });
+        let prompt =
+            json!({ "sessionId": session, "prompt": [{ "type": "text", "text": instructions.prompt }] });
         let ended = agent.prompt(typed(prompt)?).await.map_err(|error| failure("has failed", error))?;
         match ended.stop_reason {
             acp::StopReason::EndTurn => Ok(self.progress.take().unwrap_or_default().final_message),
@@ -190,7 +192,7 @@ impl acp::MessageHandler<acp::ClientSide> for Handler {
     }
 }
 
-async fn open_session(agent: &impl Agent, brief: &Brief) -> anyhow::Result<String> {
+async fn open_session(agent: &impl Agent, instructions: &Instructions) -> anyhow::Result<String> {
     let hello = json!({
         "protocolVersion": acp::V1,
         "clientInfo": { "name": "habitat", "version": habitat_protocol::VERSION },
@@ -199,12 +201,12 @@ async fn open_session(agent: &impl Agent, brief: &Brief) -> anyhow::Result<Strin
     let hello = agent.initialize(typed(hello)?).await.map_err(|error| failure("does not start", error))?;
     ensure!(hello.protocol_version == acp::V1, "the agent does not speak version 1 of ACP");
     ensure!(
-        brief.conversation.is_none() || hello.agent_capabilities.load_session,
+        instructions.conversation.is_none() || hello.agent_capabilities.load_session,
         "the agent cannot load an earlier session, so it takes no message; submit a new job"
     );
     let open = async || {
-        let mut place = json!({ "cwd": brief.workdir, "mcpServers": [] });
-        let Some(session) = &brief.conversation else {
+        let mut place = json!({ "cwd": instructions.workdir, "mcpServers": [] });
+        let Some(session) = &instructions.conversation else {
             return agent.new_session(typed(place)?).await.map(|new| new.session_id.0.to_string());
         };
         place["sessionId"] = session.as_str().into();

@@ -11,7 +11,7 @@ use habitat_api::limits::CHAT_TURNS;
 use habitat_api::secret::Secret;
 use habitat_api::tools::ToolCall;
 use habitat_api::{ToolInfo, ToolResult, WorkerFailure};
-use habitat_protocol::call::{Answer, Brief, DriverRequest};
+use habitat_protocol::call::{Answer, DriverRequest, Instructions};
 use serde_json::{Value, json};
 
 use self::history::History;
@@ -22,12 +22,14 @@ use crate::agent_event::{AgentEvent, WorkerError};
 
 /// Returns the model's final message.
 pub async fn work(warden: &WardenClient, variables: &[(String, Secret)]) -> anyhow::Result<String> {
-    let brief: Brief = warden.get(DriverRequest::Brief).await?;
-    AgentEvent::Conversation(brief.conversation.clone().unwrap_or_default()).emit()?;
-    let (model, most) = (Model::at(variables)?, brief.max_turns.unwrap_or(CHAT_TURNS));
-    let mut history = History::resume(instructions(&brief), brief.history, brief.prompt)?;
+    let instructions: Instructions = warden.get(DriverRequest::Instructions).await?;
+    AgentEvent::Conversation(instructions.conversation.clone().unwrap_or_default()).emit()?;
+    let (model, most) = (Model::at(variables)?, instructions.max_turns.unwrap_or(CHAT_TURNS));
+    let mut history =
+        History::resume(system_prompt(&instructions), instructions.history, instructions.prompt)?;
     for _ in 0..most {
-        let mut request = json!({ "model": brief.model, "messages": history.messages, "stream": true });
+        let mut request =
+            json!({ "model": instructions.model, "messages": history.messages, "stream": true });
         let tools: Vec<ToolInfo> = warden.get(DriverRequest::Tools).await?;
         // Some servers refuse an empty list.
         if !tools.is_empty() {
@@ -65,7 +67,7 @@ pub async fn work(warden: &WardenClient, variables: &[(String, Secret)]) -> anyh
     ))
 }
 
-fn instructions(Brief { workspace, workdir, .. }: &Brief) -> String {
+fn system_prompt(Instructions { workspace, workdir, .. }: &Instructions) -> String {
     format!(
         "You are an assistant on the user's Linux workstation. Your tools work in a jail on the project in \
          {workspace}, where relative paths start. The user is in {workdir}. A command gets a credential when you \

@@ -6,11 +6,14 @@
 //!    [`crate::secrets`] says which vault items the call gets and which of those need approval.
 //! 3. [`decide`] checks the finished plan. Nothing else can make an [`Authorized`], and a launch needs one.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Deref;
 
 use habitat_api::tools::is_offered_over_mcp;
 use habitat_api::{AskedItem, Code, Fault, JobSubmit, Run, Scope};
-use habitat_protocol::call::{JailPlan, Target, Task};
+use habitat_protocol::call::{JailPlan, Task};
 
 use crate::faults::blocked;
 use crate::machine::Machine;
