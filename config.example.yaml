@@ -52,6 +52,14 @@ vault:
   # How long `anima vault unlock` lasts.
   unlock_minutes: 15
 
+checkpoints:
+  # The space for each workspace, in MiB. It holds one copy of its files, and their history. See docs/undo.md.
+  max_mb: 4096
+  # How long a call's changes can be undone.
+  keep_days: 14
+  # A larger file is not covered, unless it is git's own.
+  max_file_mb: 64
+
 #audit:
   # How many MiB of inputs and outputs are kept. Past it old ones go, the largest first. Commands stay.
   # What a home held before this setting existed is kept until you set it.

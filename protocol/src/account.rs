@@ -32,7 +32,9 @@ impl Accounts {
             Role::Certifier => Some(&self.certifier),
             Role::Warden => Some(&self.warden),
             Role::Keeper => Some(&self.keeper),
-            Role::Runner | Role::Jail | Role::Driver | Role::JailProbe | Role::Client => Some(&self.owner),
+            Role::Runner | Role::Jail | Role::Watcher | Role::Driver | Role::JailProbe | Role::Client => {
+                Some(&self.owner)
+            }
             Role::Supervisor | Role::Cli | Role::Holder | Role::Dialer | Role::Stranger => None,
         }
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::account::{Account, Accounts};
+use crate::checkpoints::CheckpointLimits;
 use crate::home::Home;
 use crate::listen::{BoundAddresses, CertificateSource, CertifierBoot, Listen};
 use habitat_api::network::Proxies;
@@ -24,6 +25,7 @@ pub struct Settings {
     /// Absent for SQLite.
     pub database: Option<Database>,
     pub keep_payloads: Retention,
+    pub checkpoints: CheckpointLimits,
     /// The certificates of `network.ca_file`, in PEM.
     pub more_roots: String,
     pub proxies: Proxies,
@@ -151,6 +153,8 @@ pub enum Boot {
     /// Comes with a cgroup folder if it says so, then with a user and a network namespace if it has a ticket.
     /// The handshake token follows on its own, so that the jail's pid 1 is forked without it.
     Runner(RunnerBoot),
+    /// Its link then goes to the warden.
+    Watcher(WatcherBoot),
     Holder(HolderBoot),
     Dialer(ServerAddress),
     /// Comes with its link to the gateway.
@@ -214,6 +218,15 @@ pub struct RunnerBoot {
     pub opens_roots: bool,
     /// Set for a runner that the warden asked for, to join a conversation's namespaces.
     pub ticket: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct WatcherBoot {
+    pub home: Home,
+    pub workspace: PathBuf,
+    /// The git folder of a linked worktree. If absent, the one that the workspace's last watcher had.
+    pub repository: Option<PathBuf>,
+    pub limits: CheckpointLimits,
 }
 
 /// The handshake token of each role that connects to another.

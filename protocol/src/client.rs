@@ -11,7 +11,9 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 
 use crate::channel::{AsyncChannel, Channel, log_end};
-use crate::message::{FromChild, FromClient, Message, Packet, ToClient, ToHolder, ToKeeper};
+use crate::message::{
+    FromChild, FromClient, FromWatcher, Message, Packet, ToClient, ToHolder, ToKeeper, ToWatcher,
+};
 use crate::mutex::lock;
 use crate::permit::Permitted;
 use crate::role::Role;
@@ -59,6 +61,12 @@ impl Questions for FromClient {
 
     fn progress(answer: &ToClient) -> Option<&Progress> {
         if let ToClient::Progress(progress) = answer { Some(progress) } else { None }
+    }
+}
+
+impl Questions for ToWatcher {
+    fn progress(answer: &FromWatcher) -> Option<&Progress> {
+        if let FromWatcher::Progress(progress) = answer { Some(progress) } else { None }
     }
 }
 
@@ -153,7 +161,8 @@ impl<Q: Questions> Client<Q> {
         self.ask_watched(message, descriptors, &watch::Sender::default()).await
     }
 
-    async fn ask_watched(
+    /// The same, while `progress` shows how far the peer has come.
+    pub async fn ask_watched(
         &self,
         message: Q,
         descriptors: &[BorrowedFd<'_>],
@@ -173,7 +182,11 @@ impl<Q: Questions> Client<Q> {
             loop {
                 let answer = replies.recv().await.ok_or_else(|| self.lost())?;
                 let Some(reached) = Q::progress(&answer.0) else { return Ok(answer) };
-                progress.send_replace(reached.clone());
+                // Once a request has begun, that is what counts if its answer is lost.
+                if matches!(reached, Progress::Begun(_)) || !matches!(*progress.borrow(), Progress::Begun(_))
+                {
+                    progress.send_replace(reached.clone());
+                }
             }
         });
         tokio::select! {

@@ -98,6 +98,11 @@ impl Home {
         self.0.join("homes")
     }
 
+    /// Holds a folder for each workspace.
+    pub fn checkpoints(&self) -> PathBuf {
+        self.0.join("checkpoints")
+    }
+
     /// Holds the `/tmp` of each open conversation.
     pub fn scratch(&self) -> PathBuf {
         self.homes().join("tmp")

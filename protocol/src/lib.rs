@@ -5,6 +5,7 @@ pub mod account;
 pub mod boot;
 pub mod call;
 pub mod channel;
+pub mod checkpoints;
 pub mod client;
 pub mod codec;
 pub mod conditions;

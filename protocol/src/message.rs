@@ -1,10 +1,14 @@
 //! The messages between Habitat's processes. Each direction of each link has an enum of its own, so a message of
 //! another link does not decode. [`crate::permit`] says which role may send which of them.
 
+use std::path::PathBuf;
+
 use habitat_api::network::{Endpoint, Traffic};
 use habitat_api::progress::Progress;
 use habitat_api::secret::Secret;
-use habitat_api::{Bound, Bytes, Context, Fault, Head, Reply, Request, Scope, WrappedKeys};
+use habitat_api::{
+    Bound, Bytes, Changes, ChangingCall, Context, Fault, Head, Reply, Request, Restored, Scope, WrappedKeys,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
@@ -14,12 +18,13 @@ use crate::call::{
     Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
     Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
 };
+use crate::checkpoints::{Detail, Restore, Selection, WatchedCall};
 use crate::conditions::Conditions;
 use crate::processes::ProcessSnapshot;
 use crate::vault::{SealedFields, Sealing, Source, Unlocked};
 
 /// Changes with any change to a message.
-pub const PROTOCOL_VERSION: u32 = 4;
+pub const PROTOCOL_VERSION: u32 = 5;
 
 /// A message, and the number that ties an answer to its question. It is 0 where there is no question.
 #[derive(Serialize, Deserialize)]
@@ -50,7 +55,7 @@ pub enum ToChild {
     Processes(Vec<ProcessSnapshot>),
 }
 
-/// The way back. The supervisor hands a dialer's link to the role that has asked for that dialer.
+/// The way back. The supervisor hands the link of a dialer or a watcher to the role that has asked for it.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum FromChild {
     Ready,
@@ -60,6 +65,11 @@ pub enum FromChild {
     /// Asks for a runner in the user and network namespaces that come with it.
     SpawnJoining {
         ticket: u64,
+    },
+    /// `Opened` then comes with the link to a watcher.
+    SpawnWatcher {
+        workspace: PathBuf,
+        repository: Option<PathBuf>,
     },
     OpenSettings(SettingsFile),
     /// `Opened` then comes with the link to a dialer.
@@ -235,6 +245,45 @@ pub enum FromRunner {
     Finished(Box<Outcome>),
 }
 
+/// From the warden.
+#[derive(Clone, Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToWatcher {
+    /// `Done` comes once the workspace's present state can be restored.
+    Checkpoint {
+        repository: Option<PathBuf>,
+    },
+    /// It has no answer, and must be sent before the call can change anything.
+    Started(WatchedCall),
+    /// `Uncovered` comes once the watcher knows which paths the call has changed. It stores them afterwards.
+    Ended {
+        call: i64,
+        /// The files whose changes the call's sweep has undone.
+        held_back: Vec<PathBuf>,
+    },
+    List(Selection),
+    Show(Selection, Detail),
+    Restore(Restore),
+}
+
+/// To the warden.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromWatcher {
+    /// Any number of these come before the answer, with its id.
+    Progress(Progress),
+    Done,
+    Failed(String),
+    /// The workspace, its repository or its checkpoints are not the ones that this watcher began with, so it leaves.
+    Outdated,
+    /// A sentence for each of the call's changes that undo cannot take back.
+    Uncovered(Vec<String>),
+    Listed(Vec<ChangingCall>),
+    Shown(Box<Changes>),
+    Restored {
+        restored: Box<Restored>,
+        repository: Option<PathBuf>,
+    },
+}
+
 /// From a runner to its jail's pid 1.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum ToJail {
@@ -319,6 +368,7 @@ links! {
     ToKeeper => FromKeeper, FromKeeper => ToKeeper,
     ToHolder => FromHolder, FromHolder => ToHolder,
     ToRunner => FromRunner, FromRunner => ToRunner,
+    ToWatcher => FromWatcher, FromWatcher => ToWatcher,
     ToJail => FromJail, FromJail => ToJail,
     SocketRequest => SocketReply, SocketReply => SocketRequest,
     ToDriver => FromDriver, FromDriver => ToDriver,

@@ -2,8 +2,8 @@
 
 use crate::message::{
     FromCertifier, FromChild, FromClient, FromDriver, FromHolder, FromJail, FromKeeper, FromRunner,
-    Handshake, Message, SocketReply, SocketRequest, ToCertifier, ToChild, ToClient, ToDriver, ToHolder,
-    ToJail, ToKeeper, ToRunner,
+    FromWatcher, Handshake, Message, SocketReply, SocketRequest, ToCertifier, ToChild, ToClient, ToDriver,
+    ToHolder, ToJail, ToKeeper, ToRunner, ToWatcher,
 };
 use crate::role::Role;
 
@@ -50,6 +50,7 @@ impl Permitted for FromChild {
             (Warden, Self::SpawnJoining { .. }) => Some(2),
             (Warden, Self::ReadVariables(_)) => Some(1),
             (Warden, Self::OpenSettings(_) | Self::DialDatabase | Self::Notify | Self::ShowTree) => Some(0),
+            (Warden, Self::SpawnWatcher { .. }) => Some(0),
             (Certifier, Self::DialAcme | Self::Failed(_)) => Some(0),
             (Dialer, Self::Connected) => Some(1),
             (Dialer, Self::Failed(_)) => Some(0),
@@ -61,13 +62,15 @@ impl Permitted for FromChild {
 
 impl Permitted for ToChild {
     fn most_descriptors(&self, _: Role, to: Role) -> Option<usize> {
-        use Role::{Certifier, Dialer, Gateway, Holder, JailProbe, Keeper, Runner, Supervisor, Warden};
+        use Role::{
+            Certifier, Dialer, Gateway, Holder, JailProbe, Keeper, Runner, Supervisor, Warden, Watcher,
+        };
         match (to, self) {
             (Gateway | Warden, Self::Boot(_)) => Some(4),
             (Runner, Self::Boot(_)) => Some(3),
             (Keeper, Self::Boot(_)) => Some(2),
             (Certifier, Self::Boot(_)) => Some(1),
-            (Supervisor | Dialer | JailProbe | Holder, Self::Boot(_)) => Some(0),
+            (Supervisor | Watcher | Dialer | JailProbe | Holder, Self::Boot(_)) => Some(0),
             (Runner, Self::RunnerToken(_)) => Some(0),
             (Gateway, Self::Opened) => Some(2),
             (Warden | Certifier, Self::Opened) => Some(1),
@@ -136,11 +139,13 @@ impl Permitted for FromDriver {
 impl Permitted for FromCertifier {}
 impl Permitted for FromHolder {}
 impl Permitted for FromKeeper {}
+impl Permitted for FromWatcher {}
 impl Permitted for SocketRequest {}
 impl Permitted for ToCertifier {}
 impl Permitted for ToClient {}
 impl Permitted for ToDriver {}
 impl Permitted for ToHolder {}
+impl Permitted for ToWatcher {}
 
 #[cfg(test)]
 mod tests {
@@ -172,6 +177,7 @@ mod tests {
             FromChild::OpenSettings(SettingsFile::Profiles),
             FromChild::ReadVariables(Vec::new()),
             FromChild::SpawnJoining { ticket: 0 },
+            FromChild::SpawnWatcher { workspace: "/".into(), repository: None },
             FromChild::DialDatabase,
         ] {
             assert_eq!(senders(&message), [Role::Warden]);

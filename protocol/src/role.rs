@@ -8,6 +8,8 @@ pub enum Role {
     Keeper,
     Runner,
     Jail,
+    /// Follows one workspace, and keeps its checkpoints.
+    Watcher,
     /// Inside a jail, between its runner and a program that takes requests.
     Driver,
     /// Connects to PostgreSQL for the warden, or to the ACME server for the certifier, and ends.
@@ -34,6 +36,7 @@ impl Role {
             Self::Keeper => "vault-keeper",
             Self::Runner => "runner",
             Self::Jail => "jail",
+            Self::Watcher => "watcher",
             Self::Driver => "driver",
             Self::Dialer => "dialer",
             Self::Certifier => "certifier",

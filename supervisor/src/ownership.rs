@@ -16,8 +16,13 @@ pub fn assign_owners(home: &Home, accounts: &Accounts) -> anyhow::Result<()> {
         fs::set_permissions(passage, Permissions::from_mode(0o711))?;
     }
     let Accounts { certifier, warden, keeper, owner, gateway: _ } = accounts;
-    let folders =
-        [(home.tls(), certifier), (home.store(), warden), (home.vault(), keeper), (home.homes(), owner)];
+    let folders = [
+        (home.tls(), certifier),
+        (home.store(), warden),
+        (home.vault(), keeper),
+        (home.homes(), owner),
+        (home.checkpoints(), owner),
+    ];
     for (folder, account) in folders {
         chown_folder(&folder, account).with_context(|| format!("cannot prepare {}", folder.display()))?;
     }

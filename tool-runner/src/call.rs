@@ -18,12 +18,12 @@ use habitat_protocol::call::{
 };
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::codec::Wait;
-use habitat_protocol::message::{FromJail, FromRunner, ToJail, ToRunner};
+use habitat_protocol::message::{FromChild, FromJail, FromRunner, ToJail, ToRunner};
 use habitat_protocol::role::Role;
 use habitat_protocol::vault::Field;
 use tokio::sync::{mpsc, watch};
 
-use crate::control::{Controller, Input};
+use crate::control::{Controller, Input, SHORT_CALL_WITH_SPARES};
 use crate::masking::Masking;
 use crate::output::{Output, Progress};
 use crate::pipe::Pipe;
@@ -240,7 +240,15 @@ impl Runner<'_> {
     async fn wait_for_go(&self, prepared: Prepared, namespaces: Vec<OwnedFd>) -> io::Result<Go> {
         let namespaces: Vec<_> = namespaces.iter().map(AsFd::as_fd).collect();
         self.warden.send(FromRunner::Prepared(prepared), &namespaces).await?;
-        match self.warden.receive().await?.0 {
+        // A first checkpoint can take long, and other calls must not run out of runners meanwhile.
+        let received = match tokio::time::timeout(SHORT_CALL_WITH_SPARES, self.warden.receive()).await {
+            Ok(received) => received,
+            Err(_) => {
+                self.supervisor.send(FromChild::Taken, &[])?;
+                self.warden.receive().await
+            }
+        };
+        match received?.0 {
             ToRunner::Go(go) => Ok(go),
             other => Err(out_of_turn(&other)),
         }

@@ -19,7 +19,7 @@ use crate::pipe::{Chunk, Pipe};
 /// Building the next runner competes for the processor, so it waits until a short call is over. While other runners
 /// are ready, it can wait longer.
 const SHORT_CALL: Duration = Duration::from_millis(10);
-const SHORT_CALL_WITH_SPARES: Duration = Duration::from_millis(500);
+pub const SHORT_CALL_WITH_SPARES: Duration = Duration::from_millis(500);
 const END_OF_FILE: &[u8] = b"\x04";
 
 pub struct Controller<'a> {

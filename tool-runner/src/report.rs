@@ -126,6 +126,7 @@ pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
         _ => {}
     }
     mask_denials(&mut outcome.denials, masks);
+    outcome.warnings.iter_mut().for_each(mask);
     if let Some(worker) = &mut outcome.worker {
         worker.answer.iter_mut().chain(&mut worker.error).for_each(mask);
     }

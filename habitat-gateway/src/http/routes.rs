@@ -31,6 +31,10 @@ pub fn all() -> Vec<Route> {
         relayed::<ListCommands>(READ, "audit/commands", "Give the start of some calls' commands"),
         relayed::<CountCalls>(READ, "audit/counts", "Count calls and denials over time"),
         relayed::<VerifyAudit>(WRITE, "audit/verify", "Check the audit's chain"),
+        relayed::<ListChanges>(READ, "changes/list", "List the calls that have changed a workspace"),
+        relayed::<GetChanges>(READ, "changes/get", "Show what calls have changed, with diffs if asked"),
+        relayed::<UndoChanges>(WRITE, "changes/undo", "Put back what calls have changed"),
+        relayed::<RedoChanges>(WRITE, "changes/redo", "Take the last undo back"),
         events(),
         handled(
             WRITE,

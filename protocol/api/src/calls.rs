@@ -106,4 +106,6 @@ pub struct RunOutcome {
     pub jail: Option<JailKind>,
     pub denials: Vec<Denial>,
     pub held_back: Vec<HeldBack>,
+    /// For an agent session: what it has changed, and how to see or undo that.
+    pub changes: Option<String>,
 }

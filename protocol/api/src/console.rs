@@ -90,6 +90,8 @@ pub struct ResolvedProfile {
     pub host_sockets: Vec<PathBuf>,
     /// Each is HOST_PORT:JAIL_PORT.
     pub publish: Vec<String>,
+    /// Whether what its calls change can be undone.
+    pub checkpoints: bool,
     pub memory_mb: u64,
     pub processes: u64,
     pub tmp_mb: u64,

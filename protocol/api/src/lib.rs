@@ -21,6 +21,7 @@ mod approvals;
 mod audit;
 mod backup;
 mod calls;
+mod changes;
 mod console;
 mod events;
 mod fault;
@@ -44,9 +45,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    approvals::*, audit::*, backup::*, calls::*, console::*, events::*, fault::*, grants::*, hosted::*,
-    jobs::*, mask::*, master::*, outcome::*, scalars::*, sealed::*, settings::*, terminal::*, tokens::*,
-    tools::ToolInfo, vault::*, worker::*,
+    approvals::*, audit::*, backup::*, calls::*, changes::*, console::*, events::*, fault::*, grants::*,
+    hosted::*, jobs::*, mask::*, master::*, outcome::*, scalars::*, sealed::*, settings::*, terminal::*,
+    tokens::*, tools::ToolInfo, vault::*, worker::*,
 };
 
 /// Declares each request with its arguments, its reply, and the scope that a token needs for it. A request
@@ -113,6 +114,10 @@ requests! {
     JobList -> List<Job>, Some(Scope::Read);
     JobGet -> (Job, JobContent), Some(Scope::Read);
     JobControl -> (Job, Warning), Some(Scope::Control);
+    ListChanges -> List<ChangingCall>, Some(Scope::Admin);
+    GetChanges -> Changes, Some(Scope::Admin);
+    UndoChanges -> Restored, Some(Scope::Admin);
+    RedoChanges -> Restored, Some(Scope::Admin);
     ListTokens -> List<TokenInfo>, Some(Scope::Admin);
     CreateToken -> CreatedToken, Some(Scope::Admin);
     RevokeToken -> TokenInfo, Some(Scope::Admin);

@@ -13,6 +13,8 @@ pub enum Progress {
     Sent,
     /// It has waited for a while, for this reason.
     Queued(String),
+    /// Its workspace's checkpoint takes a while, and has come this far.
+    Checkpoint(String),
     Begun(Begun),
 }
 
@@ -90,6 +92,8 @@ impl Request {
             | ListEvents(_)
             | JobList(_)
             | JobGet(_)
+            | ListChanges(_)
+            | GetChanges(_)
             | ListTokens(_)
             | ListApprovals(_)
             | WatchApprovals(_)

@@ -55,6 +55,14 @@ pub fn parse(file: &'static str, bytes: &[u8]) -> Result<Node, String> {
     Ok(root)
 }
 
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 /// A name for an error message. What does not look like a name may be a misplaced secret, and is left out.
 pub fn shown(name: &str) -> String {
     let is_name = (1..=32).contains(&name.len())

@@ -13,6 +13,7 @@ pub struct Outcome {
     pub stop: Option<Stop>,
     pub jail: Option<JailKind>,
     pub denials: Vec<Denial>,
+    pub warnings: Vec<String>,
     pub swept: Option<Swept>,
     /// Bytes that the caller got or sent, past what the audit keeps.
     pub unrecorded: u64,
@@ -30,8 +31,18 @@ pub struct MaskedOutput {
 
 impl Outcome {
     pub fn of(end: End) -> Self {
-        let (denials, masked) = Default::default();
-        Self { end, stop: None, jail: None, denials, swept: None, unrecorded: 0, worker: None, masked }
+        let (denials, warnings, masked) = Default::default();
+        Self {
+            end,
+            stop: None,
+            jail: None,
+            denials,
+            warnings,
+            swept: None,
+            unrecorded: 0,
+            worker: None,
+            masked,
+        }
     }
 }
 

@@ -100,6 +100,8 @@ pub struct JailPlan {
     pub driver: Option<Driver>,
     /// The jail lacks the workspace, and works in its private home.
     pub without_workspace: bool,
+    /// Whether the workspace gets a checkpoint before the call.
+    pub has_checkpoints: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod allow;
 mod approvals;
 mod audit;
 mod backup;
+mod changes;
 mod chat;
 mod choice;
 mod config;
@@ -32,6 +33,7 @@ mod session;
 mod settings;
 mod staged_restore;
 mod system;
+mod time;
 mod token;
 mod unit;
 mod vault;
@@ -67,6 +69,12 @@ enum Command {
     Run(run::Arguments),
     /// Run Claude Code or Codex in a jail, with Habitat's tools
     Agent(agent::Arguments),
+    /// Show what calls have changed in this workspace
+    Changes(changes::Arguments),
+    /// Put back what a call or an agent session has changed
+    Undo(changes::undo::Undo),
+    /// Take the last undo back
+    Redo(changes::undo::Redo),
     /// Talk to a model that has Habitat's tools
     Chat(chat::Arguments),
     /// Hand over work that goes on without you
@@ -103,7 +111,7 @@ enum Command {
     Service(service::Command),
     /// Show the service's processes and their confinement
     Ps,
-    /// Show and remove the jails' private homes
+    /// Show and remove the jails' private homes and the checkpoints
     #[command(subcommand)]
     Workspace(workspace::Command),
     /// Check what this machine supports, and the settings
@@ -122,7 +130,7 @@ fn main() -> ExitCode {
         return role::main(role);
     }
     let is_run = std::env::args_os().nth(1).is_some_and(|first| first == "run" || first == "agent");
-    let arguments = match Arguments::try_parse() {
+    let arguments = match parse() {
         Ok(arguments) => arguments,
         Err(error) if is_run && error.use_stderr() => {
             return error.print().map_or(RUN_FAILED, |()| RUN_FAILED).into();
@@ -146,6 +154,15 @@ fn main() -> ExitCode {
     }
 }
 
+fn parse() -> Result<Arguments, clap::Error> {
+    // `anima run` is quicker without the other commands' definitions. Its help and its errors come from the whole parser.
+    let words = || std::env::args_os().skip(1);
+    match words().next().filter(|first| first == "run").map(|_| run::Arguments::try_parse_from(words())) {
+        Some(Ok(run)) => Ok(Arguments { command: Command::Run(run), json: false }),
+        _ => Arguments::try_parse(),
+    }
+}
+
 fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> {
     if let Command::Completion { shell } = command {
         let mut script = Vec::new();
@@ -166,9 +183,13 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
     }
     let here = &Environment::find()?;
     match command {
-        Command::Run(_) | Command::Agent(_) | Command::Job(_) | Command::Audit(_) => {
-            here.require_root_or_token()?
-        }
+        Command::Run(_)
+        | Command::Agent(_)
+        | Command::Job(_)
+        | Command::Audit(_)
+        | Command::Changes(_)
+        | Command::Undo(_)
+        | Command::Redo(_) => here.require_root_or_token()?,
         Command::Console(_) | Command::Mcp(_) | Command::Workspace(_) => {}
         _ => here.require_root()?,
     }
@@ -176,11 +197,14 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
         match command {
             Command::Run(arguments) => return run::run(here, arguments).await,
             Command::Agent(arguments) => return agent::run(here, arguments).await,
+            Command::Undo(arguments) => return changes::undo::undo(here, arguments, json).await,
+            Command::Redo(arguments) => return changes::undo::redo(here, arguments, json).await,
             Command::Chat(arguments) => return chat::run(here, arguments).await,
             Command::Job(command) => return job::run(here, command, json).await,
             Command::Audit(command) => return audit::run(here, command, json).await,
             Command::Service(command) => return service::run(here, command, json).await,
             Command::Doctor(arguments) => return doctor::run(here, arguments, json).await,
+            Command::Changes(arguments) => changes::run(here, arguments, json).await,
             Command::Vault(command) => vault::run(here, command, json).await,
             Command::Mcp(arguments) => mcp::run(here, arguments, json).await,
             Command::Why(why) => allow::why(here, why, json).await,
@@ -192,7 +216,7 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
             Command::Backup(arguments) => backup::run(here, arguments).await,
             Command::Restore(arguments) => backup::restore::run(here, arguments).await,
             Command::Ps => ps::run(here, json),
-            Command::Workspace(command) => workspace::run(here, command, json),
+            Command::Workspace(command) => workspace::run(here, command, json).await,
             Command::Completion { .. } | Command::ManualPages { .. } | Command::McpRelay { .. } => Ok(()),
         }
         .map(|()| ExitCode::SUCCESS)

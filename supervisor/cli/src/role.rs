@@ -26,6 +26,7 @@ pub fn from_title() -> Option<Role> {
         Role::Warden,
         Role::Keeper,
         Role::Runner,
+        Role::Watcher,
         Role::Dialer,
         Role::Certifier,
         Role::JailProbe,
@@ -71,6 +72,9 @@ fn run(
     SigSet::from(SIGXFSZ).thread_block()?;
     match (boot, link.as_ref()) {
         (Boot::Runner(boot), _) => habitat_tool_runner::run(link, &boot, descriptors),
+        (Boot::Watcher(boot), _) => {
+            habitat_watcher::run(link.take().context("the link is gone")?.into(), boot)
+        }
         (Boot::Supervisor(settings), Some(link)) => {
             let open_files = Conditions::inherited().most_open_files();
             ensure!(

@@ -165,6 +165,7 @@ async fn outcome_of(process: &Process, mut caller: Caller) -> RunOutcome {
         jail: ending.jail,
         denials: ending.denials.clone(),
         held_back: ending.held_back.clone(),
+        changes: ending.changes.clone(),
     }
 }
 

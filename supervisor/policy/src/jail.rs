@@ -102,6 +102,7 @@ pub fn plan_jail(
         worker: None,
         driver: None,
         without_workspace: false,
+        has_checkpoints: profile.has_checkpoints,
     })
 }
 

@@ -66,6 +66,9 @@ impl Tree {
                 Ok(()) => (ToChild::Done, Vec::new()),
                 Err(error) => (ToChild::Failed(format!("cannot start a runner: {error}")), Vec::new()),
             },
+            FromChild::SpawnWatcher { workspace, repository } => {
+                opened(self.spawn_watcher(workspace, repository), "start the watcher")
+            }
             FromChild::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
             FromChild::ShowTree => (ToChild::Processes(crate::descendants::snapshot()), Vec::new()),
             FromChild::DialDatabase => opened(self.dial_database(), "start the dialer"),

@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 
 use habitat_protocol::account::uid_of;
-use habitat_protocol::boot::{Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot};
+use habitat_protocol::boot::{
+    Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot, WatcherBoot,
+};
 use habitat_protocol::message::ToChild;
 use habitat_protocol::role::Role;
 
@@ -61,6 +64,20 @@ impl Tree {
         };
         self.children.push(Child::spawn(&self.settings, role, boot, &descriptors)?);
         Ok(())
+    }
+
+    /// Returns the end of its link that goes to the warden. A watcher ends when that is closed.
+    pub(super) fn spawn_watcher(
+        &mut self,
+        workspace: PathBuf,
+        repository: Option<PathBuf>,
+    ) -> io::Result<Vec<OwnedFd>> {
+        let (home, limits) = (self.settings.home.clone(), self.settings.checkpoints);
+        let boot = Boot::Watcher(WatcherBoot { home, workspace, repository, limits });
+        let mut watcher = Child::spawn(&self.settings, Role::Watcher, boot, &[])?;
+        let link = watcher.link.take().map(OwnedFd::from);
+        self.children.push(watcher);
+        Ok(link.into_iter().collect())
     }
 
     pub(super) fn dial_database(&mut self) -> io::Result<Vec<OwnedFd>> {

@@ -8,7 +8,7 @@ use habitat_protocol::call::CallControl;
 use habitat_protocol::channel::AsyncChannel;
 use habitat_protocol::conditions::Conditions;
 use habitat_protocol::message::{Packet, ToClient};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 /// A shorter wait is not worth a notice.
@@ -88,6 +88,32 @@ impl Caller {
             biased;
             done = self.unless_gone(work) => done,
             never = notice => never,
+        }
+    }
+
+    /// As [`Self::unless_gone`], and passes on each report of `progress`.
+    pub async fn with_progress<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        mut progress: watch::Receiver<Progress>,
+    ) -> Option<T> {
+        let reply = self.reply.clone();
+        let pass_on = async {
+            while let Some(reply) = &reply
+                && progress.changed().await.is_ok()
+            {
+                // Only the warden may say that a request has begun.
+                let reached = progress.borrow_and_update().clone();
+                if let Progress::Checkpoint(_) = reached {
+                    let _gone = reply.send(ToClient::Progress(reached)).await;
+                }
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            done = self.unless_gone(work) => done,
+            never = pass_on => never,
         }
     }
 

@@ -11,6 +11,7 @@ pub mod audit;
 pub mod backup;
 pub mod baselines;
 pub mod caller;
+pub mod changes;
 pub mod conversations;
 pub mod data_key;
 pub mod grants;
@@ -30,6 +31,7 @@ pub mod supervisor;
 pub mod tokens;
 pub mod vault;
 pub mod warden;
+pub mod watchers;
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;

@@ -1,12 +1,13 @@
 //! What the warden asks of the supervisor, since it is confined and cannot do these things itself.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 
 use habitat_api::{Code, Fault, List, ProcessInfo};
 use habitat_policy::faults::blocked;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::Client;
-use habitat_protocol::message::{FromChild, SettingsFile, ToChild};
+use habitat_protocol::message::{FromChild, SettingsFile, ToChild, ToWatcher};
 use habitat_protocol::processes::arrange;
 use habitat_protocol::role::Role;
 
@@ -47,6 +48,20 @@ impl Supervisor {
             Ok((ToChild::Failed(problem), _)) => Err(Code::Unavailable.because(problem)),
             _ => Err(stopped()),
         }
+    }
+
+    pub async fn spawn_watcher(
+        &self,
+        workspace: PathBuf,
+        repository: Option<PathBuf>,
+    ) -> Result<Client<ToWatcher>, Fault> {
+        let link = match self.client.ask(FromChild::SpawnWatcher { workspace, repository }, &[]).await {
+            Ok((ToChild::Opened, mut link)) => link.pop().ok_or_else(stopped)?,
+            Ok((ToChild::Failed(problem), _)) => return Err(Code::Unavailable.because(problem)),
+            _ => return Err(stopped()),
+        };
+        Client::new(link, Role::Warden, Role::Watcher, None)
+            .map_err(|error| Code::Unavailable.because(error.to_string()))
     }
 
     /// Shows a desktop notice that a request waits for the owner.

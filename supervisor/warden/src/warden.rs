@@ -14,6 +14,7 @@ use crate::approvals::Approvals;
 use crate::audit::Audit;
 use crate::backup::Backup;
 use crate::baselines::Baselines;
+use crate::changes::WorkspaceChanges;
 use crate::conversations::Conversations;
 use crate::grants::Grants;
 use crate::held_back::HeldBackChanges;
@@ -30,6 +31,7 @@ use crate::sign_in::SignIn;
 use crate::supervisor::Supervisor;
 use crate::tokens::Tokens;
 use crate::vault::Vault;
+use crate::watchers::Watchers;
 
 /// The public parts are those that features may use.
 pub struct Warden {
@@ -62,6 +64,7 @@ pub struct Warden {
     pub(crate) backup: Rc<Backup>,
     pub(crate) injections: Rc<Injections>,
     pub(crate) baselines: Rc<Baselines>,
+    pub(crate) changes: Rc<WorkspaceChanges>,
 }
 
 impl Warden {
@@ -105,6 +108,8 @@ impl Warden {
         let recorder = Recorder::new(&audit, &secrets, &runners);
         let authorizer = Authorizer::new(&machine, &audit, &profiles, &approvals, &recorder);
         let monitor = Monitor::new(&machine, &audit, &activity, &running, &approvals, &baselines);
+        let watchers = Watchers::new(&supervisor);
+        let changes = WorkspaceChanges::new(&machine, &audit, &profiles, &recorder, &baselines, &watchers);
         let launcher = Launcher::new(
             &store,
             &audit,
@@ -113,6 +118,7 @@ impl Warden {
             &runners,
             &approvals,
             &baselines,
+            &watchers,
             &monitor,
             boot.proxies.clone(),
         );
@@ -147,6 +153,7 @@ impl Warden {
             backup,
             injections,
             baselines,
+            changes,
         }
     }
 }

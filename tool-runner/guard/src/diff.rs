@@ -1,4 +1,4 @@
-//! Shows the owner all that a held-back change would do.
+//! Shows the owner all that a change to a file does.
 
 use std::fmt::Write;
 use std::time::Duration;

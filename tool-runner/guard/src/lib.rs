@@ -3,7 +3,7 @@
 //! afterwards undoes what differs.
 
 mod change;
-mod diff;
+pub mod diff;
 mod disk;
 mod harmless;
 mod hidden;

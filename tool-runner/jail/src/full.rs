@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -25,7 +26,7 @@ use crate::root::{EMPTY_FILE, EMPTY_FOLDER, HABITAT_FOLDER, Root, TEMPORARY, UNR
 use crate::sys;
 use crate::view::{View, git_identity};
 use crate::watchdog::Tmp;
-use crate::{layers, trust};
+use crate::{beside, layers, trust};
 
 /// In a user namespace root's files belong to `nobody`, and ssh refuses to include such a file.
 const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
@@ -116,6 +117,10 @@ pub fn mount_call_folders(
     for link in &view.links {
         let _link_is_optional = mounts::make_link(root.folder(), &link.path, &link.target);
     }
+    for file in &view.other_worktrees {
+        mounts::make_placeholder(root.folder(), file)
+            .with_context(|| format!("cannot mark {}", file.display()))?;
+    }
     root.enter().context("cannot enter the jail's root")?;
 
     pin(&plan.workspace.join(".git"))?;
@@ -123,7 +128,9 @@ pub fn mount_call_folders(
     let movable = view.pinned.iter().flat_map(|path| path.ancestors().filter(is_movable));
     movable.collect::<BTreeSet<_>>().into_iter().try_for_each(pin_entry)?;
     let ssh_includes = (!nix::unistd::geteuid().is_root()).then(|| PathBuf::from(SSH_INCLUDES));
-    for path in view.withheld.iter().chain(&ssh_includes) {
+    let identity = |path: &Path| path.symlink_metadata().map(|status| (status.dev(), status.ino())).ok();
+    let covered = identity(UNREADABLE_FILE.as_ref()).context("the cover for hidden files is missing")?;
+    for path in view.withheld.iter().chain(&ssh_includes).filter(|path| identity(path) != Some(covered)) {
         cover(path, UNREADABLE_FILE)?;
     }
     let env = vec![
@@ -156,6 +163,22 @@ pub fn connect_broker(
         trust::system_roots().map(|path| cover(&path, trust::ALL_ROOTS)).transpose()?;
     }
     Ok(())
+}
+
+/// Makes a write beside the workspace fail. Call it once nothing more is mounted there, and before the working folder is entered.
+pub fn close_folders_above(plan: &JailPlan, view: &View) -> anyhow::Result<()> {
+    let is_own = |_: &PathBuf| {
+        !plan.without_workspace && !plan.workspace.parent().is_some_and(|parent| view.shows(plan, parent))
+    };
+    let Some(folder) = beside::read_only_folder(&plan.workspace, &plan.owner_home).filter(is_own) else {
+        return Ok(());
+    };
+    let close = || {
+        let tree = MountTree::of(&folder, Access::Write)?;
+        sys::restrict_mount(tree.as_fd(), libc::MOUNT_ATTR_RDONLY, false)?;
+        tree.attach(mounts::open_path(CWD, &folder)?)
+    };
+    close().with_context(|| format!("cannot make {} read-only", folder.display()))
 }
 
 /// Covers the workspace's hidden files, makes the root read-only, and adds the last Landlock rules.

@@ -17,6 +17,7 @@ use habitat_protocol::message::{FromJail, SocketReply, ToJail};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Uid};
 
+use crate::beside::Neighbours;
 use crate::broker_sockets::BrokerSockets;
 use crate::cgroup::Cgroup;
 use crate::command::{self, Streams};
@@ -54,6 +55,8 @@ struct Sealed {
     /// The channel on which the runner asks for sockets.
     socket_requests: Option<Channel<SocketReply>>,
     driver_link: Option<OwnedFd>,
+    /// With the private home's path on the host.
+    neighbours: Option<(Neighbours, PathBuf)>,
 }
 
 pub fn run(runner: &Channel<FromJail>, mut config: JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
@@ -105,7 +108,7 @@ fn prebuild(config: &mut JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<Preb
     let (root, namespaces) = match config.kind {
         JailKind::Full => {
             let namespaces = full::enter_namespaces(config.network.take(), ids)?;
-            (Some(Root::build(&config.home.jail_stage())?), namespaces)
+            (Some(Root::build(&config.home.jail_stage(), config.system_secrets)?), namespaces)
         }
         JailKind::Reduced => {
             nix::sys::prctl::set_child_subreaper(true)?;
@@ -165,10 +168,14 @@ fn seal(
                 config.more_roots,
                 &mut setup,
             )?;
+            full::close_folders_above(&plan, &view)?;
             (setup, broker_sockets.send_to_runner(runner)?)
         }
         None => (reduced::allow_call_folders(config.home, &plan, &view, &private, tmp)?, None),
     };
+    let may_stray =
+        prebuilt.root.is_some() && matches!(task, Task::Command { .. }) && !plan.without_workspace;
+    let neighbours = may_stray.then(|| Neighbours::of(&plan, |folder| view.shows(&plan, folder))).flatten();
     if plan.without_workspace {
         let home = setup.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
         (plan.workspace, plan.workdir, plan.repository) = ((&home.1).into(), (&home.1).into(), None);
@@ -207,6 +214,7 @@ fn seal(
         watchdog,
         socket_requests,
         driver_link,
+        neighbours: neighbours.map(|neighbours| (neighbours, private.home())),
     })
 }
 
@@ -250,6 +258,7 @@ impl Sealed {
             mut watchdog,
             socket_requests,
             driver_link,
+            neighbours,
         } = self;
         let is_guarded = task.is_guarded(&plan);
         let children = monitor::watch_children()?;
@@ -314,6 +323,8 @@ impl Sealed {
             }
             _ => Vec::new(),
         };
-        Ok(Outcome { stop, swept, denials, ..Outcome::of(end) })
+        let warnings =
+            neighbours.map_or(Vec::new(), |(neighbours, home)| neighbours.warnings(&plan.owner_home, &home));
+        Ok(Outcome { stop, swept, denials, warnings, ..Outcome::of(end) })
     }
 }

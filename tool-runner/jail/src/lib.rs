@@ -4,6 +4,7 @@
 //! `init.rs` has those steps in order, `view/` decides which paths a call sees, and `syscalls.rs` lists the system
 //! calls that are refused.
 
+mod beside;
 mod broker_sockets;
 mod call_setup;
 mod cgroup;

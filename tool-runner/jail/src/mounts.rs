@@ -98,6 +98,11 @@ pub fn make_folder(root: BorrowedFd<'_>, path: &Path) -> io::Result<OwnedFd> {
     Ok(folder)
 }
 
+/// Makes an empty file that cannot be read. Use it only in the jail's own folders.
+pub fn make_placeholder(root: BorrowedFd<'_>, path: &Path) -> io::Result<()> {
+    make(root, path, false, CLOSED).map(drop)
+}
+
 /// Opens a folder or a file beneath `root`, making it and its parents. A link or a file that an earlier
 /// command left in the way is removed, so that it can neither redirect nor block later calls.
 fn make(root: BorrowedFd<'_>, path: &Path, as_folder: bool, mode: Mode) -> io::Result<OwnedFd> {

@@ -55,8 +55,8 @@ impl PrivateHome {
         }
         let listed = io::read_to_string(&file)?;
         let listed: BTreeSet<_> = listed.split_terminator('\0').map(Path::new).collect();
-        let needed: BTreeSet<_> =
-            view.granted.iter().filter_map(|grant| grant.path.strip_prefix(owner_home).ok()).collect();
+        let needed = view.granted.iter().map(|grant| &grant.path).chain(&view.other_worktrees);
+        let needed: BTreeSet<_> = needed.filter_map(|path| path.strip_prefix(owner_home).ok()).collect();
         let mut unlisted: Vec<_> = needed.difference(&listed).collect();
         if is_alone && !listed.is_subset(&needed) {
             let home = mounts::open_path(rustix::fs::CWD, &self.home())?;
@@ -103,6 +103,11 @@ impl PrivateHome {
 
     pub fn home(&self) -> PathBuf {
         self.path.join("home")
+    }
+
+    /// What commands have put beside the workspace, which the owner may think is in the real home.
+    pub fn stray_files(&self, owner_home: &Path) -> Vec<PathBuf> {
+        crate::beside::stray_files(&self.home(), &self.workspace, owner_home)
     }
 
     /// The home's size on disk.

@@ -40,7 +40,7 @@ pub struct Root {
 }
 
 impl Root {
-    pub fn build(stage: &Path) -> anyhow::Result<Self> {
+    pub fn build(stage: &Path, system_secrets: &[PathBuf]) -> anyhow::Result<Self> {
         umask(Mode::empty());
         // With slave propagation, a ready jail follows the host's later mounts and unmounts.
         propagate(Path::new("/"), MsFlags::MS_REC | MsFlags::MS_SLAVE).context("cannot change mounts")?;
@@ -56,6 +56,7 @@ impl Root {
         // Programs look for sockets under both `/var/run` and `/run`.
         mounts::make_link(root.folder(), "/var/run".as_ref(), "/run".as_ref())?;
         root.add_covers().context("cannot make the covers")?;
+        root.cover_ahead(system_secrets)?;
         // For root, mount it read-only, because root needs no capability to write most of /proc/sys.
         let access = if nix::unistd::geteuid().is_root() { MsFlags::MS_RDONLY } else { MsFlags::empty() };
         mount_new("proc", &root.make_folder("/proc")?, PLAIN | MsFlags::MS_NOEXEC | access, "")?;
@@ -136,6 +137,22 @@ impl Root {
             OpenOptions::new().write(true).create_new(true).mode(mode).open(self.staged(path))?;
         }
         Ok(())
+    }
+
+    /// This only saves the call time. It covers each of them itself unless it finds it covered, since the host can
+    /// remove a cover by replacing the file.
+    fn cover_ahead(&self, system_secrets: &[PathBuf]) -> nix::Result<()> {
+        propagate(&self.path, MsFlags::MS_PRIVATE)?;
+        for place in
+            system_secrets.iter().filter_map(|path| mounts::open_path(self.folder(), relative(path)).ok())
+        {
+            // A grant may have to be mounted in a folder.
+            if mounts::is_folder(&place).is_ok_and(|is_folder| !is_folder) {
+                let _left_to_the_call = MountTree::of(&self.staged(UNREADABLE_FILE), Access::Read)
+                    .and_then(|cover| cover.attach(place));
+            }
+        }
+        propagate(&self.path, MsFlags::MS_UNBINDABLE)
     }
 
     fn make_folder(&self, path: &str) -> std::io::Result<PathBuf> {

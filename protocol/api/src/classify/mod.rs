@@ -11,4 +11,4 @@ mod tests;
 pub use self::embedded::embedded_secrets;
 pub use self::names::names_a_secret;
 pub use self::settings::is_plain_setting;
-pub use self::shape::{Rarity, SHORTEST_MASKED};
+pub use self::shape::{Rarity, SHORTEST_MASKED, has_random_part};

@@ -66,7 +66,7 @@ impl Rarity {
 }
 
 /// Whether the text has more random-looking characters than an ordinary name would.
-pub(super) fn has_random_part(text: &str) -> bool {
+pub fn has_random_part(text: &str) -> bool {
     segments(text).map(odd_characters).sum::<usize>() > MAX_ODD_CHARACTERS
 }
 

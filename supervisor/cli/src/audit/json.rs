@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use habitat_api::FileChange;
 use serde::Serialize;
 
 use super::pages::{Pages, pieces};
@@ -14,7 +15,12 @@ pub struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    pub async fn record(&mut self, mut pages: Pages<'_>) -> anyhow::Result<()> {
+    /// An export has no `changes`, since checkpoints are no part of the audit.
+    pub async fn record(
+        &mut self,
+        mut pages: Pages<'_>,
+        changes: Option<&[FileChange]>,
+    ) -> anyhow::Result<()> {
         let first = pages.first.clone();
         self.name('{', "record")?;
         self.value(&first.record)?;
@@ -36,6 +42,7 @@ impl<W: Write> Writer<W> {
         });
         each.await?;
         write!(self.out, "]")?;
+        changes.map(|changes| self.member("changes", &changes)).transpose()?;
         self.member("next_after", &None::<i64>)?;
         self.member("pruned", &pages.is_pruned)?;
         Ok(writeln!(self.out, "{}}}", if self.is_indented { "\n" } else { "" })?)

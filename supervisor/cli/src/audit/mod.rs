@@ -15,6 +15,7 @@ use serde_json::json;
 
 use self::filter::Filter;
 use self::pages::Pages;
+use crate::changes;
 use crate::environment::Environment;
 use crate::print::{self, or_blank};
 use crate::session::Session;
@@ -62,12 +63,17 @@ pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Re
             };
             print::list(&records, json, ["ID", "TIME", "BY", "WHAT", "STATUS", "WORKSPACE", "COMMAND"], row)?;
         }
-        Command::Show { id } if json => {
-            let mut writer = json::Writer { out: BufWriter::new(io::stdout()), is_indented: true };
-            writer.record(Pages::open(&session, id).await?).await?;
-            writer.out.flush()?;
+        Command::Show { id } => {
+            let pages = Pages::open(&session, id).await?;
+            let changes = changes::of_record(&session, &pages.first.record).await;
+            if json {
+                let mut writer = json::Writer { out: BufWriter::new(io::stdout()), is_indented: true };
+                writer.record(pages, Some(&changes.items)).await?;
+                writer.out.flush()?;
+            } else {
+                show::run(pages, &changes).await?;
+            }
         }
-        Command::Show { id } => show::run(Pages::open(&session, id).await?).await?,
         Command::Export(filter) => export(&session, &filter.first_page(&session).await?).await?,
         Command::Verify => return verify(&session, json).await,
     }
@@ -88,7 +94,7 @@ async fn export(session: &Session, first: &ListAudit) -> anyhow::Result<()> {
     let mut page = session.ask(first.clone()).await?.items;
     while !page.is_empty() {
         for record in &page {
-            writer.record(Pages::open(session, record.id).await?).await?;
+            writer.record(Pages::open(session, record.id).await?, None).await?;
         }
         page = session.ask(page_after(first, page.last())).await?.items;
     }

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use habitat_api::network::Traffic;
-use habitat_api::{AuditDetail, WorkerToolCall};
+use habitat_api::{AuditDetail, Changes, WorkerToolCall};
 use serde_json::{Value, json};
 
 use super::pages::Pages;
@@ -12,7 +12,7 @@ use crate::print::{self, or_blank};
 
 const PRUNED: &str = "audit.max_mb or audit.keep_days has removed input or output";
 
-pub async fn run(mut pages: Pages<'_>) -> anyhow::Result<()> {
+pub async fn run(mut pages: Pages<'_>, changes: &Changes) -> anyhow::Result<()> {
     let (first, was_pruned) = (pages.first.clone(), pages.is_pruned);
     let AuditDetail { record, input, result, .. } = &*first;
     print::fields([
@@ -28,6 +28,13 @@ pub async fn run(mut pages: Pages<'_>) -> anyhow::Result<()> {
         ("result", brief(&result.0)),
         ("pruned", or_blank(was_pruned.then_some(PRUNED))),
     ])?;
+    if !changes.items.is_empty() {
+        print::line(format_args!("--- changes: {} ---", changes.summary))?;
+        crate::changes::print_items(&changes.items)?;
+        if changes.next_offset.is_some() {
+            print::line(format_args!("and more; `anima changes {}` lists them all", record.id))?;
+        }
+    }
     if !pages.network.is_empty() {
         print::line("--- network ---")?;
         pages.network.values().try_for_each(|one| print::line(traffic(one)))?;

@@ -58,7 +58,10 @@ impl Turn {
         self.end_line()?;
         match job.status {
             JobStatus::Canceled => print::notice("stopped"),
-            _ => show::problems(&content.result).iter().for_each(print::notice),
+            _ => show::problems(&content.result)
+                .iter()
+                .filter(|line| *line != habitat_api::NO_CHANGES)
+                .for_each(print::notice),
         }
         Ok(Some(job))
     }

@@ -18,6 +18,7 @@ use anyhow::Context;
 use habitat_api::network::Proxies;
 use habitat_api::yaml::{self, Node};
 use habitat_protocol::boot::{Database, HttpSettings, Retention};
+use habitat_protocol::checkpoints::CheckpointLimits;
 use habitat_protocol::home::Home;
 use habitat_protocol::listen::CertificateSource;
 
@@ -46,6 +47,7 @@ pub struct Config {
     /// How long `vault unlock` lasts.
     pub unlock: Duration,
     pub keep_payloads: Retention,
+    pub checkpoints: CheckpointLimits,
 }
 
 /// The defaults, if there is no file. `env("KEY")` reads this process's environment, and then the home's `.env`.
@@ -62,8 +64,8 @@ pub fn load(home: &Home) -> anyhow::Result<Config> {
 
 fn parse(bytes: &[u8], environment: VariableLookup<'_>) -> Result<Config, String> {
     let file = yaml::parse("config.yaml", bytes)?;
-    let [http, jail, database, network, vault, audit] =
-        file.fields(["http", "jail", "database", "network", "vault", "audit"])?;
+    let [http, jail, database, network, vault, audit, checkpoints] =
+        file.fields(["http", "jail", "database", "network", "vault", "audit", "checkpoints"])?;
     let [keep_days, max_mb] = section(audit, ["keep_days", "max_mb"])?;
     let [url, lease_seconds] = section(database, ["url", "lease_seconds"])?;
     let [host, port, proxy_port, allow_unencrypted, allowed_hosts, cors_origins, tls] = section(
@@ -94,18 +96,12 @@ fn parse(bytes: &[u8], environment: VariableLookup<'_>) -> Result<Config, String
         minutes.map(|minutes: f64| Duration::from_secs_f64(minutes * 60.0))
     })?;
     let (database, warnings) = url.map(|node| database::read(node, environment)).transpose()?.unzip();
-    let span = values.optional(keep_days, "a number of days above 0", |text| {
-        let days = text.parse().ok().filter(|days: &f64| *days > 0.0)?;
-        Duration::try_from_secs_f64(days * 86_400.0).ok()
-    })?;
-    let max_mb = values.optional(max_mb, "a whole number of MiB above 0", |text| {
-        text.parse().ok().filter(|mebibytes| *mebibytes > 0)
-    })?;
     let lease = values.optional(lease_seconds, "a whole number of seconds from 1 to 3600", |text| {
         text.parse().ok().filter(|seconds| (1..=3600).contains(seconds)).map(Duration::from_secs)
     })?;
     Ok(Config {
-        keep_payloads: Retention { span, max_mb },
+        keep_payloads: Retention { span: values.days(keep_days)?, max_mb: values.mebibytes(max_mb)? },
+        checkpoints: read_checkpoints(checkpoints, &values)?,
         database: database.map(|database| Database { lease: lease.unwrap_or(database.lease), ..database }),
         warnings: warnings.unwrap_or_default(),
         unlock: unlock.unwrap_or(DEFAULT_UNLOCK),
@@ -128,19 +124,21 @@ fn parse(bytes: &[u8], environment: VariableLookup<'_>) -> Result<Config, String
     })
 }
 
+fn read_checkpoints(node: Option<&Node>, values: &Values<'_>) -> Result<CheckpointLimits, String> {
+    let [keep_days, max_mb, max_file_mb] = section(node, ["keep_days", "max_mb", "max_file_mb"])?;
+    let default = CheckpointLimits::default();
+    Ok(CheckpointLimits {
+        keep: values.days(keep_days)?.unwrap_or(default.keep),
+        max_mb: values.mebibytes(max_mb)?.unwrap_or(default.max_mb),
+        max_file_mb: values.mebibytes(max_file_mb)?.unwrap_or(default.max_file_mb),
+    })
+}
+
 fn section<'a, const N: usize>(
     node: Option<&'a Node>,
     keys: [&str; N],
 ) -> Result<[Option<&'a Node>; N], String> {
     node.map_or(Ok([None; N]), |node| node.fields(keys))
-}
-
-fn boolean(text: &str) -> Option<bool> {
-    match text {
-        "true" | "yes" | "on" | "1" => Some(true),
-        "false" | "no" | "off" | "0" => Some(false),
-        _ => None,
-    }
 }
 
 type Convert<T> = fn(&str) -> Option<T>;
@@ -162,8 +160,21 @@ impl Values<'_> {
         self.optional(node, "a port from 0 to 65535", |text| text.parse().ok())
     }
 
+    fn days(&self, node: Option<&Node>) -> Result<Option<Duration>, String> {
+        self.optional(node, "a number of days above 0", |text| {
+            let days = text.parse().ok().filter(|days: &f64| *days > 0.0)?;
+            Duration::try_from_secs_f64(days * 86_400.0).ok()
+        })
+    }
+
+    fn mebibytes(&self, node: Option<&Node>) -> Result<Option<u32>, String> {
+        self.optional(node, "a whole number of MiB above 0", |text| {
+            text.parse().ok().filter(|size| *size > 0)
+        })
+    }
+
     fn switch(&self, node: Option<&Node>) -> Result<Option<bool>, String> {
-        self.optional(node, "true or false", boolean)
+        self.optional(node, "true or false", yaml::boolean)
     }
 
     fn list(

@@ -58,13 +58,15 @@ pub async fn logs(
 pub async fn wait(session: &Session, id: Reference, json: bool) -> anyhow::Result<ExitCode> {
     loop {
         let events = EventWaiter::from_now(session).await?;
-        let (job, _) = session.ask(JobGet { id: id.clone(), attempt: None, offset: Some(u64::MAX) }).await?;
+        let (job, content) =
+            session.ask(JobGet { id: id.clone(), attempt: None, offset: Some(u64::MAX) }).await?;
         if job.status.has_ended() {
             if json {
                 print::json(&job)
             } else {
                 print::line(format_args!("job {} is {}", job.id, show::status(&job)))
             }?;
+            content.result.0["changes"].as_str().into_iter().for_each(print::notice);
             return Ok(if job.status == JobStatus::Succeeded {
                 ExitCode::SUCCESS
             } else {

@@ -82,7 +82,7 @@ fn row(attempt: &Attempt) -> [String; 6] {
     ]
 }
 
-/// Why an attempt did not start, what it was denied, and what was held back.
+/// Why an attempt did not start, what it was denied, what was held back, and what it has changed.
 pub fn problems(Json(result): &Json) -> Vec<String> {
     fn lines<T: DeserializeOwned + ToString>(list: &serde_json::Value) -> impl Iterator<Item = String> {
         serde_json::from_value::<Vec<T>>(list.clone())
@@ -95,5 +95,7 @@ pub fn problems(Json(result): &Json) -> Vec<String> {
         .into_iter()
         .chain(lines::<Denial>(&result["denials"]))
         .chain(lines::<HeldBack>(&result["held_back"]))
+        .chain(lines::<String>(&result["warnings"]).map(|warning| format!("warning: {warning}")))
+        .chain(result["changes"].as_str().map(str::to_owned))
         .collect()
 }

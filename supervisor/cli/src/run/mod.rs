@@ -33,7 +33,7 @@ use crate::session::{Purpose, Session};
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 #[command(after_help = "Exits as the command did; 124 if it timed out, 125 if it was refused or stopped or \
                         if masking has altered output that is not text, 126 if it cannot be run and 127 if it was \
                         not found.")]
@@ -173,6 +173,7 @@ pub async fn run_attached(here: &Environment, mut run: Run) -> anyhow::Result<Ex
     if outcome.jail == Some(JailKind::Reduced) {
         print::notice("jail: reduced; see `anima doctor`");
     }
+    outcome.changes.iter().for_each(print::notice);
     match input_failure {
         Some(failure) => {
             Err(failure.error).context("the command was stopped, since stdin cannot be read to its end")
@@ -183,13 +184,20 @@ pub async fn run_attached(here: &Environment, mut run: Run) -> anyhow::Result<Ex
 
 /// Returns when the command is about to start.
 async fn report_waiting(mut progress: watch::Receiver<Progress>) {
-    let first =
-        progress.wait_for(|reached| !matches!(reached, Progress::Sent)).await.map(|first| first.clone());
-    if let Ok(Progress::Queued(reason)) = first {
-        print::notice(format_args!("waiting for other calls to end: {reason}"));
+    let mut is_queued = false;
+    loop {
+        match &*progress.borrow_and_update() {
+            Progress::Begun(_) => return,
+            Progress::Queued(reason) if !std::mem::replace(&mut is_queued, true) => {
+                print::notice(format_args!("waiting for other calls to end: {reason}"));
+            }
+            Progress::Checkpoint(reached) => print::notice(format_args!("taking a checkpoint: {reached}")),
+            Progress::Sent | Progress::Queued(_) => {}
+        }
+        if progress.changed().await.is_err() {
+            return;
+        }
     }
-    let _the_sender_outlives_this =
-        progress.wait_for(|reached| matches!(reached, Progress::Begun(_))).await.is_ok();
 }
 
 async fn control(session: &Session, control: ClientControl) {

@@ -298,7 +298,8 @@ fn boot_message(
     detached: bool,
 ) -> anyhow::Result<ToChild> {
     let owner = system::owner_of(home)?;
-    let Config { http, require_full_jail, database, keep_payloads, more_roots, proxies, .. } = config;
+    let Config { http, require_full_jail, database, keep_payloads, checkpoints, more_roots, proxies, .. } =
+        config;
     let settings = Settings {
         home: home.clone(),
         session_bus: owner
@@ -312,6 +313,7 @@ fn boot_message(
         require_full_jail,
         database,
         keep_payloads,
+        checkpoints,
         more_roots,
         proxies,
         environment: config::environment(home)?,

@@ -41,6 +41,7 @@ pub fn resolve(name: &str, layers: &Layers<'_>) -> Result<Profile, String> {
         name: name.to_owned(),
         hide: stack.all(|layer| &layer.hide),
         env: stack.last(|layer| &layer.env).unwrap_or_default(),
+        has_checkpoints: stack.last(|layer| &layer.checkpoints).unwrap_or(true),
         limits: Limits {
             memory_mb: stack.last(|layer| &layer.memory_mb).map_or(built_in.memory_mb, u64::from),
             processes: stack.last(|layer| &layer.processes).map_or(built_in.processes, u64::from),

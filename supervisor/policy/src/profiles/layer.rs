@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use habitat_api::env_name::check_env_name;
 use habitat_api::network::{HostRule, Published};
-use habitat_api::yaml::Node;
+use habitat_api::yaml::{self, Node};
 
 use super::list::list;
 use super::paths::{self, OwnerPath};
@@ -23,6 +23,7 @@ pub struct Layer<'a> {
     pub write: Option<Vec<OwnerPath>>,
     pub hide: Option<Vec<String>>,
     pub env: Option<Vec<(String, String)>>,
+    pub checkpoints: Option<bool>,
     pub allow: Option<Vec<String>>,
     pub ask: Option<Vec<String>>,
     pub deny: Option<Vec<String>>,
@@ -58,6 +59,7 @@ impl<'a> Layer<'a> {
             "write",
             "hide",
             "env",
+            "checkpoints",
             "secrets",
             "limits",
             "network",
@@ -73,6 +75,7 @@ impl<'a> Layer<'a> {
             write,
             hide,
             env,
+            checkpoints,
             secrets,
             limits,
             network,
@@ -93,6 +96,7 @@ impl<'a> Layer<'a> {
             write: list(write, "~/build", OwnerPath::read)?,
             hide: list(hide, "\"*.pem\"", paths::read_hide_pattern)?,
             env: env.map(read_env).transpose()?,
+            checkpoints: checkpoints.map(read_switch).transpose()?,
             allow: selectors(allow)?,
             ask: selectors(ask)?,
             deny: selectors(deny)?,
@@ -142,6 +146,11 @@ fn read_env(node: &Node) -> Result<Vec<(String, String)>, String> {
         Ok((entry.key.clone(), value.to_owned()))
     });
     variables.collect()
+}
+
+fn read_switch(node: &Node) -> Result<bool, String> {
+    const FORM: &str = "true or false";
+    yaml::boolean(node.text(FORM)?).ok_or_else(|| node.expected(FORM))
 }
 
 fn read_limit(node: &Node) -> Result<u32, String> {

@@ -68,6 +68,11 @@ impl Profiles {
         if name == DEFAULT { Some(&self.default) } else { self.others.get(name) }
     }
 
+    /// The `hide` patterns of every profile.
+    pub fn all_hidden(&self) -> Vec<String> {
+        self.others.values().chain([&self.default]).flat_map(|profile| profile.hide.clone()).collect()
+    }
+
     /// The profile of the nearest `workspaces` entry at or above `workspace`, else `default`.
     pub fn for_workspace(&self, workspace: &Path, owner_home: &Path) -> &Profile {
         self.workspaces
@@ -123,6 +128,7 @@ pub struct Profile {
     pub name: String,
     pub hide: Vec<String>,
     pub env: Vec<(String, String)>,
+    pub has_checkpoints: bool,
     pub limits: Limits,
     pub calls_per_minute: u32,
     /// How long a conversation lasts without a request.

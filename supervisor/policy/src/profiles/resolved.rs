@@ -56,6 +56,7 @@ impl Profiles {
             host_ports: network.host_ports,
             host_sockets: network.host_sockets,
             publish: network.publish.iter().map(|port| format!("{}:{}", port.host, port.jail)).collect(),
+            checkpoints: profile.has_checkpoints,
             memory_mb: profile.limits.memory_mb,
             processes: profile.limits.processes,
             tmp_mb: profile.limits.tmp_mb,

@@ -128,6 +128,14 @@ impl Hold {
         });
     }
 
+    /// For work that has no jail of its own to take them.
+    pub async fn take_snapshots(&self) -> Result<(), Fault> {
+        let snapshots = self.baselines.runners.snapshots(self.site.clone().jail()).await?;
+        self.adopt_from_peers(&snapshots).await?;
+        self.extend(snapshots);
+        Ok(())
+    }
+
     pub fn snapshots(&self) -> Vec<Snapshot> {
         self.with(|baseline| baseline.snapshots.clone())
     }

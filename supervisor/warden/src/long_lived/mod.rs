@@ -39,6 +39,7 @@ pub struct LongLivedCall {
     /// Absent if its jail has no workspace.
     site: Option<JailPaths>,
     /// A digest of the plan that it was started from.
+    has_checkpoints: bool,
     fingerprint: Digest,
     requests: Cell<usize>,
     is_stopping: Cell<bool>,
@@ -183,6 +184,7 @@ impl LongLivedCalls {
         let (jail, items) = (&authorized.jail, authorized.secrets.items.clone());
         let site = (!jail.without_workspace)
             .then(|| JailPaths { profile: home_name(&jail.profile, name), ..JailPaths::of(jail) });
+        let has_checkpoints = jail.has_checkpoints;
         // It outlives the request that starts it, so it is not cancelled with that.
         let ((_present, mut caller), kind) = (Caller::pair(), CallKind::LongLived { conversation, name });
         let long_lived = Rc::new(LongLivedCall {
@@ -191,6 +193,7 @@ impl LongLivedCalls {
             process: self.launcher.launch(authorized, kind, &mut info, &mut caller).await?,
             items,
             site,
+            has_checkpoints,
             fingerprint,
             requests: Cell::new(0),
             is_stopping: Cell::new(false),

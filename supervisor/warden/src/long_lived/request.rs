@@ -4,11 +4,12 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use habitat_api::secret::random;
-use habitat_api::{Fault, Json, NotRun, ToolResult};
+use habitat_api::{Fault, Json, NotRun, Time, ToolResult};
 use habitat_policy::decision::Authorized;
 use habitat_policy::faults::not_run;
 use habitat_policy::secrets::{Secrets, Typing};
 use habitat_protocol::call::{Answer, Query, Stream, Swept};
+use habitat_protocol::checkpoints::{CallSource, WatchedCall};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
@@ -18,6 +19,7 @@ use crate::baselines::Hold;
 use crate::caller::Caller;
 use crate::pipeline::{Call, NotStarted};
 use crate::process::{Process, add_line, streams_text};
+use crate::watchers::Watched;
 
 /// A long answer becomes several entries, as a command's output does.
 const ENTRY_BYTES: usize = 256 << 10;
@@ -89,6 +91,12 @@ impl LongLivedCalls {
             }
             None => Query::Request(request),
         };
+        let watcher = match long_lived.site.as_ref().filter(|_| long_lived.has_checkpoints) {
+            Some(site) => {
+                Some(self.launcher.checkpoint(&site.workspace, site.repository.clone(), caller).await?)
+            }
+            None => None,
+        };
         let hold = long_lived.site.clone().map(|site| Hold::new(&self.baselines, site));
         info.input = long_lived.wait(process.mask(info.input.clone()), limit, caller).await?;
         let mut entry = info.entry(&[&long_lived.items[..], &items].concat());
@@ -96,6 +104,15 @@ impl LongLivedCalls {
         let call_id = self.audit.append(vec![entry], |_, _| {}).await?;
 
         self.audit.open_call(call_id);
+        let conversation = info.origin.conversation.clone();
+        let call = WatchedCall {
+            id: call_id,
+            began: Time::now(),
+            source: CallSource::Tool,
+            conversation,
+            job: None,
+        };
+        let watched = if let Some(watcher) = watcher { Some(watcher.start(call).await) } else { None };
         let (status, answer) = match long_lived.wait(process.query(query), limit, caller).await {
             Ok(answer) => (if answer.is_error { "failed" } else { "succeeded" }, answer),
             Err(Unanswered { status, text }) => (status.into(), Answer::error(text)),
@@ -103,7 +120,8 @@ impl LongLivedCalls {
         if status == "timed_out" {
             self.note_error(&long_lived.name, &answer.text);
         }
-        let result = self.finish_request(call_id, &long_lived.process, status, answer, hold, started).await;
+        let result =
+            self.finish_request(call_id, &long_lived.process, status, answer, (hold, watched), started).await;
         self.audit.close_call(call_id);
         Ok(result)
     }
@@ -114,7 +132,7 @@ impl LongLivedCalls {
         process: &Process,
         status: &str,
         mut answer: Answer,
-        hold: Option<Hold>,
+        (hold, watched): (Option<Hold>, Option<Watched>),
         started: Instant,
     ) -> ToolResult {
         process.name_approvals(&mut answer.denials);
@@ -139,6 +157,11 @@ impl LongLivedCalls {
             output.extend(transcript.take_entries(call_id));
         }
         let (mut warnings, mut held_back) = (swept.failures.clone(), Vec::new());
+        if let Some(watched) = watched {
+            warnings.extend(
+                watched.end(&Vec::from_iter(swept.undone.iter().map(|undone| undone.path.clone()))).await,
+            );
+        }
         let entries = |changes, warning| {
             held_back = changes;
             warnings.extend(warning);

@@ -1,17 +1,18 @@
-//! Starts an authorized call. Its jail is built first, then the call is committed to the audit, and only then does
-//! anything run.
+//! Starts an authorized call. Its workspace gets a checkpoint and its jail is built, then the call is committed to the
+//! audit, and only then does anything run.
 
 use std::mem::take;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use habitat_api::network::{HostRule, Network, Proxies, USUAL_PORTS};
-use habitat_api::{Code, Fault};
+use habitat_api::{Code, Fault, Time};
 use habitat_policy::decision::Authorized;
 use habitat_policy::request::{CallRequest, PlannedCall};
 use habitat_policy::secrets::Injection;
 use habitat_protocol::call::{Feed, Go, JailPlan, Masked, Plan, Task};
+use habitat_protocol::checkpoints::{CallSource, WatchedCall};
 use habitat_protocol::message::ToRunner;
 use habitat_store::{Batch, Store, tables};
 use tokio::sync::MutexGuard;
@@ -27,6 +28,7 @@ use crate::conversations::Conversation;
 use crate::injections::Injections;
 use crate::process::{Process, ProcessFacts};
 use crate::runners::{JailPaths, Runner, Runners};
+use crate::watchers::{Watcher, Watchers};
 
 /// What a call belongs to. That decides which slot it takes, what it shares and what ends it.
 pub enum CallKind<'a> {
@@ -74,6 +76,19 @@ impl<'a> CallKind<'a> {
         }
     }
 
+    fn job(&self) -> Option<i64> {
+        if let Self::Job { start, .. } = self { Some(start.job) } else { None }
+    }
+
+    fn source(&self, jail: &JailPlan) -> CallSource {
+        match self {
+            Self::Job { .. } => CallSource::Session,
+            Self::Run { .. } if jail.worker.is_some() => CallSource::Session,
+            Self::Run { .. } => CallSource::Command,
+            Self::Foreground(_) | Self::Background(_) | Self::LongLived { .. } => CallSource::Tool,
+        }
+    }
+
     /// A tool's command joins its conversation's background processes, so that it can reach their servers.
     fn namespaces_to_join(&self, task: &Task) -> Option<Rc<[OwnedFd]>> {
         match (self, task) {
@@ -93,6 +108,7 @@ pub struct Launcher {
     runners: Rc<Runners>,
     approvals: Rc<Approvals>,
     baselines: Rc<Baselines>,
+    watchers: Rc<Watchers>,
     monitor: Rc<Monitor>,
     proxies: Proxies,
 }
@@ -107,6 +123,7 @@ impl Launcher {
         runners: &Rc<Runners>,
         approvals: &Rc<Approvals>,
         baselines: &Rc<Baselines>,
+        watchers: &Rc<Watchers>,
         monitor: &Rc<Monitor>,
         proxies: Proxies,
     ) -> Rc<Self> {
@@ -118,6 +135,7 @@ impl Launcher {
             runners: runners.clone(),
             approvals: approvals.clone(),
             baselines: baselines.clone(),
+            watchers: watchers.clone(),
             monitor: monitor.clone(),
             proxies,
         })
@@ -137,9 +155,12 @@ impl Launcher {
         kind.apply_to(&mut jail);
         jail.conditions = caller.conditions.as_deref().cloned();
         let (_starting, slot) = self.admit(&kind, caller).await?;
+        let (source, job, repository) = (kind.source(&jail), kind.job(), jail.repository.clone());
+        // A job's agent may lack the workspace, and change it through tools.
+        let is_watched = jail.has_checkpoints && (task.is_guarded(&jail) || source == CallSource::Session);
         let runner = self.runners.take(kind.namespaces_to_join(&task)).await?;
 
-        // Build the jail.
+        // Build the jail, and take the checkpoint meanwhile.
         let hold = task.is_guarded(&jail).then(|| Hold::new(&self.baselines, JailPaths::of(&jail)));
         let (workspace, limits, takes_input) =
             (jail.workspace.clone(), jail.limits, matches!(feed, Feed::Open(_)));
@@ -160,8 +181,16 @@ impl Launcher {
             timeout_ms,
         };
         let streams = if let CallKind::Run { streams, .. } = &mut kind { take(streams) } else { Vec::new() };
-        let (prepared, namespaces) =
-            self.runners.prepare(&runner, plan, streams, take(&mut secrets.wanted)).await?;
+        let checkpoint = async {
+            if is_watched {
+                self.checkpoint(&workspace, repository, caller).await.map(Some)
+            } else {
+                Ok(None)
+            }
+        };
+        let prepare = self.runners.prepare(&runner, plan, streams, take(&mut secrets.wanted));
+        let (prepared, watcher) = tokio::join!(biased; prepare, checkpoint);
+        let ((prepared, namespaces), watcher) = (prepared?, watcher?);
         let Runner { channel, secret_channel } = runner;
         let masked_runner = self.injections.subscribe(&workspace, secret_channel, take(&mut secrets.masked));
         if secrets.generation != self.injections.generation() {
@@ -185,6 +214,10 @@ impl Launcher {
             .await?;
 
         // Start it.
+        let conversation_id = info.origin.conversation.clone();
+        let call =
+            WatchedCall { id: call_id, began: Time::now(), source, conversation: conversation_id, job };
+        let watched = if let Some(watcher) = watcher { Some(watcher.start(call).await) } else { None };
         let baseline = hold.as_ref().map(Hold::snapshots).unwrap_or_default();
         let go =
             Go { call_id, tool: info.tool.clone(), baseline, has_spares: self.runners.pool.has_spares() };
@@ -201,10 +234,21 @@ impl Launcher {
         });
         let facts =
             ProcessFacts { id: call_id, workspace, label, limits, timeout_ms, takes_input, is_background };
-        let process =
-            self.monitor.follow(facts, Started { channel, slot, namespaces, hold, masked_runner, question });
+        let process = self
+            .monitor
+            .follow(facts, Started { channel, slot, namespaces, hold, watched, masked_runner, question });
         conversation.inspect(|conversation| conversation.adopt(&process));
         Ok(process)
+    }
+
+    /// Nothing that can change the workspace may start unless this has succeeded.
+    pub(crate) async fn checkpoint(
+        &self,
+        workspace: &Path,
+        repository: Option<PathBuf>,
+        caller: &mut Caller,
+    ) -> Result<Rc<Watcher>, Fault> {
+        self.watchers.checkpoint(workspace, repository, caller).await
     }
 
     /// A background process also gets a lock, so that those of one conversation start one by one and share a loopback.

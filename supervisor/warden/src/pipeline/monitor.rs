@@ -10,6 +10,7 @@ use habitat_api::network::{APPROVAL_PENDING, Endpoint};
 use habitat_policy::machine::Machine;
 use habitat_protocol::call::{CallControl, End, Outcome, Stream, Withheld};
 use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
+use habitat_protocol::checkpoints::CallSource;
 use habitat_protocol::message::{FromRunner, ToRunner};
 use habitat_protocol::role::Role;
 use tokio::task::spawn_local;
@@ -24,6 +25,7 @@ use crate::audit::worker;
 use crate::baselines::{Baselines, Hold};
 use crate::injections::MaskedRunner;
 use crate::process::{Ending, Process, ProcessFacts, Running};
+use crate::watchers::Watched;
 
 /// Output becomes an audit entry when it is this old at the latest.
 const ENTRY_AGE: Duration = Duration::from_secs(1);
@@ -34,6 +36,7 @@ pub(super) struct Started {
     pub slot: Slot,
     pub namespaces: Vec<OwnedFd>,
     pub hold: Option<Hold>,
+    pub watched: Option<Watched>,
     pub masked_runner: Rc<MaskedRunner>,
     /// Set if the owner is asked about hosts that no rule names.
     pub question: Option<Question>,
@@ -68,7 +71,7 @@ impl Monitor {
     }
 
     pub(super) fn follow(self: &Rc<Self>, facts: ProcessFacts, started: Started) -> Rc<Process> {
-        let Started { channel, slot, namespaces, hold, masked_runner, question } = started;
+        let Started { channel, slot, namespaces, hold, watched, masked_runner, question } = started;
         let transcript = self.audit.open_call(facts.id);
         let (process, mut controls) = Process::new(facts, slot, namespaces, &masked_runner, transcript);
         self.running.add(&process);
@@ -85,7 +88,7 @@ impl Monitor {
             };
             // A runner that loses its channel ends its jail.
             drop((channel, controls, masked_runner, followed.namespaces.take()));
-            let ending = monitor.finish(&followed, outcome, hold).await;
+            let ending = monitor.finish(&followed, outcome, hold, watched).await;
             monitor.running.remove(followed.id);
             monitor.audit.close_call(followed.id);
             let _set_only_here = followed.ending.set(ending);
@@ -154,7 +157,13 @@ impl Monitor {
         }
     }
 
-    async fn finish(&self, process: &Process, outcome: Option<Outcome>, hold: Option<Hold>) -> Ending {
+    async fn finish(
+        &self,
+        process: &Process,
+        outcome: Option<Outcome>,
+        hold: Option<Hold>,
+        mut watched: Option<Watched>,
+    ) -> Ending {
         let is_interrupted = outcome.is_none();
         let lost =
             || End::Failed("the call was cut off while it ran; what it did before that stands".to_owned());
@@ -167,6 +176,15 @@ impl Monitor {
         }
         let mut ending = Ending::new(process, outcome, is_interrupted);
         ending.warnings.extend(swept.iter().flat_map(|swept| swept.failures.clone()));
+        let held_back =
+            Vec::from_iter(swept.iter().flat_map(|swept| &swept.undone).map(|undone| undone.path.clone()));
+        // A job's result is read from the audit, so a session waits for its watcher first. Other calls do both at once.
+        if let Some(session) = watched.take_if(|watched| watched.call.source == CallSource::Session) {
+            ending.warnings.extend(session.end(&held_back).await);
+            ending.changes = session.closing_line().await;
+        }
+        let uncovered =
+            async { if let Some(watched) = &watched { watched.end(&held_back).await } else { Vec::new() } };
         let entries = |held_back, warning| {
             ending.held_back = held_back;
             ending.warnings.extend(warning);
@@ -176,7 +194,10 @@ impl Monitor {
             }
             transcript.take_entries(process.id).into_iter().chain([ending.entry(process.id)]).collect()
         };
-        if let Err(fault) = self.baselines.finish_call(process.id, hold, swept, entries).await {
+        let (uncovered, recorded) =
+            tokio::join!(biased; uncovered, self.baselines.finish_call(process.id, hold, swept, entries));
+        ending.warnings.extend(uncovered);
+        if let Err(fault) = recorded {
             ending.warnings.push(format!("the call's end could not be recorded: {fault}"));
         }
         self.running.note_denials(&process.workspace, &ending.denials);

@@ -18,6 +18,8 @@ pub struct Ending {
     pub denials: Vec<Denial>,
     pub held_back: Vec<HeldBack>,
     pub warnings: Vec<String>,
+    /// For a job or an agent session: what it has changed, and how to see or undo that.
+    pub changes: Option<String>,
     pub masked: MaskedOutput,
     worker: WorkerEnd,
     is_interrupted: bool,
@@ -27,7 +29,7 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(process: &Process, outcome: Outcome, is_interrupted: bool) -> Self {
-        let Outcome { end, stop, jail, mut denials, unrecorded, worker, mut masked, .. } = outcome;
+        let Outcome { end, stop, jail, mut denials, warnings, unrecorded, worker, mut masked, .. } = outcome;
         // A call that was cut off has only the count that came with its output.
         masked.places = masked.places.max(process.masked.get());
         denials.extend(stop.and_then(|stop| limit_denial(stop, process)));
@@ -38,7 +40,8 @@ impl Ending {
             jail,
             denials,
             held_back: Vec::new(),
-            warnings: Vec::new(),
+            warnings,
+            changes: None,
             masked,
             worker: worker.unwrap_or_default(),
             is_interrupted,
@@ -165,6 +168,9 @@ impl Ending {
         summary["held_back"] = json!(self.held_back);
         if let Some(answer) = &self.worker.answer {
             summary["answer"] = answer.as_str().into();
+        }
+        if let Some(changes) = &self.changes {
+            summary["changes"] = changes.as_str().into();
         }
         if let Some(failure) = self.worker.failure {
             summary["failure"] = json!(failure);

@@ -11,7 +11,7 @@ use habitat_api::network::Proxies;
 use habitat_api::{Code, Fault, Json, Wanted};
 use habitat_policy::faults::failed;
 use habitat_policy::secrets::Secrets;
-use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, Task, Template};
+use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, Snapshot, Task, Template};
 use habitat_protocol::message::{FromRunner, ToRunner};
 use tokio::time::timeout;
 
@@ -50,15 +50,29 @@ impl Runners {
             Maintenance::Explain(path) => (Task::Explain(path), Vec::new()),
             Maintenance::DiscardTmp => (Task::DiscardTmp, Vec::new()),
         };
+        self.run_task(jail, task, baseline).await.map(|(_, outcome)| outcome)
+    }
+
+    /// The workspace's files that run later, as they are now.
+    pub(crate) async fn snapshots(&self, jail: JailPlan) -> Result<Vec<Snapshot>, Fault> {
+        self.run_task(jail, Task::Sweep, Vec::new()).await.map(|(prepared, _)| prepared.snapshots)
+    }
+
+    async fn run_task(
+        &self,
+        jail: JailPlan,
+        task: Task,
+        baseline: Vec<Snapshot>,
+    ) -> Result<(Prepared, Outcome), Fault> {
         let runner = self.pool.take().await?;
-        self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
+        let (prepared, _) = self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
         let channel = runner.channel;
         let go = ToRunner::Go(Go { call_id: 0, tool: "maintenance".to_owned(), baseline, has_spares: false });
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
         match timeout(TIMEOUT, channel.receive()).await {
             Ok(Ok((FromRunner::Finished(outcome), _))) => match outcome.end {
                 End::Failed(problem) => Err(failed(problem)),
-                _ => Ok(*outcome),
+                _ => Ok((prepared, *outcome)),
             },
             _ => Err(runner_lost()),
         }

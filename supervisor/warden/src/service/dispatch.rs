@@ -95,6 +95,10 @@ impl<F: Features> Service<F> {
                 Reply::SummarizeAudit(warden.audit.summarize(who, page.0).await?)
             }
             Request::VerifyAudit(_) => Reply::VerifyAudit(warden.audit.verify().await?),
+            Request::ListChanges(list) => Reply::ListChanges(warden.changes.list(who, list, caller).await?),
+            Request::GetChanges(get) => Reply::GetChanges(warden.changes.get(who, get, caller).await?),
+            Request::UndoChanges(undo) => Reply::UndoChanges(warden.changes.undo(who, undo, caller).await?),
+            Request::RedoChanges(redo) => Reply::RedoChanges(warden.changes.redo(who, redo, caller).await?),
             Request::ListTokens(list) => Reply::ListTokens(warden.tokens.list(list).await?),
             Request::CreateToken(create) => Reply::CreateToken(warden.tokens.create(who, create).await?),
             Request::RevokeToken(revoke) => Reply::RevokeToken(self.revoke_token(who, revoke.id).await?),

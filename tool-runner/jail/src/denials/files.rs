@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use habitat_api::{Denial, DenialKind, JailKind};
+use habitat_protocol::home::is_kernel_folder;
 
 use super::{Evidence, PathStatus, mentions, names};
 use crate::credential_files;
@@ -65,6 +66,9 @@ pub fn denials(line: &str, above: &[String], evidence: &Evidence<'_>) -> Vec<Den
             (PathStatus::Never, _) => Some(never(&path, writes)),
             (PathStatus::Absent, _) => outside("it is outside what the jail may use"),
             (PathStatus::OwnersHome, _) if is_reduced => outside("the jail may not use the owner's home"),
+            (PathStatus::OwnersHome | PathStatus::Private, Failure::ReadOnly) if !is_kernel_folder(&path) => {
+                Some(beside_the_workspace(&path))
+            }
             (PathStatus::OwnersHome, _) => outside("the jail has a private home, without the owner's files"),
             (PathStatus::ReadOnly, Failure::ReadOnly | Failure::Forbidden)
                 if writes || is_reduced && !says(READING) =>
@@ -114,6 +118,17 @@ fn grantable(path: &Path, writes: bool, reason: &str, evidence: &Evidence<'_>) -
             .unwrap_or_else(|| format!("if it exists, the owner can run `anima allow {}`", quoted(path)))
     };
     denial(kind(writes), path, reason, fix)
+}
+
+fn beside_the_workspace(path: &Path) -> Denial {
+    let fix = "use a folder inside the workspace, or the owner can make one beside it and run \
+               `anima allow --write FOLDER`";
+    denial(
+        DenialKind::Write,
+        path,
+        "it is beside the workspace, where the jail cannot reach the owner's folders",
+        fix.to_owned(),
+    )
 }
 
 pub fn how_to_write(path: &Path) -> String {

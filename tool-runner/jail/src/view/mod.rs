@@ -4,6 +4,7 @@ mod credentials;
 pub mod git_identity;
 pub mod path_rules;
 mod toolchains;
+mod worktrees;
 
 use std::path::{Path, PathBuf};
 
@@ -48,6 +49,8 @@ pub struct View {
     pub pinned: Vec<PathBuf>,
     /// The host's sockets that the call may reach, without links.
     pub sockets: Vec<PathBuf>,
+    /// The `.git` files of the repository's other worktrees, where the jail does not show the real ones.
+    pub other_worktrees: Vec<PathBuf>,
 }
 
 impl View {
@@ -64,14 +67,23 @@ impl View {
         toolchains::add(&mut builder);
         builder.add_home_and_workdir_links();
         let sockets = builder.find_sockets()?;
+        let other_worktrees = builder.find_other_worktrees();
         let Builder { mut granted, links, .. } = builder;
         granted.sort_by(|a, b| a.path.cmp(&b.path).then(b.access.cmp(&a.access)));
-        let mut view = Self { granted: Vec::new(), links, withheld: Vec::new(), pinned: Vec::new(), sockets };
+        let mut view = Self {
+            granted: Vec::new(),
+            links,
+            withheld: Vec::new(),
+            pinned: Vec::new(),
+            sockets,
+            other_worktrees,
+        };
         for grant in granted {
             if access(plan, &view.granted, &grant.path).map(|(access, _)| access) < Some(grant.access) {
                 view.granted.push(grant);
             }
         }
+        view.other_worktrees.retain(|path| access(plan, &view.granted, path).is_none());
         view.links.retain(|link| access(plan, &view.granted, &link.path).is_none());
         let secrets = system_secrets.iter().cloned().chain(toolchains::credentials(plan)).chain(credentials);
         view.withheld = (secrets.chain([home.path().to_owned()]))
@@ -180,11 +192,22 @@ impl Builder<'_> {
         Ok(sockets)
     }
 
+    fn find_other_worktrees(&mut self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for place in worktrees::git_files(self.plan).filter(|_| !self.plan.without_workspace) {
+            if !self.is_never_granted(&place.real) && !self.may_be_planted(&place) {
+                files.push(place.real);
+                self.add_links(place.links);
+            }
+        }
+        files
+    }
+
     /// Recreates the links in the owner's `HOME` and `PWD`, so that those paths work in the jail. They grant nothing.
     fn add_home_and_workdir_links(&mut self) {
         let plan = self.plan;
         for (name, real) in [("HOME", &plan.owner_home), ("PWD", &plan.workspace)] {
-            let place = variable(plan, name).and_then(|path| resolve(path.as_ref()));
+            let place = variable(plan, name).map(Path::new).filter(|path| path != real).and_then(resolve);
             self.add_links(
                 place.filter(|place| place.real.starts_with(real)).map_or(Vec::new(), |place| place.links),
             );

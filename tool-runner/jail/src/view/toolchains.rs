@@ -1,6 +1,8 @@
 //! The owner's `PATH` folders and toolchains. Only the parts of a known layout are named, so the credentials
 //! beside them stay out.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -85,10 +87,17 @@ pub(super) fn add(builder: &mut Builder<'_>) {
     for folder in variable(plan, "PATH").unwrap_or_default().split(':') {
         add_path_folder(builder, Path::new(folder));
     }
-    for name in IN_HOME {
+    // Most of these are absent, and one listing of the home is quicker than a look for each.
+    let listed = short_listing(home);
+    let may_exist = |name: &&&str| {
+        listed.as_ref().zip(Path::new(name).iter().next()).is_none_or(|(listed, top)| listed.contains(top))
+    };
+    for name in IN_HOME.iter().filter(may_exist) {
         add_readable(builder, &home.join(name), TOOLCHAIN);
     }
-    for prefix in CONDA_IN_HOME.iter().map(|name| home.join(name)).filter(|prefix| prefix.exists()) {
+    for prefix in
+        CONDA_IN_HOME.iter().filter(may_exist).map(|name| home.join(name)).filter(|prefix| prefix.exists())
+    {
         add_prefix(builder, &prefix);
     }
     add_rust(builder);
@@ -96,12 +105,19 @@ pub(super) fn add(builder: &mut Builder<'_>) {
     add_readable(builder, &home.join(".ssh/known_hosts"), "known_hosts is readable");
 }
 
+/// `None` if the folder is large or cannot be listed.
+fn short_listing(folder: &Path) -> Option<BTreeSet<OsString>> {
+    const MAX_NAMES: usize = 256;
+    let names = fs::read_dir(folder).ok()?.take(MAX_NAMES).map(|entry| Some(entry.ok()?.file_name()));
+    names.collect::<Option<BTreeSet<_>>>().filter(|names| names.len() < MAX_NAMES)
+}
+
 /// Cargo's credential files. They are in a readable system folder if `CARGO_HOME` is, as in many containers.
 pub(super) fn credentials(plan: &JailPlan) -> impl Iterator<Item = PathBuf> {
     let cargo = tool_home(plan, "CARGO_HOME", ".cargo");
     ["credentials", "credentials.toml"]
         .into_iter()
-        .filter_map(move |name| cargo.join(name).canonicalize().ok())
+        .filter_map(move |name| Some(cargo.join(name)).filter(|file| file.exists())?.canonicalize().ok())
 }
 
 fn add_path_folder(builder: &mut Builder<'_>, folder: &Path) {
