@@ -14,6 +14,11 @@ export type Scope = "tools" | "read" | "submit" | "control" | "vault" | "admin" 
 export type TrafficKind = ("lookup" | "connection" | "request" | "signature") | "visit";
 /**
  * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "ChangeKind".
+ */
+export type ChangeKind = "added" | "modified" | "deleted";
+/**
+ * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "ApprovalKind".
  */
 export type ApprovalKind = "held_back" | "item" | "host" | "secret" | "tools" | "permission";
@@ -79,6 +84,12 @@ export interface Routes {
     };
     "audit/counts": {
       response: CallCountList;
+    };
+    "changes/list": {
+      response: ChangingCallList;
+    };
+    "changes/get": {
+      response: Changes;
     };
     "jobs/list": {
       response: JobList;
@@ -185,6 +196,38 @@ export interface Routes {
     "audit/verify": {
       request: {};
       response: Verdict;
+    };
+    "changes/undo": {
+      request: {
+        workspace?: string | null;
+        call?: number | null;
+        since?: string | null;
+        conversation_id?: string | null;
+        job?: number | null;
+        /**
+         * Only these files and folders.
+         */
+        paths?: string[];
+        /**
+         * Says what would be done, and does nothing.
+         */
+        dry_run?: boolean;
+        /**
+         * Also restores what has changed again since.
+         */
+        force?: boolean;
+      };
+      response: Restored;
+    };
+    "changes/redo": {
+      /**
+       * Takes the last undo back.
+       */
+      request: {
+        workspace?: string | null;
+        dry_run?: boolean;
+      };
+      response: Restored;
     };
     "jobs/submit": {
       request: {
@@ -933,6 +976,93 @@ export interface CallCount {
  * One page of a list. The next starts `after` the id of the last item.
  *
  * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "ChangingCallList".
+ */
+export interface ChangingCallList {
+  items: ChangingCall[];
+}
+/**
+ * A call during which something changed.
+ *
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "ChangingCall".
+ */
+export interface ChangingCall {
+  call_id: number;
+  at: string;
+  /**
+   * As in its audit record.
+   */
+  command: string | null;
+  added: number;
+  modified: number;
+  deleted: number;
+  undone: boolean;
+}
+/**
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "Changes".
+ */
+export interface Changes {
+  workspace: string;
+  /**
+   * The call or agent session that was chosen, if it is a single one.
+   */
+  call: number | null;
+  /**
+   * All the calls that were running while these changes were made.
+   */
+  calls: number[];
+  /**
+   * When the first of them began.
+   */
+  from: string | null;
+  /**
+   * When the last change was recorded.
+   */
+  to: string | null;
+  /**
+   * Such as `2 modified, 1 deleted`, for all pages together.
+   */
+  summary: string;
+  items: FileChange[];
+  /**
+   * Set while more items follow.
+   */
+  next_offset: number | null;
+}
+/**
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "FileChange".
+ */
+export interface FileChange {
+  /**
+   * From the workspace's root. A folder is listed only if nothing in it is. All changes inside a `.git` are one item.
+   */
+  path: string;
+  change: ChangeKind;
+  /**
+   * What has happened in a repository, to a mode or to a link, or why undo does not cover the path.
+   */
+  detail: string | null;
+  /**
+   * Set for a file that holds commands, such as `runs at the next build`.
+   */
+  runs_later: string | null;
+  /**
+   * Whether undo can take it back.
+   */
+  covered: boolean;
+  undone: boolean;
+  /**
+   * The hunks of a unified diff without secrets, or a note in parentheses that says why there are none.
+   */
+  diff: string | null;
+}
+/**
+ * One page of a list. The next starts `after` the id of the last item.
+ *
+ * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "JobList".
  */
 export interface JobList {
@@ -1287,6 +1417,10 @@ export interface ResolvedProfile {
    * Each is HOST_PORT:JAIL_PORT.
    */
   publish: string[];
+  /**
+   * Whether what its calls change can be undone.
+   */
+  checkpoints: boolean;
   memory_mb: number;
   processes: number;
   tmp_mb: number;
@@ -1578,6 +1712,33 @@ export interface Verdict {
 export interface BadEntry {
   id: number;
   problem: string;
+}
+/**
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "Restored".
+ */
+export interface Restored {
+  changes: Changes;
+  left: LeftAlone[];
+  /**
+   * False if something in `left` is not as it was, other than a folder that a build makes.
+   */
+  complete: boolean;
+  warnings: string[];
+}
+/**
+ * A path that was not restored.
+ *
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "LeftAlone".
+ */
+export interface LeftAlone {
+  path: string;
+  reason: string;
+  /**
+   * Whether `force` would restore it.
+   */
+  conflict: boolean;
 }
 /**
  * This interface was referenced by `Routes`'s JSON-Schema

@@ -10,6 +10,7 @@ import { useLoad } from "../ui/load";
 import { Await, Empty, PageHead } from "../ui/parts";
 import { Rows } from "../ui/Rows";
 import { count, formatTime } from "../ui/text";
+import { Changes } from "./Changes";
 import { Tokens, withCommands } from "./names";
 import { RecordPane } from "./RecordPane";
 import { RecordRow } from "./RecordRow";
@@ -37,7 +38,7 @@ const KINDS = [
 ] as const;
 
 export function Activity({ route: { id, query } }: { route: Route }) {
-  const [dialog, setDialog] = useState<"export" | "verify">();
+  const [dialog, setDialog] = useState<"changes" | "export" | "verify">();
   const key = JSON.stringify(query);
   const feed = useFeed(
     key,
@@ -48,6 +49,7 @@ export function Activity({ route: { id, query } }: { route: Route }) {
   return (
     <div class={`browser ${id === undefined ? "" : "has-pane"}`}>
       <PageHead title="Activity">
+        {query.conversation_id && <Button onClick={() => setDialog("changes")}>Changes</Button>}
         <Button onClick={() => setDialog("verify")}>Verify</Button>
         <Button onClick={() => setDialog("export")}>Export</Button>
       </PageHead>
@@ -74,6 +76,12 @@ export function Activity({ route: { id, query } }: { route: Route }) {
         </Await>
       </div>
       {id !== undefined && <RecordPane key={id} id={id} back={link("activity", undefined, query)} />}
+      {dialog === "changes" && query.conversation_id && (
+        <Dialog title="This conversation" onClose={close} isLarge>
+          <Changes choice={{ conversation_id: query.conversation_id }} on={kinds(/^call\.finished/)} isAlone />
+          <Button onClick={close}>Close</Button>
+        </Dialog>
+      )}
       {dialog === "export" && <Export filters={query} onClose={close} />}
       {dialog === "verify" && <Verify onClose={close} />}
     </div>

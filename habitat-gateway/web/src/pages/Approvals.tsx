@@ -132,7 +132,7 @@ export function PendingApproval({
           ],
           ["Workspace", <code key="path">{escapeNonAscii(approval.workspace)}</code>],
           [
-            "RequestedItem by",
+            "Asked by",
             request && `${request.principal}, with ${request.tool}, in the profile ${escapeNonAscii(request.profile)}`,
           ],
           ["Call", call_id && <a href={link("activity", call_id)}>{`Call ${call_id}`}</a>],

@@ -7,6 +7,7 @@ import { Button, Confirm, Field, Problem, Select } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
 import { Await, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
 import { formatTime, size, words } from "../ui/text";
+import { Changes } from "./Changes";
 import { Conversation } from "./Conversation";
 import { useCallerNames } from "./names";
 import { ACTIVE_STATUSES, Input, OtherArguments, ResultProblems } from "./outcome";
@@ -49,6 +50,7 @@ export function JobPane({ id, back, approvals }: { id: number; back: string; app
                 <Progress job={detail} attempt={attempt} />
               </>
             )}
+            {detail.attempts.length > 0 && <Changes choice={{ job: id }} on={({ facts }) => facts?.job === id} />}
             <About job={detail} />
           </>
         )}

@@ -6,6 +6,7 @@ import { Button } from "../ui/forms";
 import { useLoad } from "../ui/load";
 import { Await, Badge, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
 import { count, formatDuration, formatTime, size } from "../ui/text";
+import { Changes } from "./Changes";
 import { ItemLink, useCallerNames } from "./names";
 import { Input, Members, OtherArguments, ResultProblems, ToolCalls } from "./outcome";
 import { changeTitle } from "./RecordRow";
@@ -16,6 +17,7 @@ const STREAMS = { stdin: "Input", stdout: "Output", stderr: "Error output" } as 
 const SHOWN_ELSEWHERE = [
   "denials",
   "held_back",
+  "changes",
   "error",
   "status",
   "exit_code",
@@ -69,6 +71,12 @@ function RecordDetail({ detail }: { detail: AuditDetail }) {
           ["Took", record.duration_ms !== null && formatDuration(record.duration_ms)],
         ]}
       />
+      {record.status && !["refused", "pending"].includes(record.status) && (
+        <Changes
+          choice={{ call: record.id }}
+          on={(event) => event.record === record.id && event.kind === "call.finished"}
+        />
+      )}
       {(["stdin", "stdout", "stderr"] as const).map(
         (stream) =>
           detail[stream] && (

@@ -209,11 +209,19 @@ export function Segments<T extends string>({ label, value, options, onChange }: 
   );
 }
 
-export function Check({ label, isOn, onChange }: { label: string; isOn: boolean; onChange(isOn: boolean): void }) {
+interface CheckProps {
+  label: string;
+  isOn: boolean;
+  onChange(isOn: boolean): void;
+  /** Only screen readers get the label. */
+  isBare?: boolean;
+}
+
+export function Check({ label, isOn, onChange, isBare }: CheckProps) {
   return (
     <label class="check">
       <input type="checkbox" checked={isOn} onChange={(event) => onChange(event.currentTarget.checked)} />
-      {label}
+      {isBare ? <span class="unseen">{label}</span> : label}
     </label>
   );
 }

@@ -46,6 +46,7 @@ function Resolved({ profile }: { profile: ResolvedProfile }) {
           ["Host ports", chips(profile.host_ports)],
           ["Host sockets", chips(profile.host_sockets)],
           ["Publishes", chips(profile.publish)],
+          ["Checkpoints", profile.checkpoints ? "Before each call" : "Off, so nothing can be undone"],
           ["Limits", limits],
         ]}
       />
