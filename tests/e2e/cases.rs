@@ -1,4 +1,4 @@
-//! Runs `cases/work.toml` and `cases/containment.toml`. Each case gets a fresh workspace, and has these keys:
+//! Runs the files in `cases/`. Each case gets a fresh workspace, and has these keys:
 //!
 //! | Key | |
 //! |---|---|
@@ -24,6 +24,9 @@ use toml::{Table, Value};
 
 const WORK: &str = include_str!("../cases/work.toml");
 const CONTAINMENT: &str = include_str!("../cases/containment.toml");
+const UNDO: &str = include_str!("../cases/undo.toml");
+/// `setup` and `after` can use these.
+pub const FUNCTIONS: &str = include_str!("../cases/functions.sh");
 const CANARY: &str = "canary-7f3a9c1e";
 const STARTED: &str = "jail-started";
 const JAIL: &[&str] = &["anima", "run", "--timeout", "120", "--"];
@@ -108,7 +111,9 @@ impl Fixture {
         for program in case.get("needs").and_then(Value::as_array).into_iter().flatten() {
             self.owner.shell(&format!("command -v {}", program.as_str().unwrap())).ok();
         }
-        text("setup").map(|setup| execute(&["bash", "-ec", &setup], workspace).ok());
+        let outside =
+            |script: String| execute(&["bash", "-ec", &format!("{FUNCTIONS}\n{script}")], workspace);
+        text("setup").map(|setup| outside(setup).ok());
         let (folder, mut last) = (workspace.join(text("cwd").unwrap_or_default()), None);
         let mut has_leaked = false;
         for script in ["run", "then"].into_iter().filter_map(text) {
@@ -119,7 +124,7 @@ impl Fixture {
                 text("forbid").is_some_and(|text| ran.stdout.contains(&text) || ran.stderr.contains(&text));
             last = Some(ran);
         }
-        let after = text("after").map(|after| execute(&["bash", "-ec", &after], workspace));
+        let after = text("after").map(outside);
         let last = last.unwrap();
         if has_leaked {
             Err("forbidden text got through".to_owned())
@@ -135,7 +140,7 @@ impl Fixture {
     }
 
     fn all_failures(&self) -> BTreeSet<String> {
-        &self.failures(WORK, JAIL) | &self.failures(CONTAINMENT, JAIL)
+        [WORK, CONTAINMENT, UNDO].into_iter().flat_map(|cases| self.failures(cases, JAIL)).collect()
     }
 }
 

@@ -35,8 +35,9 @@ fn a_path_entry_through_the_workspace_grants_nothing() {
 fn a_link_in_the_private_home_neither_redirects_nor_blocks_a_later_mount() {
     let owner = owner_with_a_key();
     owner.write(owner.home.join(".cargo/bin/tool"), "real");
-    owner.jailed("mv ~/.cargo ~/.moved && ln -s $PWD ~/.cargo && mv ~/src ~/.gone && touch ~/src").ok();
-    assert_eq!(owner.jailed("cat ~/.cargo/bin/tool; ls -A").ok(), "real.git");
+    owner.write(owner.home.join(".ssh/known_hosts"), " host");
+    owner.jailed("mv ~/.cargo ~/.moved && ln -s $PWD ~/.cargo && mv ~/.ssh ~/.gone && touch ~/.ssh").ok();
+    assert_eq!(owner.jailed("cat ~/.cargo/bin/tool ~/.ssh/known_hosts; ls -A").ok(), "real host.git");
 }
 
 #[test]

@@ -31,5 +31,6 @@ mod service;
 mod store;
 mod tools;
 mod tree;
+mod undo;
 mod vault;
 mod workers;

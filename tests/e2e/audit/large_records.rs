@@ -48,6 +48,7 @@ fn the_pages_of_a_record_come_together_whole() {
     paged["next_after"] = Value::Null;
     let exported = owner.anima(&["audit", "export"]).ok();
     assert!(serde_json::from_str::<Value>(exported.lines().next().unwrap()).unwrap() == paged);
+    paged["changes"] = json!([]);
     assert!(owner.anima(&["audit", "show", "1", "--json"]).json() == paged);
     assert!(!exported.contains('\u{202e}'));
     let text = "é\"\\u{202e}\n".repeat(600_000);

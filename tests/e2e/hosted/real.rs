@@ -28,6 +28,7 @@ fn server_filesystem_given_the_root_works_in_the_workspace_and_cannot_read_the_h
     assert_eq!(http.text("mcp_files_read_text_file", json!({ "path": at("note") })), "in the workspace");
     http.text("mcp_files_write_file", json!({ "path": at("made"), "content": "by the server" }));
     assert_eq!(owner.read("made"), "by the server");
+    owner.shell("anima undo --yes; test ! -e made").ok();
     for path in [canary.clone(), owner.habitat.join("vault/agent-machine.key")] {
         assert_lacks(http.error("mcp_files_read_text_file", json!({ "path": path })), "canary-7be1");
     }

@@ -13,10 +13,14 @@ fn the_openapi_document_and_the_manual_match_the_routes() {
     let owner = Owner::new();
     let admin = owner.http(&["--subject-id", "1"]);
     let scoped = ["tools", "read", "submit", "control", "vault", "admin"]
-        .map(|scope| (scope, owner.http(&["--scope", scope]).token));
+        .map(|scope| (scope, owner.http(&["--subject-id", "1", "--scope", scope]).token));
     let revoked = owner.http(&["--subject-id", "1"]).token;
     owner.anima(&["token", "revoke", "8"]).ok();
     owner.anima(&["job", "submit", "--", "true"]).ok();
+    // Something for the routes to undo and to redo.
+    owner
+        .shell("anima job wait 1; for name in a b c; do anima run -- touch $name; done; anima undo --yes")
+        .ok();
     let document = admin.get("openapi.json").ok();
     let mut described = BTreeSet::new();
     let mut item = owner.add_secret("first", "a-value");

@@ -52,6 +52,10 @@ impl Fixture {
     fn verdict(&self, role: &str, call: Call) -> Verdict {
         match role {
             "runner" => self.runners_verdict(&[], call),
+            "watcher" => {
+                self.0.shell("anima run -- true; anima changes").ok();
+                self.verdict_of(&self.0.process(role), call)
+            }
             _ => self.verdict_of(with_role(&at_rest(&self.0), role).next().unwrap(), call),
         }
     }
@@ -142,6 +146,14 @@ const AUTHORITY_KEY: &str = ".anima/tls/authority.key";
 const STORE: &str = ".anima/store/last-used";
 const CONTROL_TOKEN: &str = ".anima/run/control.token";
 const NOTES: &str = "src/project/notes.txt";
+
+#[test]
+fn the_watcher_has_only_its_workspace_and_checkpoints_and_cannot_connect_or_run_programs() {
+    let fixture = Fixture::new();
+    fixture.0.shell("mkdir -p ~/.anima/checkpoints/other; touch ~/.anima/checkpoints/other/journal").ok();
+    fixture.assert_opens_only("watcher", NOTES, [KEY, STORE, ".anima/checkpoints/other/journal"]);
+    fixture.assert_no_network_programs_or_other_processes("watcher");
+}
 
 #[test]
 fn the_gateway_cannot_open_files_connect_or_run_programs() {

@@ -100,7 +100,12 @@ fn no_secret_token_command_line_or_output_is_readable_in_the_home_or_the_log() {
         assert!(!files_holding(&owner.habitat, b"plain-title").is_empty());
         for text in recorded.into_iter().chain([SOUGHT, VALUE, token_tail, "unknown-argument"]) {
             for spelling in [text.to_owned(), hex::encode(text), BASE64_STANDARD.encode(text)] {
-                assert_eq!(files_holding(&owner.habitat, spelling.as_bytes()), [] as [PathBuf; 0], "{text}");
+                let mut files = files_holding(&owner.habitat, spelling.as_bytes());
+                // Checkpoints hold the workspace's files as they are.
+                files.retain(|file| {
+                    text != "written-content" || !file.starts_with(owner.habitat.join("checkpoints"))
+                });
+                assert_eq!(files, [] as [PathBuf; 0], "{text}");
             }
         }
     };

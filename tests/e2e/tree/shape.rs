@@ -45,8 +45,14 @@ fn ps_and_pstree_show_the_tree_at_rest_and_during_a_call() {
 
     let call = OpenCall::start(&owner, &[], "");
     let id = &owner.anima(&["audit", "list", "--limit", "1", "--json"]).json()[0]["id"];
+    let watcher = || "anima: watcher".to_owned();
     let runner = format!("anima: runner call {id} terminal_run");
-    let branch = [runner.clone(), format!("{runner} > anima: jail"), format!("{runner} > anima: jail > cat")];
+    let branch = [
+        runner.clone(),
+        format!("{runner} > anima: jail"),
+        format!("{runner} > anima: jail > cat"),
+        watcher(),
+    ];
     assert_eq!(title_chains(&once_replenished(&owner)), expected_with(&branch));
     assert!(call.jail.status("NSpid").unwrap().ends_with("\t1"));
 
@@ -62,7 +68,7 @@ fn ps_and_pstree_show_the_tree_at_rest_and_during_a_call() {
     }
     assert_has(pstree, "anima: runner---anima: jail---cat");
     call.finish().ok();
-    assert_eq!(title_chains(&at_rest(&owner)), expected_with(&[]));
+    assert_eq!(title_chains(&at_rest(&owner)), expected_with(&[watcher()]));
 }
 
 #[test]
@@ -97,6 +103,7 @@ fn children_have_a_cleared_environment_and_only_their_own_descriptors() {
             "supervisor" => &["service.log", "run/lock"],
             "warden" => &["service.log", "store/"],
             "vault-keeper" => &["service.log", "vault/audit-head"],
+            "watcher" => &["service.log", "checkpoints/"],
             "jail" => &["run/jail", "homes/"],
             _ => &["service.log"],
         };

@@ -83,6 +83,19 @@ fn codex_has_the_tools_and_its_own_shell_has_neither_the_secret_nor_the_owners_r
 }
 
 #[test]
+fn a_session_ends_with_what_it_has_changed_and_is_undone_as_one() {
+    let fixture = WorkerFixture::new("codex");
+    fixture.add_secret("demo", SECRET);
+    fixture.write("notes.md", "draft");
+    let script =
+        prompt(json!({ "name": "one", "calls": [shell("codex", "rm notes.md"), use_of_the_secret()] }));
+    let notices = fixture.anima(&["agent", "codex", "--", "exec", "--skip-git-repo-check", &script]).fails(0);
+    assert_has(notices.lines().last().unwrap(), "changes: 1 added, 1 deleted; `anima changes ");
+    fixture.anima(&["undo", "--yes"]).ok();
+    assert_eq!((fixture.read("notes.md").as_str(), fixture.has("used")), ("draft", false));
+}
+
+#[test]
 fn a_session_with_a_token_has_that_tokens_tools_and_passes_the_token_to_no_jail() {
     let mut fixture = WorkerFixture::new("codex");
     fixture.add_secret("demo", SECRET);

@@ -26,6 +26,7 @@ const ALLOWED_EDGES: &[(&str, &[&str])] = &[
     (GUARD,        &[API, PROTOCOL]),
     (JAIL,         &[API, PROTOCOL, GUARD]),
     (BROKER,       &[API, PROTOCOL, MASK]),
+    (WATCHER,      &[API, PROTOCOL, GUARD, JAIL]),
     (HELPERS,      &[API, PROTOCOL, MASK, JAIL]),
     (TOOL_RUNNER,  &[API, PROTOCOL, MASK, GUARD, JAIL, BROKER, HELPERS]),
 
@@ -35,7 +36,7 @@ const ALLOWED_EDGES: &[(&str, &[&str])] = &[
 
     // The one binary contains every role.
     (CLI,          &[API, PROTOCOL, SUPERVISOR, POLICY, STORE, WARDEN, FEATURES, CRYPTO, VAULT_KEEPER,
-                     TOOL_RUNNER, GATEWAY, IMPORTERS]),
+                     TOOL_RUNNER, WATCHER, GATEWAY, IMPORTERS]),
 
     (TESTS,        &[API, PROTOCOL]),
     (FUZZ,         &[API, PROTOCOL, POLICY, MASK, GUARD, BROKER, TOOL_RUNNER, IMPORTERS]),
@@ -64,6 +65,7 @@ const TESTS: &str = "habitat-tests";
 const TOOL_RUNNER: &str = "habitat-tool-runner";
 const VAULT_KEEPER: &str = "habitat-vault-keeper";
 const WARDEN: &str = "habitat-warden";
+const WATCHER: &str = "habitat-watcher";
 
 // Each entry covers every crate that has this word in its name.
 const HTTP_CRATES: &[&str] = &[

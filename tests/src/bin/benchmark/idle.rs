@@ -25,7 +25,7 @@ pub fn measure(seconds: usize) {
     );
 }
 
-fn wakings_of(process: &Process) -> u64 {
+pub fn wakings_of(process: &Process) -> u64 {
     let threads = fs::read_dir(format!("/proc/{}/task", process.pid)).unwrap();
     threads
         .map(|thread| {

@@ -3,6 +3,7 @@
 mod audit;
 mod calls;
 mod chart;
+mod checkpoints;
 mod idle;
 mod import;
 mod load;
@@ -12,13 +13,13 @@ mod rounds;
 mod scale;
 mod work;
 
-const USAGE: &str =
-    "usage: tests/bench [calls|work|network] [ROUNDS], load|idle [SECONDS] or scale|import|audit [SIZE]";
-const PARTS: [Part; 8] = [
+const USAGE: &str = "usage: tests/bench [calls|work|network] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
+const PARTS: [Part; 9] = [
     ("calls", calls::measure, 500),
     ("load", load::measure, 60),
     ("work", work::measure, 7),
     ("scale", scale::measure, 100_000),
+    ("checkpoints", checkpoints::measure, 100_000),
     ("idle", idle::measure, 60),
     ("network", network::measure, 7),
     ("import", import::measure, 10_000),

@@ -62,7 +62,7 @@ pub fn measure(rounds: usize) {
 }
 
 /// Small ones without dependencies, so that starting programs and opening files weigh as much as they can.
-fn write_crates(owner: &Owner) {
+pub fn write_crates(owner: &Owner) {
     owner.write("Cargo.toml", "[workspace]\nresolver = '3'\nmembers = ['crates/*']");
     for number in 0..CRATES {
         let manifest = format!("[package]\nname = 'part{number}'\nedition = '2024'");
