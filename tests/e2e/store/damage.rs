@@ -37,7 +37,10 @@ fn audit_page(owner: &Owner, kind: &str, order: &str) -> u64 {
     let query = format!(
         "SELECT pageno FROM dbstat WHERE name = 'audit' AND pagetype = '{kind}' ORDER BY path {order}"
     );
-    owner.sql_number(&query).unsigned_abs()
+    // Habitat's own SQLite is built without this table.
+    let ask = "import sqlite3, sys; print(sqlite3.connect(sys.argv[1]).execute(sys.argv[2]).fetchone()[0])";
+    let number = owner.shell(&format!("/usr/bin/python3 -c '{ask}' ~/.anima/{STORE} \"{query}\"")).ok();
+    number.trim().parse().unwrap()
 }
 
 fn store_file(owner: &Owner) -> File {
