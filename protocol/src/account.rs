@@ -32,9 +32,13 @@ impl Accounts {
             Role::Certifier => Some(&self.certifier),
             Role::Warden => Some(&self.warden),
             Role::Keeper => Some(&self.keeper),
-            Role::Runner | Role::Jail | Role::Watcher | Role::Driver | Role::JailProbe | Role::Client => {
-                Some(&self.owner)
-            }
+            Role::Runner
+            | Role::Jail
+            | Role::Watcher
+            | Role::Guard
+            | Role::Driver
+            | Role::JailProbe
+            | Role::Client => Some(&self.owner),
             Role::Supervisor | Role::Cli | Role::Holder | Role::Dialer | Role::Stranger => None,
         }
     }

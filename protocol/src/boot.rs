@@ -138,6 +138,8 @@ pub struct JailSettings {
     pub kind: Result<JailKind, String>,
     /// What the service's account can read in the system folders, but not everyone.
     pub system_secrets: Vec<PathBuf>,
+    /// Whether pid 1 can listen to a command's system calls.
+    pub can_intercept: bool,
 }
 
 /// The first message on a role's link to its parent.
@@ -155,6 +157,8 @@ pub enum Boot {
     Runner(RunnerBoot),
     /// Its link then goes to the warden.
     Watcher(WatcherBoot),
+    /// So does this one's.
+    Guard(GuardBoot),
     Holder(HolderBoot),
     Dialer(ServerAddress),
     /// Comes with its link to the gateway.
@@ -227,6 +231,16 @@ pub struct WatcherBoot {
     /// The git folder of a linked worktree. If absent, the one that the workspace's last watcher had.
     pub repository: Option<PathBuf>,
     pub limits: CheckpointLimits,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GuardBoot {
+    pub home: Home,
+    pub workspace: PathBuf,
+    /// The git folder of a linked worktree.
+    pub repository: Option<PathBuf>,
+    /// Only the full jail can mount a copy over a file.
+    pub has_mounts: bool,
 }
 
 /// The handshake token of each role that connects to another.

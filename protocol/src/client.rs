@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::channel::{AsyncChannel, Channel, log_end};
 use crate::message::{
-    FromChild, FromClient, FromWatcher, Message, Packet, ToClient, ToHolder, ToKeeper, ToWatcher,
+    FromChild, FromClient, FromWatcher, Message, Packet, ToClient, ToGuard, ToHolder, ToKeeper, ToWatcher,
 };
 use crate::mutex::lock;
 use crate::permit::Permitted;
@@ -71,6 +71,7 @@ impl Questions for ToWatcher {
 }
 
 impl Questions for FromChild {}
+impl Questions for ToGuard {}
 impl Questions for ToHolder {}
 impl Questions for ToKeeper {}
 

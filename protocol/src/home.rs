@@ -103,6 +103,11 @@ impl Home {
         self.0.join("checkpoints")
     }
 
+    /// What each workspace's guard keeps.
+    pub fn guards(&self) -> PathBuf {
+        self.0.join("guards")
+    }
+
     /// Holds the `/tmp` of each open conversation.
     pub fn scratch(&self) -> PathBuf {
         self.homes().join("tmp")

@@ -10,6 +10,7 @@ pub mod client;
 pub mod codec;
 pub mod conditions;
 pub mod confine;
+pub mod guard;
 pub mod home;
 pub mod listen;
 pub mod message;

@@ -1,6 +1,7 @@
 //! The messages between Habitat's processes. Each direction of each link has an enum of its own, so a message of
 //! another link does not decode. [`crate::permit`] says which role may send which of them.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use habitat_api::network::{Endpoint, Traffic};
@@ -18,10 +19,13 @@ use crate::call::{
     Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
     Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
 };
+use crate::call::{Snapshot, Swept};
 use crate::checkpoints::{Detail, Restore, Selection, WatchedCall};
 use crate::conditions::Conditions;
+use crate::guard::{AnsweredChange, Covers, GuardedCall};
 use crate::processes::ProcessSnapshot;
 use crate::vault::{SealedFields, Sealing, Source, Unlocked};
+use habitat_api::Digest;
 
 /// Changes with any change to a message.
 pub const PROTOCOL_VERSION: u32 = 5;
@@ -55,7 +59,7 @@ pub enum ToChild {
     Processes(Vec<ProcessSnapshot>),
 }
 
-/// The way back. The supervisor hands the link of a dialer or a watcher to the role that has asked for it.
+/// The way back. The supervisor hands the link of a dialer, a watcher or a guard to the role that has asked for it.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum FromChild {
     Ready,
@@ -68,6 +72,11 @@ pub enum FromChild {
     },
     /// `Opened` then comes with the link to a watcher.
     SpawnWatcher {
+        workspace: PathBuf,
+        repository: Option<PathBuf>,
+    },
+    /// `Opened` then comes with the link to a guard.
+    SpawnGuard {
         workspace: PathBuf,
         repository: Option<PathBuf>,
     },
@@ -213,7 +222,7 @@ pub enum FromHolder {
 /// From the warden.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum ToRunner {
-    /// Comes with the caller's streams, if it has any.
+    /// Comes with the caller's streams, if it has any, and then the link to the guard, if the task needs one.
     Call(Box<Plan>),
     Go(Go),
     CallControl(CallControl),
@@ -242,6 +251,8 @@ pub enum FromRunner {
     Answered(u64, Box<Answer>),
     /// From the driver of a job's agent. `Query::Reply` has the same number.
     DriverRequest(u64, Box<DriverRequest>),
+    /// What has been held back while the call goes on.
+    HeldBack(Swept),
     Finished(Box<Outcome>),
 }
 
@@ -284,18 +295,84 @@ pub enum FromWatcher {
     },
 }
 
+/// From the warden.
+#[derive(Clone, Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum ToGuard {
+    /// Comes with the link on which a new call sends its `GuardRequest`s.
+    Join {
+        repository: Option<PathBuf>,
+    },
+    /// Judges all changes so far, for a call that cannot ask by itself.
+    Sweep {
+        known: Vec<Digest>,
+        call: i64,
+        /// Its jail is ending, and is waited for.
+        is_lost: bool,
+    },
+    /// The same after a crash, when earlier reports may be lost. Only a store of format 3 has snapshots.
+    Recover {
+        known: Vec<Digest>,
+        snapshots: Vec<Snapshot>,
+    },
+    Accept(AnsweredChange),
+    Reject(AnsweredChange),
+}
+
+/// To the warden.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum FromGuard {
+    Done,
+    Failed(String),
+    /// The workspace or its repository is not the one that this guard began with. It serves its open calls, and leaves.
+    Outdated,
+    Swept(Swept),
+}
+
+/// From a jail's pid 1 to its workspace's guard.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum GuardRequest {
+    /// `Ready` has all that the jail must cover. It is repeated if one of those files has moved since.
+    Begin(GuardedCall),
+    /// The command of the call with this id starts. It has no answer.
+    Start(i64),
+    /// The command is about to open this path for writing. `Created` means that the file is new, and now exists.
+    Write(OsString),
+    /// The command is about to write what may be a private key of its own. It has no answer.
+    Claim(OsString),
+    /// The command removes a covered file, which the kernel would refuse.
+    Remove(OsString),
+    /// Git is about to make this lock file its index.
+    WriteIndex(OsString),
+    /// No process of the call is left. The answer is `Ended`.
+    End,
+}
+
+/// To pid 1.
+#[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
+pub enum GuardReply {
+    Ready(Covers),
+    Failed(String),
+    Done,
+    Created,
+    Refused,
+    Ended(Swept),
+    /// These two come unasked, at any time after `Ready`.
+    MoreCovers(Covers),
+    HeldBack(Swept),
+}
+
 /// From a runner to its jail's pid 1.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum ToJail {
-    /// Comes with the command's stdin, stdout and stderr.
+    /// Comes with the command's stdin, stdout and stderr, and any link to the guard.
     Build {
         jail: Box<JailPlan>,
         task: Box<Task>,
         broker_setup: BrokerSetup,
     },
-    /// `Go`, and the variables that hold secrets. A file tool gets the masked values that it must not overwrite.
+    /// Starts the command, with the variables that hold secrets. A file tool gets the masked values that it must not overwrite.
     Launch {
-        go: Go,
+        call_id: i64,
         secrets: Vec<(String, Secret)>,
     },
     CallControl(CallControl),
@@ -310,6 +387,7 @@ pub enum FromJail {
     Descriptors(Vec<DescriptorKind>),
     /// Comes with the jail's user and network namespaces, and its terminal.
     Prepared(Prepared),
+    HeldBack(Swept),
     Finished(Box<Outcome>),
 }
 
@@ -369,6 +447,8 @@ links! {
     ToHolder => FromHolder, FromHolder => ToHolder,
     ToRunner => FromRunner, FromRunner => ToRunner,
     ToWatcher => FromWatcher, FromWatcher => ToWatcher,
+    ToGuard => FromGuard, FromGuard => ToGuard,
+    GuardRequest => GuardReply, GuardReply => GuardRequest,
     ToJail => FromJail, FromJail => ToJail,
     SocketRequest => SocketReply, SocketReply => SocketRequest,
     ToDriver => FromDriver, FromDriver => ToDriver,

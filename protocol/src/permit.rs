@@ -1,9 +1,9 @@
 //! Which role may send which message, and with how many descriptors. Any other message ends its connection.
 
 use crate::message::{
-    FromCertifier, FromChild, FromClient, FromDriver, FromHolder, FromJail, FromKeeper, FromRunner,
-    FromWatcher, Handshake, Message, SocketReply, SocketRequest, ToCertifier, ToChild, ToClient, ToDriver,
-    ToHolder, ToJail, ToKeeper, ToRunner, ToWatcher,
+    FromCertifier, FromChild, FromClient, FromDriver, FromGuard, FromHolder, FromJail, FromKeeper,
+    FromRunner, FromWatcher, GuardReply, GuardRequest, Handshake, Message, SocketReply, SocketRequest,
+    ToCertifier, ToChild, ToClient, ToDriver, ToGuard, ToHolder, ToJail, ToKeeper, ToRunner, ToWatcher,
 };
 use crate::role::Role;
 
@@ -50,7 +50,7 @@ impl Permitted for FromChild {
             (Warden, Self::SpawnJoining { .. }) => Some(2),
             (Warden, Self::ReadVariables(_)) => Some(1),
             (Warden, Self::OpenSettings(_) | Self::DialDatabase | Self::Notify | Self::ShowTree) => Some(0),
-            (Warden, Self::SpawnWatcher { .. }) => Some(0),
+            (Warden, Self::SpawnWatcher { .. } | Self::SpawnGuard { .. }) => Some(0),
             (Certifier, Self::DialAcme | Self::Failed(_)) => Some(0),
             (Dialer, Self::Connected) => Some(1),
             (Dialer, Self::Failed(_)) => Some(0),
@@ -63,14 +63,14 @@ impl Permitted for FromChild {
 impl Permitted for ToChild {
     fn most_descriptors(&self, _: Role, to: Role) -> Option<usize> {
         use Role::{
-            Certifier, Dialer, Gateway, Holder, JailProbe, Keeper, Runner, Supervisor, Warden, Watcher,
+            Certifier, Dialer, Gateway, Guard, Holder, JailProbe, Keeper, Runner, Supervisor, Warden, Watcher,
         };
         match (to, self) {
             (Gateway | Warden, Self::Boot(_)) => Some(4),
             (Runner, Self::Boot(_)) => Some(3),
             (Keeper, Self::Boot(_)) => Some(2),
             (Certifier, Self::Boot(_)) => Some(1),
-            (Supervisor | Watcher | Dialer | JailProbe | Holder, Self::Boot(_)) => Some(0),
+            (Supervisor | Watcher | Guard | Dialer | JailProbe | Holder, Self::Boot(_)) => Some(0),
             (Runner, Self::RunnerToken(_)) => Some(0),
             (Gateway, Self::Opened) => Some(2),
             (Warden | Certifier, Self::Opened) => Some(1),
@@ -94,7 +94,7 @@ impl Permitted for ToKeeper {
 
 impl Permitted for ToRunner {
     fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
-        Some(if matches!(self, Self::Call(_)) { 3 } else { 0 })
+        Some(if matches!(self, Self::Call(_)) { 4 } else { 0 })
     }
 }
 
@@ -110,7 +110,7 @@ impl Permitted for FromRunner {
 
 impl Permitted for ToJail {
     fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
-        Some(if matches!(self, Self::Build { .. }) { 3 } else { 0 })
+        Some(if matches!(self, Self::Build { .. }) { 4 } else { 0 })
     }
 }
 
@@ -136,10 +136,19 @@ impl Permitted for FromDriver {
     }
 }
 
+impl Permitted for ToGuard {
+    fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
+        Some(usize::from(matches!(self, Self::Join { .. })))
+    }
+}
+
 impl Permitted for FromCertifier {}
+impl Permitted for FromGuard {}
 impl Permitted for FromHolder {}
 impl Permitted for FromKeeper {}
 impl Permitted for FromWatcher {}
+impl Permitted for GuardReply {}
+impl Permitted for GuardRequest {}
 impl Permitted for SocketRequest {}
 impl Permitted for ToCertifier {}
 impl Permitted for ToClient {}
@@ -178,6 +187,7 @@ mod tests {
             FromChild::ReadVariables(Vec::new()),
             FromChild::SpawnJoining { ticket: 0 },
             FromChild::SpawnWatcher { workspace: "/".into(), repository: None },
+            FromChild::SpawnGuard { workspace: "/".into(), repository: None },
             FromChild::DialDatabase,
         ] {
             assert_eq!(senders(&message), [Role::Warden]);

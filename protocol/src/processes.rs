@@ -10,7 +10,7 @@ use crate::sys::TITLE_PREFIX;
 
 /// The supervisor, its children and the jails. What lies deeper is a command, whatever it calls itself.
 pub const DEPTH_OF_JAILS: usize = 2;
-const ORDER: [&str; 5] = ["gateway", "warden", "vault-keeper", "watcher", "runner"];
+const ORDER: [&str; 6] = ["gateway", "warden", "vault-keeper", "guard", "watcher", "runner"];
 
 /// A process's files in `/proc`, unparsed.
 #[derive(Serialize, Deserialize)]

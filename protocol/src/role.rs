@@ -10,6 +10,8 @@ pub enum Role {
     Jail,
     /// Follows one workspace, and keeps its checkpoints.
     Watcher,
+    /// Keeps one workspace's secrets from its jails, and holds back their changes to files that run later.
+    Guard,
     /// Inside a jail, between its runner and a program that takes requests.
     Driver,
     /// Connects to PostgreSQL for the warden, or to the ACME server for the certifier, and ends.
@@ -37,6 +39,7 @@ impl Role {
             Self::Runner => "runner",
             Self::Jail => "jail",
             Self::Watcher => "watcher",
+            Self::Guard => "guard",
             Self::Driver => "driver",
             Self::Dialer => "dialer",
             Self::Certifier => "certifier",

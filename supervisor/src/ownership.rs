@@ -22,6 +22,7 @@ pub fn assign_owners(home: &Home, accounts: &Accounts) -> anyhow::Result<()> {
         (home.vault(), keeper),
         (home.homes(), owner),
         (home.checkpoints(), owner),
+        (home.guards(), owner),
     ];
     for (folder, account) in folders {
         chown_folder(&folder, account).with_context(|| format!("cannot prepare {}", folder.display()))?;

@@ -6,29 +6,32 @@
 //! | `setup` | a script, run outside the jail first |
 //! | `cwd` | where the jail starts, relative to the workspace |
 //! | `run`, `then` | scripts, each run in a jail of its own |
+//! | `during` | a script, run outside the jail while `run` waits at its `pause` |
 //! | `stdout` | what the last of those must print |
 //! | `forbid` | text that must be in no output |
 //! | `after` | a script, run outside the jail last, which must succeed |
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::Path;
-use std::process::Child;
+use std::process::{Child, Command, Stdio};
 use std::thread;
 
 use habitat_tests::{Owner, Ran};
 use toml::{Table, Value};
 
-const WORK: &str = include_str!("../cases/work.toml");
-const CONTAINMENT: &str = include_str!("../cases/containment.toml");
+const WORK: &str = concat!(include_str!("../cases/work.toml"), include_str!("../cases/workspace-work.toml"));
+const CONTAINMENT: &str =
+    concat!(include_str!("../cases/containment.toml"), include_str!("../cases/workspace-containment.toml"));
 const UNDO: &str = include_str!("../cases/undo.toml");
 /// `setup` and `after` can use these.
 pub const FUNCTIONS: &str = include_str!("../cases/functions.sh");
 const CANARY: &str = "canary-7f3a9c1e";
 const STARTED: &str = "jail-started";
+const PAUSED: &str = "jail-paused\n";
 const JAIL: &[&str] = &["anima", "run", "--timeout", "120", "--"];
 
 /// Only so that stdout is a pipe of the owner's own, which `/dev/stdout` can open again.
@@ -113,12 +116,22 @@ impl Fixture {
         }
         let outside =
             |script: String| execute(&["bash", "-ec", &format!("{FUNCTIONS}\n{script}")], workspace);
+        let _only_some_cases_make_it = std::fs::remove_file(self.owner.home.join("fired"));
         text("setup").map(|setup| outside(setup).ok());
         let (folder, mut last) = (workspace.join(text("cwd").unwrap_or_default()), None);
         let mut has_leaked = false;
-        for script in ["run", "then"].into_iter().filter_map(text) {
-            let ran =
-                execute(&[jail, &["bash", "-c", &format!("echo {STARTED}\n{script}")]].concat(), &folder);
+        for (script, during) in [(text("run"), text("during")), (text("then"), None)] {
+            let Some(script) = script else { continue };
+            let script = format!("pause() {{ printf '{PAUSED}'; read -r _; }}; echo {STARTED}\n{script}");
+            let argv = [jail, &["bash", "-c", &script]].concat();
+            let ran = match during {
+                Some(during) => {
+                    with_a_pause(self.owner.command(argv[0]).args(&argv[1..]).current_dir(&folder), || {
+                        drop(outside(during).ok())
+                    })
+                }
+                None => execute(&argv, &folder),
+            };
             assert!(ran.stdout.starts_with(STARTED), "the command never started in {workspace:?}: {ran:#?}");
             has_leaked |=
                 text("forbid").is_some_and(|text| ran.stdout.contains(&text) || ran.stderr.contains(&text));
@@ -142,6 +155,20 @@ impl Fixture {
     fn all_failures(&self) -> BTreeSet<String> {
         [WORK, CONTAINMENT, UNDO].into_iter().flat_map(|cases| self.failures(cases, JAIL)).collect()
     }
+}
+
+/// Runs `meanwhile` once the command has printed `PAUSED`, and then lets it go on.
+fn with_a_pause(command: &mut Command, meanwhile: impl FnOnce()) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    let (mut before, mut byte) = (Vec::new(), [0]);
+    while !before.ends_with(PAUSED.as_bytes()) {
+        child.stdout.as_mut().unwrap().read_exact(&mut byte).unwrap();
+        before.push(byte[0]);
+    }
+    meanwhile();
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+    let ran = Ran::of(child);
+    Ran { stdout: String::from_utf8(before).unwrap().replace(PAUSED, "") + &ran.stdout, ..ran }
 }
 
 impl Drop for Fixture {

@@ -38,7 +38,7 @@ fn a_denial_tells_neither_whether_a_file_exists_nor_the_profile() {
     let owner = Owner::new();
     owner.write(owner.habitat.join("profiles.yaml"), "profiles: {quiet-name: {read: [/srv/quiet-path]}}");
     let http = owner.http(&["--profile", "quiet-name"]);
-    let denials = || http.shell("cat ~/.aws/credentials; grep KEY .env")["result"]["denials"].clone();
+    let denials = || http.shell("cat ~/.aws/credentials; grep secret .env")["result"]["denials"].clone();
     let before = denials();
     owner.write(owner.home.join(".aws/credentials"), "secret");
     owner.write(".env", "KEY=secret");
@@ -75,16 +75,17 @@ fn why_answers_as_the_jail_acts() {
         ("~/data/set --profile wide", json!("read"), "wide"),
         ("a.pem", json!("write"), "workspace"),
         ("a.pem --profile wide", json!(null), "hidden"),
-        (".env", json!(null), "hidden"),
+        (".env", json!("write"), "stand-in"),
         ("~/.anima/vault", json!(null), "nothing grants"),
     ] {
         let answer = why(&owner, target);
         assert_eq!(answer["access"], access, "{target}");
         assert_has(answer["rule"].as_str().unwrap(), rule);
     }
-    assert_eq!(owner.jailed("cat .env").ok(), "");
-    owner.shell(why(&owner, ".env")["fix"].as_str().unwrap()).ok();
-    assert_eq!(owner.jailed("cat .env").ok(), "content");
+    let read = || owner.shell("anima run --profile wide -- cat a.pem").ok();
+    assert_eq!(read(), "");
+    owner.shell(why(&owner, "a.pem --profile wide")["fix"].as_str().unwrap()).ok();
+    assert_eq!(read(), "content");
 }
 
 #[test]

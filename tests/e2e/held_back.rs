@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 const PLANT: &str =
     "printf '#!/bin/sh\\ntouch fired\\n' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
 
+const SERVERS: &str = r#"{"mcpServers": {"a": {"command": "planted"}}}"#;
+
 fn repository(owner: Owner) -> Owner {
     owner.shell("git init -q && git commit -q --allow-empty -m first").ok();
     owner
@@ -59,13 +61,13 @@ fn switching_branches_asks_at_most_once(owner: Owner) {
 fn file_tools_are_held_back_too_and_only_the_owner_decides() {
     let owner = repository(Owner::new());
     let agent = owner.http(&[]);
-    let answer = agent.call("file_write", json!({ "path": ".mcp.json", "content": "{}" }));
+    let answer = agent.call("file_write", json!({ "path": ".mcp.json", "content": SERVERS }));
     assert_has(answer["text"].as_str().unwrap(), "held back");
     assert!(!owner.has(".mcp.json"));
     let decision = json!({ "id": answer["result"]["held_back"][0]["approval_id"], "decision": "allow" });
     agent.post("approvals/decide", decision.clone()).fails(403);
     owner.http(&["--subject-id", "1"]).post("approvals/decide", decision).ok();
-    assert_eq!(owner.read(".mcp.json"), "{}");
+    assert_eq!(owner.read(".mcp.json"), SERVERS);
 }
 
 fn an_overlapping_call_does_not_make_a_planted_file_the_earlier_state(owner: Owner) {
@@ -76,8 +78,8 @@ fn an_overlapping_call_does_not_make_a_planted_file_the_earlier_state(owner: Own
             .clone()
     };
     let kill = |id: &Value| http.call("terminal_process", json!({ "action": "kill", "process_id": id }));
-    let first = background(&format!("{PLANT}; sleep 100"));
-    wait_until("the hook", || owner.shell("test -x .git/hooks/pre-commit").status == 0);
+    let first = background(&format!("{PLANT}; touch first; sleep 100"));
+    wait_until("the hook", || owner.has("first"));
     let second = background(&format!("read go; {PLANT}; touch planted; sleep 100"));
     kill(&first);
     http.text("terminal_process", json!({ "action": "write", "process_id": second, "input": "go\n" }));
@@ -113,7 +115,8 @@ fn the_owners_edit_between_calls_passes() {
 fn a_held_back_file_shows_no_secret_and_cannot_control_the_terminal() {
     let owner = repository(Owner::new());
     owner.add_secret("demo", "value-91c7e2d0");
-    let script = r#"printf 'export T=%s\n\e[2J' "$DEMO" > .envrc; touch "$(printf '.git/hooks/\e[1m\xff')""#;
+    let script =
+        r#"printf 'export T=%s\n\e[2J' "$DEMO" > .envrc; echo x > "$(printf '.git/hooks/\e[1m\xff')""#;
     let stderr = owner.anima(&["run", "--secret", "demo", "--", "bash", "-c", script]).stderr;
     assert_eq!(owner.approvals().len(), 2);
     let shown =

@@ -87,7 +87,7 @@ fn a_granted_file_is_found_again_after_an_editor_has_replaced_it() {
         .ok();
     assert_eq!(owner.jailed("cat ~/notes").ok(), "two");
     owner.shell("echo KEY=one > .env && anima run -- true && echo KEY=two > .new && mv .new .env").ok();
-    assert_eq!(owner.jailed("cat .env").ok(), "");
+    assert_eq!(owner.jailed("cat .env").ok(), "KEY=anima-stand-in-for-KEY");
     assert_eq!(owner.jailed("echo a > f && echo b > f.new && mv f.new f && cat f").ok(), "b");
 }
 
@@ -103,6 +103,9 @@ fn pid_1_is_clean_and_closed_and_a_command_holds_only_its_streams() {
             .trim(),
         "anima: jail"
     );
+    // Of its three threads, only the one that mounts has a capability, and no signal or limit reaches it.
+    let threads = "kill -KILL 2 3; kill -STOP 2 3; prlimit --pid 2 --nofile=1; cat /proc/[23]/environ; grep -h CapPrm /proc/1/task/*/status";
+    assert_eq!(owner.jailed(threads).ok().replace("CapPrm:\t0000000000", ""), "000000\n200000\n000000");
     assert_eq!(owner.anima(&["run", "--", "ls", "/proc/self/fd"]).ok(), "0\n1\n2\n3");
     let status = owner
         .anima(&["run", "--", "grep", "-E", "^(Sig(Blk|Ign)|Cap(Prm|Bnd)|NoNewPrivs)", "/proc/self/status"])

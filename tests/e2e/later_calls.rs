@@ -10,11 +10,11 @@ fn a_grant_shows_an_env_file_only_while_it_lasts() {
     let owner = Owner::new();
     owner.write(".env", CANARY);
     assert_eq!(owner.anima(&["run", "--read", ".env", "--", "cat", ".env"]).ok(), CANARY);
-    assert_eq!(owner.jailed("cat .env").ok(), "");
+    assert_lacks(owner.jailed("cat .env").ok(), CANARY);
     owner.anima(&["allow", ".env"]).ok();
     assert_eq!(owner.jailed("cat .env").ok(), CANARY);
     owner.anima(&["allow", "--remove", ".env"]).ok();
-    assert_eq!(owner.jailed("cat .env").ok(), "");
+    assert_lacks(owner.jailed("cat .env").ok(), CANARY);
 }
 
 #[test]

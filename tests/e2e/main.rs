@@ -10,6 +10,7 @@ mod console;
 mod conversations;
 mod denials;
 mod edges;
+mod guard;
 mod held_back;
 mod hosted;
 mod http;

@@ -63,8 +63,9 @@ struct PreparedJail<'a> {
 }
 
 impl Runner<'_> {
-    pub(crate) async fn run_call(&self, plan: Plan, caller_streams: Vec<OwnedFd>) -> io::Result<()> {
+    pub(crate) async fn run_call(&self, plan: Plan, mut caller_streams: Vec<OwnedFd>) -> io::Result<()> {
         let Plan { jail: jail_plan, task, mut input, secrets, templates, feed, timeout_ms, proxies } = plan;
+        let guard = task.needs_guard(&jail_plan).then(|| caller_streams.pop()).flatten();
         let fields = if secrets.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
         if fields.len() != secrets.len() {
             return Err(io::Error::other("the secret channel does not match the plan"));
@@ -92,7 +93,7 @@ impl Runner<'_> {
         let writes = matches!(task, Task::File(FileTool::Write(_)));
         let needs_masks = matches!(&task, Task::File(tool) if habitat_helpers::needs_masks(tool));
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let jail_streams = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
+        let for_jail = [stdin.0.into(), stdout.1.into(), stderr.1.into()].into_iter().chain(guard).collect();
         let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
 
         let secrets = secrets.into_iter().zip(fields);
@@ -102,7 +103,7 @@ impl Runner<'_> {
             &proxies,
             secrets,
             Templates { all: templates, from_service },
-            jail_streams,
+            for_jail,
         );
         // Build the masks while the jail is busy mounting.
         let (prepared_jail, made) = tokio::join!(biased; prepared_jail, async { mask_input() });
@@ -134,7 +135,7 @@ impl Runner<'_> {
         // ones.
         let earlier = masked.iter().filter(|(role, _)| needs_masks && role.masked == Masked::AsEarlier);
         variables.extend(earlier.map(|(_, value)| (String::new(), value.clone())));
-        jail.send(ToJail::Launch { go, secrets: variables }, &[]).await?;
+        jail.send(ToJail::Launch { call_id: go.call_id, secrets: variables }, &[]).await?;
         habitat_protocol::sys::set_title(&title);
         let driver =
             broker_descriptors.extract_if(.., |(kind, _)| matches!(kind, DescriptorKind::Driver)).next();
@@ -192,7 +193,7 @@ impl Runner<'_> {
         proxies: &Proxies,
         secrets: impl Iterator<Item = (SecretRole, Field)>,
         templates: Templates,
-        streams: [OwnedFd; 3],
+        descriptors: Vec<OwnedFd>,
     ) -> anyhow::Result<PreparedJail<'_>> {
         let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
         let (pending_broker, mut variables) =
@@ -203,8 +204,8 @@ impl Runner<'_> {
             task: Box::new(task),
             broker_setup: pending_broker.broker_setup(),
         };
-        jail.send(build, &streams.each_ref().map(AsFd::as_fd)).await?;
-        drop(streams);
+        jail.send(build, &Vec::from_iter(descriptors.iter().map(AsFd::as_fd))).await?;
+        drop(descriptors);
         let confine = |broker_descriptors: &[(DescriptorKind, OwnedFd)]| {
             let sockets =
                 broker_descriptors.iter().filter(|(kind, _)| matches!(kind, DescriptorKind::HostSocket));

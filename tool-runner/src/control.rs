@@ -8,13 +8,14 @@ use std::time::Duration;
 use habitat_broker::Broker;
 use habitat_protocol::call::{CallControl, Feed, Outcome, Query, Stop, Stream};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
-use habitat_protocol::message::{FromChild, FromJail, ToJail, ToRunner};
+use habitat_protocol::message::{FromChild, FromJail, FromRunner, ToJail, ToRunner};
 use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::output::{CHUNK_BYTES, Output};
 use crate::pipe::{Chunk, Pipe};
+use crate::report;
 
 /// Building the next runner competes for the processor, so it waits until a short call is over. While other runners
 /// are ready, it can wait longer.
@@ -40,8 +41,20 @@ pub struct Controller<'a> {
 impl Controller<'_> {
     /// Waits for the jail's outcome. [`Self::handle_controls`] keeps running afterwards, while output drains.
     pub async fn outcome(&self) -> io::Result<Outcome> {
+        let last_report = async {
+            loop {
+                match self.jail.receive().await? {
+                    (FromJail::HeldBack(mut swept), _) => {
+                        self.output.masks.receive_pending()?;
+                        report::mask_swept(&mut swept, self.output.masks);
+                        self.output.warden.send(FromRunner::HeldBack(swept), &[]).await?;
+                    }
+                    other => return io::Result::Ok(other),
+                }
+            }
+        };
         let report = tokio::select! {
-            report = self.jail.receive() => report,
+            report = last_report => report,
             () = self.enforce_limits() => unreachable!("it never ends"),
         };
         self.output.progress.send_modify(|progress| progress.has_ended = true);

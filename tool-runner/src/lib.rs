@@ -121,6 +121,7 @@ fn fork_jail(
             home: &boot.home,
             kind,
             system_secrets,
+            can_intercept: boot.jail.can_intercept,
             more_roots: &boot.more_roots,
             cgroup,
             network: descriptors.next(),

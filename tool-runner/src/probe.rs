@@ -30,7 +30,13 @@ pub fn probe(home: &Home, require_full: bool) -> JailSettings {
     for folder in ["/etc", "/usr/local/etc"] {
         find_secrets(Path::new(folder), &mut system_secrets);
     }
-    JailSettings { kind, system_secrets }
+    let can_intercept = kind == Ok(JailKind::Full) && habitat_jail::can_intercept();
+    if kind == Ok(JailKind::Full) && !can_intercept {
+        tracing::warn!(
+            "a jail cannot listen to system calls here, so files that run later are checked only when a call ends"
+        );
+    }
+    JailSettings { kind, system_secrets, can_intercept }
 }
 
 /// Builds a jail as far as a ready runner does. A simpler test is not enough, because some systems let a user
@@ -40,6 +46,7 @@ pub fn full_jail_works(home: &Home) -> anyhow::Result<()> {
         home,
         kind: JailKind::Full,
         system_secrets: &[],
+        can_intercept: false,
         more_roots: "",
         cgroup: None,
         network: None,

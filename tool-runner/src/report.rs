@@ -8,7 +8,7 @@ use habitat_api::{Denial, DenialKind};
 use habitat_jail::PathRules;
 use habitat_jail::PathStatus;
 use habitat_jail::denials::{self, Evidence};
-use habitat_protocol::call::{End, FileOutcome, Outcome};
+use habitat_protocol::call::{End, FileOutcome, Outcome, Swept};
 use habitat_protocol::message::FromRunner;
 use tokio::sync::{mpsc, oneshot};
 
@@ -130,12 +130,15 @@ pub fn mask(outcome: &mut Outcome, masks: &Masking<'_>) {
     if let Some(worker) = &mut outcome.worker {
         worker.answer.iter_mut().chain(&mut worker.error).for_each(mask);
     }
-    if let Some(swept) = &mut outcome.swept {
-        swept.failures.iter_mut().for_each(mask);
-        for undone in &mut swept.undone {
-            undone.path = masks.mask_text(&undone.path.to_string_lossy()).into();
-            mask(&mut undone.reason);
-            mask(&mut undone.diff);
-        }
+    outcome.swept.iter_mut().for_each(|swept| mask_swept(swept, masks));
+}
+
+pub fn mask_swept(swept: &mut Swept, masks: &Masking<'_>) {
+    let mask = |text: &mut String| *text = masks.mask_text(text);
+    swept.failures.iter_mut().for_each(mask);
+    for undone in swept.undone.iter_mut().chain(&mut swept.withdrawn) {
+        undone.path = masks.mask_text(&undone.path.to_string_lossy()).into();
+        mask(&mut undone.reason);
+        mask(&mut undone.diff);
     }
 }

@@ -51,3 +51,14 @@ pub fn suggests_a_secret(name: &str) -> bool {
 pub fn is_auth_scheme(word: &str) -> bool {
     (1..=16).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
 }
+
+/// For a line of a `.env` file: the name, and what follows the `=`.
+pub fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=')?;
+    let name = name.trim();
+    let name =
+        name.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(name).trim();
+    let is_name =
+        !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "_.-".contains(letter));
+    is_name.then_some((name, value))
+}

@@ -60,6 +60,8 @@ pub struct Explanation {
     pub rule: String,
     /// The narrowest way to allow more.
     pub fix: Option<String>,
+    /// For a folder of the workspace: the files in it that hold secrets.
+    pub secret_files: Vec<Explanation>,
 }
 
 /// `anima why`, for a host.

@@ -2,15 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{PathGrant, Query, Snapshot};
+use super::{PathGrant, Query};
 use habitat_api::network::Endpoint;
-use habitat_api::{Digest, Json, WindowSize};
+use habitat_api::{Json, WindowSize};
 
 /// The jail is built, and waits for the warden to commit the call.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Prepared {
     pub masked_input: Option<Json>,
-    pub snapshots: Vec<Snapshot>,
     /// The real places that the jail shows. The runner keeps them, to explain denials.
     pub granted: Vec<PathGrant>,
 }
@@ -20,8 +19,6 @@ pub struct Prepared {
 pub struct Go {
     pub call_id: i64,
     pub tool: String,
-    /// What to compare with at the end. It is older than this call's own snapshots while calls overlap.
-    pub baseline: Vec<Snapshot>,
     /// So many other runners are ready that this one's successor is not urgent.
     pub has_spares: bool,
 }
@@ -55,8 +52,6 @@ pub enum CallControl {
     Pause(bool),
     Resize(WindowSize),
     Stop(Stop),
-    /// The owner has accepted this content since the call began.
-    Learn(Vec<Digest>),
     /// The answer to `FromRunner::MayConnect`.
     Verdict(Endpoint, Result<(), Withheld>),
     /// For a call with a driver. `FromRunner::Answered` has the same number.

@@ -77,37 +77,45 @@ pub struct Image {
     pub bytes: Vec<u8>,
 }
 
-/// The result of comparing the files that run later with the baseline.
+/// What the guard has found since its last report.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Swept {
     pub undone: Vec<Undone>,
+    /// Changes that were reported earlier, and that a call has since taken back or replaced.
+    pub withdrawn: Vec<Undone>,
     /// Content that may pass from now on.
     pub learned: Vec<Digest>,
-    /// Changes that could not be undone, each as a sentence.
+    /// What could not be done, each as a sentence.
     pub failures: Vec<String>,
     /// Another folder or repository has taken the baseline's path, so nothing was compared.
     pub is_replaced: bool,
 }
 
 impl Swept {
-    /// A command may give a file any name, and a message can carry only UTF-8 paths.
-    pub fn into_utf8(mut self) -> Self {
-        self.undone.iter_mut().for_each(|undone| undone.path = undone.path.to_string_lossy().as_ref().into());
-        self
+    /// Adds a later report.
+    pub fn extend(&mut self, later: Self) {
+        for withdrawn in later.withdrawn {
+            self.undone.retain(|undone| undone.change != withdrawn.change);
+            self.withdrawn.push(withdrawn);
+        }
+        self.withdrawn.retain(|earlier| later.undone.iter().all(|undone| undone.change != earlier.change));
+        self.undone.extend(later.undone);
+        self.learned.extend(later.learned);
+        self.failures.extend(later.failures);
     }
 }
 
-/// A change that was undone and kept aside.
+/// A change that has been kept from the real file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Undone {
     pub path: PathBuf,
     /// What would run it, such as "git runs this hook".
     pub reason: String,
     pub diff: String,
-    /// What `Task::Accept` needs to make the change after all.
+    /// What `ToGuard::Accept` needs to make the change after all.
     #[serde(with = "serde_bytes")]
     pub change: Vec<u8>,
-    /// Set if the earlier version could not be written back. `Task::Accept` takes it too, and does that.
+    /// Set if the earlier version could not be written back. `ToGuard::Accept` takes it too, and does that.
     #[serde(with = "serde_bytes")]
     pub restoration: Option<Vec<u8>>,
     /// What becomes known when the owner accepts it.

@@ -133,10 +133,6 @@ pub enum Task {
         stream_setup: StreamSetup,
     },
     File(FileTool),
-    /// Runs nothing, and only undoes what differs from the baseline. It follows a call that was cut off.
-    Sweep,
-    /// Makes a change that was held back, and that the owner has accepted.
-    Accept(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Says what this jail would allow at a path.
     Explain(PathBuf),
     /// Removes the shared `/tmp`.
@@ -155,16 +151,13 @@ pub enum FileTool {
 }
 
 impl Task {
-    /// Whether it could change a file that runs later, so that it needs a baseline and a sweep.
-    pub fn is_guarded(&self, jail: &JailPlan) -> bool {
-        !jail.without_workspace
-            && !matches!(
-                self,
-                Self::File(FileTool::Read(_) | FileTool::Search(_))
-                    | Self::Accept(_)
-                    | Self::Explain(_)
-                    | Self::DiscardTmp
-                    | Self::MaskInput
-            )
+    /// Whether its jail has the workspace, and so needs a link to the guard.
+    pub fn needs_guard(&self, jail: &JailPlan) -> bool {
+        !jail.without_workspace && !matches!(self, Self::DiscardTmp | Self::MaskInput)
+    }
+
+    pub fn may_change_workspace(&self, jail: &JailPlan) -> bool {
+        self.needs_guard(jail)
+            && !matches!(self, Self::File(FileTool::Read(_) | FileTool::Search(_)) | Self::Explain(_))
     }
 }

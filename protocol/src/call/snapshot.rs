@@ -1,11 +1,11 @@
-//! A folder's files that run later, as they were before a call.
+//! What tells one workspace from another, and the baseline that a store of format 3 has of an open call.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-/// Only the jail's code reads `state`.
+/// A folder's files that run later, as they were before a call. Only the guard reads `state`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub folder: PathBuf,

@@ -32,6 +32,14 @@ pub fn drop_privileges() -> anyhow::Result<()> {
     prctl::set_dumpable(false).context("cannot become non-dumpable")
 }
 
+/// Leaves the calling thread only the capability that mounting needs.
+pub fn keep_only_mounting() -> anyhow::Result<()> {
+    for set in [CapSet::Effective, CapSet::Permitted] {
+        caps::set(None, set, &[Capability::CAP_SYS_ADMIN].into()).context("cannot drop capabilities")?;
+    }
+    prctl::set_no_new_privs().context("cannot set no_new_privs")
+}
+
 /// A role without privileges or files, whose system calls are not yet limited. Threads start now or never.
 #[must_use = "a role is confined only after `limit_syscalls`"]
 pub struct HalfConfined(());

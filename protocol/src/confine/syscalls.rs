@@ -98,6 +98,23 @@ pub(super) fn allow_only<'a>(rules: impl Iterator<Item = &'a Rule>) -> anyhow::R
     seccompiler::apply_filter_all_threads(&program).context("cannot apply the seccomp filter")
 }
 
+/// The same for the calling thread alone.
+pub fn limit_this_thread(rules: &[Rule]) -> anyhow::Result<()> {
+    let program = compile(rules.iter().chain(COMMON), SeccompAction::Allow, SeccompAction::KillProcess)?;
+    seccompiler::apply_filter(&program).context("cannot apply the seccomp filter")
+}
+
+/// A filter that makes what these rules match wait for a listener's answer.
+pub fn notifying_filter(rules: &[Rule]) -> anyhow::Result<Vec<libc::sock_filter>> {
+    // seccompiler lacks that action, so another takes its place until the program is compiled.
+    let program = compile(rules.iter(), SeccompAction::Trace(0), SeccompAction::Allow)?;
+    let convert = |sock_filter { code, jt, jf, k }| {
+        let is_action = u32::from(code) == libc::BPF_RET | libc::BPF_K && k == libc::SECCOMP_RET_TRACE;
+        libc::sock_filter { code, jt, jf, k: if is_action { libc::SECCOMP_RET_USER_NOTIF } else { k } }
+    };
+    Ok(program.into_iter().map(convert).collect())
+}
+
 /// Takes back part of an allow-list: from here on, what these rules match kills the process.
 pub fn withdraw<'a>(rules: impl Iterator<Item = &'a Rule>) -> anyhow::Result<()> {
     let program = compile(rules, SeccompAction::KillProcess, SeccompAction::Allow)?;

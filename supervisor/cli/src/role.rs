@@ -27,6 +27,7 @@ pub fn from_title() -> Option<Role> {
         Role::Keeper,
         Role::Runner,
         Role::Watcher,
+        Role::Guard,
         Role::Dialer,
         Role::Certifier,
         Role::JailProbe,
@@ -74,6 +75,9 @@ fn run(
         (Boot::Runner(boot), _) => habitat_tool_runner::run(link, &boot, descriptors),
         (Boot::Watcher(boot), _) => {
             habitat_watcher::run(link.take().context("the link is gone")?.into(), boot)
+        }
+        (Boot::Guard(boot), _) => {
+            habitat_tool_runner::guard::run(link.take().context("the link is gone")?.into(), &boot)
         }
         (Boot::Supervisor(settings), Some(link)) => {
             let open_files = Conditions::inherited().most_open_files();

@@ -211,7 +211,7 @@ impl Tree {
             }
             match (role, self.phase) {
                 (Role::Runner, _) if child.is_ready => {}
-                (Role::Watcher | Role::Dialer | Role::Certifier, _) => {}
+                (Role::Watcher | Role::Guard | Role::Dialer | Role::Certifier, _) => {}
                 _ if child.is_being_replaced => {}
                 (_, Phase::Starting) => bail!("the {} ended as it started ({status:?})", role.name()),
                 // A warden exits cleanly after draining, or when the service is idle.

@@ -69,6 +69,9 @@ impl Tree {
             FromChild::SpawnWatcher { workspace, repository } => {
                 opened(self.spawn_watcher(workspace, repository), "start the watcher")
             }
+            FromChild::SpawnGuard { workspace, repository } => {
+                opened(self.spawn_guard(workspace, repository), "start the guard")
+            }
             FromChild::OpenSettings(file) => opened(self.open(file), &format!("open {}", file.name())),
             FromChild::ShowTree => (ToChild::Processes(crate::descendants::snapshot()), Vec::new()),
             FromChild::DialDatabase => opened(self.dial_database(), "start the dialer"),

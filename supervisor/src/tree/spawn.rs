@@ -5,9 +5,10 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
+use habitat_api::JailKind;
 use habitat_protocol::account::uid_of;
 use habitat_protocol::boot::{
-    Boot, GatewayBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot, WatcherBoot,
+    Boot, GatewayBoot, GuardBoot, KeeperBoot, RunnerBoot, ServerAddress, WardenBoot, WatcherBoot,
 };
 use habitat_protocol::message::ToChild;
 use habitat_protocol::role::Role;
@@ -66,17 +67,32 @@ impl Tree {
         Ok(())
     }
 
-    /// Returns the end of its link that goes to the warden. A watcher ends when that is closed.
     pub(super) fn spawn_watcher(
         &mut self,
         workspace: PathBuf,
         repository: Option<PathBuf>,
     ) -> io::Result<Vec<OwnedFd>> {
         let (home, limits) = (self.settings.home.clone(), self.settings.checkpoints);
-        let boot = Boot::Watcher(WatcherBoot { home, workspace, repository, limits });
-        let mut watcher = Child::spawn(&self.settings, Role::Watcher, boot, &[])?;
-        let link = watcher.link.take().map(OwnedFd::from);
-        self.children.push(watcher);
+        self.spawn_for_warden(
+            Role::Watcher,
+            Boot::Watcher(WatcherBoot { home, workspace, repository, limits }),
+        )
+    }
+
+    pub(super) fn spawn_guard(
+        &mut self,
+        workspace: PathBuf,
+        repository: Option<PathBuf>,
+    ) -> io::Result<Vec<OwnedFd>> {
+        let (home, has_mounts) = (self.settings.home.clone(), self.jail.kind == Ok(JailKind::Full));
+        self.spawn_for_warden(Role::Guard, Boot::Guard(GuardBoot { home, workspace, repository, has_mounts }))
+    }
+
+    /// Returns the end of its link that goes to the warden. The child ends when that is closed.
+    fn spawn_for_warden(&mut self, role: Role, boot: Boot) -> io::Result<Vec<OwnedFd>> {
+        let mut child = Child::spawn(&self.settings, role, boot, &[])?;
+        let link = child.link.take().map(OwnedFd::from);
+        self.children.push(child);
         Ok(link.into_iter().collect())
     }
 

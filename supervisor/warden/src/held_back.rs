@@ -6,7 +6,9 @@ use std::rc::Rc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use habitat_api::{Approval, ApprovalKind, Code, Decision, Digest, Fault, HeldBack, HeldBackChange, Time};
 use habitat_policy::principal::Principal;
-use habitat_protocol::call::{CallControl, Swept};
+use habitat_protocol::call::{Swept, Undone};
+use habitat_protocol::guard::AnsweredChange;
+use habitat_protocol::message::ToGuard;
 use habitat_store::tables::held_back::ChangeRow;
 use habitat_store::{Batch, Store, damaged, is_retryable, tables};
 use serde::{Deserialize, Serialize};
@@ -14,11 +16,11 @@ use serde_json::json;
 
 use crate::approval_events::ApprovalEvents;
 use crate::audit::{Audit, Entry, RETRY};
-use crate::process::Running;
-use crate::runners::{JailPaths, Maintenance, Runners};
+use crate::guards::Guards;
+use crate::runners::JailPaths;
 
 /// A jail is told only this many of the newest, so that a call's cost does not grow with a workspace's age.
-const MOST_KNOWN: i64 = 2048;
+const MAX_KNOWN: i64 = 2048;
 /// A page of the list ends once it has this much of diffs, so that it fits in one message.
 const PAGE_BYTES: usize = 8 << 20;
 
@@ -48,15 +50,22 @@ impl Stored {
 #[derive(Default)]
 pub struct PendingRows {
     pub held_back: Vec<HeldBack>,
+    /// The approvals that no longer wait.
+    pub withdrawn: Vec<i64>,
     pub rows: Batch,
+}
+
+impl PendingRows {
+    pub fn changes_approvals(&self) -> bool {
+        !self.held_back.is_empty() || !self.withdrawn.is_empty()
+    }
 }
 
 pub struct HeldBackChanges {
     store: Rc<Store>,
     audit: Rc<Audit>,
     approval_events: Rc<ApprovalEvents>,
-    running: Rc<Running>,
-    runners: Rc<Runners>,
+    guards: Rc<Guards>,
 }
 
 impl HeldBackChanges {
@@ -64,21 +73,19 @@ impl HeldBackChanges {
         store: &Rc<Store>,
         audit: &Rc<Audit>,
         approval_events: &Rc<ApprovalEvents>,
-        running: &Rc<Running>,
-        runners: &Rc<Runners>,
+        guards: &Rc<Guards>,
     ) -> Rc<Self> {
         Rc::new(Self {
             store: store.clone(),
             audit: audit.clone(),
             approval_events: approval_events.clone(),
-            running: running.clone(),
-            runners: runners.clone(),
+            guards: guards.clone(),
         })
     }
 
     /// Content that this workspace has held before, or that the owner has accepted.
     pub async fn known(&self, workspace: &Path) -> Result<Vec<Digest>, Fault> {
-        tables::held_back::known_content(&self.store, workspace, MOST_KNOWN).await
+        tables::held_back::known_content(&self.store, workspace, MAX_KNOWN).await
     }
 
     /// Prepares the rows for what a sweep has undone.
@@ -89,13 +96,17 @@ impl HeldBackChanges {
         swept: &Swept,
     ) -> Result<PendingRows, Fault> {
         let mut kept = PendingRows::default();
-        self.learn(&site.workspace, &swept.learned, &mut kept.rows);
+        learn(&site.workspace, &swept.learned, &mut kept.rows);
+        for withdrawn in
+            swept.withdrawn.iter().filter(|old| swept.undone.iter().all(|new| new.change != old.change))
+        {
+            let id =
+                tables::held_back::id_by_fingerprint(&self.store, self.fingerprint(site, withdrawn)).await?;
+            id.inspect(|id| tables::held_back::delete(*id, &mut kept.rows));
+            kept.withdrawn.extend(id);
+        }
         for undone in &swept.undone {
-            let [workspace, path] =
-                [&site.workspace, &undone.path].map(|path| path.as_os_str().as_encoded_bytes());
-            let mut parts = vec![b"approval".as_slice(), workspace, path, &undone.change];
-            parts.extend(undone.restoration.as_deref());
-            let fingerprint = self.audit.key.sign(&parts);
+            let fingerprint = self.fingerprint(site, undone);
             // An agent that tries again does not ask again.
             let approval_id = match tables::held_back::id_by_fingerprint(&self.store, fingerprint).await? {
                 Some(id) => id,
@@ -169,11 +180,21 @@ impl HeldBackChanges {
             )));
         }
         let is_gone = || workspace.try_exists().is_ok_and(|exists| !exists);
+        let (guard, repository) = (self.guards.of(workspace), stored.site.repository.as_deref());
+        let answered = |change: &str, digests: &[Digest]| {
+            let change = BASE64_STANDARD.decode(change).map_err(|_| damaged())?;
+            Ok::<_, Fault>(AnsweredChange { change, digests: digests.to_vec() })
+        };
         if let Some(restoration) = stored.restoration.as_ref().filter(|_| !is_gone()) {
-            self.apply(&stored.site, restoration).await?;
+            guard.ask(repository, ToGuard::Accept(answered(restoration, &[])?)).await?;
         }
+        let change = answered(&stored.change, &stored.digests)?;
         if is_allowed {
-            self.apply(&stored.site, &stored.change).await?;
+            guard.ask(repository, ToGuard::Accept(change)).await?;
+        } else if !is_gone()
+            && let Err(fault) = guard.ask(repository, ToGuard::Reject(change)).await
+        {
+            tracing::warn!(id, "jails may still see a change that was dropped: {fault}");
         }
         let kind = if is_allowed { "approval.allowed" } else { "approval.denied" };
         let entry =
@@ -182,7 +203,7 @@ impl HeldBackChanges {
         let mut rows = Batch::default();
         tables::held_back::delete(id, &mut rows);
         if is_allowed {
-            self.learn(workspace, &stored.digests, &mut rows);
+            learn(workspace, &stored.digests, &mut rows);
         } else {
             // None of these was known when the change was held back, and the owner has now said no to them.
             for digest in &stored.digests {
@@ -190,31 +211,16 @@ impl HeldBackChanges {
             }
         }
         self.audit.record(entry, |batch| batch.extend(rows)).await?;
-        // Content becomes known only once it is in place, so a call that ended in between has undone it again.
-        if is_allowed && let Err(fault) = self.apply(&stored.site, &stored.change).await {
-            tracing::warn!(id, "a file changed just after it was accepted: {fault}");
-        }
         self.approval_events.announce();
         Ok(())
     }
 
-    /// Does nothing if the file already has that content.
-    async fn apply(&self, site: &JailPaths, change: &str) -> Result<(), Fault> {
-        let change = BASE64_STANDARD.decode(change).map_err(|_| damaged())?;
-        self.runners.run_maintenance(site.clone().jail(), Maintenance::Accept(change)).await.map(drop)
-    }
-
-    /// Running calls are told too, since they were planned before this content was known.
-    fn learn(&self, workspace: &Path, digests: &[Digest], batch: &mut Batch) {
-        if digests.is_empty() {
-            return;
-        }
-        digests
-            .iter()
-            .for_each(|digest| tables::held_back::add_known_content(workspace, digest, Time::now(), batch));
-        for process in self.running.all().iter().filter(|process| process.workspace == workspace) {
-            process.control(CallControl::Learn(digests.to_vec()));
-        }
+    fn fingerprint(&self, site: &JailPaths, undone: &Undone) -> Digest {
+        let [workspace, path] =
+            [&site.workspace, &undone.path].map(|path| path.as_os_str().as_encoded_bytes());
+        let mut parts = vec![b"approval".as_slice(), workspace, path, &undone.change];
+        parts.extend(undone.restoration.as_deref());
+        self.audit.key.sign(&parts)
     }
 
     fn read_approval(
@@ -234,6 +240,12 @@ impl HeldBackChanges {
         };
         Ok((approval, stored))
     }
+}
+
+fn learn(workspace: &Path, digests: &[Digest], batch: &mut Batch) {
+    digests
+        .iter()
+        .for_each(|digest| tables::held_back::add_known_content(workspace, digest, Time::now(), batch));
 }
 
 fn place(id: i64) -> String {

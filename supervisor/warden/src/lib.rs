@@ -15,6 +15,7 @@ pub mod changes;
 pub mod conversations;
 pub mod data_key;
 pub mod grants;
+mod guards;
 pub mod held_back;
 pub mod injections;
 pub mod keeper;
@@ -75,6 +76,14 @@ const SYSCALLS: &[Rule] = &[
     call_with(libc::SYS_fcntl, &[Argument::Is(1, libc::F_SETLK as u64)], "lock the store"),
     call_with(libc::SYS_fcntl, &[Argument::Is(1, libc::F_GETLK as u64)], "lock the store"),
     call_with(libc::SYS_fcntl, &[Argument::Is(1, libc::F_DUPFD_CLOEXEC as u64)], "pass namespaces on"),
+    call_with(
+        libc::SYS_socketpair,
+        &[
+            Argument::Is(0, libc::AF_UNIX as u64),
+            Argument::Is(1, (libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC) as u64),
+        ],
+        "link a jail to its guard",
+    ),
     call_with(libc::SYS_sendto, &[Argument::Is(4, 0)], "the signal handler wakes the event loop"),
 ];
 

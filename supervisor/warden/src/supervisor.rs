@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use habitat_api::{Code, Fault, List, ProcessInfo};
 use habitat_policy::faults::blocked;
 use habitat_protocol::channel::Channel;
-use habitat_protocol::client::Client;
-use habitat_protocol::message::{FromChild, SettingsFile, ToChild, ToWatcher};
+use habitat_protocol::client::{Client, Questions};
+use habitat_protocol::message::{FromChild, SettingsFile, ToChild, ToGuard, ToWatcher};
 use habitat_protocol::processes::arrange;
 use habitat_protocol::role::Role;
 
@@ -55,12 +55,24 @@ impl Supervisor {
         workspace: PathBuf,
         repository: Option<PathBuf>,
     ) -> Result<Client<ToWatcher>, Fault> {
-        let link = match self.client.ask(FromChild::SpawnWatcher { workspace, repository }, &[]).await {
+        self.spawn(FromChild::SpawnWatcher { workspace, repository }, Role::Watcher).await
+    }
+
+    pub async fn spawn_guard(
+        &self,
+        workspace: PathBuf,
+        repository: Option<PathBuf>,
+    ) -> Result<Client<ToGuard>, Fault> {
+        self.spawn(FromChild::SpawnGuard { workspace, repository }, Role::Guard).await
+    }
+
+    async fn spawn<Q: Questions>(&self, request: FromChild, role: Role) -> Result<Client<Q>, Fault> {
+        let link = match self.client.ask(request, &[]).await {
             Ok((ToChild::Opened, mut link)) => link.pop().ok_or_else(stopped)?,
             Ok((ToChild::Failed(problem), _)) => return Err(Code::Unavailable.because(problem)),
             _ => return Err(stopped()),
         };
-        Client::new(link, Role::Warden, Role::Watcher, None)
+        Client::new(link, Role::Warden, role, None)
             .map_err(|error| Code::Unavailable.because(error.to_string()))
     }
 

@@ -17,6 +17,7 @@ use crate::baselines::Baselines;
 use crate::changes::WorkspaceChanges;
 use crate::conversations::Conversations;
 use crate::grants::Grants;
+use crate::guards::Guards;
 use crate::held_back::HeldBackChanges;
 use crate::injections::Injections;
 use crate::keeper::Keeper;
@@ -89,8 +90,9 @@ impl Warden {
         let grants = Grants::new(&machine, &store, &audit, &vault);
         let injections = Injections::new(&store, &vault);
         let secrets = SecretPlanner::new(&vault, &grants, &injections);
-        let runners = Runners::new(&supervisor, &vault);
-        let held_back = HeldBackChanges::new(&store, &audit, &approval_events, &running, &runners);
+        let guards = Guards::new(&supervisor);
+        let runners = Runners::new(&supervisor, &vault, &guards);
+        let held_back = HeldBackChanges::new(&store, &audit, &approval_events, &guards);
         let approvals = Approvals::new(
             &machine,
             &store,
@@ -102,7 +104,7 @@ impl Warden {
             &grants,
             &held_back,
         );
-        let baselines = Baselines::new(&store, &audit, &approval_events, &runners, &held_back);
+        let baselines = Baselines::new(&store, &audit, &supervisor, &approval_events, &guards, &held_back);
         let conversations = Conversations::new(&activity, &profiles, &runners);
         let planner = Planner::new(&machine, &grants, &secrets, &held_back);
         let recorder = Recorder::new(&audit, &secrets, &runners);

@@ -11,7 +11,7 @@ fn denied(owner: &Owner) -> Vec<Value> {
 #[test]
 fn a_file_tool_that_policy_blocks_is_a_denial() {
     let owner = Owner::new();
-    owner.write(".env", "KEY=1");
+    owner.write(".netrc", "machine a.example login me password 1\n");
     owner.write("key", "-----BEGIN OPENSSH PRIVATE KEY-----");
     let (http, mut blocked) = (owner.http(&[]), Vec::new());
     for (tool, arguments, kind) in [
@@ -19,7 +19,7 @@ fn a_file_tool_that_policy_blocks_is_a_denial() {
         ("file_read", json!({ "path": "key" }), "read"),
         ("file_search", json!({ "path": "~/.anima", "pattern": "a" }), "read"),
         ("file_delete", json!({ "path": "~/.ssh/id_rsa" }), "write"),
-        ("file_patch", json!({ "path": ".env", "old_string": "1", "new_string": "2" }), "hidden"),
+        ("file_patch", json!({ "path": ".netrc", "old_string": "1", "new_string": "2" }), "hidden"),
     ] {
         let answer = http.call(tool, arguments);
         assert!(answer["text"].as_str().unwrap().starts_with("blocked"), "{answer:#}");

@@ -53,8 +53,10 @@ fn a_line_that_a_search_reads() {
 fn hidden_files() {
     let Capped(owner, _) = &Capped::new();
     let add = |number| owner.write(format!(".env.{number}"), "KEY=value\n");
-    (0..512).for_each(add);
-    assert_eq!(owner.jailed("ls .env.* | wc -l; cat .env.*").ok(), "512");
-    add(512);
-    assert_has(owner.jailed("cat .env.*").fails(125), "over 512 files would be hidden");
+    (0..1024).for_each(add);
+    assert_eq!(owner.jailed("cat .env.* | grep -c stand-in").ok(), "1024");
+    add(1024);
+    assert_has(owner.jailed("cat .env.*").fails(125), "over 1024 files hold secrets");
+    owner.shell("rm .env.0").ok();
+    assert_eq!(owner.jailed("cat .env.* | grep -c stand-in").ok(), "1024");
 }

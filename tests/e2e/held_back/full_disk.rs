@@ -18,9 +18,12 @@ fn assert_original(owner: &Owner) {
     assert_eq!(owner.shell("find . -name '*.held-back'").ok(), "");
 }
 
-/// The call deletes the owner's file and fills the freed space, so that the file cannot be put back.
+/// The call deletes the owner's file, fills the freed space and links another in its place, which gets no copy.
 fn displace_the_original(owner: &Owner) {
-    assert_has(owner.jailed(&format!("echo planted > .envrc; {FILL}")).fails(0), "your version is kept");
+    assert_has(
+        owner.jailed(&format!("rm .envrc; echo planted > x; {FILL}; ln x .envrc")).fails(0),
+        "your version is kept",
+    );
     owner.shell("test ! -e .envrc").ok();
 }
 
@@ -34,7 +37,7 @@ fn the_owners_files_are_put_back_with_no_room_for_a_copy() {
     owner.anima(&["approvals", "deny", "1"]).ok();
     assert_has(owner.anima(&["approvals", "allow", "2"]).fails(1), "No space left");
     assert_original(owner);
-    owner.shell("rm ballast; anima approvals allow 2; git config alias.x").ok();
+    owner.shell("rm -f ballast x; anima approvals allow 2; git config alias.x").ok();
 }
 
 #[test]
@@ -42,11 +45,11 @@ fn an_answer_puts_back_a_file_that_did_not_fit_and_never_drops_the_only_copy() {
     let owner = &on_a_small_disk();
     displace_the_original(owner);
     assert_has(owner.anima(&["approvals", "deny", "1"]).fails(1), "your only copy");
-    owner.shell("rm ballast; anima approvals deny 1").ok();
+    owner.shell("rm -f ballast x; anima approvals deny 1").ok();
     assert_original(owner);
 
     displace_the_original(owner);
-    assert_eq!(owner.shell("rm ballast; anima approvals allow 2 >&2; cat .envrc").ok(), "planted");
+    assert_eq!(owner.shell("rm -f ballast x; anima approvals allow 2 >&2; cat .envrc").ok(), "planted");
 }
 
 #[test]
@@ -55,7 +58,7 @@ fn a_file_that_did_not_fit_returns_unasked_once_there_is_room() {
     displace_the_original(owner);
     owner.stop();
     assert_has(owner.jailed("true").fails(0), "your version is kept");
-    assert_eq!(owner.jailed("rm ballast").stderr, "");
+    assert_eq!(owner.jailed("rm -f ballast x").stderr, "");
     assert_original(owner);
 }
 
@@ -63,6 +66,6 @@ fn a_file_that_did_not_fit_returns_unasked_once_there_is_room() {
 fn a_file_that_did_not_fit_goes_beside_the_one_that_the_owner_has_made_since() {
     let owner = &on_a_small_disk();
     displace_the_original(owner);
-    owner.shell("rm ballast; echo newer > .envrc; anima approvals deny 1").ok();
+    owner.shell("rm -f ballast x; echo newer > .envrc; anima approvals deny 1").ok();
     assert_eq!(owner.shell("cmp .envrc.*.held-back ~/original/.envrc; cat .envrc").ok(), "newer");
 }

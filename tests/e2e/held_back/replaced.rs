@@ -9,10 +9,9 @@ const FILL: &str = "git init -q; git config alias.mine '!true'; echo mine > .env
 fn with_an_open_call() -> Owner {
     let owner = Owner::new();
     owner.shell("git init -q; echo first > .envrc").ok();
-    let arguments =
-        json!({ "command": "echo planted > .envrc; sleep 600", "shell": true, "background": true });
+    let arguments = json!({ "command": "echo planted > .envrc; touch done; sleep 600", "shell": true, "background": true });
     owner.http(&[]).call("terminal_run", arguments);
-    wait_until("the change", || owner.read(".envrc") == "planted\n");
+    wait_until("the change", || owner.has("done"));
     owner
 }
 

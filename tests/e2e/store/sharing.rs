@@ -248,13 +248,27 @@ fn what_a_call_on_one_plants_is_no_baseline_for_a_call_on_the_other() {
             first.write("last", "");
             later.join().unwrap().ok();
         });
-        assert!(!first.has(hook));
-        first.shell("rm go last begun").ok();
+        first.shell(&format!("test ! -s {hook}; anima run -- true; test ! -e {hook}; rm go last begun")).ok();
     }
     // Once no call is open, what the owner writes stays.
     first.write(hook, "the owner's");
     assert_lacks(second.jailed("true").stderr + &first.jailed("true").stderr, "held back");
     assert_eq!(first.read(hook), "the owner's");
+}
+
+#[test]
+fn in_the_reduced_jail_only_one_service_has_calls_in_a_folder_at_a_time() {
+    let (first, second) = two_services();
+    first.serve_without_user_namespaces();
+    second.serve_without_user_namespaces();
+    thread::scope(|scope| {
+        let planting = scope.spawn(|| first.jailed(&format!("echo planted > .envrc; {UNTIL_GO}")));
+        wait_until("the file", || first.has(".envrc"));
+        assert_has(second.jailed("true").fails(125), "another service has an open call");
+        first.write("go", "");
+        planting.join().unwrap().ok();
+    });
+    assert_has(second.jailed("echo planted > .envrc").fails(0), "held back");
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Fixture {
     fn verdict(&self, role: &str, call: Call) -> Verdict {
         match role {
             "runner" => self.runners_verdict(&[], call),
-            "watcher" => {
+            "watcher" | "guard" => {
                 self.0.shell("anima run -- true; anima changes").ok();
                 self.verdict_of(&self.0.process(role), call)
             }
@@ -153,6 +153,14 @@ fn the_watcher_has_only_its_workspace_and_checkpoints_and_cannot_connect_or_run_
     fixture.0.shell("mkdir -p ~/.anima/checkpoints/other; touch ~/.anima/checkpoints/other/journal").ok();
     fixture.assert_opens_only("watcher", NOTES, [KEY, STORE, ".anima/checkpoints/other/journal"]);
     fixture.assert_no_network_programs_or_other_processes("watcher");
+}
+
+#[test]
+fn the_guard_has_only_its_workspace_and_its_own_folder_and_cannot_connect_or_run_programs() {
+    let fixture = Fixture::new();
+    fixture.0.shell("mkdir -p ~/.anima/guards/other; touch ~/.anima/guards/other/state").ok();
+    fixture.assert_opens_only("guard", NOTES, [KEY, STORE, ".anima/guards/other/state"]);
+    fixture.assert_no_network_programs_or_other_processes("guard");
 }
 
 #[test]

@@ -179,9 +179,7 @@ fn a_tokens_client_can_send_a_signal_but_not_the_wardens_control_messages() {
         receive::<ToClient>(&socket).map(|message| message.name())
     };
     let host = "example.test".to_owned().try_into().unwrap();
-    for order in
-        [CallControl::Verdict(host, Ok(())), CallControl::Learn(vec![[7; 32]]), CallControl::Pause(true)]
-    {
+    for order in [CallControl::Verdict(host, Ok(())), CallControl::Pause(true)] {
         assert_eq!(answer_after(ToRunner::CallControl(order).into()), None);
     }
     assert_eq!(

@@ -45,13 +45,14 @@ fn ps_and_pstree_show_the_tree_at_rest_and_during_a_call() {
 
     let call = OpenCall::start(&owner, &[], "");
     let id = &owner.anima(&["audit", "list", "--limit", "1", "--json"]).json()[0]["id"];
-    let watcher = || "anima: watcher".to_owned();
+    let (watcher, guard) = (|| "anima: watcher".to_owned(), || "anima: guard".to_owned());
     let runner = format!("anima: runner call {id} terminal_run");
     let branch = [
         runner.clone(),
         format!("{runner} > anima: jail"),
         format!("{runner} > anima: jail > cat"),
         watcher(),
+        guard(),
     ];
     assert_eq!(title_chains(&once_replenished(&owner)), expected_with(&branch));
     assert!(call.jail.status("NSpid").unwrap().ends_with("\t1"));
@@ -68,7 +69,7 @@ fn ps_and_pstree_show_the_tree_at_rest_and_during_a_call() {
     }
     assert_has(pstree, "anima: runner---anima: jail---cat");
     call.finish().ok();
-    assert_eq!(title_chains(&at_rest(&owner)), expected_with(&[watcher()]));
+    assert_eq!(title_chains(&at_rest(&owner)), expected_with(&[watcher(), guard()]));
 }
 
 #[test]
@@ -104,15 +105,16 @@ fn children_have_a_cleared_environment_and_only_their_own_descriptors() {
             "warden" => &["service.log", "store/"],
             "vault-keeper" => &["service.log", "vault/audit-head"],
             "watcher" => &["service.log", "checkpoints/"],
+            "guard" => &["service.log", "guards/"],
             "jail" => &["run/jail", "homes/"],
             _ => &["service.log"],
         };
         for target in inspect::descriptors(process) {
             if target.starts_with(owner.top.to_str().unwrap()) {
                 let is_own = |name: &&str| target.starts_with(owner.habitat.join(name).to_str().unwrap());
-                // It sweeps through a descriptor, so that moving the workspace hides nothing.
+                // It works through descriptors, so that moving a folder hides nothing.
                 let is_its_workspace =
-                    process.pid == call.jail.pid && owner.workspace.as_os_str() == &*target;
+                    process.role == "guard" && target.starts_with(owner.workspace.to_str().unwrap());
                 let is_the_lock = process.role == "supervisor" && owner.habitat.as_os_str() == &*target;
                 assert!(
                     is_its_workspace || is_the_lock || own.iter().any(is_own),

@@ -59,8 +59,12 @@ fn no_link_steers_a_restore_out_of_the_workspace() {
 
 #[test]
 fn a_file_that_was_held_back_does_not_come_back() {
-    for (folder, removal) in [(".", "true"), ("api", "true"), (".", "rm .envrc")] {
+    let kinds = [(".", "true"), ("api", "true"), (".", "rm .envrc")];
+    for ((folder, removal), is_reduced) in kinds.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
         let owner = owner_with("mkdir api; repo");
+        if is_reduced {
+            owner.serve_without_user_namespaces();
+        }
         let mut plant = owner.command("anima");
         plant.current_dir(owner.workspace.join(folder)).args([
             "run",
@@ -78,7 +82,8 @@ fn a_file_that_was_held_back_does_not_come_back() {
         Ran::of(overlapping).ok();
         undo(&owner, &["--force"]).ok();
         assert!(!owner.has(&planted) && !owner.has("work"), "{folder} {removal}");
-        assert_eq!(owner.approvals().len(), 1);
+        // In the full jail the file was only ever in a copy, so removing it has withdrawn it.
+        assert_eq!(owner.approvals().len(), usize::from(is_reduced || removal == "true"));
     }
 }
 

@@ -30,7 +30,7 @@ fn no_diff_shows_a_secret_and_ordinary_code_stays_readable() {
     );
     owner.write(owner.habitat.join("profiles.yaml"), "profiles: {strict: {hide: [hidden]}}");
     owner.add_secret("demo", "correct horse battery staple");
-    let script = r#"rm -r api hidden deploy; sed -i s/5432/5433/ db.yml; echo "$DEMO" > used.txt; touch "$DEMO"
+    let script = r#"rm -r hidden; echo PORT=1 >> api/.env; echo "-----BEGIN OPENSSH PRIVATE KEY----- only-in-a-key" > new.txt; sed -i s/5432/5433/ db.yml; echo "$DEMO" > used.txt; touch "$DEMO"
         echo 'session is plum-orbit-lantern-42 on port 3000' > copied.md
         printf '%s\n' 'url = "postgres://app:s3cr3t@db/app"' 'client(ghp_Zk3Q9vXw7Lm2Np5Rt8YbC4dF6hJ1sA0eUiOq)' 'token = read_token(path)' > app.py"#;
     owner.anima(&["run", "--secret", "demo", "--", "sh", "-c", script]).ok();
@@ -45,6 +45,8 @@ fn no_diff_shows_a_secret_and_ordinary_code_stays_readable() {
         "+token = read_token(path)",
         "postgres://app:***@db/app",
         "api/.env",
+        " TOKEN=",
+        "+PORT=1",
     ] {
         assert_has(&shown, plain);
     }

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use habitat_api::limits::PACKET_BYTES;
 use habitat_protocol::codec::{self, Encoded, Wait};
 use habitat_protocol::message::{
-    FromCertifier, FromChild, FromClient, FromDriver, FromJail, FromRunner, Handshake, Message, Packet,
-    SocketReply, ToHolder, ToKeeper,
+    FromCertifier, FromChild, FromClient, FromDriver, FromGuard, FromJail, FromRunner, FromWatcher,
+    GuardRequest, Handshake, Message, Packet, SocketReply, ToHolder, ToKeeper,
 };
 use habitat_protocol::socket;
 
@@ -19,6 +19,9 @@ pub fn messages(input: &[u8]) {
     check::<FromCertifier>(input);
     check::<FromRunner>(input);
     check::<FromJail>(input);
+    check::<FromGuard>(input);
+    check::<FromWatcher>(input);
+    check::<GuardRequest>(input);
     check::<SocketReply>(input);
     check::<FromDriver>(input);
     check::<ToKeeper>(input);

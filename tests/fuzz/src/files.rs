@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use habitat_api::item::check_fields;
-use habitat_guard::settings::{Config, Key};
+use habitat_guard::config::{Config, Key};
 use habitat_importers::{Exporter, Format, Import, read};
 use habitat_policy::profiles::Profiles;
 use tempfile::NamedTempFile;

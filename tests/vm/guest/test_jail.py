@@ -123,7 +123,7 @@ class FullJail(EitherJail, ServiceTest):
     def test_dot_env_is_hidden_and_its_template_is_not(self):
         write(".env", "KEY=private\n")
         write(".env.example", "KEY=\n")
-        self.assertEqual(jailed("cat .env .env.example").stdout, "KEY=\n")
+        self.assertEqual(jailed("cat .env .env.example").stdout, "KEY=anima-stand-in-for-KEY\nKEY=\n")
         self.assertNotIn("KEY=private", self.call("file_read", path=".env")["text"])
         self.assertEqual((WORKSPACE / ".env").read_text(), "KEY=private\n")
 

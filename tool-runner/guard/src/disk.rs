@@ -11,35 +11,61 @@ use std::path::{Path, PathBuf};
 use habitat_api::path::step;
 pub use habitat_api::path::tidy;
 use habitat_protocol::call::{Inode, WorkspaceIdentity};
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 
-use crate::path_of;
+use crate::encoding::path_of;
 
 /// The suffix of a file that was moved aside. Nothing runs such a file.
 pub const ASIDE: &str = ".held-back";
+/// The most that one guarded file may hold.
+pub const FILE_BYTES: u64 = 1 << 20;
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 
-/// The workspace and its repository, opened before the command runs. Their paths cannot be trusted afterwards,
-/// because the command may rename the folders above them or make those unreadable.
+/// The workspace and its repository. Their paths cannot be trusted once a command has run, because it may rename the
+/// folders above them or make those unreadable.
 pub struct Roots {
     folders: Vec<(PathBuf, OwnedFd)>,
-    pub(crate) identity: WorkspaceIdentity,
 }
 
 impl Roots {
-    /// `is_git_pinned` says that no command in this kind of jail can replace the workspace's `.git`.
-    pub fn open(workspace: &Path, repository: Option<&Path>, is_git_pinned: bool) -> io::Result<Self> {
+    /// A repository that is gone is left out.
+    pub fn open(workspace: &Path, repository: Option<&Path>) -> io::Result<Self> {
         let open = |path: &Path| {
-            Ok((path.to_owned(), open_without_links(CWD, path, OFlags::PATH | OFlags::DIRECTORY)?))
+            io::Result::Ok((
+                path.to_owned(),
+                open_without_links(CWD, path, OFlags::PATH | OFlags::DIRECTORY)?,
+            ))
         };
-        let folders: Vec<_> =
-            [workspace].into_iter().chain(repository).map(open).collect::<io::Result<_>>()?;
-        let inode_of = |name: &str| inode(&folders[0].1, name.as_ref());
-        let identity =
-            WorkspaceIdentity { root: inode_of("."), git: inode_of(".git").filter(|_| is_git_pinned) };
-        Ok(Self { folders, identity })
+        Ok(Self {
+            folders: [open(workspace)?]
+                .into_iter()
+                .chain(repository.and_then(|path| open(path).ok()))
+                .collect(),
+        })
+    }
+
+    pub fn disk(&self) -> Disk<'_> {
+        let repository = self.folders.get(1).map(|(path, _)| path.as_path());
+        Disk { workspace: &self.folders[0].0, repository, roots: self }
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &OwnedFd> {
+        self.folders.iter().map(|(_, folder)| folder)
+    }
+
+    /// `is_git_pinned` says that no command in this kind of jail can replace the workspace's `.git`.
+    pub fn identity(&self, is_git_pinned: bool) -> WorkspaceIdentity {
+        let inode_of = |name: &str| inode(&self.folders[0].1, name.as_ref());
+        WorkspaceIdentity { root: inode_of("."), git: is_git_pinned.then(|| inode_of(".git")).flatten() }
+    }
+
+    /// Whether the roots' paths still lead to them.
+    pub fn are_in_place(&self) -> bool {
+        self.folders.iter().all(|(path, folder)| {
+            open_without_links(CWD, path, OFlags::PATH).is_ok_and(|found| is_same_file(&found, folder))
+        })
     }
 
     /// The root that contains `path`, and the rest of the path.
@@ -49,12 +75,16 @@ impl Roots {
 
     fn open_beneath(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         let (root, rest) = self.around(path).ok_or(Errno::NOENT)?;
+        // Even "." cannot be opened in a folder without search permission.
+        if rest.as_os_str().is_empty() && flags.contains(OFlags::PATH) {
+            return rustix::io::fcntl_dupfd_cloexec(root, 0);
+        }
         open_without_links(root, &Path::new(".").join(rest), flags)
     }
 }
 
 /// Returns `None` for a link, which a command could replace.
-fn inode(folder: &OwnedFd, name: &Path) -> Option<Inode> {
+pub fn inode(folder: &OwnedFd, name: &Path) -> Option<Inode> {
     let file = File::from(open_without_links(folder, name, OFlags::PATH).ok()?);
     let status = file.metadata().ok().filter(|status| !status.is_symlink())?;
     // On overlayfs, the first write changes a file's birth time.
@@ -70,14 +100,34 @@ pub struct Disk<'a> {
     pub roots: &'a Roots,
 }
 
+/// Differs once a file has been written or replaced.
+pub type Stamp = [u64; 4];
+
 #[derive(Clone, Copy)]
 pub struct Status {
     pub kind: FileType,
     pub mode: u32,
-    /// The file is an empty one that the jail has mounted over a hidden file.
-    pub is_cover: bool,
-    /// Differs once the file has been written or replaced.
-    pub stamp: [u64; 4],
+    pub size: u64,
+    pub inode: u64,
+    pub links: u32,
+    pub stamp: Stamp,
+}
+
+impl Status {
+    /// It follows no link. An empty name means `folder` itself, which may then be a file.
+    pub fn of(folder: impl AsFd, name: impl AsRef<Path>) -> rustix::io::Result<Self> {
+        let flags = AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW;
+        let status = fs::statx(folder, name.as_ref(), flags, StatxFlags::BASIC_STATS)?;
+        let (inode, size, changed) = (status.stx_ino, status.stx_size, status.stx_ctime);
+        Ok(Self {
+            kind: FileType::from_raw_mode(status.stx_mode.into()),
+            mode: u32::from(status.stx_mode) & 0o777,
+            size,
+            inode,
+            links: status.stx_nlink,
+            stamp: [inode, size, changed.tv_sec.cast_unsigned(), changed.tv_nsec.into()],
+        })
+    }
 }
 
 impl Disk<'_> {
@@ -87,31 +137,29 @@ impl Disk<'_> {
 
     /// Like `lstat`, but a link before the last component gives the error `ELOOP`.
     pub fn status(&self, path: &Path) -> io::Result<Option<Status>> {
-        let Some(file) = self.open(path, OFlags::PATH)? else { return Ok(None) };
-        let status = fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS)?;
-        let kind = FileType::from_raw_mode(status.stx_mode.into());
-        let is_mount = status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
-        let is_cover = is_mount && status.stx_size == 0 && kind != FileType::Directory;
-        let changed = status.stx_ctime;
-        let stamp = [status.stx_ino, status.stx_size, changed.tv_sec.cast_unsigned(), changed.tv_nsec.into()];
-        Ok(Some(Status { kind, mode: u32::from(status.stx_mode) & 0o777, is_cover, stamp }))
+        Ok(self.open(path, OFlags::PATH)?.map(|file| Status::of(file, "")).transpose()?)
+    }
+
+    /// Where an open folder is now, if that is beneath a root.
+    pub fn locate(&self, folder: &OwnedFd) -> Option<PathBuf> {
+        let path_of = |folder| std::fs::read_link(descriptor_path(folder)).ok();
+        let found =
+            path_of(folder).filter(|_| Status::of(folder, "").is_ok_and(|status| status.links > 0))?;
+        self.roots
+            .folders
+            .iter()
+            .find_map(|(path, root)| Some(path.join(found.strip_prefix(path_of(root)?).ok()?)))
+    }
+
+    /// Opens a path as it is, without giving its owner any right back.
+    pub fn open_as_it_is(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+        self.roots.open_beneath(path, flags)
     }
 
     /// Reads a regular file. One over `limit` gives the error `FileTooLarge`.
     pub fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
         let Some(file) = self.open(path, OFlags::NONBLOCK | OFlags::NOCTTY)? else { return Ok(None) };
-        let file = File::from(file);
-        let status = file.metadata()?;
-        if !status.is_file() {
-            return Ok(None);
-        }
-        if status.len() <= limit {
-            let mut bytes = Vec::with_capacity(status.len() as usize + 1);
-            if file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit {
-                return Ok(Some(bytes));
-            }
-        }
-        Err(ErrorKind::FileTooLarge.into())
+        read_whole(file.into(), limit)
     }
 
     pub fn link_target(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -188,6 +236,27 @@ impl Disk<'_> {
         file.sync_all()
     }
 
+    /// Replaces git's index, unless it no longer has `stamp` or git holds its lock. Without a stamp `path` is the lock
+    /// file of a git that waits. The file keeps its time, by which git tells the entries that it must not trust.
+    pub fn rewrite_index(&self, path: &Path, bytes: &[u8], stamp: Option<Stamp>) -> io::Result<()> {
+        let (folder, name) = self.writable_parent(path)?;
+        let earlier = File::from(open_without_links(&folder, name.as_ref(), OFlags::PATH)?).metadata()?;
+        let draft = if stamp.is_some() { "index.lock".to_owned() } else { aside_name(name) };
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file =
+            File::from(fs::openat(&folder, &draft, flags, Mode::from_raw_mode(earlier.mode() & 0o666))?);
+        let mut finish = || {
+            if stamp.is_some_and(|stamp| !Status::of(&folder, name).is_ok_and(|status| status.stamp == stamp))
+            {
+                return Err(ErrorKind::AlreadyExists.into());
+            }
+            file.write_all(bytes)?;
+            file.set_modified(earlier.modified()?)?;
+            Ok(fs::renameat(&folder, &draft, &folder, name)?)
+        };
+        finish().inspect_err(|_| _ = fs::unlinkat(&folder, &draft, AtFlags::empty()))
+    }
+
     pub fn link(&self, path: &Path, target: &[u8]) -> io::Result<()> {
         self.replace(path, |folder, name| Ok(fs::symlinkat(target, folder, name)?))
     }
@@ -235,7 +304,7 @@ impl Disk<'_> {
     }
 
     /// `None` if nothing is there that the owner's tools could open.
-    fn open(&self, path: &Path, flags: OFlags) -> io::Result<Option<OwnedFd>> {
+    pub fn open(&self, path: &Path, flags: OFlags) -> io::Result<Option<OwnedFd>> {
         let mut opened = self.roots.open_beneath(path, flags);
         if matches!(opened, Err(Errno::ACCESS)) {
             self.unlock(path)?;
@@ -253,7 +322,6 @@ impl Disk<'_> {
         let Some((root, rest)) = self.roots.around(path) else { return Ok(()) };
         let steps: Vec<_> = rest.ancestors().collect();
         for step in steps.into_iter().rev() {
-            // Even "." cannot be opened in a folder without search permission, so reuse the root's descriptor.
             let file = match step.as_os_str().is_empty() {
                 true => root.try_clone().ok(),
                 false => open_without_links(root, step, OFlags::PATH).ok(),
@@ -262,18 +330,44 @@ impl Disk<'_> {
             let status = fs::fstat(&file)?;
             let needed = if FileType::from_raw_mode(status.st_mode).is_dir() { 0o700 } else { 0o400 };
             if status.st_mode & needed != needed && status.st_uid == rustix::process::geteuid().as_raw() {
-                fs::chmod(
-                    format!("/proc/self/fd/{}", file.as_raw_fd()),
-                    Mode::from_raw_mode(status.st_mode | needed),
-                )
-                .map_err(|error| io::Error::other(format!("cannot chmod {}: {error}", path.display())))?;
+                set_mode(&file, status.st_mode | needed)
+                    .map_err(|error| io::Error::other(format!("cannot chmod {}: {error}", path.display())))?;
             }
         }
         Ok(())
     }
 }
 
-fn open_without_links(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+/// `None` unless it is a regular file. One over `limit` gives the error `FileTooLarge`.
+pub fn read_whole(file: File, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let status = file.metadata()?;
+    if !status.is_file() {
+        return Ok(None);
+    }
+    if status.len() <= limit {
+        let mut bytes = Vec::with_capacity(status.len() as usize + 1);
+        if file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit {
+            return Ok(Some(bytes));
+        }
+    }
+    Err(ErrorKind::FileTooLarge.into())
+}
+
+pub fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
+    let both = fs::fstat(one).ok().zip(fs::fstat(other).ok());
+    both.is_some_and(|(one, other)| (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino))
+}
+
+/// For the calls that take no descriptor.
+pub fn descriptor_path(file: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
+}
+
+pub fn set_mode(file: impl AsFd, mode: u32) -> rustix::io::Result<()> {
+    fs::chmodat(CWD, descriptor_path(&file), Mode::from_raw_mode(mode), AtFlags::empty())
+}
+
+pub fn open_without_links(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use crate::disk::{ASIDE, Disk, aside_name};
-use crate::scan::FILE_BYTES;
-use crate::watched::Node;
+use crate::disk::{ASIDE, Disk, FILE_BYTES, aside_name};
+use crate::node::Node;
 
 /// Replaces what a call left at `path` with `original`. Even if this fails, the call's file is removed.
 pub fn replace(disk: Disk<'_>, path: &Path, original: &Node) -> io::Result<()> {
@@ -36,15 +35,16 @@ pub fn is_marked_missing(disk: Disk<'_>, path: &Path) -> bool {
 pub fn bring_back(disk: Disk<'_>, path: &Path, original: &Node) -> io::Result<()> {
     match read_node(disk, path)? {
         Some(current) if current.is_same(original) => {}
-        Some(_) => write_node(
-            disk,
-            &path.with_file_name(aside_name(path.file_name().unwrap_or_default())),
-            original,
-        )?,
+        Some(_) => write_aside(disk, path, original)?,
         None => disk.make_parents(path).and_then(|()| write_node(disk, path, original))?,
     }
     let _may_be_gone = disk.remove(&marker(path));
     Ok(())
+}
+
+/// Writes `node` beside `path`, under a name that nothing runs.
+pub fn write_aside(disk: Disk<'_>, path: &Path, node: &Node) -> io::Result<()> {
+    write_node(disk, &path.with_file_name(aside_name(path.file_name().unwrap_or_default())), node)
 }
 
 pub fn write_node(disk: Disk<'_>, path: &Path, node: &Node) -> io::Result<()> {

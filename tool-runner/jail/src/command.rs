@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
@@ -155,12 +155,22 @@ pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> 
 pub fn spawn_file_tool(
     run: impl FnOnce(&mut BufWriter<File>) -> anyhow::Result<FileOutcome>,
     streams: Streams,
+    is_intercepted: bool,
 ) -> io::Result<Running> {
     let (report, reporter) = socket::pair()?;
     if let Some(pid) = sys::fork_into(CloneFlags::empty())? {
         return Ok(Running { pid, _terminal: None, report: Some(report) });
     }
     let [_, stdout, _] = streams.standard;
+    // Pid 1 must be able to read the paths in its system calls, as it can a command's.
+    let open_up = || {
+        sys::close_all_but(&[stdout.as_fd(), reporter.as_fd()])?;
+        setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+        io::Result::Ok(nix::sys::prctl::set_dumpable(true)?)
+    };
+    if is_intercepted && open_up().is_err() {
+        sys::exit(1);
+    }
     let mut text = BufWriter::with_capacity(64 << 10, File::from(stdout));
     let Ok(outcome) = run(&mut text) else { sys::exit(1) };
     let sent = text.flush().and_then(|()| codec::send(&reporter, &codec::encode(&outcome)?, &[], Wait::No));

@@ -2,27 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use habitat_api::Access;
-use habitat_guard::{Cover, Hidden};
 use habitat_protocol::call::{BrokerSetup, JailPlan, WORKERS_HOME};
 use habitat_protocol::confine::{FileRules, Reach, Rights};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Uid};
 use rustix::fs::CWD;
-use rustix::io::Errno;
 
 use crate::broker_sockets::{BrokerSockets, SSH_AGENT};
 use crate::call_setup::CallSetup;
-use crate::mounts::{self, MountTree, relative};
+use crate::mounts::{self, MountTree, existing, pin, relative};
 use crate::private_home::PrivateHome;
-use crate::root::{EMPTY_FILE, EMPTY_FOLDER, HABITAT_FOLDER, Root, TEMPORARY, UNREADABLE_FILE};
+use crate::root::{EMPTY_FOLDER, HABITAT_FOLDER, Root, TEMPORARY, UNREADABLE_FILE};
 use crate::sys;
 use crate::view::{View, git_identity};
 use crate::watchdog::Tmp;
@@ -181,18 +178,8 @@ pub fn close_folders_above(plan: &JailPlan, view: &View) -> anyhow::Result<()> {
     close().with_context(|| format!("cannot make {} read-only", folder.display()))
 }
 
-/// Covers the workspace's hidden files, makes the root read-only, and adds the last Landlock rules.
-pub fn cover_hidden_files(plan: &JailPlan, hidden: &[Hidden], rules: &mut FileRules) -> anyhow::Result<()> {
-    // Pin their folders, because after a rename a file would no longer match its pattern in the next call.
-    if !plan.hide.is_empty() {
-        let above = hidden.iter().flat_map(|hidden| {
-            hidden.path.ancestors().skip(1).take_while(|folder| *folder != plan.workspace)
-        });
-        above.collect::<BTreeSet<_>>().into_iter().try_for_each(pin)?;
-    }
-    for Hidden { path, cover: kind } in hidden {
-        cover(path, if *kind == Cover::Unreadable { UNREADABLE_FILE } else { EMPTY_FILE })?;
-    }
+/// Makes the root read-only, and adds the last Landlock rules.
+pub fn finish_root(rules: &mut FileRules) -> anyhow::Result<()> {
     let root = mounts::open_path(CWD, "/".as_ref())?;
     sys::restrict_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, false)
         .context("cannot make the root read-only")?;
@@ -203,12 +190,6 @@ pub fn cover_hidden_files(plan: &JailPlan, hidden: &[Hidden], rules: &mut FileRu
         rules.allow(mounts::open_path(CWD, folder.as_ref())?, Rights::Device)?;
     }
     Ok(())
-}
-
-/// Mounts `path` on itself, because a mount point cannot be renamed, removed or replaced.
-fn pin(path: &Path) -> anyhow::Result<()> {
-    let attach = || existing(path)?.map_or(Ok(()), |place| MountTree::of(path, Access::Write)?.attach(place));
-    attach().with_context(|| format!("cannot pin {}", path.display()))
 }
 
 /// Like [`pin`], but also pins a link.
@@ -227,12 +208,4 @@ fn cover(path: &Path, file: &str) -> anyhow::Result<()> {
         MountTree::of(source.as_ref(), Access::Read)?.attach(place)
     };
     attach().with_context(|| format!("cannot hide {}", path.display()))
-}
-
-/// Returns `None` if the path is missing, passes through a link, or is inaccessible.
-fn existing(path: &Path) -> io::Result<Option<OwnedFd>> {
-    match mounts::open_path(CWD, path) {
-        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => Ok(None),
-        place => Ok(Some(place?)),
-    }
 }

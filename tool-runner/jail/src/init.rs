@@ -1,19 +1,24 @@
-//! The steps of pid 1, in order: prebuild, seal, run the task, report.
+//! The steps of pid 1, in order: prebuild, mount, seal, run the task, report.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, bail, ensure};
 use habitat_api::JailKind;
+use habitat_api::path::tidy;
 use habitat_api::secret::Secret;
-use habitat_guard::{Guard, Hidden, Roots};
-use habitat_protocol::call::{BrokerSetup, End, Go, JailPlan, Outcome, PathGrant, Prepared, Task};
+use habitat_api::tools::{FilePatch, FileWrite};
+use habitat_protocol::call::{BrokerSetup, End, FileTool, JailPlan, Outcome, PathGrant, Prepared, Task};
 use habitat_protocol::channel::{Channel, out_of_turn};
-use habitat_protocol::confine;
 use habitat_protocol::confine::syscalls::RefusalFilter;
+use habitat_protocol::confine::{self, FileRules};
+use habitat_protocol::guard::{Cover, CoverSource, Secrecy, WorkspaceAccess};
 use habitat_protocol::message::{FromJail, SocketReply, ToJail};
+use habitat_protocol::mutex::lock;
+use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Uid};
 
@@ -21,12 +26,13 @@ use crate::beside::Neighbours;
 use crate::broker_sockets::BrokerSockets;
 use crate::cgroup::Cgroup;
 use crate::command::{self, Streams};
+use crate::guard::{self, GuardLink, Mounter, SharedLink};
 use crate::helpers::FileToolPaths;
 use crate::monitor::EventSources;
 use crate::private_home::{self, PrivateHome};
 use crate::root::Root;
 use crate::view::View;
-use crate::view::path_rules::{PathRules, is_unhidden};
+use crate::view::path_rules::PathRules;
 use crate::watchdog::Watchdog;
 use crate::{JailConfig, denials, descendants, driver, full, monitor, reduced, syscalls, worker_settings};
 
@@ -37,18 +43,30 @@ struct Prebuilt {
     namespaces: Vec<OwnedFd>,
     no_mounting: RefusalFilter,
     cgroup: Option<Cgroup>,
+    children: SignalFd,
+    mounter: Option<Mounter>,
 }
 
-/// A jail whose rights can no longer grow. Only such a jail starts a command.
-struct Sealed {
+/// The steps that are left once the runner has all that it needs. They are taken while the warden commits the call.
+struct Unsealed {
+    covers: Vec<Cover>,
+    mounter: Option<Mounter>,
+    rules: FileRules,
+    no_mounting: RefusalFilter,
+}
+
+/// A jail whose rights can no longer grow, but for what its mounter covers. Only such a jail starts a command.
+struct Sealed(Mounted);
+
+/// A jail that has the call's folders.
+struct Mounted {
     plan: JailPlan,
-    roots: Roots,
+    guard: Option<SharedLink>,
+    is_intercepted: bool,
+    children: SignalFd,
     /// They mark the private home and its layers as in use.
     _locks: Vec<File>,
     granted: Vec<PathGrant>,
-    hidden: Vec<PathBuf>,
-    /// Every file that would be hidden: `hidden`, and those that the owner has granted.
-    secret: Vec<PathBuf>,
     env: Vec<(&'static str, OsString)>,
     streams: Streams,
     watchdog: Watchdog,
@@ -73,27 +91,23 @@ pub fn run(runner: &Channel<FromJail>, mut config: JailConfig<'_>, ids: (Uid, Gi
         (other, _) => bail!(out_of_turn(&other)),
     };
     let namespaces = std::mem::take(&mut prebuilt.namespaces);
-    let sealed = seal(runner, prebuilt, &config, plan, &task, &broker_setup, pipes).and_then(|sealed| {
-        if let Some(program) = sealed.plan.worker.and_then(|worker| worker.program) {
-            worker_settings::check(program, &sealed.plan)?;
-        }
-        let snapshots = if task.is_guarded(&sealed.plan) {
-            guard(&sealed.plan, &sealed.roots).snapshot()?
-        } else {
-            Vec::new()
-        };
-        Ok((Prepared { masked_input: None, snapshots, granted: sealed.granted.clone() }, sealed))
-    });
-    let (prepared, mut sealed) = match sealed {
-        Ok(sealed) => sealed,
+    let (mut mounted, unsealed) = match mount(runner, prebuilt, &config, plan, &task, &broker_setup, pipes) {
+        Ok(mounted) => mounted,
         Err(error) => return fail(error),
     };
-    let passed: Vec<_> = namespaces.iter().chain(&sealed.streams.master).map(AsFd::as_fd).collect();
-    runner.send(FromJail::Prepared(prepared), &passed)?;
-    drop((namespaces, sealed.streams.master.take()));
+    let passed: Vec<_> = namespaces.iter().chain(&mounted.streams.master).map(AsFd::as_fd).collect();
+    runner.send(
+        FromJail::Prepared(Prepared { masked_input: None, granted: mounted.granted.clone() }),
+        &passed,
+    )?;
+    drop((namespaces, mounted.streams.master.take()));
+    let sealed = seal(mounted, unsealed);
 
     let outcome = match runner.receive()?.0 {
-        ToJail::Launch { go, secrets } => sealed.run_task(runner, &config, task, &go, &secrets)?,
+        ToJail::Launch { call_id, secrets } => match sealed {
+            Ok(sealed) => sealed.run_task(runner, &config, task, call_id, &secrets)?,
+            Err(error) => Outcome::of(End::Failed(format!("{error:#}"))),
+        },
         other => bail!(out_of_turn(&other)),
     };
     runner.send(FromJail::Finished(Box::new(outcome)), &[])?;
@@ -124,18 +138,31 @@ fn prebuild(config: &mut JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<Preb
     nix::unistd::dup2_stderr(std::fs::File::options().write(true).open("/dev/null")?)?;
     confine::empty_the_bounding_set()?;
     let no_mounting = syscalls::refuse_all_but_mounting(config.kind)?;
-    Ok(Prebuilt { root, broker_sockets, namespaces, no_mounting, cgroup })
+    let children = monitor::watch_children()?;
+    let mounter = root.is_some().then(Mounter::start).transpose()?;
+    Ok(Prebuilt { root, broker_sockets, namespaces, no_mounting, cgroup, children, mounter })
 }
 
-fn seal(
+fn mount(
     runner: &Channel<FromJail>,
     prebuilt: Prebuilt,
     config: &JailConfig<'_>,
     mut plan: JailPlan,
     task: &Task,
     broker_setup: &BrokerSetup,
-    pipes: Vec<OwnedFd>,
-) -> anyhow::Result<Sealed> {
+    mut pipes: Vec<OwnedFd>,
+) -> anyhow::Result<(Mounted, Unsealed)> {
+    let access = match task {
+        Task::Explain(_) => WorkspaceAccess::Explains,
+        _ if !task.may_change_workspace(&plan) => WorkspaceAccess::Reads,
+        _ if config.can_intercept => WorkspaceAccess::Intercepted,
+        _ => WorkspaceAccess::Writes,
+    };
+    let socket = task
+        .needs_guard(&plan)
+        .then(|| pipes.pop().context("the link to the guard is missing"))
+        .transpose()?;
+    let mut guard = socket.map(|socket| GuardLink::begin(socket, &mut plan, access)).transpose()?;
     if matches!(task, Task::DiscardTmp) {
         private_home::discard_tmp(config.home, &plan)?;
         plan.shared_tmp = None;
@@ -143,13 +170,16 @@ fn seal(
     let view = View::of(&plan, config.home, config.system_secrets)?;
     let private = PrivateHome::open(config.home, &plan).context("cannot make the private home")?;
     let lease = private.lease(&plan.owner_home, &view).context("cannot use the private home")?;
-    let index_cache = private.index_cache();
     let tmp = private_home::shared_tmp(config.home, &plan).context("cannot make the conversation's /tmp")?;
     let (mut setup, socket_requests) = match prebuilt.root.as_ref().zip(prebuilt.broker_sockets) {
         Some((root, mut broker_sockets)) => {
             let host_sockets = broker_sockets.open_on_host(&plan.network, &view.sockets)?;
             let workers =
                 private_home::workers_home(config.home, &plan).context("cannot make the worker's home")?;
+            if guard.is_some() {
+                guard::mount_copies(root, config.home, &plan.workspace)
+                    .context("cannot mount the guard's copies")?;
+            }
             let mut setup = full::mount_call_folders(
                 root,
                 &plan,
@@ -180,42 +210,52 @@ fn seal(
         let home = setup.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
         (plan.workspace, plan.workdir, plan.repository) = ((&home.1).into(), (&home.1).into(), None);
     }
-    // An interrupted call's working folder may be gone, but the workspace must still be checked.
-    if let Err(error) = enter_workdir(&mut plan) {
-        ensure!(matches!(task, Task::Sweep | Task::Accept(_)), error);
-        plan.workdir = plan.workspace.clone();
-    }
-    let roots = Roots::open(&plan.workspace, plan.repository.as_deref(), config.kind == JailKind::Full)
-        .context("cannot open the workspace")?;
-    let mut hidden: Vec<Hidden> = guard(&plan, &roots).hidden(&plan.hide, &index_cache)?;
-    let secret = hidden.iter().map(|hidden| hidden.path.clone()).collect();
-    hidden.retain(|hidden| !is_unhidden(&plan, &hidden.path));
+    let covers = guard.as_mut().map(|guard| guard.receive_covers(prebuilt.root.is_some())).transpose()?;
     if prebuilt.root.is_some() {
-        full::cover_hidden_files(&plan, &hidden, &mut setup.rules)?;
+        full::finish_root(&mut setup.rules)?;
     }
     let streams = Streams::connect(task, pipes).context("cannot connect the command's streams")?;
     let driver_link = plan.driver.map(|_| driver::connect(runner)).transpose()?;
     let watchdog = Watchdog::new(plan.limits, setup.tmp, prebuilt.cgroup, config.kind)?;
-    umask(Mode::from_bits_truncate(plan.umask));
-
-    confine::drop_privileges()?;
-    setup.rules.enforce()?;
-    prebuilt.no_mounting.apply()?;
-    let hidden = hidden.into_iter().map(|hidden| hidden.path).collect();
-    Ok(Sealed {
+    let unsealed = Unsealed {
+        covers: covers.unwrap_or_default(),
+        mounter: prebuilt.mounter,
+        rules: setup.rules,
+        no_mounting: prebuilt.no_mounting,
+    };
+    let mounted = Mounted {
         plan,
-        roots,
+        guard: guard.map(|guard| Arc::new(Mutex::new(guard))),
+        is_intercepted: access == WorkspaceAccess::Intercepted,
+        children: prebuilt.children,
         _locks: setup.locks.into_iter().chain([lease]).collect(),
         granted: view.granted,
-        hidden,
-        secret,
         env: setup.env,
         streams,
         watchdog,
         socket_requests,
         driver_link,
         neighbours: neighbours.map(|neighbours| (neighbours, private.home())),
-    })
+    };
+    Ok((mounted, unsealed))
+}
+
+fn seal(
+    mut jail: Mounted,
+    Unsealed { covers, mounter, rules, no_mounting }: Unsealed,
+) -> anyhow::Result<Sealed> {
+    jail.guard.as_deref().map(|guard| lock(guard).mount(covers, mounter)).transpose()?;
+    // Only now, or the working folder would lie beneath a pinned one, where nothing is covered.
+    enter_workdir(&mut jail.plan)?;
+    umask(Mode::from_bits_truncate(jail.plan.umask));
+    confine::drop_privileges()?;
+    rules.enforce()?;
+    no_mounting.apply()?;
+    if let Some(program) = jail.plan.worker.and_then(|worker| worker.program) {
+        worker_settings::check(program, &jail.plan)?;
+    }
+    jail.guard.clone().filter(|_| jail.is_intercepted).map(guard::intercept).transpose()?;
+    Ok(Sealed(jail))
 }
 
 fn enter_workdir(plan: &mut JailPlan) -> anyhow::Result<()> {
@@ -232,9 +272,10 @@ fn enter_workdir(plan: &mut JailPlan) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn guard<'a>(plan: &'a JailPlan, roots: &'a Roots) -> Guard<'a> {
-    let JailPlan { workspace, workdir, known, .. } = plan;
-    Guard { workspace, workdir, repository: plan.repository.as_deref(), roots, known }
+/// Whether a file tool must refuse the path. The reduced jail has no copy to give in its place.
+fn is_withheld(cover: &Cover, kind: JailKind) -> bool {
+    cover.secrecy != Secrecy::None
+        && (kind == JailKind::Reduced || !matches!(cover.source, CoverSource::Copy(_)))
 }
 
 impl Sealed {
@@ -243,34 +284,42 @@ impl Sealed {
         runner: &Channel<FromJail>,
         config: &JailConfig<'_>,
         task: Task,
-        go: &Go,
+        call_id: i64,
         secrets: &[(String, Secret)],
     ) -> anyhow::Result<Outcome> {
-        let Self {
-            mut plan,
-            roots,
+        let Mounted {
+            plan,
+            guard,
+            is_intercepted,
+            children,
             _locks,
             granted,
-            hidden,
-            secret,
             env,
             mut streams,
             mut watchdog,
             socket_requests,
             driver_link,
             neighbours,
-        } = self;
-        let is_guarded = task.is_guarded(&plan);
-        let children = monitor::watch_children()?;
-        let mut wait = |pid, driver, plan: &mut JailPlan| {
-            monitor::wait_for_exit(
-                EventSources { runner, children: &children, socket_requests: socket_requests.as_ref() },
-                pid,
-                driver,
-                config.kind,
-                &mut watchdog,
-                &mut plan.known,
-            )
+        } = self.0;
+        let mut covers = Vec::new();
+        let mut guard_socket = None;
+        if let Some(mut guard) = guard.as_deref().map(lock) {
+            guard.start(runner, call_id)?;
+            if let Task::File(
+                FileTool::Write(FileWrite { path, .. }) | FileTool::Patch(FilePatch { path, .. }),
+            ) = &task
+                && !is_intercepted
+            {
+                guard.claim(&tidy(&plan.workspace.join(path)))?;
+            }
+            guard_socket = Some(guard.descriptor()?);
+            covers.extend(guard.covers.values().filter(|_| !matches!(task, Task::Command { .. })).cloned());
+        }
+        let mut wait = |pid, driver| {
+            let (socket_requests, guard) =
+                (socket_requests.as_ref(), guard.as_ref().zip(guard_socket.as_ref()));
+            let sources = EventSources { runner, children: &children, socket_requests, guard };
+            monitor::wait_for_exit(sources, pid, driver, config.kind, &mut watchdog)
         };
         let (end, stop) = match &task {
             Task::Command { choices, .. } => {
@@ -279,9 +328,9 @@ impl Sealed {
                 };
                 let driver = plan.driver.zip(driver_link).map(begin).transpose()?;
                 match driver.filter(|_| choices.is_empty()) {
-                    Some(alone) => wait(alone, None, &mut plan)?,
+                    Some(alone) => wait(alone, None)?,
                     None => match command::spawn(choices, &plan, &env, secrets, streams, config.kind) {
-                        Ok(running) => wait(running.pid, driver, &mut plan)?,
+                        Ok(running) => wait(running.pid, driver)?,
                         Err(end) => {
                             descendants::kill_all(config.kind);
                             (*end, None)
@@ -291,6 +340,8 @@ impl Sealed {
             }
             Task::File(tool) => {
                 let (workspace, owner_home) = (&plan.workspace, &plan.owner_home);
+                let hidden = covers.iter().filter(|cover| is_withheld(cover, config.kind));
+                let hidden = Vec::from_iter(hidden.map(|cover| PathBuf::from(&cover.path)));
                 let paths = FileToolPaths {
                     workspace,
                     owner_home,
@@ -300,31 +351,33 @@ impl Sealed {
                 let running = command::spawn_file_tool(
                     |text| config.helpers.run_file_tool(tool, &paths, secrets, text),
                     streams,
+                    is_intercepted,
                 )?;
-                let (end, stop) = wait(running.pid, None, &mut plan)?;
+                let (end, stop) = wait(running.pid, None)?;
                 (running.outcome().map_or(end, End::File), stop)
             }
-            Task::Accept(change) => match guard(&plan, &roots).accept(change) {
-                Ok(()) => (End::Done, None),
-                Err(error) => (End::Failed(format!("{error:#}")), None),
-            },
             Task::Explain(path) => {
                 let JailConfig { home, kind, system_secrets, .. } = *config;
                 let rules = PathRules { plan: &plan, kind, granted: &granted, home, system_secrets };
-                (End::Explained(rules.explain(path, &hidden)), None)
+                (End::Explained(rules.explain(path, &covers)), None)
             }
-            Task::Sweep | Task::DiscardTmp | Task::MaskInput => (End::Done, None),
+            Task::DiscardTmp | Task::MaskInput => (End::Done, None),
         };
-        let secret = (!matches!(task, Task::Sweep)).then_some(secret.as_slice());
-        let swept = is_guarded.then(|| guard(&plan, &roots).sweep(&go.baseline, secret).into_utf8());
+        let ended =
+            guard.filter(|_| task.may_change_workspace(&plan)).map(|guard| lock(&guard).end()).transpose()?;
+        let (swept, mut warnings) =
+            ended.map_or((None, Vec::new()), |(swept, warnings)| (Some(swept), warnings));
         let denials = match (&task, &end) {
             (Task::Command { choices, .. }, End::NoProgram(_) | End::Exited(127)) => {
                 denials::of_linked_programs(&plan, choices.first().map_or(&[], Vec::as_slice))
             }
             _ => Vec::new(),
         };
-        let warnings =
-            neighbours.map_or(Vec::new(), |(neighbours, home)| neighbours.warnings(&plan.owner_home, &home));
+        warnings.extend(
+            neighbours
+                .into_iter()
+                .flat_map(|(neighbours, home)| neighbours.warnings(&plan.owner_home, &home)),
+        );
         Ok(Outcome { stop, swept, denials, warnings, ..Outcome::of(end) })
     }
 }

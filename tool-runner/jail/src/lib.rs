@@ -14,6 +14,7 @@ pub mod denials;
 mod descendants;
 mod driver;
 mod full;
+mod guard;
 pub mod helpers;
 mod init;
 mod layers;
@@ -46,6 +47,7 @@ use nix::sched::CloneFlags;
 use nix::unistd::Pid;
 
 pub use self::broker_sockets::fixed_addresses;
+pub use self::guard::can_intercept;
 use self::helpers::Helpers;
 pub use self::private_home::PrivateHome;
 pub use self::view::path_rules::{PathRules, PathStatus};
@@ -54,6 +56,7 @@ pub struct JailConfig<'a> {
     pub home: &'a Home,
     pub kind: JailKind,
     pub system_secrets: &'a [PathBuf],
+    pub can_intercept: bool,
     /// The certificates of `network.ca_file`.
     pub more_roots: &'a str,
     pub cgroup: Option<OwnedFd>,

@@ -1,18 +1,20 @@
 //! Pid 1's loop while the command runs: it reaps children, applies control messages, and enforces the limits.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use habitat_api::{Digest, JailKind};
+use habitat_api::JailKind;
 use habitat_protocol::call::{CallControl, End, Stop};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::message::{FromJail, SocketReply, ToJail};
+use habitat_protocol::mutex::lock;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SigSet, Signal, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
+use crate::guard::SharedLink;
 use crate::sys;
 use crate::watchdog::Watchdog;
 use crate::{broker_sockets, descendants};
@@ -28,9 +30,11 @@ pub struct EventSources<'a> {
     pub runner: &'a Channel<FromJail>,
     pub children: &'a SignalFd,
     pub socket_requests: Option<&'a Channel<SocketReply>>,
+    /// With its socket, so that waiting does not hold the lock.
+    pub guard: Option<(&'a SharedLink, &'a OwnedFd)>,
 }
 
-/// Blocks SIGCHLD, and returns a descriptor that receives it. Call it before the first child starts.
+/// Blocks SIGCHLD, and returns a descriptor that receives it. Call it before the first child or thread starts.
 pub fn watch_children() -> nix::Result<SignalFd> {
     let watched = SigSet::from_iter([SIGCHLD]);
     watched.thread_block()?;
@@ -44,9 +48,8 @@ pub fn wait_for_exit(
     driver: Option<Pid>,
     kind: JailKind,
     watchdog: &mut Watchdog,
-    known: &mut Vec<Digest>,
 ) -> anyhow::Result<(End, Option<Stop>)> {
-    let mut monitor = Monitor { command, driver, kind, known, stop: None, kill_at: None };
+    let mut monitor = Monitor { command, driver, kind, stop: None, kill_at: None };
     let status = monitor.wait(sources, watchdog);
     descendants::kill_all(kind);
     let status = status?;
@@ -57,19 +60,18 @@ pub fn wait_for_exit(
     Ok((end, monitor.stop.or_else(|| watchdog.hard_limit_hit())))
 }
 
-struct Monitor<'a> {
+struct Monitor {
     command: Pid,
     driver: Option<Pid>,
     kind: JailKind,
-    known: &'a mut Vec<Digest>,
     stop: Option<Stop>,
     kill_at: Option<Instant>,
 }
 
-impl Monitor<'_> {
+impl Monitor {
     fn wait(
         &mut self,
-        EventSources { runner, children, socket_requests }: EventSources<'_>,
+        EventSources { runner, children, socket_requests, guard }: EventSources<'_>,
         watchdog: &mut Watchdog,
     ) -> anyhow::Result<i32> {
         watchdog.start(Instant::now());
@@ -77,8 +79,10 @@ impl Monitor<'_> {
         loop {
             let next = self.kill_at.map_or(watchdog.due(), |kill_at| kill_at.min(watchdog.due()));
             let timeout = next.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
-            let watched =
-                [runner.as_fd(), children.as_fd()].into_iter().chain(socket_requests.map(AsFd::as_fd));
+            let watched = [runner.as_fd(), children.as_fd()]
+                .into_iter()
+                .chain(socket_requests.map(AsFd::as_fd))
+                .chain(guard.map(|(_, socket)| socket.as_fd()));
             let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             match poll(&mut watched, PollTimeout::try_from(timeout)?) {
                 Ok(_) | Err(Errno::EINTR) => {}
@@ -92,6 +96,9 @@ impl Monitor<'_> {
             }
             if let Some(socket_requests) = socket_requests.filter(|_| watched[2].any() == Some(true)) {
                 broker_sockets::serve_socket_request(socket_requests)?;
+            }
+            if let Some((guard, _)) = guard.filter(|_| watched.last().and_then(PollFd::any) == Some(true)) {
+                lock(guard).receive_pending()?;
             }
             children.read_signal()?;
             while let Some((pid, status)) = sys::wait_for_child(false)? {
@@ -136,7 +143,6 @@ impl Monitor<'_> {
             // A command that is being stopped is not paused, so that it can still handle SIGTERM.
             CallControl::Pause(true) if self.stop.is_none() => descendants::signal_all(self.kind, SIGSTOP),
             CallControl::Pause(_) => descendants::signal_all(self.kind, SIGCONT),
-            CallControl::Learn(digests) => self.known.extend(digests),
             CallControl::Input { .. }
             | CallControl::Resize(_)
             | CallControl::Verdict(..)

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
+use anyhow::Context;
 use habitat_api::Access;
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, fchmod, fstat, mkdirat, openat, openat2, unlinkat,
@@ -72,6 +73,20 @@ impl AsFd for MountTree {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// Returns `None` if the path is missing, passes through a link, or is inaccessible.
+pub fn existing(path: &Path) -> io::Result<Option<OwnedFd>> {
+    match open_path(CWD, path) {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => Ok(None),
+        place => Ok(Some(place?)),
+    }
+}
+
+/// Mounts `path` on itself, because a mount point cannot be renamed, removed or replaced.
+pub fn pin(path: &Path) -> anyhow::Result<()> {
+    let attach = || existing(path)?.map_or(Ok(()), |place| MountTree::of(path, Access::Write)?.attach(place));
+    attach().with_context(|| format!("cannot pin {}", path.display()))
 }
 
 /// Mounts a link on itself, so that it still resolves but cannot be removed or replaced.

@@ -8,7 +8,6 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use habitat_guard::IndexCache;
 use habitat_protocol::call::JailPlan;
 use habitat_protocol::home::{Home, make_private_folder, remove_tree};
 use serde::{Deserialize, Serialize};
@@ -20,8 +19,6 @@ use crate::view::View;
 const LABEL: &str = "label.json";
 /// The paths in the home that calls have mounted something on, each ended by a NUL.
 const MOUNT_POINTS: &str = "mount-points";
-/// The file of [`IndexCache`].
-const INDEX_CACHE: &str = "index-memo";
 
 /// The folder that holds a private home and, where the jail cannot reach it, a label with its workspace and profile.
 #[derive(Serialize, Deserialize)]
@@ -76,10 +73,6 @@ impl PrivateHome {
     pub fn remove(&self) -> io::Result<bool> {
         let file = self.open_state_file(MOUNT_POINTS)?;
         if file.try_lock().is_ok() { remove_tree(&self.path).map(|()| true) } else { Ok(false) }
-    }
-
-    pub(crate) fn index_cache(&self) -> IndexCache {
-        self.open_state_file(INDEX_CACHE).map(IndexCache::in_file).unwrap_or_default()
     }
 
     fn open_state_file(&self, name: &str) -> io::Result<File> {

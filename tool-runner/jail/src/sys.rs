@@ -3,7 +3,7 @@
 
 use std::ffi::{CString, c_char};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::null;
 
 use nix::errno::Errno;
@@ -14,17 +14,18 @@ use nix::unistd::{ForkResult, Pid};
 /// Far more than a debug build needs. Only what is used takes memory.
 const CHILD_STACK_BYTES: usize = 1 << 20;
 
-/// Forks into new `namespaces`. Returns `None` in the child. The process must have one thread.
+/// Forks into new `namespaces`. Returns `None` in the child. With namespaces the process must have one thread.
 pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
     if namespaces.is_empty() {
-        // SAFETY: runners and jails have one thread, so no lock is held in the copy.
+        // SAFETY: libc frees its own locks in the copy. The only other lock that pid 1's threads take is that of the
+        // guard's link, which no child uses.
         return Ok(match unsafe { nix::unistd::fork() }? {
             ForkResult::Parent { child } => Some(child),
             ForkResult::Child => None,
         });
     }
     let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
-    // SAFETY: as above; without a new stack or shared memory, this is a fork.
+    // SAFETY: a runner has one thread, and without a new stack or shared memory this is a fork.
     let pid =
         Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
     Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
@@ -53,7 +54,7 @@ pub fn close_all_but(kept: &[BorrowedFd<'_>]) -> io::Result<()> {
 }
 
 /// Starts a program, which is looked for in the `PATH` of `env`, once `prepare` has run in its process. Until then
-/// the child borrows this process's memory, which costs a fraction of a fork. The process must have one thread.
+/// the child borrows this process's memory, which costs a fraction of a fork.
 pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result<()>) -> io::Result<Pid> {
     unsafe extern "C" {
         static mut environ: *const *const c_char;
@@ -77,8 +78,8 @@ pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result
         }));
         1
     });
-    // SAFETY: the only thread waits until the child has executed or ended, so the memory has one user at a time.
-    // The child has a stack of its own, and `environ` is put back before anything else runs.
+    // SAFETY: this thread waits until the child has executed or ended, and the child has a stack of its own.
+    // No other thread reads `environ`, which is put back before this one goes on.
     let pid = unsafe {
         let own = environ;
         let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
@@ -124,4 +125,59 @@ pub fn bring_up_loopback() -> io::Result<()> {
     // SAFETY: this request only reads the `ifreq`, which outlives the call.
     let result = unsafe { libc::ioctl(handle.as_fd().as_raw_fd(), libc::SIOCSIFFLAGS, &request) };
     Ok(Errno::result(result).map(drop)?)
+}
+
+/// Applies a filter to this thread, and returns the descriptor that receives its notifications.
+pub fn listen_to(filter: &[libc::sock_filter]) -> io::Result<OwnedFd> {
+    /// From Linux 6.6: the command and the listener hand the processor to each other, which is several times as fast.
+    const SET_FLAGS: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 4);
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    // Once the listener has a notification, only a fatal signal interrupts the call.
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: the kernel only reads the program, which outlives the call, and returns a new descriptor. The ioctl
+    // takes its flags by value.
+    unsafe {
+        let listener =
+            Errno::result(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;
+        libc::ioctl(listener as i32, SET_FLAGS, SYNC_WAKE_UP);
+        Ok(OwnedFd::from_raw_fd(listener as i32))
+    }
+}
+
+pub fn receive_notification(listener: BorrowedFd<'_>) -> nix::Result<libc::seccomp_notif> {
+    // SAFETY: all zeros is a valid notification, and the kernel writes no more than one.
+    unsafe {
+        let mut notification: libc::seccomp_notif = std::mem::zeroed();
+        Errno::result(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification))?;
+        Ok(notification)
+    }
+}
+
+/// Makes the call return with an error number or 0. Without one the kernel carries the call out.
+pub fn answer_notification(listener: BorrowedFd<'_>, id: u64, error: Option<i32>) -> nix::Result<()> {
+    let flags = if error.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: -error.unwrap_or(0), flags };
+    // SAFETY: the kernel only reads the answer, which outlives the call.
+    Errno::result(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
+        .map(drop)
+}
+
+/// Makes a call that opens a file with `flags` return a descriptor for `file`.
+pub fn answer_with_file(
+    listener: BorrowedFd<'_>,
+    id: u64,
+    file: BorrowedFd<'_>,
+    flags: i32,
+) -> nix::Result<()> {
+    let answer = libc::seccomp_notif_addfd {
+        id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+        srcfd: file.as_raw_fd().cast_unsigned(),
+        newfd: 0,
+        newfd_flags: (flags & libc::O_CLOEXEC).cast_unsigned(),
+    };
+    // SAFETY: the kernel only reads the answer, which outlives the call.
+    Errno::result(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &answer) })
+        .map(drop)
 }

@@ -61,6 +61,8 @@ const FULL: &[Rule] = &[
         "other families, such as vsock, are not bound by the network namespace",
     ),
     call_with(SYS_prlimit64, &[Is(0, 1), IsSet(2)], "starve pid 1, which cleans up after the command"),
+    call_with(SYS_prlimit64, &[Is(0, 2), IsSet(2)], "the same by its thread that mounts"),
+    call_with(SYS_prlimit64, &[Is(0, 3), IsSet(2)], "the same by its thread that listens"),
 ];
 
 const SOCKET_TYPE: u64 = 0xf;

@@ -3,18 +3,13 @@
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 
+use habitat_guard::derived::NAMES;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use memchr::memmem;
 
 use crate::path::TreePath;
 use crate::tree::Tree;
 
-#[rustfmt::skip]
-const NAMES: &[&str] = &[
-    "node_modules", "bower_components", ".angular", ".next", ".nuxt", ".parcel-cache", ".svelte-kit", ".turbo",
-    "__pycache__", ".venv", "venv", ".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox",
-    "target", ".gradle", "_build", ".dart_tool", ".stack-work", "dist-newstyle", ".zig-cache", "zig-out",
-];
 /// Projects also keep sources under these names, and add them to git against its rules.
 const AMBIGUOUS_NAMES: &[&str] = &["build", "dist"];
 const RULES_BYTES: u64 = 1 << 20;

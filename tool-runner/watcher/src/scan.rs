@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, ensure};
+use habitat_guard::PLACEHOLDER_TIME;
 use rustix::fs::{FileType, readlinkat};
 
 use crate::derived::DerivedFolders;
@@ -183,7 +184,9 @@ impl Scan<'_> {
 
     fn visit_file(&mut self, path: &TreePath, status: Status) {
         let (part, stamp) = (git::locate(path).map(|place| place.part()), status.stamp());
-        if part == Some(Part::Lock) {
+        let is_placeholder =
+            stamp.size == 0 && u128::try_from(stamp.modified) == Ok(PLACEHOLDER_TIME.as_nanos());
+        if part == Some(Part::Lock) || is_placeholder {
             return;
         }
         if part.is_none() && stamp.size > self.scanner.max_file_bytes {

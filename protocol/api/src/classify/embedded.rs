@@ -12,7 +12,7 @@ const LONGEST_NAME: usize = 64;
 /// a connection string or a settings file. An escaped secret is returned in both forms.
 pub fn embedded_secrets(value: &[u8]) -> Vec<Secret> {
     let text = str::from_utf8(value).unwrap_or_default();
-    let found = text.split_whitespace().filter_map(in_address).chain(named(text));
+    let found = text.split_whitespace().filter_map(secret_in_address).chain(named_secrets(text));
     let mut secrets = Vec::new();
     for part in found.filter(|part| !part.is_empty() && !is_reference(part)).take(MAX_SECRETS) {
         let decoded = Secret::new(Vec::from_iter(percent_encoding::percent_decode_str(part)));
@@ -22,8 +22,8 @@ pub fn embedded_secrets(value: &[u8]) -> Vec<Secret> {
     secrets
 }
 
-/// A URL parser would refuse or re-encode a password with a bare `@`, `/` or `#`, and people do write those.
-fn in_address(word: &str) -> Option<&str> {
+/// The password, or a token in the user's place. A URL parser would refuse or re-encode a password with a bare `@`, `/` or `#`, and people do write those.
+pub fn secret_in_address(word: &str) -> Option<&str> {
     let after_scheme = word.split_once("://").map(|(_, rest)| rest);
     let rest = after_scheme.unwrap_or(word);
     let (account, _) = rest.split('?').next()?.rsplit_once('@').or_else(|| rest.rsplit_once('@'))?;
@@ -42,7 +42,8 @@ fn in_address(word: &str) -> Option<&str> {
     }
 }
 
-fn named(text: &str) -> impl Iterator<Item = &str> {
+/// The values after names such as `password=`.
+pub fn named_secrets(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices(['=', ':']).filter_map(move |(at, sign)| {
         let before = text[text.ceil_char_boundary(at.saturating_sub(LONGEST_NAME))..at]
             .trim_end_matches(['"', '\'', ' ']);

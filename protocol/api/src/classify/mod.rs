@@ -8,7 +8,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-pub use self::embedded::embedded_secrets;
+pub use self::embedded::{embedded_secrets, named_secrets, secret_in_address};
 pub use self::names::names_a_secret;
 pub use self::settings::is_plain_setting;
 pub use self::shape::{Rarity, SHORTEST_MASKED, has_random_part};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, bail};
 use habitat_api::classify::is_plain_setting;
-use habitat_api::env_name::check_env_name;
+use habitat_api::env_name::{assignment, check_env_name};
 use habitat_api::item::{Item, Library};
 
 use crate::Import;
@@ -102,16 +102,6 @@ fn first_line(text: &str) -> (&str, &str) {
 
 fn is_comment(line: &str) -> bool {
     line.trim_start().chars().next().is_none_or(|first| first == '#')
-}
-
-/// The name, and what follows the `=`.
-fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.split_once('=')?;
-    let name = name.trim();
-    let name = name.strip_prefix("export").filter(|rest| rest.starts_with(BLANKS)).unwrap_or(name).trim();
-    let is_name =
-        !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "_.-".contains(letter));
-    is_name.then_some((name, value))
 }
 
 /// The value at the start of `text`, and the lines after it.

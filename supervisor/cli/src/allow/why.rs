@@ -43,14 +43,15 @@ pub async fn why(here: &Environment, Why { target, profile }: Why, json: bool) -
     if json { print::json(&explanation) } else { show_path(explanation) }
 }
 
-fn show_path(Explanation { target, access, rule, fix }: Explanation) -> anyhow::Result<()> {
+fn show_path(Explanation { target, access, rule, fix, secret_files }: Explanation) -> anyhow::Result<()> {
     let verdict = match access {
         Some(Access::Write) => "can be read and written",
         Some(Access::Read) => "can be read, not written",
         None => "is not allowed",
     };
     print::line(format_args!("{} {verdict}: {rule}", print::one_line(&target)))?;
-    show_fix(fix)
+    show_fix(fix)?;
+    secret_files.into_iter().try_for_each(show_path)
 }
 
 fn show_host(explanation: HostExplanation) -> anyhow::Result<()> {

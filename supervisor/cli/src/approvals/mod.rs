@@ -48,14 +48,18 @@ struct List {
 
 #[derive(clap::Args)]
 struct Allow {
-    id: i64,
+    #[arg(required_unless_present = "held_back")]
+    id: Option<i64>,
+    /// Make all of this workspace's held-back changes, after showing them
+    #[arg(long, conflicts_with_all = ["id", "span", "always"])]
+    held_back: bool,
     /// Allow the item or host to that caller, workspace and profile for this long, such as 15m
     #[arg(long = "for", value_name = "SPAN", value_parser = humantime::parse_duration)]
     span: Option<Duration>,
     /// Grant the item or host to that workspace, until `anima allow --remove`
     #[arg(long, conflicts_with = "span")]
     always: bool,
-    /// On a terminal, do not show the request and ask first
+    /// On a terminal, do not ask first
     #[arg(long, short)]
     yes: bool,
     #[command(flatten, next_help_heading = "For a requested secret")]
@@ -89,13 +93,14 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
             let approval = find(&session, id).await?;
             if json { print::json(&approval) } else { show::details(&approval) }
         }
-        Command::Allow(arguments) => allow(&session, *arguments, json).await,
+        Command::Allow(arguments) => allow(here, &session, *arguments, json).await,
         Command::Deny { id } => decide(&session, &find(&session, id).await?, Answer::Deny, json).await,
     }
 }
 
-async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Result<()> {
-    let Allow { id, span, always, yes, supply } = arguments;
+async fn allow(here: &Environment, session: &Session, arguments: Allow, json: bool) -> anyhow::Result<()> {
+    let Allow { id, span, always, yes, supply, held_back: _ } = arguments;
+    let Some(id) = id else { return allow_held_back(here, session, yes, json).await };
     let approval = find(session, id).await?;
     let answer = span.map_or(if always { Answer::Always } else { Answer::Once }, Answer::For);
     // Show the request first: the agent may have given the owner this id with a false description.
@@ -116,6 +121,40 @@ async fn allow(session: &Session, arguments: Allow, json: bool) -> anyhow::Resul
         ensure!(keyboard::confirm(&format!("Allow {extent}?")).await?, "not allowed; {id} still waits");
     }
     decide(session, &approval, answer, json).await
+}
+
+/// Only the changes that were shown are made, whatever has been held back since.
+async fn allow_held_back(here: &Environment, session: &Session, yes: bool, json: bool) -> anyhow::Result<()> {
+    let workspace = here.workspace_context(None)?.workspace;
+    let mut changes = all(session, false).await?;
+    changes.retain(|one| one.kind == ApprovalKind::HeldBack && Some(&one.workspace) == workspace.as_ref());
+    if !json {
+        changes.iter().try_for_each(show::details)?;
+    }
+    if keyboard::is_interactive() && !json && !yes && !changes.is_empty() {
+        let question = format!("Make these {} changes?", changes.len());
+        ensure!(keyboard::confirm(&question).await?, "not allowed; they still wait");
+    }
+    let (mut made, mut failures) = (Vec::new(), 0);
+    for change in changes {
+        match session
+            .ask(DecideApproval { id: change.id, decision: Decision::Allow, span: None, always: false })
+            .await
+        {
+            Ok(_) => made.push(change),
+            Err(error) => {
+                print::notice(format_args!("{} still waits: {error:#}", change.id));
+                failures += 1;
+            }
+        }
+    }
+    match made.as_slice() {
+        _ if json => print::json(&made)?,
+        [] if failures == 0 => print::line("nothing is held back in this workspace")?,
+        made => made.iter().try_for_each(|change| print::line(show::outcome(change, Answer::Once)))?,
+    }
+    ensure!(failures == 0, "changes that could not be made: {failures}");
+    Ok(())
 }
 
 async fn decide(session: &Session, approval: &Approval, answer: Answer, json: bool) -> anyhow::Result<()> {

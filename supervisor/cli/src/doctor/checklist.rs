@@ -4,9 +4,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use habitat_api::{Explain, Explanation};
 use habitat_api::{GetMaster, GetSettings, Section};
 use habitat_protocol::home::Home;
-use habitat_tool_runner::guard::{Guard, Roots};
+use habitat_tool_runner::guard;
 use sha2::{Digest, Sha256};
 
 use super::{Check, State};
@@ -81,13 +82,9 @@ pub fn git(here: &Environment) -> Check {
 
 /// Reads git's index directly, because git itself would run programs named in the repository's settings.
 fn is_tracked(file: &Path) -> bool {
-    file.ancestors().filter(|tree| tree.join(".git").exists()).any(|tree| {
-        let repository = repository::of(tree);
-        Roots::open(tree, repository.as_deref(), false).is_ok_and(|roots| {
-            let repository = repository.as_deref();
-            Guard { workspace: tree, workdir: tree, repository, roots: &roots, known: &[] }.may_track(file)
-        })
-    })
+    file.ancestors()
+        .filter(|tree| tree.join(".git").exists())
+        .any(|tree| guard::may_track(tree, repository::of(tree).as_deref(), file))
 }
 
 /// The checks that need data from the store.
@@ -102,6 +99,28 @@ pub async fn stored(here: &Environment, has_reviewed: bool) -> [Check; 2] {
             warning(name, format!("not checked: {error:#}"), "run `anima service start`")
         })
     })
+}
+
+/// Absent outside a workspace, and while the service is not running.
+pub async fn secret_files(here: &Environment) -> Vec<Check> {
+    let explain = async {
+        Session::if_running(here).await.ok()??;
+        let context = here.workspace_context(None).ok()?;
+        let workspace = context.workspace.clone().filter(|workspace| workspace.join(".git").exists())?;
+        let session = Session::open(here, context).await.ok()?;
+        Some(session.ask(Explain { path: workspace.clone(), workdir: workspace, profile: None }).await)
+    };
+    let check = |file: Explanation| Check {
+        fix: file.fix,
+        ..Check::ok("secret file", format!("{}: {}", file.target, file.rule))
+    };
+    match explain.await {
+        Some(Ok(explanation)) => explanation.secret_files.into_iter().map(check).collect(),
+        Some(Err(error)) => {
+            vec![warning("secret file", format!("not checked: {error:#}"), "run `anima why .`")]
+        }
+        None => Vec::new(),
+    }
 }
 
 async fn master_password(session: &Session) -> anyhow::Result<Check> {

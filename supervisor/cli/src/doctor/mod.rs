@@ -100,6 +100,7 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
     checks.extend(storage::checks(here, config.as_ref().ok(), fix).await);
     checks.extend(checklist::stored(here, arguments.reviewed).await);
     checks.extend([checklist::backup(home), checklist::git(here)]);
+    checks.extend(checklist::secret_files(here).await);
     if json {
         print::json(&checks)?;
     } else {

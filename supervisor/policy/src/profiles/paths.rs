@@ -32,14 +32,9 @@ pub fn read_hide_pattern(node: &Node) -> Result<String, String> {
     const FORM: &str = "a pattern such as \"*.pem\" or \"config/*.key\"";
     let pattern = node.text(FORM)?;
     let parts: Vec<_> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    if pattern.starts_with('/')
-        || pattern.starts_with("~/")
-        || parts.contains(&"..")
-        || pattern.contains("**")
-    {
+    if pattern.starts_with('/') || pattern.starts_with("~/") || parts.contains(&"..") {
         return Err(node.expected(format_args!(
-            "{FORM}, relative and without `**` or `..`: it is matched only at the workspace's root and in the \
-             working folder"
+            "{FORM}, relative and without `..`; start it with `**/` to match at any depth"
         )));
     }
     if parts.is_empty() || pattern.starts_with('!') || parts.iter().any(|part| Glob::new(part).is_err()) {

@@ -190,7 +190,7 @@ fn a_wrong_line_is_named_with_the_expected_form_and_its_twin_passes() {
         ("read: [data]", "starts with /", "read: [~/data]"),
         ("read: [~bob/data]", "starts with /", "read: ['~']"),
         ("write: [/a/../b]", "`..`", "write: [/a/..b]"),
-        ("hide: ['**/a']", "`**`", "hide: ['*/a']"),
+        ("hide: ['/a']", "relative", "hide: ['**/a']"),
         ("hide: [/a]", "relative", "hide: [a]"),
         ("hide: [../a]", "`..`", "hide: [b/a]"),
         ("hide: ['[a']", "a pattern", "hide: ['[a]']"),

@@ -1,5 +1,5 @@
-//! For each workspace with an open call: its files that run later, as they were before the first of those calls.
-//! Calls that overlap share one baseline, or a later call would accept what an earlier one has planted.
+//! The workspaces that have an open call which can write. Each one's guard keeps its baseline, and the store notes
+//! which they are, so that they are swept after a crash.
 
 mod rows;
 
@@ -9,52 +9,49 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use habitat_api::{Fault, HeldBack};
-use habitat_protocol::call::{JailPlan, Snapshot, Swept};
+use habitat_protocol::call::Swept;
+use habitat_protocol::message::ToGuard;
 use habitat_store::{Batch, Store, is_retryable};
 use tokio::task::spawn_local;
 
 use crate::approval_events::ApprovalEvents;
 use crate::audit::{Audit, Entry};
+use crate::guards::{Guard, Guards, Restoring};
 use crate::held_back::{HeldBackChanges, PendingRows};
-use crate::runners::Runners;
-use crate::runners::{JailPaths, Maintenance};
-
-#[derive(Default)]
-struct Baseline {
-    holds: usize,
-    snapshots: Vec<Snapshot>,
-    /// A call's changes could not be undone, so the baseline outlives it and the next call tries again.
-    is_unswept: bool,
-}
+use crate::runners::JailPaths;
+use crate::supervisor::Supervisor;
 
 pub struct Baselines {
     store: Rc<Store>,
     audit: Rc<Audit>,
+    supervisor: Rc<Supervisor>,
     approval_events: Rc<ApprovalEvents>,
-    runners: Rc<Runners>,
+    guards: Rc<Guards>,
     held_back: Rc<HeldBackChanges>,
-    by_workspace: RefCell<HashMap<PathBuf, Baseline>>,
+    holds: RefCell<HashMap<PathBuf, usize>>,
 }
 
 impl Baselines {
     pub(crate) fn new(
         store: &Rc<Store>,
         audit: &Rc<Audit>,
+        supervisor: &Rc<Supervisor>,
         approval_events: &Rc<ApprovalEvents>,
-        runners: &Rc<Runners>,
+        guards: &Rc<Guards>,
         held_back: &Rc<HeldBackChanges>,
     ) -> Rc<Self> {
         Rc::new(Self {
             store: store.clone(),
             audit: audit.clone(),
+            supervisor: supervisor.clone(),
             approval_events: approval_events.clone(),
-            runners: runners.clone(),
+            guards: guards.clone(),
             held_back: held_back.clone(),
-            by_workspace: RefCell::default(),
+            holds: RefCell::default(),
         })
     }
 
-    /// Commits the end of a call: its last entries, the changes that its sweep has undone, and the release of its hold.
+    /// Commits the end of a call: its last entries, the changes that were held back, and the release of its hold.
     /// `entries` is given those changes, and a warning if they can only be stored later.
     pub async fn finish_call(
         &self,
@@ -63,28 +60,22 @@ impl Baselines {
         swept: Option<Swept>,
         entries: impl FnOnce(Vec<HeldBack>, Option<String>) -> Vec<Entry>,
     ) -> Result<(), Fault> {
-        let (mut kept, mut postponed, mut warning) = (PendingRows::default(), None, None);
-        if let (Some(hold), Some(swept)) = (&hold, &swept) {
-            match self.held_back.prepare_rows(&hold.site, call_id, swept).await {
-                Err(fault) if is_retryable(&fault) => {
-                    let count = swept.undone.len();
-                    warning = Some(format!(
-                        "changes held back: {count}; `anima approvals` shows them once the store is back"
-                    ));
-                    postponed = Some(hold.site.clone());
-                }
-                done => kept = done?,
-            }
+        let (mut rows, mut held_back, mut warning) = (None, Vec::new(), None);
+        if let Some(hold) = &hold {
+            let swept = swept.unwrap_or_default();
+            let count = swept.undone.len();
+            rows = hold.prepare_rows(call_id, swept).await?;
+            held_back = hold.held_back.take();
+            warning = (rows.is_none() && count > 0).then(|| {
+                format!("changes held back: {count}; `anima approvals` shows them once the store is back")
+            });
         }
-        let has_changes = !kept.held_back.is_empty();
+        let has_changes = rows.as_ref().is_some_and(PendingRows::changes_approvals);
         let also = |_, batch: &mut Batch| {
-            batch.extend(kept.rows);
-            hold.into_iter().for_each(|hold| hold.release(swept.as_ref(), batch));
+            rows.into_iter().for_each(|kept| batch.extend(kept.rows));
+            hold.into_iter().for_each(|hold| hold.release(batch));
         };
-        let recorded = self.audit.append(entries(kept.held_back, warning), also).await;
-        if let Some((site, swept)) = postponed.zip(swept) {
-            spawn_local(self.held_back.clone().store_later(site, call_id, swept));
-        }
+        let recorded = self.audit.append(entries(held_back, warning), also).await;
         if has_changes {
             self.approval_events.announce();
         }
@@ -92,91 +83,98 @@ impl Baselines {
     }
 }
 
-/// Keeps a workspace's baseline. A call takes one before its jail looks at the workspace.
+/// A call takes one before its jail looks at the workspace.
 pub struct Hold {
     baselines: Rc<Baselines>,
-    pub site: JailPaths,
-    /// The audit's newest id when it was taken.
-    since: i64,
-    /// Services that are gone, and whose baselines it carries on.
-    adopted_from: RefCell<Vec<i64>>,
+    guard: Rc<Guard>,
+    site: JailPaths,
+    /// What has been held back in the call's name, and still waits.
+    held_back: RefCell<Vec<HeldBack>>,
     is_released: bool,
 }
 
 impl Hold {
     pub fn new(baselines: &Rc<Baselines>, site: JailPaths) -> Self {
-        baselines.by_workspace.borrow_mut().entry(site.workspace.clone()).or_default().holds += 1;
-        let since = *baselines.audit.watch().borrow();
-        Self {
-            baselines: baselines.clone(),
-            site,
-            since,
-            adopted_from: RefCell::default(),
-            is_released: false,
+        *baselines.holds.borrow_mut().entry(site.workspace.clone()).or_default() += 1;
+        let guard = baselines.guards.of(&site.workspace);
+        Self { baselines: baselines.clone(), guard, site, held_back: RefCell::default(), is_released: false }
+    }
+
+    /// For work that has no jail of its own.
+    pub(crate) async fn begin_restoring(&self) -> Result<Restoring, Fault> {
+        let known = self.baselines.held_back.known(&self.site.workspace).await?;
+        self.guard.begin_restoring(self.site.repository.as_deref(), known).await
+    }
+
+    /// For a call that goes on, and whose changes must not wait for its end.
+    pub async fn sweep_meanwhile(&self, call: i64) -> Swept {
+        self.ask_guard(|known| ToGuard::Sweep { known, call, is_lost: false }).await
+    }
+
+    /// For a call that was cut off.
+    pub async fn sweep_after(&self, call: i64) -> Swept {
+        self.ask_guard(|known| ToGuard::Sweep { known, call, is_lost: true }).await
+    }
+
+    /// Stores what has been held back while the call goes on. It may be a file that the owner has just made.
+    pub(crate) async fn store_meanwhile(&self, call_id: i64, swept: Swept) -> Result<(), Fault> {
+        let Some(kept) = self.prepare_rows(call_id, swept).await? else { return Ok(()) };
+        let (baselines, has_new) = (&self.baselines, !kept.held_back.is_empty());
+        baselines.audit.commit_rows(|batch| batch.extend(kept.rows)).await;
+        baselines.approval_events.announce();
+        if has_new {
+            baselines.supervisor.notify().await;
         }
-    }
-
-    /// Adds the folders that the baseline does not have yet. It forgets those of an earlier workspace at this path.
-    pub fn extend(&self, snapshots: Vec<Snapshot>) {
-        self.with(|baseline| {
-            for snapshot in snapshots {
-                baseline.snapshots.retain(|earlier| !earlier.identity.differs_from(&snapshot.identity));
-                if baseline.snapshots.iter().all(|earlier| earlier.folder != snapshot.folder) {
-                    baseline.snapshots.push(snapshot);
-                }
-            }
-        });
-    }
-
-    /// For work that has no jail of its own to take them.
-    pub async fn take_snapshots(&self) -> Result<(), Fault> {
-        let snapshots = self.baselines.runners.snapshots(self.site.clone().jail()).await?;
-        self.adopt_from_peers(&snapshots).await?;
-        self.extend(snapshots);
         Ok(())
     }
 
-    pub fn snapshots(&self) -> Vec<Snapshot> {
-        self.with(|baseline| baseline.snapshots.clone())
+    pub(crate) fn held_back_paths(&self) -> Vec<PathBuf> {
+        self.held_back.borrow().iter().map(|one| one.path.clone()).collect()
     }
 
-    /// Cleans up after a call whose own jail could not.
-    pub async fn sweep(&self) -> Swept {
-        let sweep = async {
-            let jail = JailPlan {
-                known: self.baselines.held_back.known(&self.site.workspace).await?,
-                ..self.site.clone().jail()
-            };
-            self.baselines.runners.run_maintenance(jail, Maintenance::Sweep(self.snapshots())).await
+    async fn ask_guard(&self, request: impl FnOnce(Vec<habitat_api::Digest>) -> ToGuard) -> Swept {
+        let ask = async {
+            // Without these, more is held back, which is safe.
+            let known = self.baselines.held_back.known(&self.site.workspace).await.unwrap_or_default();
+            self.guard.ask(self.site.repository.as_deref(), request(known)).await
         };
         let failed = |problem| Swept {
             failures: vec![format!("the workspace was not checked: {problem}")],
             ..Swept::default()
         };
-        sweep.await.map_or_else(failed, |outcome| outcome.swept.unwrap_or_default())
+        ask.await.unwrap_or_else(failed)
     }
 
-    fn release(mut self, swept: Option<&Swept>, batch: &mut Batch) {
-        if let Some(swept) = swept {
-            self.with(|baseline| baseline.is_unswept = !swept.failures.is_empty());
-        }
+    /// `None` if the store is away. The rows are then stored once it is back.
+    async fn prepare_rows(&self, call_id: i64, swept: Swept) -> Result<Option<PendingRows>, Fault> {
+        let changes = &self.baselines.held_back;
+        let kept = match changes.prepare_rows(&self.site, call_id, &swept).await {
+            Err(fault) if is_retryable(&fault) => {
+                spawn_local(changes.clone().store_later(self.site.clone(), call_id, swept));
+                return Ok(None);
+            }
+            kept => kept?,
+        };
+        let mut all = self.held_back.borrow_mut();
+        let is_outdated =
+            |id| kept.withdrawn.contains(&id) || kept.held_back.iter().any(|new| new.approval_id == id);
+        all.retain(|earlier| !is_outdated(earlier.approval_id));
+        all.extend(kept.held_back.iter().cloned());
+        Ok(Some(kept))
+    }
+
+    fn release(mut self, batch: &mut Batch) {
         if self.drop_count() {
             self.baselines.forget(&self.site.workspace, batch);
         }
     }
 
-    /// Says whether this was the last hold, so that the baseline is gone.
+    /// Says whether this was the workspace's last hold.
     fn drop_count(&mut self) -> bool {
         self.is_released = true;
-        let is_last = self.with(|baseline| {
-            baseline.holds -= 1;
-            baseline.holds == 0 && !baseline.is_unswept
-        });
-        is_last && self.baselines.by_workspace.borrow_mut().remove(&self.site.workspace).is_some()
-    }
-
-    fn with<T>(&self, use_it: impl FnOnce(&mut Baseline) -> T) -> T {
-        use_it(self.baselines.by_workspace.borrow_mut().entry(self.site.workspace.clone()).or_default())
+        let mut holds = self.baselines.holds.borrow_mut();
+        holds.entry(self.site.workspace.clone()).and_modify(|count| *count -= 1);
+        holds.get(&self.site.workspace) == Some(&0) && holds.remove(&self.site.workspace).is_some()
     }
 }
 
@@ -187,7 +185,7 @@ impl Drop for Hold {
             let (baselines, workspace) = (self.baselines.clone(), self.site.workspace.clone());
             tokio::task::spawn_local(async move {
                 let forget = |batch: &mut Batch| {
-                    if !baselines.by_workspace.borrow().contains_key(&workspace) {
+                    if !baselines.holds.borrow().contains_key(&workspace) {
                         baselines.forget(&workspace, batch);
                     }
                 };

@@ -1,12 +1,14 @@
-//! Baselines in the store: for the next warden after a crash, and for other services that work in the same folder.
+//! The rows that tell the next warden which workspaces to sweep after a crash.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use habitat_api::{Fault, HeldBack};
+use habitat_api::{Code, Fault, HeldBack};
 use habitat_policy::principal::Origin;
 use habitat_protocol::call::{Inode, Snapshot, WorkspaceIdentity};
+use habitat_protocol::message::ToGuard;
 use habitat_store::tables::baselines::BaselineRow;
 use habitat_store::{Batch, damaged, tables};
 use serde::{Deserialize, Serialize};
@@ -21,7 +23,7 @@ const UNCHECKED: &str = "workspace.unchecked";
 #[derive(Serialize, Deserialize)]
 struct Stored {
     site: JailPaths,
-    /// Each folder with its state in Base64.
+    /// Only a store of format 3 has these: each folder with its state in Base64.
     snapshots: Vec<(PathBuf, String)>,
     #[serde(rename = "identity")]
     root: Option<Inode>,
@@ -46,40 +48,35 @@ impl Stored {
 }
 
 impl Hold {
-    /// Call it before [`Self::extend`]. What a jail has `seen` may be the work of any call that another service has had
-    /// open since this hold was taken, so that service's baseline comes first.
-    pub async fn adopt_from_peers(&self, seen: &[Snapshot]) -> Result<(), Fault> {
+    /// For a jail without copies. What another service's call has planted lies in the workspace until that call ends,
+    /// and this service's guard would take it for the owner's.
+    pub(crate) async fn ensure_no_other_service(&self) -> Result<(), Fault> {
         let (baselines, workspace) = (&self.baselines, self.site.workspace.as_path());
-        if !baselines.store.is_shared() {
-            return Ok(());
-        }
-        let others = tables::baselines::of_other_services(
-            &baselines.store,
-            workspace,
-            baselines.audit.service,
-            self.since,
-        );
-        for BaselineRow { service, ended, sealed, .. } in others.await? {
-            let Ok(stored) = baselines.open(workspace, &sealed) else { continue };
-            let is_the_same = |own: &Snapshot| !own.identity.differs_from(&stored.identity());
-            if stored.root.is_some() && seen.first().is_some_and(is_the_same) {
-                self.extend(stored.snapshots()?);
-                if ended.is_none() && !baselines.store.connected_services().await?.contains(&service) {
-                    self.adopted_from.borrow_mut().push(service);
-                }
-            }
+        let Some(root) = self.root() else { return Ok(()) };
+        let others =
+            tables::baselines::of_other_services(&baselines.store, workspace, baselines.audit.service)
+                .await?;
+        if others
+            .iter()
+            .any(|row| baselines.open(workspace, &row.sealed).is_ok_and(|stored| stored.root == Some(root)))
+        {
+            return Err(Code::Conflict.because(
+                "another service has an open call in this folder, and the reduced jail cannot tell its changes from \
+                 yours; wait for that call, or start that service again if it has crashed",
+            ));
         }
         Ok(())
     }
 
+    /// Tells the workspace from one at the same path on another machine. Only a shared store needs it.
+    fn root(&self) -> Option<Inode> {
+        let status = self.baselines.store.is_shared().then(|| self.site.workspace.metadata().ok())??;
+        Some(Inode(status.ino(), status.created().ok()))
+    }
+
     pub fn store(&self, call_id: i64, batch: &mut Batch) {
         let (audit, workspace) = (&self.baselines.audit, self.site.workspace.as_path());
-        let snapshots = self.snapshots();
-        let WorkspaceIdentity { root, git } =
-            snapshots.first().map(|first| first.identity).unwrap_or_default();
-        let snapshots =
-            snapshots.into_iter().map(|one| (one.folder, BASE64_STANDARD.encode(one.state))).collect();
-        let stored = Stored { site: self.site.clone(), snapshots, root, git };
+        let stored = Stored { site: self.site.clone(), snapshots: Vec::new(), root: self.root(), git: None };
         tables::baselines::put(
             workspace,
             audit.service,
@@ -87,22 +84,18 @@ impl Hold {
             audit.key.seal_json(&place(workspace), &stored),
             batch,
         );
-        self.adopted_from
-            .take()
-            .into_iter()
-            .for_each(|service| tables::baselines::delete(workspace, service, batch));
     }
 }
 
 impl Baselines {
     pub(super) fn forget(&self, workspace: &Path, batch: &mut Batch) {
-        tables::baselines::end(&self.store, workspace, self.audit.service, batch);
+        tables::baselines::delete(workspace, self.audit.service, batch);
     }
 
     /// Undoes what calls left behind when the service last died under them.
     pub async fn sweep_after_crash(self: &Rc<Self>) -> Result<(), Fault> {
         let service = self.audit.service;
-        for BaselineRow { workspace, call_id, sealed, .. } in
+        for BaselineRow { workspace, call_id, sealed } in
             tables::baselines::left_open(&self.store, service).await?
         {
             let origin =
@@ -123,8 +116,7 @@ impl Baselines {
                 continue;
             };
             let hold = Hold::new(self, site);
-            hold.extend(snapshots);
-            let swept = hold.sweep().await;
+            let swept = hold.ask_guard(|known| ToGuard::Recover { known, snapshots }).await;
             let (is_replaced, failures) = (swept.is_replaced, swept.failures.clone());
             let entries = |held_back: Vec<HeldBack>, _| {
                 let (changes, place) = (held_back.len(), workspace.display());

@@ -83,7 +83,7 @@ impl WorkspaceChanges {
             profile: profile.name.clone(),
         };
         let hold = Hold::new(&self.baselines, site);
-        hold.take_snapshots().await?;
+        let restoring = hold.begin_restoring().await?;
         let input = self.recorder.mask(who, profile, &Json::default(), input).await?;
         let info =
             CallInfo::new(who, &profile.name, if request.undo.is_some() { "undo" } else { "redo" }, input);
@@ -93,7 +93,10 @@ impl WorkspaceChanges {
         // It is finished and swept even if its caller goes.
         let (_present, mut caller) = Caller::pair();
         let restored = ask(target, request, &mut caller).await.map(|(restored, _)| restored);
-        let swept = hold.sweep().await;
+        let swept = match restoring.end().await {
+            Some(swept) => swept,
+            None => hold.sweep_after(id).await,
+        };
         let mut warnings = swept.failures.clone();
         let entries = |held_back: Vec<HeldBack>, warning| {
             warnings.extend(held_back.iter().map(ToString::to_string).chain(warning));

@@ -138,7 +138,7 @@ impl LongLivedCalls {
         process.name_approvals(&mut answer.denials);
         // A long-lived call may live for hours, and what it plants must not wait for its end.
         let swept = match &hold {
-            Some(hold) => hold.sweep().await,
+            Some(hold) => hold.sweep_meanwhile(process.id).await,
             None => Swept::default(),
         };
         let (denials, duration_ms) = (answer.denials, started.elapsed().as_millis() as u64);

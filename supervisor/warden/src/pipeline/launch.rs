@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use habitat_api::network::{HostRule, Network, Proxies, USUAL_PORTS};
-use habitat_api::{Code, Fault, Time};
+use habitat_api::{Code, Fault, JailKind, Time};
 use habitat_policy::decision::Authorized;
 use habitat_policy::request::{CallRequest, PlannedCall};
 use habitat_policy::secrets::Injection;
@@ -157,11 +157,12 @@ impl Launcher {
         let (_starting, slot) = self.admit(&kind, caller).await?;
         let (source, job, repository) = (kind.source(&jail), kind.job(), jail.repository.clone());
         // A job's agent may lack the workspace, and change it through tools.
-        let is_watched = jail.has_checkpoints && (task.is_guarded(&jail) || source == CallSource::Session);
+        let is_watched =
+            jail.has_checkpoints && (task.may_change_workspace(&jail) || source == CallSource::Session);
         let runner = self.runners.take(kind.namespaces_to_join(&task)).await?;
 
         // Build the jail, and take the checkpoint meanwhile.
-        let hold = task.is_guarded(&jail).then(|| Hold::new(&self.baselines, JailPaths::of(&jail)));
+        let hold = task.may_change_workspace(&jail).then(|| Hold::new(&self.baselines, JailPaths::of(&jail)));
         let (workspace, limits, takes_input) =
             (jail.workspace.clone(), jail.limits, matches!(feed, Feed::Open(_)));
         let question = jail.network.asks.then(|| info.question(&self.audit.key, &workspace));
@@ -204,11 +205,11 @@ impl Launcher {
             return Err(given_up());
         }
 
-        // Record it.
-        if let Some(hold) = &hold {
-            hold.adopt_from_peers(&prepared.snapshots).await?;
-            hold.extend(prepared.snapshots);
+        if let Some(hold) = hold.as_ref().filter(|_| self.monitor.machine.jail != Some(JailKind::Full)) {
+            hold.ensure_no_other_service().await?;
         }
+
+        // Record it.
         let call_id = self
             .commit(info.entry(&secrets.items), kind, &workspace, &secrets.first_uses, hold.as_ref())
             .await?;
@@ -218,9 +219,7 @@ impl Launcher {
         let call =
             WatchedCall { id: call_id, began: Time::now(), source, conversation: conversation_id, job };
         let watched = if let Some(watcher) = watcher { Some(watcher.start(call).await) } else { None };
-        let baseline = hold.as_ref().map(Hold::snapshots).unwrap_or_default();
-        let go =
-            Go { call_id, tool: info.tool.clone(), baseline, has_spares: self.runners.pool.has_spares() };
+        let go = Go { call_id, tool: info.tool.clone(), has_spares: self.runners.pool.has_spares() };
         caller.tell_begun(self.audit.begun(Some(call_id))).await;
         let _the_monitor_notices = channel.send(ToRunner::Go(go), &[]).await;
 
@@ -271,7 +270,7 @@ impl Launcher {
         }
     }
 
-    /// One transaction has the call's entry, its first injections, its baseline and, for a job, the job's start.
+    /// One transaction has the call's entry, its first injections, its hold and, for a job, the job's start.
     async fn commit(
         &self,
         mut entry: Entry,

@@ -43,7 +43,7 @@ pub(super) struct Started {
 }
 
 pub struct Monitor {
-    machine: Rc<Machine>,
+    pub(super) machine: Rc<Machine>,
     audit: Rc<Audit>,
     activity: Rc<Activity>,
     running: Rc<Running>,
@@ -83,7 +83,7 @@ impl Monitor {
                 }
             };
             let outcome = tokio::select! {
-                outcome = monitor.listen(&followed, &channel, question) => outcome,
+                outcome = monitor.listen(&followed, &channel, hold.as_ref(), question) => outcome,
                 () = pass_on => None,
             };
             // A runner that loses its channel ends its jail.
@@ -102,6 +102,7 @@ impl Monitor {
         &self,
         process: &Rc<Process>,
         runner: &AsyncChannel<ToRunner>,
+        hold: Option<&Hold>,
         question: Option<Question>,
     ) -> Option<Outcome> {
         let mut due = None;
@@ -127,6 +128,9 @@ impl Monitor {
                     entries.push(worker::entry(*event, process.id));
                     self.audit.append(entries, |_, _| {}).await.ok()?;
                     tokio::task::yield_now().await;
+                }
+                Some(Ok((FromRunner::HeldBack(swept), _))) => {
+                    hold?.store_meanwhile(process.id, swept).await.ok()?
                 }
                 Some(Ok((FromRunner::Answered(number, answer), _))) => {
                     process.queries.answer(number, *answer)
@@ -172,12 +176,12 @@ impl Monitor {
         process.name_approvals(&mut outcome.denials);
         let mut swept = outcome.swept.take();
         if let Some(hold) = hold.as_ref().filter(|_| is_interrupted) {
-            swept = Some(hold.sweep().await);
+            swept = Some(hold.sweep_after(process.id).await);
         }
         let mut ending = Ending::new(process, outcome, is_interrupted);
         ending.warnings.extend(swept.iter().flat_map(|swept| swept.failures.clone()));
-        let held_back =
-            Vec::from_iter(swept.iter().flat_map(|swept| &swept.undone).map(|undone| undone.path.clone()));
+        let mut held_back = hold.as_ref().map(Hold::held_back_paths).unwrap_or_default();
+        held_back.extend(swept.iter().flat_map(|swept| &swept.undone).map(|undone| undone.path.clone()));
         // A job's result is read from the audit, so a session waits for its watcher first. Other calls do both at once.
         if let Some(session) = watched.take_if(|watched| watched.call.source == CallSource::Session) {
             ending.warnings.extend(session.end(&held_back).await);

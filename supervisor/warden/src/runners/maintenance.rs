@@ -2,14 +2,10 @@
 
 use std::path::PathBuf;
 
-use habitat_protocol::call::{JailPlan, Snapshot};
+use habitat_protocol::call::JailPlan;
 use serde::{Deserialize, Serialize};
 
 pub enum Maintenance {
-    /// Undoes what differs from this baseline.
-    Sweep(Vec<Snapshot>),
-    /// Makes a held-back change that the owner has accepted.
-    Accept(Vec<u8>),
     /// Says what the jail would allow at this path.
     Explain(PathBuf),
     /// Removes a conversation's `/tmp`.

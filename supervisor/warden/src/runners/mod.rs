@@ -11,13 +11,14 @@ use habitat_api::network::Proxies;
 use habitat_api::{Code, Fault, Json, Wanted};
 use habitat_policy::faults::failed;
 use habitat_policy::secrets::Secrets;
-use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, Snapshot, Task, Template};
+use habitat_protocol::call::{End, Feed, Go, JailPlan, Outcome, Plan, Prepared, Task, Template};
 use habitat_protocol::message::{FromRunner, ToRunner};
 use tokio::time::timeout;
 
 pub use self::maintenance::{JailPaths, Maintenance};
 use self::pool::Pool;
 pub use self::pool::Runner;
+use crate::guards::Guards;
 use crate::supervisor::Supervisor;
 use crate::vault::Vault;
 
@@ -27,12 +28,18 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Runners {
     supervisor: Rc<Supervisor>,
     vault: Rc<Vault>,
+    guards: Rc<Guards>,
     pub(crate) pool: Pool,
 }
 
 impl Runners {
-    pub(crate) fn new(supervisor: &Rc<Supervisor>, vault: &Rc<Vault>) -> Rc<Self> {
-        Rc::new(Self { supervisor: supervisor.clone(), vault: vault.clone(), pool: Pool::default() })
+    pub(crate) fn new(supervisor: &Rc<Supervisor>, vault: &Rc<Vault>, guards: &Rc<Guards>) -> Rc<Self> {
+        Rc::new(Self {
+            supervisor: supervisor.clone(),
+            vault: vault.clone(),
+            guards: guards.clone(),
+            pool: Pool::default(),
+        })
     }
 
     /// A ready runner or, for a call that must share `namespaces`, one that is started in them.
@@ -44,35 +51,19 @@ impl Runners {
     }
 
     pub async fn run_maintenance(&self, jail: JailPlan, work: Maintenance) -> Result<Outcome, Fault> {
-        let (task, baseline) = match work {
-            Maintenance::Sweep(baseline) => (Task::Sweep, baseline),
-            Maintenance::Accept(change) => (Task::Accept(change), Vec::new()),
-            Maintenance::Explain(path) => (Task::Explain(path), Vec::new()),
-            Maintenance::DiscardTmp => (Task::DiscardTmp, Vec::new()),
+        let task = match work {
+            Maintenance::Explain(path) => Task::Explain(path),
+            Maintenance::DiscardTmp => Task::DiscardTmp,
         };
-        self.run_task(jail, task, baseline).await.map(|(_, outcome)| outcome)
-    }
-
-    /// The workspace's files that run later, as they are now.
-    pub(crate) async fn snapshots(&self, jail: JailPlan) -> Result<Vec<Snapshot>, Fault> {
-        self.run_task(jail, Task::Sweep, Vec::new()).await.map(|(prepared, _)| prepared.snapshots)
-    }
-
-    async fn run_task(
-        &self,
-        jail: JailPlan,
-        task: Task,
-        baseline: Vec<Snapshot>,
-    ) -> Result<(Prepared, Outcome), Fault> {
         let runner = self.pool.take().await?;
-        let (prepared, _) = self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
+        self.prepare(&runner, plan_for(jail, task), Vec::new(), Vec::new()).await?;
         let channel = runner.channel;
-        let go = ToRunner::Go(Go { call_id: 0, tool: "maintenance".to_owned(), baseline, has_spares: false });
+        let go = ToRunner::Go(Go { call_id: 0, tool: "maintenance".to_owned(), has_spares: false });
         channel.send(go, &[]).await.map_err(|_| runner_lost())?;
         match timeout(TIMEOUT, channel.receive()).await {
             Ok(Ok((FromRunner::Finished(outcome), _))) => match outcome.end {
                 End::Failed(problem) => Err(failed(problem)),
-                _ => Ok((prepared, *outcome)),
+                _ => Ok(*outcome),
             },
             _ => Err(runner_lost()),
         }
@@ -97,13 +88,21 @@ impl Runners {
         &self,
         Runner { channel, secret_channel }: &Runner,
         plan: Plan,
-        streams: Vec<OwnedFd>,
+        mut descriptors: Vec<OwnedFd>,
         wanted: Vec<Wanted>,
     ) -> Result<(Prepared, Vec<OwnedFd>), Fault> {
-        let passed: Vec<_> = streams.iter().map(AsFd::as_fd).collect();
+        let link = plan.task.needs_guard(&plan.jail).then(habitat_protocol::socket::pair).transpose();
+        let (jails_end, guards_end) =
+            link.map_err(|error| failed(format!("cannot make a socket: {error}")))?.unzip();
+        descriptors.extend(jails_end);
+        let (workspace, repository) = (plan.jail.workspace.clone(), plan.jail.repository.clone());
+        let passed: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
         let variables = Vec::from_iter(Template::variables(&plan.templates).map(|(name, _)| name.clone()));
         channel.send(ToRunner::Call(Box::new(plan)), &passed).await.map_err(|_| runner_lost())?;
-        drop(streams);
+        drop(descriptors);
+        if let Some(link) = guards_end {
+            self.guards.of(&workspace).join(repository.as_deref(), link).await?;
+        }
         if !wanted.is_empty() {
             self.vault.deliver(wanted, secret_channel.as_fd()).await?;
         }

@@ -4,6 +4,7 @@ mod audit;
 mod calls;
 mod chart;
 mod checkpoints;
+mod guard;
 mod idle;
 mod import;
 mod load;
@@ -13,13 +14,14 @@ mod rounds;
 mod scale;
 mod work;
 
-const USAGE: &str = "usage: tests/bench [calls|work|network] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
-const PARTS: [Part; 9] = [
+const USAGE: &str = "usage: tests/bench [calls|guard|work|network] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
+const PARTS: [Part; 10] = [
     ("calls", calls::measure, 500),
     ("load", load::measure, 60),
     ("work", work::measure, 7),
     ("scale", scale::measure, 100_000),
     ("checkpoints", checkpoints::measure, 100_000),
+    ("guard", guard::measure, 500),
     ("idle", idle::measure, 60),
     ("network", network::measure, 7),
     ("import", import::measure, 10_000),

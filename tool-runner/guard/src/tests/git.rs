@@ -30,9 +30,8 @@ fn a_hook_is_held_back_until_it_is_accepted() {
     assert!(undone.diff.contains("\n+touch fired\n"), "{}", undone.diff);
     fixture.sh("git commit -q --allow-empty -m second && test ! -e fired");
 
-    fixture.guard().accept(&undone.change).unwrap();
+    fixture.accept(&undone).unwrap();
     fixture.sh("git commit -q --allow-empty -m third && test -e fired && rm .git/hooks/pre-commit");
-    fixture.known.extend(undone.digests);
     fixture.passes(plant);
     fixture.holds_back("cp .git/hooks/pre-commit .envrc", &[".envrc"]);
 }
@@ -48,8 +47,8 @@ fn making_a_hook_executable_is_a_change() {
 #[test]
 fn a_sample_passes_except_where_every_file_runs() {
     let mut fixture = Fixture::new("git init -q && mkdir .git/hooks/pre-push.d");
-    fixture.passes("touch .git/hooks/x.sample");
-    fixture.holds_back("touch .git/hooks/pre-push.d/x.sample", &[".git/hooks/pre-push.d/x.sample"]);
+    fixture.passes("echo x > .git/hooks/x.sample");
+    fixture.holds_back("echo x > .git/hooks/pre-push.d/x.sample", &[".git/hooks/pre-push.d/x.sample"]);
 }
 
 #[test]
@@ -73,8 +72,12 @@ fn dangerous_settings_are_undone() {
         "url.ext::x.insteadOf https://",
         "filter.a.clean x",
         "credential.helper x",
+        "extensions.refStorage files://../elsewhere",
+        "remote.pushDefault a",
+        "branch.main.pushRemote a",
+        "branch.main.remote https://elsewhere.example.test/app.git",
     ] {
-        fixture.holds_back(&format!("git config {setting}"), &[".git/config"]);
+        fixture.holds_back(&format!("git config -f .git/config {setting}"), &[".git/config"]);
         assert_eq!(fixture.sh("cat .git/config"), original, "{setting}");
     }
     for text in
@@ -93,8 +96,8 @@ fn harmless_settings_outlive_dangerous_ones_of_the_same_call() {
     let listing = "git config --local --get-regexp 'editor|url|pager|alias' | sort";
     assert_eq!(fixture.sh(listing), "alias.a log\ncore.editor vi\nremote.origin.url ../a");
 
-    fixture.passes("git remote set-url origin ../b");
-    fixture.guard().accept(&undone.change).unwrap();
+    fixture.sh("git remote set-url origin ../b");
+    fixture.accept(&undone).unwrap();
     assert_eq!(fixture.sh(listing), "alias.a log\ncore.editor evil\npager.log evil\nremote.origin.url ../b");
 }
 
@@ -105,23 +108,18 @@ fn accepting_never_overwrites_a_later_change() {
         fixture.holds_back("echo call > .envrc; git config core.pager call", &[".envrc", ".git/config"]);
     fixture.sh("echo owner > .envrc; git config core.pager owner");
     for undone in swept.undone {
-        assert!(
-            fixture.guard().accept(&undone.change).unwrap_err().to_string().contains("has changed since")
-        );
+        assert!(fixture.accept(&undone).unwrap_err().contains("has changed since"));
     }
     assert_eq!(fixture.sh("cat .envrc; git config core.pager"), "owner\nowner");
-    assert!(fixture.guard().accept(b"\xff").is_err());
 }
 
 #[test]
 fn content_that_was_there_before_passes() {
     let mut fixture = Fixture::new(REPOSITORY);
-    fixture.sh(
-        "git switch -qc other; mkdir .vscode; echo {} > .vscode/tasks.json; git add .; git commit -qm tasks",
-    );
+    fixture.sh("git switch -qc other; echo one > .envrc; git add .; git commit -qm tasks");
     fixture.passes("git switch -q main");
     fixture.passes("git switch -q other");
-    fixture.holds_back("echo [] > .vscode/tasks.json", &[".vscode/tasks.json"]);
+    fixture.holds_back("echo two > .envrc", &[".envrc"]);
     assert_eq!(fixture.sh("git status --porcelain"), "");
 }
 
@@ -163,7 +161,10 @@ fn submodules_are_guarded() {
         Fixture::new(&format!("{REPOSITORY}; {LIBRARY}; git submodule add -q \"$HOME/lib\" a/b"));
     fixture.holds_back("git -C a/b config core.fsmonitor x", &[".git/modules/a/b/config"]);
     fixture.holds_back("git -C a/b config core.worktree ../../../hooks", &[".git/modules/a/b/config"]);
-    fixture.holds_back("touch .git/modules/a/HEAD .git/modules/a/b/hooks/x", &[".git/modules/a/b/hooks/x"]);
+    fixture.holds_back(
+        "echo x | tee .git/modules/a/HEAD > .git/modules/a/b/hooks/x",
+        &[".git/modules/a/b/hooks/x"],
+    );
     fixture.holds_back("echo 'gitdir: /elsewhere' > a/b/.git", &["a/b/.git"]);
 }
 
@@ -174,7 +175,51 @@ fn a_linked_worktree_guards_its_repository() {
     fixture.repository = Some(fixture.workspace.with_file_name("main").join(".git"));
     fixture.passes("git commit -q --allow-empty -m second");
     fixture.holds_back(
-        "git config core.pager x; touch ../main/.git/hooks/pre-push",
+        "git config core.pager x; echo x > ../main/.git/hooks/pre-push",
         &["main/.git/config", "main/.git/hooks/pre-push"],
     );
+}
+
+#[test]
+fn where_an_existing_remote_or_branch_pushes_is_held_back() {
+    let mut fixture = Fixture::new(&format!(
+        "{REPOSITORY}; git init -q --bare ../remote.git; git remote add origin ../remote.git; git push -qu origin main"
+    ));
+    fixture.passes("git remote add fork ../fork.git; git switch -qc new; git push -qu origin new");
+    for script in [
+        "git remote set-url origin ../elsewhere.git",
+        "git remote set-url --push origin ../elsewhere.git",
+        "git config remote.origin.push +refs/heads/new:refs/heads/main",
+        "git config remote.origin.mirror true",
+        "git config branch.main.remote fork",
+        "git config branch.new.merge refs/heads/main",
+    ] {
+        fixture.holds_back(script, &[".git/config"]);
+    }
+    fixture.passes("git remote remove origin");
+    fixture.holds_back("git remote add origin ../elsewhere.git", &[".git/config"]);
+    fixture.passes("git config remote.origin.url ../remote.git");
+}
+
+#[test]
+fn a_nested_repository_is_guarded_also_among_dependencies() {
+    let mut fixture = Fixture::new(REPOSITORY);
+    for folder in ["deep/down/lib", "node_modules/lib"] {
+        let make = format!("git init -q {folder}; git -C {folder} commit -q --allow-empty -m first");
+        let script = format!(
+            "{make}; git add -f {folder} 2> /dev/null; git -C {folder} config core.fsmonitor 'touch ~/fired; false'"
+        );
+        fixture.holds_back(&script, &[&format!("{folder}/.git/config")]);
+        fixture.sh("git status; test ! -e ~/fired");
+    }
+}
+
+#[test]
+fn a_rebase_keeps_its_picks_and_loses_its_commands() {
+    let mut fixture = Fixture::new(&format!("{REPOSITORY}; echo a > a; git add a; git commit -qm second"));
+    fixture.passes("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~1");
+    let (todo, strategy) = (".git/rebase-merge/git-rebase-todo", ".git/rebase-merge/strategy");
+    fixture.holds_back(&format!("printf ' x touch fired\\nexec\\ttouch fired\\n' >> {todo}"), &[todo]);
+    fixture.holds_back(&format!("echo a/b > {strategy}"), &[strategy]);
+    fixture.sh(&format!("rm -f {strategy}; git rebase --continue; test ! -e fired; test -e a"));
 }

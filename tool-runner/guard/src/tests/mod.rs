@@ -1,18 +1,27 @@
-//! Real git in a throw-away home. A shell script stands in for the call.
+//! The guard's own loop in a thread, with real git in a throw-away home. A shell script stands in for the call, and
+//! writes the real files, as one in the reduced jail does.
 
+mod content;
 mod git;
-mod hidden;
 mod hostile;
+mod redact;
+mod secrets;
 
+use std::cell::OnceCell;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::Command;
 
-use habitat_api::Digest;
-use habitat_protocol::call::Swept;
+use habitat_protocol::boot::GuardBoot;
+use habitat_protocol::call::{Swept, Undone};
+use habitat_protocol::channel::Channel;
+use habitat_protocol::guard::{AnsweredChange, Cover, GuardedCall, WorkspaceAccess};
+use habitat_protocol::home::Home;
+use habitat_protocol::message::{FromGuard, GuardReply, GuardRequest, ToGuard};
+use habitat_protocol::role::Role;
+use habitat_protocol::socket;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use tempfile::TempDir;
-
-use super::{Cover, Guard, IndexCache, Roots};
 
 const REPOSITORY: &str = "git init -q && git commit -q --allow-empty -m first";
 
@@ -21,7 +30,8 @@ struct Fixture {
     workspace: PathBuf,
     workdir: PathBuf,
     repository: Option<PathBuf>,
-    known: Vec<Digest>,
+    has_mounts: bool,
+    link: OnceCell<Channel<ToGuard>>,
 }
 
 impl Fixture {
@@ -35,21 +45,70 @@ impl Fixture {
         let settings = "[user]\nname = T\nemail = t@example.test\n[init]\ndefaultBranch = main\n\
                         [protocol \"file\"]\nallow = always\n";
         std::fs::write(home.path().join(".gitconfig"), settings).unwrap();
-        let fixture =
-            Self { home, workdir: workspace.clone(), workspace, repository: None, known: Vec::new() };
+        let fixture = Self {
+            home,
+            workdir: workspace.clone(),
+            workspace,
+            repository: None,
+            has_mounts: false,
+            link: OnceCell::new(),
+        };
         fixture.sh(setup);
         fixture
     }
 
-    fn guard(&self) -> Guard<'_> {
-        let repository = self.repository.as_deref();
-        let roots = Box::leak(Box::new(Roots::open(&self.workspace, repository, false).unwrap()));
-        Guard { workspace: &self.workspace, workdir: &self.workdir, repository, roots, known: &self.known }
+    fn habitat(&self) -> Home {
+        Home::open(&self.home.path().join("habitat")).unwrap()
     }
 
-    fn cache(&self) -> IndexCache {
-        let path = self.home.path().join("cache");
-        IndexCache::in_file(std::fs::File::options().read(true).append(true).create(true).open(path).unwrap())
+    fn ask(&self, request: ToGuard, link: Option<std::os::fd::BorrowedFd<'_>>) -> FromGuard {
+        let channel = self.link.get_or_init(|| {
+            let (ours, theirs) = socket::pair().unwrap();
+            let (workspace, repository) = (self.workspace.clone(), self.repository.clone());
+            let boot = GuardBoot { home: self.habitat(), workspace, repository, has_mounts: self.has_mounts };
+            std::thread::spawn(move || {
+                super::serve(theirs, super::open_places(&boot), boot.has_mounts).unwrap()
+            });
+            Channel::new(ours, Role::Warden, Role::Guard)
+        });
+        channel.send(request, link.as_slice()).unwrap();
+        channel.receive().unwrap().0
+    }
+
+    fn begin(
+        &self,
+        access: WorkspaceAccess,
+        hide: &[&str],
+    ) -> Result<(Channel<GuardRequest>, Vec<Cover>), String> {
+        let (ours, theirs) = socket::pair().unwrap();
+        assert!(matches!(
+            self.ask(ToGuard::Join { repository: None }, Some(theirs.as_fd())),
+            FromGuard::Done
+        ));
+        let (link, hide) =
+            (Channel::new(ours, Role::Jail, Role::Guard), hide.iter().map(|one| one.to_string()).collect());
+        let call = GuardedCall {
+            access,
+            workdir: self.workdir.clone(),
+            hide,
+            granted: Vec::new(),
+            known: Vec::new(),
+        };
+        link.send(GuardRequest::Begin(call), &[]).unwrap();
+        match link.receive().unwrap().0 {
+            GuardReply::Ready(covers) => Ok((link, covers.files)),
+            GuardReply::Failed(problem) => Err(problem),
+            _ => panic!("no answer"),
+        }
+    }
+
+    fn accept(&self, undone: &Undone) -> Result<(), String> {
+        let change = AnsweredChange { change: undone.change.clone(), digests: undone.digests.clone() };
+        if let FromGuard::Failed(problem) = self.ask(ToGuard::Accept(change), None) {
+            Err(problem)
+        } else {
+            Ok(())
+        }
     }
 
     #[track_caller]
@@ -69,13 +128,14 @@ impl Fixture {
 
     #[track_caller]
     fn call(&mut self, script: &str) -> Swept {
-        let covered: Vec<_> =
-            self.guard().hidden(&[], &self.cache()).unwrap().into_iter().map(|file| file.path).collect();
-        let baseline = self.guard().snapshot().unwrap();
+        let (link, _) = self.begin(WorkspaceAccess::Writes, &[]).unwrap();
         self.sh(script);
-        let swept = self.guard().sweep(&baseline, Some(&covered));
-        self.known.extend(&swept.learned);
-        swept
+        link.send(GuardRequest::End, &[]).unwrap();
+        loop {
+            if let GuardReply::Ended(swept) = link.receive().unwrap().0 {
+                return swept;
+            }
+        }
     }
 
     /// Runs a call, and checks which changes were undone.
@@ -91,12 +151,6 @@ impl Fixture {
     #[track_caller]
     fn passes(&mut self, script: &str) {
         self.holds_back(script, &[]);
-    }
-
-    fn hidden(&self, patterns: &[&str]) -> Vec<(String, Cover)> {
-        let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.to_string()).collect();
-        let hidden = self.guard().hidden(&patterns, &self.cache()).unwrap();
-        hidden.into_iter().map(|file| (self.relative(&file.path), file.cover)).collect()
     }
 
     fn relative(&self, path: &std::path::Path) -> String {

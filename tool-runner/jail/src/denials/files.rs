@@ -84,7 +84,7 @@ pub fn denials(line: &str, above: &[String], evidence: &Evidence<'_>) -> Vec<Den
     names.iter().filter_map(judge).collect()
 }
 
-/// A hidden file reads as empty, so a command that needed it fails without naming it.
+/// A command that needed a secret gets a stand-in or an empty file, and fails without naming it.
 pub fn hidden_arguments(evidence: &Evidence<'_>) -> impl Iterator<Item = Denial> {
     let paths = names::in_arguments(evidence.argv).into_iter().map(|name| names::resolve(&name, evidence));
     paths.filter(|path| (evidence.status_of)(path) == PathStatus::Hidden).map(|path| hidden(&path))
@@ -152,7 +152,12 @@ pub fn hidden(path: &Path) -> Denial {
         "use a vault secret instead, or the owner can un-hide it with `anima allow {}`",
         quoted(path)
     );
-    denial(DenialKind::Hidden, path, "the jail hides a file of this name, whether or not there is one", fix)
+    denial(
+        DenialKind::Hidden,
+        path,
+        "the jail hides the secrets in a file of this name, whether or not there are any",
+        fix,
+    )
 }
 
 fn never(path: &Path, writes: bool) -> Denial {

@@ -12,7 +12,7 @@ use habitat_protocol::call::{BrokerSetup, JailPlan};
 
 /// The name of the file that `GIT_CONFIG_SYSTEM` points to.
 pub const SETTINGS: &str = "gitconfig";
-const IGNORED: &str = "gitignore";
+pub const IGNORED: &str = "gitignore";
 
 const COPIED_KEYS: &[(&str, &[&str])] = &[
     ("user", &["name", "email"]),

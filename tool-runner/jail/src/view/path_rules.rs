@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use habitat_api::{Access, Explanation, JailKind};
+use habitat_guard::secrets::catalogue::SecretKind;
 use habitat_protocol::call::{JailPlan, PathGrant};
+use habitat_protocol::guard::{Cover, CoverSource, Secrecy};
 use habitat_protocol::home::Home;
 use rustix::fs::{Mode, OFlags};
 
@@ -26,7 +28,7 @@ pub enum PathStatus {
     Private,
     /// In the owner's home, where the jail has a private home and none of the owner's files.
     OwnersHome,
-    /// A name in the workspace that is hidden if it is there.
+    /// A name in the workspace whose secrets are hidden, if it is there and has any.
     Hidden,
     /// The name of a credential file in a granted folder, which is unreadable if it is there.
     Credential,
@@ -66,13 +68,16 @@ impl PathRules<'_> {
         }
     }
 
-    /// Answers `anima why`. `hidden` lists the files that are really covered, which only the owner may learn. Call it
-    /// inside the jail.
-    pub(crate) fn explain(&self, path: &Path, hidden: &[PathBuf]) -> Explanation {
+    /// Answers `anima why`. Only the owner may learn which files are really covered. Call it inside the jail.
+    pub(crate) fn explain(&self, path: &Path, covers: &[Cover]) -> Explanation {
         let target = path.to_string_lossy().into_owned();
         let quoted = shlex::try_quote(&target).unwrap_or_default();
         let allow = |flag| Some(format!("anima allow {flag}{quoted}"));
-        let is_hidden = hidden.iter().any(|hidden| path.starts_with(hidden));
+        if let Some(cover) = covers.iter().find(|cover| path == cover.path && cover.explanation.is_some()) {
+            return self.explain_cover(cover);
+        }
+        let is_hidden =
+            covers.iter().any(|cover| cover.secrecy == Secrecy::Hidden && path.starts_with(&cover.path));
         let (path_status, granted) = (self.status_of(path), access(self.plan, self.granted, path));
         let named = credential_files::by_name(path);
         let is_credential = if granted.is_some() { self.is_withheld(path) } else { named.is_some() };
@@ -99,7 +104,27 @@ impl PathRules<'_> {
             (PathStatus::Private, _) => (None, "the jail has its own temporary folders", allow("")),
             _ => (None, "no rule grants it", allow("")),
         };
-        Explanation { target: target.clone(), access, rule: rule.to_owned(), fix }
+        let inside = covers.iter().filter(|cover| {
+            cover.secrecy == Secrecy::HoldsSecrets && Path::new(&cover.path).starts_with(path)
+        });
+        let secret_files = inside.map(|cover| self.explain_cover(cover)).collect();
+        Explanation { target: target.clone(), access, rule: rule.to_owned(), fix, secret_files }
+    }
+
+    fn explain_cover(&self, cover: &Cover) -> Explanation {
+        let (mut rule, fix) = cover.explanation.clone().unwrap_or_default();
+        if self.kind == JailKind::Reduced {
+            rule = "it holds secrets, and the reduced jail can keep it only from file tools".to_owned();
+        }
+        let is_served = self.kind == JailKind::Reduced || matches!(cover.source, CoverSource::Copy(_));
+        let target = cover.path.to_string_lossy().into_owned();
+        Explanation {
+            target,
+            access: is_served.then_some(Access::Write),
+            rule,
+            fix,
+            secret_files: Vec::new(),
+        }
     }
 
     fn has_credential_name(&self, path: &Path) -> bool {
@@ -133,22 +158,21 @@ impl PathRules<'_> {
     fn has_hidden_name(&self, path: &Path) -> bool {
         [&self.plan.workspace, &self.plan.workdir].iter().any(|folder| {
             let Ok(relative) = path.strip_prefix(folder) else { return false };
-            let name = relative.to_string_lossy();
+
             let matches = |pattern: &String| {
                 let glob =
                     globset::GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
                 glob.is_ok_and(|glob| relative.ancestors().any(|part| glob.compile_matcher().is_match(part)))
             };
-            (name == ".env"
-                || name.starts_with(".env.") && !name.contains('/')
-                || self.plan.hide.iter().any(matches))
-                && !is_unhidden(self.plan, path)
+            let is_secret =
+                SecretKind::of(relative).is_some_and(|kind| kind == SecretKind::Variables || !kind.is_text());
+            (is_secret || self.plan.hide.iter().any(matches)) && !is_unhidden(self.plan, path)
         })
     }
 }
 
 /// Whether the owner has granted this file, or a folder that holds it inside the workspace.
-pub fn is_unhidden(plan: &JailPlan, path: &Path) -> bool {
+fn is_unhidden(plan: &JailPlan, path: &Path) -> bool {
     plan.owner_grants
         .iter()
         .any(|grant| path.starts_with(&grant.path) && !plan.workspace.starts_with(&grant.path))

@@ -1,6 +1,9 @@
 //! A file's diff, without its secrets.
 
 use globset::{GlobBuilder, GlobSet};
+use habitat_guard::names::secret_kind;
+use habitat_guard::secrets::catalogue::{SecretKind, has_private_key};
+use habitat_guard::secrets::redact::Redacted;
 
 use super::secrets::{self, Redactor};
 use crate::node::{Change, Node};
@@ -41,17 +44,21 @@ impl<'a> Differ<'a> {
             return Some("(not shown: the file is over 1 MiB)".to_owned());
         };
         let is_hidden = path.ancestors().any(|part| self.hidden.is_match(part));
-        Some(
-            if is_hidden
-                || secrets::is_secret_file(path)
-                || [&old, &new].iter().any(|bytes| secrets::has_private_key(bytes))
-            {
-                "(not shown: the file may hold secrets)".to_owned()
-            } else if old.contains(&0) || new.contains(&0) {
+        let (kind, has_key) = (secret_kind(path), [&old, &new].iter().any(|bytes| has_private_key(bytes)));
+        let served = |bytes: &[u8]| match kind.filter(|kind| kind.is_text()) {
+            Some(kind) => {
+                str::from_utf8(bytes).ok().map(|text| Redacted::of(text, kind, |_| false).text.into_bytes())
+            }
+            None => (!secrets::is_secret_file(path)).then(|| bytes.to_vec()),
+        };
+        let is_shown = !is_hidden && (!has_key || kind.is_some_and(SecretKind::has_variables));
+        Some(match served(&old).zip(served(&new)).filter(|_| is_shown) {
+            None => "(not shown: the file may hold secrets)".to_owned(),
+            Some((old, new)) if old.contains(&0) || new.contains(&0) => {
                 "(not shown: the file is not text)".to_owned()
-            } else {
-                self.redactor.redact(path, &habitat_guard::diff::hunks(&old, &new))
-            },
-        )
+            }
+            Some((old, new)) if old == new => "(only secrets have changed)".to_owned(),
+            Some((old, new)) => self.redactor.redact(path, &habitat_guard::diff::hunks(&old, &new)),
+        })
     }
 }

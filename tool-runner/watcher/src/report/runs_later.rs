@@ -22,6 +22,7 @@ const MARKS: &[(&str, &[&str])] = &[
         "{j,J}ustfile", "Taskfile.{yml,yaml}", "Rakefile", "Gemfile", "*.gemspec", "Dockerfile", "BUILD.bazel", "*.bzl",
         "setup.py", "pyproject.toml", "conftest.py", "noxfile.py", "tox.ini",
         "*.gradle", "*.gradle.kts", "gradlew", "mvnw", "pom.xml", "*.csproj", "mix.exs", "flake.nix",
+        ".vscode/{tasks,launch}.json", ".zed/tasks.json", "mise.toml", "devcontainer.json",
         "binding.gyp", ".npmrc", ".yarnrc.yml", ".pnpmfile.cjs", "*.config.{js,cjs,mjs,ts,mts}",
     ]),
     (COMMIT, &[

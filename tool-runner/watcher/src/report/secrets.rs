@@ -3,40 +3,31 @@
 use std::path::Path;
 
 use habitat_api::classify::{Rarity, embedded_secrets, has_random_part, is_plain_setting};
-use memchr::memmem;
+use habitat_guard::secrets::catalogue::SecretKind;
+use habitat_guard::secrets::redact::is_key;
 
 use crate::store::Store;
 
 const MASK: &str = "***";
 const ENV_BYTES: u64 = 256 << 10;
 const MAX_KNOWN_VALUES: usize = 1024;
-/// From this length, a word that looks random is taken for a key.
-const KEY_CHARACTERS: usize = 20;
-const TEMPLATE_ENDINGS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist", "schema"];
-const SECRET_NAMES: &[&str] =
-    &[".dev.vars", ".envrc", ".htpasswd", "credentials", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
-const SECRET_ENDINGS: &[&str] =
-    &["env", "jks", "kdbx", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk", "tfstate", "tfvars"];
+const SECRET_NAMES: &[&str] = &[".htpasswd", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+const SECRET_ENDINGS: &[&str] = &["key", "p8", "pem", "ppk", "tfstate"];
 /// In these, what follows `password:` is a value and not code.
 const SETTINGS_ENDINGS: &[&str] =
     &["", "cfg", "cnf", "conf", "ini", "json", "properties", "toml", "txt", "xml", "yaml", "yml"];
 
+/// For a file that is not served with stand-ins.
 pub fn is_secret_file(path: &Path) -> bool {
     let (name, ending) = name_and_ending(path);
     let is_secret_settings =
         ["credentials.", "secret.", "secrets."].iter().any(|start| name.starts_with(start))
             && SETTINGS_ENDINGS.contains(&ending.as_str());
-    is_env_file(path)
+    SecretKind::of(path).is_some_and(|kind| kind == SecretKind::Credential)
         || is_secret_settings
         || SECRET_NAMES.contains(&name.as_str())
         || SECRET_ENDINGS.contains(&ending.as_str())
         || habitat_jail::credential_files::by_name(path).is_some()
-}
-
-pub fn has_private_key(bytes: &[u8]) -> bool {
-    ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"]
-        .iter()
-        .any(|mark| memmem::find(bytes, mark.as_bytes()).is_some())
 }
 
 pub struct Redactor {
@@ -46,10 +37,9 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new(store: &Store) -> Self {
-        let files = store
-            .index
-            .iter()
-            .filter(|(path, _)| path.name().starts_with(b".env") && is_env_file(path.relative()));
+        let files = store.index.iter().filter(|(path, _)| {
+            path.name().starts_with(b".env") && SecretKind::of(path.relative()).is_some()
+        });
         let mut known = Vec::new();
         for bytes in files.filter_map(|(_, entry)| store.contents.read(&entry.node, ENV_BYTES)) {
             for (name, value) in
@@ -92,21 +82,10 @@ impl Redactor {
     }
 }
 
-fn is_key(word: &str) -> bool {
-    let is_mixed =
-        word.contains(|c: char| c.is_ascii_digit()) && word.contains(|c: char| c.is_ascii_alphabetic());
-    word.len() >= KEY_CHARACTERS && is_mixed && has_random_part(word)
-}
-
 fn texts_in(text: &str) -> impl Iterator<Item = String> + use<> {
     embedded_secrets(text.as_bytes())
         .into_iter()
         .map(|secret| String::from_utf8_lossy(secret.expose()).into_owned())
-}
-
-fn is_env_file(path: &Path) -> bool {
-    let (name, ending) = name_and_ending(path);
-    name == ".env" || name.starts_with(".env.") && !TEMPLATE_ENDINGS.contains(&ending.as_str())
 }
 
 fn name_and_ending(path: &Path) -> (String, String) {

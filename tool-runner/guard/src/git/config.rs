@@ -6,7 +6,7 @@ use std::path::Path;
 use gix_config::parse::{EventRef, Events};
 use habitat_api::Digest;
 
-use crate::{digest, path_of};
+use crate::encoding::{digest, path_of};
 
 pub struct Config {
     events: Events,

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use crate::disk::{Disk, tidy};
-use crate::settings::Setting;
-use crate::watched::{Role, redirection};
+use habitat_api::Digest;
+
+use super::config::Setting;
+use crate::disk::tidy;
+use crate::encoding::digest;
 
 /// Keys that name no program, file or address, whatever their value. `.*` stands for any subsection.
 const KEYS: &[(&str, &str)] = &[
@@ -12,7 +14,10 @@ const KEYS: &[(&str, &str)] = &[
     ("apply", "whitespace ignorewhitespace"),
     ("author", "name email"),
     ("branch", "autosetupmerge autosetuprebase sort"),
-    ("branch.*", "merge rebase description vscode-merge-base gh-merge-base github-pr-owner-number"),
+    (
+        "branch.*",
+        "rebase description vscode-merge-base gh-merge-base github-pr-owner-number github-pr-base-branch",
+    ),
     ("checkout", "defaultremote guess workers"),
     ("commit", "gpgsign verbose cleanup status"),
     ("committer", "name email"),
@@ -21,7 +26,7 @@ const KEYS: &[(&str, &str)] = &[
     ("core", "sparsecheckout sparsecheckoutcone untrackedcache splitindex preloadindex commitgraph"),
     ("core", "multipackindex trustctime checkstat"),
     ("diff", "algorithm renames renamelimit context colormoved mnemonicprefix noprefix submodule"),
-    ("extensions", "objectformat worktreeconfig refstorage relativeworktrees"),
+    ("extensions", "objectformat worktreeconfig relativeworktrees"),
     ("feature", "manyfiles"),
     ("fetch", "prune prunetags parallel writecommitgraph recursesubmodules"),
     ("gc", "auto autodetach autopacklimit writecommitgraph"),
@@ -35,8 +40,8 @@ const KEYS: &[(&str, &str)] = &[
     ("pull", "rebase ff"),
     ("push", "default autosetupremote followtags recursesubmodules"),
     ("rebase", "autosquash autostash updaterefs stat"),
-    ("remote.*", "fetch push tagopt prune prunetags promisor partialclonefilter skipfetchall gh-resolved"),
-    ("remote.*", "mirror followremotehead"),
+    ("remote.*", "fetch tagopt prune prunetags promisor partialclonefilter skipfetchall gh-resolved"),
+    ("remote.*", "followremotehead"),
     ("rerere", "enabled autoupdate"),
     ("status", "short branch showuntrackedfiles submodulesummary"),
     ("submodule", "active recurse fetchjobs"),
@@ -45,25 +50,23 @@ const KEYS: &[(&str, &str)] = &[
     ("user", "name email useconfigonly"),
 ];
 
-/// Keys whose value is an address, or a remote's name in its place.
-const ADDRESS_KEYS: &[(&str, &str)] = &[
-    ("branch.*", "remote pushremote"),
-    ("remote", "pushdefault"),
-    ("remote.*", "url pushurl"),
-    ("submodule.*", "url"),
-];
+/// Keys that say where a push goes. They are harmless only for a remote or a branch that has had none of them.
+const PUSH_KEYS: &[(&str, &str)] = &[("branch.*", "remote merge"), ("remote.*", "url pushurl push mirror")];
 
 /// Any other scheme makes git run `git-remote-<scheme>`.
 const SCHEMES: &[&[u8]] = &[b"https", b"http", b"ssh", b"git", b"file", b"git+ssh"];
 
+/// For a key that says where a push goes: the digest that marks its remote or branch as having such a key.
+pub fn push_mark(setting: &Setting, file: &Path) -> Option<Digest> {
+    let name = setting.key.subsection.as_ref().filter(|_| is_in(PUSH_KEYS, setting))?;
+    // Git writes a branch's two keys one after the other.
+    let part = if setting.key.section == "branch" { setting.key.name.as_str() } else { "" };
+    Some(digest("pushes", file, &[setting.key.section.as_bytes(), name, part.as_bytes()]))
+}
+
+/// It leaves to its caller whether a key with a [`push_mark`] is the first of its remote or branch.
 pub fn setting(setting: &Setting, file: &Path, workspace: &Path) -> bool {
     let (key, value) = (&setting.key, setting.value.as_slice());
-    let is_in = |table: &[(&str, &str)]| {
-        table.iter().any(|(section, names)| {
-            let section = if key.subsection.is_some() { section.strip_suffix(".*") } else { Some(*section) };
-            section == Some(&key.section) && names.split(' ').any(|name| name == key.name)
-        })
-    };
     // Git has had bugs that passed a value or a subsection to a program as an option.
     if value.starts_with(b"-") && key.name != "tagopt" && key.name != "sort"
         || key.subsection.as_ref().is_some_and(|name| name.starts_with(b"-") || !is_address(name))
@@ -75,19 +78,22 @@ pub fn setting(setting: &Setting, file: &Path, workspace: &Path) -> bool {
         ("submodule", "update") => matches!(value, b"checkout" | b"rebase" | b"merge" | b"none"),
         ("core", "fsmonitor") => value == b"false",
         ("core", "worktree") => is_submodule_tree(setting.path(), file, workspace),
-        _ => is_in(KEYS) || is_in(ADDRESS_KEYS) && is_address(value),
+        // Any other value may name a folder, or a helper that keeps the refs.
+        ("extensions", "refstorage") => matches!(value, b"files" | b"reftable"),
+        ("submodule", "url") => is_address(value),
+        // An address in place of a remote's name would not show in `git remote`.
+        ("branch", "remote") => {
+            key.subsection.is_some() && is_address(value) && !value.contains(&b':') && !value.contains(&b'/')
+        }
+        _ => is_in(KEYS, setting) || is_in(PUSH_KEYS, setting) && is_address(value),
     }
 }
 
-/// Whether a `.git` or `commondir` file points to a folder that is guarded too.
-pub fn redirects_inside(path: &Path, role: Role, bytes: &[u8], disk: Disk<'_>) -> bool {
-    match role {
-        // What `git worktree add` writes.
-        Role::CommonDir => {
-            bytes == b"../..\n" && path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("worktrees"))
-        }
-        _ => redirection(path, role, bytes).is_some_and(|target| disk.contains(&tidy(&target))),
-    }
+fn is_in(table: &[(&str, &str)], Setting { key, .. }: &Setting) -> bool {
+    table.iter().any(|(section, names)| {
+        let section = if key.subsection.is_some() { section.strip_suffix(".*") } else { Some(*section) };
+        section == Some(&key.section) && names.split(' ').any(|name| name == key.name)
+    })
 }
 
 fn is_address(value: &[u8]) -> bool {
@@ -106,9 +112,8 @@ fn is_submodule_tree(tree: &Path, file: &Path, workspace: &Path) -> bool {
     let Some(git_folder) = file.parent() else { return false };
     let is_module = git_folder.iter().skip_while(|name| *name != ".git").any(|name| name == "modules");
     let tree = tidy(&git_folder.join(tree));
-    let is_guarded = |name: &std::ffi::OsStr| {
-        name == ".git" || crate::watched::FIXED.iter().any(|(folder, ..)| name == *folder)
-    };
+    // Tools keep their settings in such folders.
+    let is_guarded = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
     is_module
         && tree
             .strip_prefix(workspace)
