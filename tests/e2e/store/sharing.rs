@@ -259,8 +259,10 @@ fn what_a_call_on_one_plants_is_no_baseline_for_a_call_on_the_other() {
 #[test]
 fn in_the_reduced_jail_only_one_service_has_calls_in_a_folder_at_a_time() {
     let (first, second) = two_services();
-    first.serve_without_user_namespaces();
-    second.serve_without_user_namespaces();
+    for service in [&first, &second] {
+        service.stop();
+        service.serve_without_user_namespaces();
+    }
     thread::scope(|scope| {
         let planting = scope.spawn(|| first.jailed(&format!("echo planted > .envrc; {UNTIL_GO}")));
         wait_until("the file", || first.has(".envrc"));

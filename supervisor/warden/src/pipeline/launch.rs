@@ -38,7 +38,7 @@ pub enum CallKind<'a> {
     Background(&'a Conversation),
     /// A hosted server or the browser.
     LongLived { conversation: &'a Conversation, name: &'a str },
-    /// `anima run`, with its caller's three streams. Only a token's command has a conversation.
+    /// `anima run`, with its caller's streams. Only a token's command has a conversation.
     Run { streams: Vec<OwnedFd>, conversation: Option<&'a Conversation> },
     /// An attempt of a job. An ACP agent shares the `/tmp` of its tool calls' conversation.
     Job { start: JobStart<'a>, tmp_of: Option<&'a Conversation> },
@@ -163,6 +163,7 @@ impl Launcher {
 
         // Build the jail, and take the checkpoint meanwhile.
         let hold = task.may_change_workspace(&jail).then(|| Hold::new(&self.baselines, JailPaths::of(&jail)));
+        self.refuse_beside_another_service(hold.as_ref()).await?;
         let (workspace, limits, takes_input) =
             (jail.workspace.clone(), jail.limits, matches!(feed, Feed::Open(_)));
         let question = jail.network.asks.then(|| info.question(&self.audit.key, &workspace));
@@ -205,9 +206,7 @@ impl Launcher {
             return Err(given_up());
         }
 
-        if let Some(hold) = hold.as_ref().filter(|_| self.monitor.machine.jail != Some(JailKind::Full)) {
-            hold.ensure_no_other_service().await?;
-        }
+        self.refuse_beside_another_service(hold.as_ref()).await?;
 
         // Record it.
         let call_id = self
@@ -238,6 +237,15 @@ impl Launcher {
             .follow(facts, Started { channel, slot, namespaces, hold, watched, masked_runner, question });
         conversation.inspect(|conversation| conversation.adopt(&process));
         Ok(process)
+    }
+
+    /// The reduced jail's guard would take what the other's call has planted for the owner's. It looks as the jail is built,
+    /// so this is asked before and after that.
+    async fn refuse_beside_another_service(&self, hold: Option<&Hold>) -> Result<(), Fault> {
+        match hold.filter(|_| self.monitor.machine.jail != Some(JailKind::Full)) {
+            Some(hold) => hold.ensure_no_other_service().await,
+            None => Ok(()),
+        }
     }
 
     /// Nothing that can change the workspace may start unless this has succeeded.
