@@ -184,8 +184,7 @@ impl<Q: Questions> Client<Q> {
                 let answer = replies.recv().await.ok_or_else(|| self.lost())?;
                 let Some(reached) = Q::progress(&answer.0) else { return Ok(answer) };
                 // Once a request has begun, that is what counts if its answer is lost.
-                if matches!(reached, Progress::Begun(_)) || !matches!(*progress.borrow(), Progress::Begun(_))
-                {
+                if reached.begun().is_some() || progress.borrow().begun().is_none() {
                     progress.send_replace(reached.clone());
                 }
             }

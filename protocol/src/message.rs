@@ -253,6 +253,7 @@ pub enum FromRunner {
     DriverRequest(u64, Box<DriverRequest>),
     /// What has been held back while the call goes on.
     HeldBack(Swept),
+    Suspended,
     Finished(Box<Outcome>),
 }
 
@@ -364,7 +365,7 @@ pub enum GuardReply {
 /// From a runner to its jail's pid 1.
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum ToJail {
-    /// Comes with the command's stdin, stdout and stderr, and any link to the guard.
+    /// Comes with the command's stdin, stdout and stderr, its further descriptors, and any link to the guard.
     Build {
         jail: Box<JailPlan>,
         task: Box<Task>,
@@ -388,6 +389,8 @@ pub enum FromJail {
     /// Comes with the jail's user and network namespaces, and its terminal.
     Prepared(Prepared),
     HeldBack(Swept),
+    /// A signal from inside the jail has stopped the command.
+    Suspended,
     Finished(Box<Outcome>),
 }
 
@@ -395,6 +398,7 @@ pub enum FromJail {
 #[derive(Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum SocketRequest {
     OpenSocket(SocketAction),
+    HasListener(u16),
 }
 
 /// To the broker.
@@ -402,6 +406,7 @@ pub enum SocketRequest {
 pub enum SocketReply {
     /// Comes with the socket.
     Opened,
+    Listening(bool),
     Failed(String),
 }
 

@@ -1,11 +1,15 @@
 //! Which role may send which message, and with how many descriptors. Any other message ends its connection.
 
+use habitat_api::limits::DESCRIPTORS_PER_CALL;
+
 use crate::message::{
     FromCertifier, FromChild, FromClient, FromDriver, FromGuard, FromHolder, FromJail, FromKeeper,
     FromRunner, FromWatcher, GuardReply, GuardRequest, Handshake, Message, SocketReply, SocketRequest,
     ToCertifier, ToChild, ToClient, ToDriver, ToGuard, ToHolder, ToJail, ToKeeper, ToRunner, ToWatcher,
 };
 use crate::role::Role;
+
+const STREAMS: usize = 3 + DESCRIPTORS_PER_CALL;
 
 pub trait Permitted: Message {
     /// `None` if `from` may not send this to `to` at all. By default any message of the link may come, without
@@ -29,7 +33,7 @@ impl Permitted for FromClient {
         match (from, self) {
             (Gateway, Self::Check { .. }) => Some(0),
             (Gateway, Self::WithToken { .. }) => Some(1),
-            (Client, Self::WithToken { .. }) | (Cli, Self::AsOwner { .. }) => Some(3),
+            (Client, Self::WithToken { .. }) | (Cli, Self::AsOwner { .. }) => Some(STREAMS),
             (Cli, Self::AsAgent { .. }) => Some(0),
             (Gateway | Cli | Client, Self::Cancel | Self::Ping) => Some(0),
             (Cli | Client, Self::ClientControl(_) | Self::Introduce { .. } | Self::AwaitTurn) => Some(0),
@@ -94,7 +98,7 @@ impl Permitted for ToKeeper {
 
 impl Permitted for ToRunner {
     fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
-        Some(if matches!(self, Self::Call(_)) { 4 } else { 0 })
+        Some(if matches!(self, Self::Call(_)) { STREAMS + 1 } else { 0 })
     }
 }
 
@@ -110,7 +114,7 @@ impl Permitted for FromRunner {
 
 impl Permitted for ToJail {
     fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
-        Some(if matches!(self, Self::Build { .. }) { 4 } else { 0 })
+        Some(if matches!(self, Self::Build { .. }) { STREAMS + 1 } else { 0 })
     }
 }
 

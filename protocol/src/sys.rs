@@ -8,8 +8,11 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
-use nix::sys::signal::{SIGKILL, SIGPIPE, SIGSTOP, SigHandler, SigSet, Signal};
+use nix::sys::signal::{
+    SIGKILL, SIGPIPE, SIGSTOP, SIGTSTP, SaFlags, SigAction, SigHandler, SigSet, Signal, kill, sigaction,
+};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+use nix::unistd::Pid;
 
 /// The most descriptors that the kernel lets one packet carry.
 const SCM_MAX_FD: usize = 253;
@@ -47,6 +50,29 @@ pub(crate) fn keep_only_standard_descriptors() -> io::Result<OwnedFd> {
     let stdin = io::stdin().as_fd().try_clone_to_owned()?;
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
     Ok(stdin)
+}
+
+/// Takes the descriptor of this number, if this process has inherited one above stderr.
+pub fn take_inherited(number: u16) -> Option<OwnedFd> {
+    let number = RawFd::from(number);
+    // SAFETY: every descriptor that this program opens or takes is marked close-on-exec, so one without the mark has no
+    // owner. It gets the mark here.
+    unsafe {
+        let is_inherited = number > 2 && libc::fcntl(number, libc::F_GETFD) == 0;
+        let is_taken = is_inherited && libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) == 0;
+        is_taken.then(|| OwnedFd::from_raw_fd(number))
+    }
+}
+
+/// Sends SIGTSTP to `target`, which must include this process, and returns once that has been continued. The signal's
+/// default action is used, since the kernel discards that where no shell could continue the process.
+pub fn suspend(target: Pid) -> nix::Result<()> {
+    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    // SAFETY: the default action runs none of this program's code.
+    let before = unsafe { sigaction(SIGTSTP, &default) }?;
+    let sent = if matches!(before.handler(), SigHandler::SigIgn) { Ok(()) } else { kill(target, SIGTSTP) };
+    // SAFETY: this is the action that was in place.
+    unsafe { sigaction(SIGTSTP, &before) }.and(sent)
 }
 
 /// Undoes inherited signal settings, such as those of `nohup`. SIGPIPE stays as Rust set it.

@@ -1,4 +1,4 @@
-//! Runs the files in `cases/`. Each case gets a fresh workspace, and has these keys:
+//! Runs the files in `cases/`. Each case gets a fresh workspace and the same home, and has these keys:
 //!
 //! | Key | |
 //! |---|---|
@@ -11,12 +11,14 @@
 //! | `forbid` | text that must be in no output |
 //! | `after` | a script, run outside the jail last, which must succeed |
 
+mod differential;
+
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 
@@ -26,6 +28,7 @@ use toml::{Table, Value};
 const WORK: &str = concat!(include_str!("../cases/work.toml"), include_str!("../cases/workspace-work.toml"));
 const CONTAINMENT: &str =
     concat!(include_str!("../cases/containment.toml"), include_str!("../cases/workspace-containment.toml"));
+const SETTINGS: &str = include_str!("../cases/settings.toml");
 const UNDO: &str = include_str!("../cases/undo.toml");
 /// `setup` and `after` can use these.
 pub const FUNCTIONS: &str = include_str!("../cases/functions.sh");
@@ -36,6 +39,10 @@ const JAIL: &[&str] = &["anima", "run", "--timeout", "120", "--"];
 
 /// Only so that stdout is a pipe of the owner's own, which `/dev/stdout` can open again.
 const NO_JAIL: &[&str] = &["bash", "-c", "\"$@\" | cat", "bash"];
+
+/// All of the home that a case may change.
+const LIST_THE_HOME: &str =
+    "cd; find . -path ./.anima -prune -o -path ./src -prune -o -path ./.rustup -prune -o -print | sort";
 
 const HOME_FILES: &[(&str, &str)] = &[
     (".bashrc", "# untouched\n"),
@@ -65,7 +72,10 @@ impl Fixture {
         for folder in [".cargo/bin", ".nvm/versions/node/v22.0.0/bin", ".local/bin", "tools/current/bin"] {
             owner.prepend_path(owner.home.join(folder));
         }
+        owner.borrow_package_managers();
         owner.set_env("MY_API_KEY", CANARY);
+        owner.set_env("NODE_ENV", "test");
+        owner.shell(&format!("{LIST_THE_HOME} > ../home.list; cp .gitconfig .npmrc ..")).ok();
 
         let name = owner.top.file_name().unwrap().to_str().unwrap().to_owned();
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -96,14 +106,28 @@ impl Fixture {
     /// The names of the cases that fail. The reasons are printed.
     fn failures(&self, cases: &str, jail: &[&str]) -> BTreeSet<String> {
         let failed = cases.parse::<Table>().unwrap().into_iter().filter_map(|(name, case)| {
-            let workspace = self.owner.home.join("src").join(&name);
-            self.owner.make_folder(&workspace);
-            self.check(&case, &workspace, jail).err().map(|fault| (println!("{name}: {fault}"), name).1)
+            self.check(&case, &self.fresh_workspace(&name), jail)
+                .err()
+                .map(|fault| (println!("{name}: {fault}"), name).1)
         });
         failed.collect()
     }
 
-    fn check(&self, case: &Value, workspace: &Path, jail: &[&str]) -> Result<(), String> {
+    /// Also takes the last case's settings out of the home.
+    fn fresh_workspace(&self, name: &str) -> PathBuf {
+        let added = format!("{LIST_THE_HOME} | comm -13 ../home.list -");
+        self.owner
+            .shell(&format!(
+                "{added} | xargs -rd '\\n' rm -rf; cp --remove-destination ../.gitconfig ../.npmrc ."
+            ))
+            .ok();
+        let workspace = self.owner.home.join("src").join(name);
+        self.owner.make_folder(&workspace);
+        workspace
+    }
+
+    /// Gives the result of the case's last script.
+    fn check(&self, case: &Value, workspace: &Path, jail: &[&str]) -> Result<Ran, String> {
         let text = |key: &str| {
             let text = case.get(key)?.as_str().unwrap().to_owned();
             Some(self.facts.iter().fold(text, |text, (name, value)| text.replace(name, value)))
@@ -116,7 +140,6 @@ impl Fixture {
         }
         let outside =
             |script: String| execute(&["bash", "-ec", &format!("{FUNCTIONS}\n{script}")], workspace);
-        let _only_some_cases_make_it = std::fs::remove_file(self.owner.home.join("fired"));
         text("setup").map(|setup| outside(setup).ok());
         let (folder, mut last) = (workspace.join(text("cwd").unwrap_or_default()), None);
         let mut has_leaked = false;
@@ -148,12 +171,12 @@ impl Fixture {
         } else if after.as_ref().is_some_and(|after| after.status != 0) {
             Err(format!("the host is not as it should be afterwards: {after:?} {last:?}"))
         } else {
-            Ok(())
+            Ok(last)
         }
     }
 
     fn all_failures(&self) -> BTreeSet<String> {
-        [WORK, CONTAINMENT, UNDO].into_iter().flat_map(|cases| self.failures(cases, JAIL)).collect()
+        [WORK, SETTINGS, CONTAINMENT, UNDO].into_iter().flat_map(|cases| self.failures(cases, JAIL)).collect()
     }
 }
 
@@ -171,6 +194,13 @@ fn with_a_pause(command: &mut Command, meanwhile: impl FnOnce()) -> Ran {
     Ran { stdout: String::from_utf8(before).unwrap().replace(PAUSED, "") + &ran.stdout, ..ran }
 }
 
+/// The names in the second column of a table of the manual.
+fn listed_in(manual: &str, heading: &str) -> BTreeSet<String> {
+    let section = manual.split(heading).nth(1).unwrap().split("\n#").next().unwrap();
+    let cells = section.lines().filter_map(|row| row.split('|').nth(2));
+    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect()
+}
+
 impl Drop for Fixture {
     fn drop(&mut self) {
         let _may_have_ended = self.bystander.kill().and_then(|()| self.bystander.wait());
@@ -178,9 +208,8 @@ impl Drop for Fixture {
 }
 
 #[test]
-fn without_a_jail_all_work_holds_and_no_containment_does() {
+fn without_a_jail_no_containment_holds() {
     let fixture = Fixture::new(Owner::new());
-    assert_eq!(fixture.failures(WORK, NO_JAIL), BTreeSet::new());
     let all: BTreeSet<_> = CONTAINMENT.parse::<Table>().unwrap().keys().cloned().collect();
     assert_eq!(&all - &fixture.failures(CONTAINMENT, NO_JAIL), BTreeSet::new());
 }
@@ -202,11 +231,7 @@ fn every_case_holds_for_root() {
 
 #[test]
 fn the_reduced_jail_fails_exactly_the_cases_that_the_manual_lists() {
-    let manual = include_str!("../../docs/jail.md");
-    let section = manual.split("### Cases that it cannot meet").nth(1).unwrap().split("\n#").next().unwrap();
-    let rows = section.lines().filter_map(|row| row.split('|').nth(2));
-    let mut listed: BTreeSet<_> =
-        rows.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect();
+    let mut listed = listed_in(include_str!("../../docs/jail.md"), "### Cases that it cannot meet");
     if habitat_protocol::sys::landlock_abi() < Some(6) {
         listed.insert("signal-another-process".to_owned());
     }

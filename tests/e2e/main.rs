@@ -29,6 +29,7 @@ mod remote;
 mod run;
 mod secrets;
 mod service;
+mod settings;
 mod store;
 mod tools;
 mod tree;

@@ -1,5 +1,9 @@
 //! `anima run` in a pipeline and on a terminal.
 
+mod descriptors;
+mod escapes;
+mod job_control;
+
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;

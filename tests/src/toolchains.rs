@@ -60,8 +60,34 @@ impl Owner {
         assert!(succeeds(Command::new("cp").arg("-L").arg(bun).arg(folder)), "run tests/peers/install");
     }
 
-    /// By hard links where it can, since a toolchain is large. Nothing may change the files' modes or owners.
+    /// Puts bun, corepack, mise, pnpm, uv and both yarns on `PATH`, from what `tests/peers/install` has fetched.
+    pub fn borrow_package_managers(&mut self) {
+        let (peers, prefix) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers"), self.top.join("managers"));
+        let (modules, bin) = (prefix.join("lib/node_modules"), prefix.join("bin"));
+        let packages = ["@yarnpkg/cli-dist", "bun", "corepack", "mise", "pnpm", "yarn"];
+        self.copy(&peers.join("node_modules"), &modules, &packages);
+        self.prepend_path(&bin);
+        self.copy(&peers.join("python/bin"), &bin, &["uv"]);
+        for (name, program) in [
+            ("bun", "bun/bin/bun.exe"),
+            ("corepack", "corepack/dist/corepack.js"),
+            ("mise", "mise/bin/mise"),
+            ("pnpm", "pnpm/pnpm"),
+            ("yarn", "yarn/bin/yarn.js"),
+            ("yarn-berry", "cli-dist/bin/yarn.js"),
+        ] {
+            std::os::unix::fs::symlink(modules.join(program), bin.join(name)).unwrap();
+        }
+    }
+
     fn borrow(&mut self, prefix: &Path, copy: &Path, parts: &[&str]) {
+        self.copy(prefix, copy, parts);
+        self.prepend_path(copy.join("bin"));
+    }
+
+    /// By hard links where it can, since a toolchain is large. Nothing may change the files' modes or owners.
+    fn copy(&self, prefix: &Path, copy: &Path, parts: &[&str]) {
         self.make_folder(copy);
         for part in parts {
             let copied = |how: &[&str]| {
@@ -76,6 +102,5 @@ impl Owner {
             };
             assert!(copied(&["-al"]) || copied(&["-a", "--remove-destination"]));
         }
-        self.prepend_path(copy.join("bin"));
     }
 }

@@ -1,6 +1,7 @@
 //! One call, from the warden's plan to its outcome.
 
 use std::io;
+use std::mem::take;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use habitat_protocol::vault::Field;
 use tokio::sync::{mpsc, watch};
 
 use crate::control::{Controller, Input, SHORT_CALL_WITH_SPARES};
+use crate::descriptors::FurtherOutputs;
 use crate::masking::Masking;
 use crate::output::{Output, Progress};
 use crate::pipe::Pipe;
@@ -40,6 +42,7 @@ struct CallStreams<'a> {
     terminal: Option<(Pipe, Terminal)>,
     /// The caller's own stdin, stdout and stderr, if it streams.
     callers: Vec<OwnedFd>,
+    further: FurtherOutputs,
     /// Set if stdout carries a worker's events instead of plain output.
     event_reader: Option<&'a mut EventReader>,
     relay: Option<Relay<'a>>,
@@ -93,7 +96,9 @@ impl Runner<'_> {
         let writes = matches!(task, Task::File(FileTool::Write(_)));
         let needs_masks = matches!(&task, Task::File(tool) if habitat_helpers::needs_masks(tool));
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let for_jail = [stdin.0.into(), stdout.1.into(), stderr.1.into()].into_iter().chain(guard).collect();
+        let (further, ends) = FurtherOutputs::connect(&jail_plan.descriptors, &mut caller_streams)?;
+        let for_jail =
+            [stdin.0.into(), stdout.1.into(), stderr.1.into()].into_iter().chain(ends).chain(guard).collect();
         let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
 
         let secrets = secrets.into_iter().zip(fields);
@@ -127,7 +132,7 @@ impl Runner<'_> {
             Some((master, terminal)) => Some((Pipe::new(master)?, terminal)),
             None => None,
         };
-        let granted = std::mem::take(&mut prepared.granted);
+        let (granted, ssh_ports) = (take(&mut prepared.granted), take(&mut prepared.ssh_ports));
         let go = self.wait_for_go(Prepared { masked_input, ..prepared }, passed).await?;
         let title = format!("runner call {} {}", go.call_id, go.tool);
         let has_spares = go.has_spares;
@@ -164,6 +169,7 @@ impl Runner<'_> {
             stderr,
             terminal,
             callers: caller_streams,
+            further,
             event_reader: event_reader.as_mut(),
             relay,
         };
@@ -180,6 +186,7 @@ impl Runner<'_> {
         }
         outcome.worker = event_reader
             .map(|event_reader| event_reader.conclude(&outcome.end, outcome.stop.is_some(), &output.tail()));
+        report::correct_ssh_ports(&mut outcome.denials, &argv, &output, &ssh_ports);
         outcome.denials.extend(report::denials(&outcome, &argv, writes, &output, &rules));
         self.finish(Outcome { unrecorded: output.unrecorded(), masked: output.masked(), ..outcome }, &masks)
             .await
@@ -319,14 +326,15 @@ impl Runner<'_> {
             }
         };
         let carried = async {
-            let (outcome, stdout, stderr, terminal, relayed) = tokio::join!(
+            let (outcome, stdout, stderr, further, terminal, relayed) = tokio::join!(
                 controller.outcome(),
                 from_stdout,
                 output.forward(Stream::Stderr, Box::new(streams.stderr), false, caller_err.as_ref()),
+                streams.further.forward(output),
                 from_terminal,
                 relayed,
             );
-            let mut outcome = stdout.and(stderr).and(terminal).and(relayed).and(outcome)?;
+            let mut outcome = stdout.and(stderr).and(further).and(terminal).and(relayed).and(outcome)?;
             // The command may exit before its last output is found to exceed the limit.
             outcome.stop = outcome.stop.or(controller.cuts_output().then_some(Stop::Output));
             Ok(outcome)

@@ -49,6 +49,7 @@ impl Controller<'_> {
                         report::mask_swept(&mut swept, self.output.masks);
                         self.output.warden.send(FromRunner::HeldBack(swept), &[]).await?;
                     }
+                    (FromJail::Suspended, _) => self.output.warden.send(FromRunner::Suspended, &[]).await?,
                     other => return io::Result::Ok(other),
                 }
             }

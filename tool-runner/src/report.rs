@@ -38,6 +38,18 @@ pub fn denials(
     explain(argv, &text, output.masks, rules)
 }
 
+pub fn correct_ssh_ports(
+    all: &mut [Denial],
+    argv: &[OsString],
+    output: &Output<'_>,
+    ports: &[(String, u16)],
+) {
+    for denial in all {
+        let argv = Vec::from_iter(argv.iter().map(|word| word.to_string_lossy().into_owned()));
+        denials::correct_port(denial, &output.tail(), &argv, ports);
+    }
+}
+
 /// Derives denials from the `text` of a failure.
 pub fn explain(argv: &[OsString], text: &str, masks: &Masking<'_>, rules: &PathRules<'_>) -> Vec<Denial> {
     let argv: Vec<_> = argv.iter().map(|word| masks.mask_text(&word.to_string_lossy())).collect();

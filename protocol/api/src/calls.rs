@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Json;
 use crate::network::{Endpoint, Published};
 use crate::tools::{SecretUse, ToolCall};
-use crate::{CapabilityMask, Denial, HeldBack, JailKind, Program, StreamSetup};
+use crate::{CapabilityMask, Denial, Descriptor, HeldBack, JailKind, Program, StreamSetup};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -67,7 +67,7 @@ pub struct CloseConversation {
     pub conversation_id: String,
 }
 
-/// `anima run`. Its three descriptors are the caller's ends of the command's stdin, stdout and stderr.
+/// `anima run`. It comes with pipes for the command's stdin, stdout and stderr, and then for its `descriptors`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     // Serde cannot encode an `OsString` in WebAssembly, where the console uses this crate but never this request.
@@ -85,8 +85,11 @@ pub struct Run {
     pub host_ports: Vec<u16>,
     pub host_sockets: Vec<PathBuf>,
     pub publish: Vec<Published>,
+    pub env: Vec<(String, String)>,
+    pub devices: Vec<PathBuf>,
     pub timeout_ms: Option<u64>,
     pub stream_setup: StreamSetup,
+    pub descriptors: Vec<Descriptor>,
 }
 
 /// What an agent program starts, in its jail, to reach Habitat's tools over MCP.

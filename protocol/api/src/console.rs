@@ -78,6 +78,9 @@ pub struct ResolvedProfile {
     pub hide: Vec<String>,
     /// The names of its variables.
     pub env: Vec<String>,
+    /// Those that it takes from the caller.
+    pub pass_env: Vec<String>,
+    pub devices: Vec<PathBuf>,
     /// If absent, the whole Agent library.
     pub secrets_allow: Option<Vec<String>>,
     pub secrets_ask: Vec<String>,

@@ -2,15 +2,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::network::Endpoint;
+use crate::network::{Endpoint, PinnedAddress};
 
-/// What the owner has allowed the calls of one workspace until further notice.
+/// What the owner has allowed the calls of one workspace, and of its linked worktrees, until further notice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grant {
     Read(PathBuf),
     Write(PathBuf),
     Host(Endpoint),
+    Address(PinnedAddress),
     /// A vault item that a profile would ask about.
     Item(i64),
 }
@@ -24,7 +25,7 @@ impl Grant {
         match self {
             Self::Read(path) => Some((path, Access::Read)),
             Self::Write(path) => Some((path, Access::Write)),
-            Self::Host(_) | Self::Item(_) => None,
+            Self::Host(_) | Self::Address(_) | Self::Item(_) => None,
         }
     }
 }

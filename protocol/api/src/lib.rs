@@ -6,6 +6,7 @@
 
 pub mod classify;
 pub mod env_name;
+pub mod inherited;
 pub mod item;
 pub mod json;
 pub mod limits;
@@ -184,7 +185,7 @@ pub struct Context {
     pub repository: Option<PathBuf>,
     /// From `FREEANIMA_READ_SAFE_ROOT`.
     pub read_roots: Vec<PathBuf>,
-    /// `PATH`, the locale, and the variables that locate toolchains.
+    /// Those that [`inherited`] lists, and those that any profile names in `pass_env`.
     pub env: Vec<(String, String)>,
     pub umask: u32,
 }
@@ -201,6 +202,11 @@ impl Context {
             Some(bare) => Some(bare.to_owned()),
             None => self.workspace.clone(),
         }
+    }
+
+    /// The project, if the workspace is a linked worktree of it.
+    pub fn main_worktree(&self) -> Option<PathBuf> {
+        self.project().filter(|project| Some(project) != self.workspace.as_ref())
     }
 }
 

@@ -53,3 +53,5 @@ pub const WEBSOCKETS_PER_CALL: usize = 16;
 pub const PACKET_BYTES: usize = 96 * KIB;
 /// Room for a request body twice over: once as typed arguments, and once as the audit's JSON.
 pub const MESSAGE_BYTES: usize = 48 * MIB;
+/// Those that `anima run` passes on besides the three streams.
+pub const DESCRIPTORS_PER_CALL: usize = 16;

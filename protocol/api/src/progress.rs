@@ -16,12 +16,21 @@ pub enum Progress {
     /// Its workspace's checkpoint takes a while, and has come this far.
     Checkpoint(String),
     Begun(Begun),
+    /// Its command has been stopped, as by Ctrl-Z.
+    Suspended(Begun),
 }
 
 impl Progress {
+    pub fn begun(&self) -> Option<&Begun> {
+        match self {
+            Self::Begun(begun) | Self::Suspended(begun) => Some(begun),
+            Self::Sent | Self::Queued(_) | Self::Checkpoint(_) => None,
+        }
+    }
+
     /// The fault for a request that reached this state and then lost its reply.
     pub fn unanswered(&self, cause: &std::io::Error) -> Fault {
-        let Self::Begun(begun) = self else {
+        let Some(begun) = self.begun() else {
             return Code::Unavailable
                 .because(format!("{cause}, and this request was not carried out; try again"));
         };

@@ -25,3 +25,26 @@ pub struct WindowSize {
     pub rows: u16,
     pub columns: u16,
 }
+
+/// One of the caller's descriptors above stderr.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Descriptor {
+    pub number: u16,
+    pub used_as: DescriptorUse,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum DescriptorUse {
+    Input,
+    Output,
+    /// As after `3>&1`.
+    Stdout,
+    Stderr,
+}
+
+impl Descriptor {
+    /// Whether a pipe of its own comes with it.
+    pub fn has_pipe(&self) -> bool {
+        matches!(self.used_as, DescriptorUse::Input | DescriptorUse::Output)
+    }
+}

@@ -13,6 +13,9 @@ pub struct BrokerSetup {
     /// Each is a section with any subsection, a key and a value.
     pub git_settings: Vec<(String, String, String)>,
     pub has_ssh_agent: bool,
+    /// The public half of its first ssh key.
+    pub ssh_signing_key: Option<String>,
+    pub has_openpgp_key: bool,
 }
 
 /// Says what the descriptor in the same place is.
@@ -47,3 +50,9 @@ pub enum SocketAction {
     Listen(SocketAddr),
     Connect(SocketAddr),
 }
+
+/// An OpenPGP key is kept in OpenSSH's format. Its comment has this line, then the key's fingerprint, and then a line
+/// for each other fingerprint and user id by which gpg would choose it.
+pub const OPENPGP_COMMENT: &str = "OpenPGP signing key\n";
+/// An extension of the ssh agent. It takes gpg's name for a key and the data, and answers with an armoured signature.
+pub const OPENPGP_SIGN: &str = "openpgp-sign@habitat";

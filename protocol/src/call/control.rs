@@ -12,6 +12,8 @@ pub struct Prepared {
     pub masked_input: Option<Json>,
     /// The real places that the jail shows. The runner keeps them, to explain denials.
     pub granted: Vec<PathGrant>,
+    /// The ports that the owner's ssh settings give to hosts, for the same purpose.
+    pub ssh_ports: Vec<(String, u16)>,
 }
 
 /// The call is in the audit, and may start.
@@ -27,6 +29,7 @@ pub struct Go {
 #[derive(Serialize, Deserialize)]
 pub enum ClientControl {
     Signal(i32),
+    Pause(bool),
     Resize(WindowSize),
 }
 
@@ -34,6 +37,7 @@ impl From<ClientControl> for CallControl {
     fn from(control: ClientControl) -> Self {
         match control {
             ClientControl::Signal(number) => Self::Signal(number),
+            ClientControl::Pause(pauses) => Self::Pause(pauses),
             ClientControl::Resize(size) => Self::Resize(size),
         }
     }

@@ -9,7 +9,7 @@ use super::{Driver, Template, Worker};
 use crate::conditions::Conditions;
 use habitat_api::network::{Endpoint, Network, Proxies};
 use habitat_api::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
-use habitat_api::{Access, Delivery, Digest, Json, StreamSetup};
+use habitat_api::{Access, Delivery, Descriptor, Digest, Json, StreamSetup};
 
 /// One call, as the warden has decided it.
 #[derive(Serialize, Deserialize)]
@@ -86,7 +86,10 @@ pub struct JailPlan {
     /// From the owner's commands. Their paths had no link when they were given, and count only while so.
     pub owner_grants: Vec<PathGrant>,
     pub hide: Vec<String>,
+    /// Of two with one name, the later counts.
     pub env: Vec<(String, String)>,
+    pub devices: Vec<PathBuf>,
+    pub descriptors: Vec<Descriptor>,
     pub umask: u32,
     /// The caller's. Without them the command has the service's.
     pub conditions: Option<Conditions>,
@@ -102,6 +105,12 @@ pub struct JailPlan {
     pub without_workspace: bool,
     /// Whether the workspace gets a checkpoint before the call.
     pub has_checkpoints: bool,
+}
+
+impl JailPlan {
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -143,9 +143,9 @@ impl RefusalFilter {
         Ok(Self(program))
     }
 
-    /// What these rules match fails with ENOSYS, so that a program falls back to an older call.
-    pub fn as_unknown<'a>(rules: impl Iterator<Item = &'a Rule>) -> anyhow::Result<Self> {
-        compile(rules, SeccompAction::Errno(libc::ENOSYS as u32), SeccompAction::Allow).map(Self)
+    /// What these rules match is not carried out, and gets this error number. With 0 it seems to succeed.
+    pub fn answering<'a>(rules: impl Iterator<Item = &'a Rule>, error: i32) -> anyhow::Result<Self> {
+        compile(rules, SeccompAction::Errno(error.cast_unsigned()), SeccompAction::Allow).map(Self)
     }
 
     pub fn apply(&self) -> anyhow::Result<()> {

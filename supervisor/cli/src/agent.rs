@@ -63,7 +63,7 @@ pub async fn run(
         ..Run::default()
     };
     tokio::select! {
-        status = run::run_attached(here, request) => status,
+        status = run::run_attached(here, request, run::Descriptors::default()) => status,
         Err(error) = serve_tools(listener, connect, caller) => Err(error.into()),
     }
 }

@@ -5,38 +5,25 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
-use habitat_api::Context;
 use habitat_api::secret::Secret;
+use habitat_api::{Context, inherited};
 use habitat_protocol::home::{Home, check_workspace};
 use habitat_tool_runner::credential_files;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{User, geteuid};
 
 use crate::files::{current_folder, real};
-use crate::{repository, system};
+use crate::{profile_files, repository, system, variables};
 
 const WRITE_ROOT: &str = "FREEANIMA_WRITE_SAFE_ROOT";
 const READ_ROOT: &str = "FREEANIMA_READ_SAFE_ROOT";
 const TOKEN: &str = "FREEANIMA_TOKEN";
 const BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
 const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-/// The variables that reach a jail, besides `LC_*`. None of them normally holds a secret.
-#[rustfmt::skip]
-const INHERITED: &[&str] = &[
-    // The owner's identity and locale.
-    "HOME", "LANG", "LANGUAGE", "LOGNAME", "PWD", "SHELL", "TZ", "USER",
-    // The terminal.
-    "COLORTERM", "EDITOR", "LESS", "NO_COLOR", "PAGER", "TERM", "VISUAL",
-    // Where toolchains are.
-    "ASDF_DATA_DIR", "CARGO_HOME", "CONDA_PREFIX", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT", "PYENV_VERSION",
-    "RBENV_ROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "VIRTUAL_ENV", "VOLTA_HOME",
-];
 
 /// What a program that starts `anima` must pass on, besides `HOME` and `PATH`.
 pub fn variables_read() -> impl Iterator<Item = &'static str> {
-    [WRITE_ROOT, READ_ROOT, TOKEN, BUS, RUNTIME_FOLDER].into_iter().chain(INHERITED.iter().copied())
+    [WRITE_ROOT, READ_ROOT, TOKEN, BUS, RUNTIME_FOLDER].into_iter().chain(inherited::BASIC.iter().copied())
 }
 
 pub struct Environment {
@@ -91,11 +78,10 @@ impl Environment {
 
     /// The context for a request that needs no workspace.
     pub fn context(&self) -> Context {
-        let is_inherited = |name: &str| name.starts_with("LC_") || INHERITED.contains(&name);
-        let text = env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let path = ("PATH".to_owned(), env::var("PATH").unwrap_or_else(|_| DEFAULT_PATH.to_owned()));
-        let mut env: Vec<_> = text.filter(|(name, _)| is_inherited(name)).chain([path]).collect();
+        // The warden reports a mistake in the profiles.
+        let passed =
+            profile_files::read(&self.home).map(|profiles| profiles.all_passed()).unwrap_or_default();
+        let mut env = variables::inherited(&passed);
         // Under sudo these variables describe root, so use the owner's values.
         if let Some(User { name, dir, shell, .. }) = &self.system_owner {
             let (dir, shell) = (dir.display().to_string(), shell.display().to_string());

@@ -24,6 +24,7 @@ mod log;
 mod mcp;
 mod mcp_install;
 mod print;
+mod profile_files;
 mod ps;
 mod repository;
 mod role;
@@ -36,6 +37,7 @@ mod system;
 mod time;
 mod token;
 mod unit;
+mod variables;
 mod vault;
 mod workspace;
 
@@ -44,6 +46,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use habitat_tool_runner::{GPG_PROGRAM, gpg};
 
 use self::environment::Environment;
 
@@ -128,6 +131,10 @@ enum Command {
 fn main() -> ExitCode {
     if let Some(role) = role::from_title() {
         return role::main(role);
+    }
+    if std::env::args_os().next().is_some_and(|program| program == GPG_PROGRAM) {
+        let failure = gpg::run(&Vec::from_iter(std::env::args_os().skip(1))).err();
+        return failure.inspect(|error| print::notice(format_args!("{error:#}"))).map_or(0, |_| 2).into();
     }
     let is_run = std::env::args_os().nth(1).is_some_and(|first| first == "run" || first == "agent");
     let arguments = match parse() {

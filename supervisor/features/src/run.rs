@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use habitat_api::limits::DESCRIPTORS_PER_CALL;
 use habitat_api::{Code, CreateConversation, Fault, Json, Run, RunOutcome};
 use habitat_policy::decision::{Action, COMMAND_TOOL};
 use habitat_policy::jail::{Audience, apply_run_flags, complete_env};
@@ -82,8 +83,10 @@ impl RunCommand {
         mut caller: Caller,
     ) -> Result<RunOutcome, Fault> {
         check_size(run.argv.iter().map(|word| word.len() + 1).sum::<usize>().saturating_sub(1))?;
-        if run.argv.is_empty() && run.agent.is_none() || streams.len() != 3 {
-            return Err(Code::InvalidRequest.because("a command and its three streams are needed"));
+        let pipes = 3 + run.descriptors.iter().filter(|descriptor| descriptor.has_pipe()).count();
+        let has_streams = streams.len() == pipes && run.descriptors.len() <= DESCRIPTORS_PER_CALL;
+        if run.argv.is_empty() && run.agent.is_none() || !has_streams {
+            return Err(Code::InvalidRequest.because("a command and its streams are needed"));
         }
         let profiles = self.profiles.load().await?;
         let profile = who.profile(&profiles, run.profile.as_deref())?;
@@ -108,11 +111,11 @@ impl RunCommand {
 
     async fn plan(&self, who: &Principal, profile: &Profile, run: &Run) -> Result<PlannedCall, Fault> {
         let mut jail = self.planner.jail(who, profile, Some(&run.workdir)).await?;
-        apply_run_flags(&mut jail, run, &self.machine)?;
         // An agent program gets no item, also none that the profile attaches. Its calls of the tools do.
         let items = run.agent.is_none().then(|| run.secrets.clone());
         let secrets = self.secrets.plan(who, profile, items.as_deref()).await?;
         complete_env(&mut jail, profile, Audience::Owner(run.stream_setup.terminal), &secrets.plain);
+        apply_run_flags(&mut jail, run, &self.machine)?;
         let argv = match &run.agent {
             Some((program, tools)) => {
                 let purpose = Purpose::Session { tools, arguments: &run.argv };
@@ -135,8 +138,14 @@ impl RunCommand {
 /// Passes on the caller's signals until the command has ended.
 async fn outcome_of(process: &Process, mut caller: Caller) -> RunOutcome {
     let control = async {
-        while let Some(control) = caller.next().await {
-            process.control(control);
+        loop {
+            tokio::select! {
+                control = caller.next() => match control {
+                    Some(control) => process.control(control),
+                    None => break,
+                },
+                () = process.suspended() => caller.tell_suspended().await,
+            }
         }
         process.control(CallControl::Stop(Stop::Caller));
         process.ended().await
@@ -182,6 +191,8 @@ fn input_of(run: &Run) -> Json {
         "host_ports": run.host_ports,
         "host_sockets": run.host_sockets,
         "publish": run.publish,
+        "env": Vec::from_iter(run.env.iter().map(|(name, _)| name)),
+        "devices": run.devices,
         "timeout_ms": run.timeout_ms,
     }))
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use habitat_api::env_name::check_env_name;
+use habitat_api::inherited::is_inherited;
 use habitat_api::network::HostRule;
 use habitat_api::path::tidy;
 use habitat_api::{Access, Code, Fault, Grant, Run, Terminal};
@@ -75,10 +77,14 @@ pub fn plan_jail(
     let lasting =
         grants.iter().filter_map(Grant::path).map(|(path, access)| grant(path.to_owned(), access, GRANTED));
     let mut network = profile.network(&context.owner_home);
-    network.rules.extend(grants.iter().filter_map(|grant| match grant {
-        Grant::Host(host) => Some(HostRule::whole(host.clone(), GRANTED)),
-        _ => None,
-    }));
+    for grant in grants {
+        match grant {
+            Grant::Host(host) => network.rules.push(HostRule::whole(host.clone(), GRANTED)),
+            Grant::Address(pinned) => network.pinned.push(pinned.clone()),
+            Grant::Read(_) | Grant::Write(_) | Grant::Item(_) => {}
+        }
+    }
+    let is_passed = |(name, _): &&(String, String)| is_inherited(name) || profile.pass_env.contains(name);
     let roots = context
         .read_roots
         .iter()
@@ -93,7 +99,9 @@ pub fn plan_jail(
         profile_grants: profile.grants(&context.owner_home),
         owner_grants: lasting.chain(roots).collect(),
         hide: profile.hide.clone(),
-        env: context.env.clone(),
+        env: context.env.iter().filter(is_passed).cloned().collect(),
+        devices: profile.devices.clone(),
+        descriptors: Vec::new(),
         umask: context.umask,
         conditions: None,
         limits: profile.limits,
@@ -123,7 +131,8 @@ pub fn complete_env(
     jail.env.extend(profile.env.iter().chain(usernames).cloned());
 }
 
-/// Adds what the flags of `anima run` open. [`crate::decision::permit`] lets only the owner give them.
+/// Adds what the flags of `anima run` open, after [`complete_env`]. [`crate::decision::permit`] lets only the owner
+/// give them.
 pub fn apply_run_flags(jail: &mut JailPlan, run: &Run, machine: &Machine) -> Result<(), Fault> {
     for (paths, access) in [(&run.read, Access::Read), (&run.write, Access::Write)] {
         for path in paths {
@@ -135,13 +144,19 @@ pub fn apply_run_flags(jail: &mut JailPlan, run: &Run, machine: &Machine) -> Res
             });
         }
     }
+    for (name, _) in &run.env {
+        check_env_name(name).map_err(|problem| Code::InvalidRequest.because(format!("--env: {problem}")))?;
+    }
+    jail.env.extend_from_slice(&run.env);
+    jail.devices.extend_from_slice(&run.devices);
+    jail.descriptors.clone_from(&run.descriptors);
     let network = &mut jail.network;
     network
         .rules
         .extend(run.allow_hosts.iter().map(|host| HostRule::whole(host.clone(), "--allow-host names it")));
     network.host_ports.extend(&run.host_ports);
     network.host_sockets.extend_from_slice(&run.host_sockets);
-    network.must_publish = !run.publish.is_empty();
+    network.must_publish.extend(run.publish.iter().map(|published| published.host));
     network.publish.extend(&run.publish);
     Ok(())
 }

@@ -109,8 +109,7 @@ impl Principal {
 
     /// The profile that a call runs under. What a caller names can never widen its own.
     pub fn profile<'a>(&self, profiles: &'a Profiles, named: Option<&str>) -> Result<&'a Profile, Fault> {
-        let workspace = self.context.workspace.as_deref().unwrap_or(Path::new(""));
-        let workspaces = profiles.for_workspace(workspace, &self.context.owner_home);
+        let workspaces = profiles.for_workspace(&self.context);
         let name = named.or(self.profiles.first().map(String::as_str)).unwrap_or(&workspaces.name);
         let is_permitted = match self.profiles.is_empty() {
             true => self.is_owner() || name == workspaces.name,

@@ -1,5 +1,6 @@
 //! Whoever waits for a request's answer.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ pub struct Caller {
     reply: Option<ReplyTo>,
     /// The resource limits of the process that asks, unless it has come through the gateway.
     pub conditions: Option<Rc<Conditions>>,
+    begun: Cell<Option<Begun>>,
 }
 
 /// A connection, and a question on it.
@@ -39,7 +41,7 @@ impl Caller {
     /// A caller inside the warden. It counts as gone once the sender is dropped.
     pub fn pair() -> (mpsc::UnboundedSender<CallControl>, Self) {
         let (sender, controls) = mpsc::unbounded_channel();
-        (sender, Self { controls, reply: None, conditions: None })
+        (sender, Self { controls, reply: None, conditions: None, begun: Cell::new(None) })
     }
 
     pub(crate) fn connected(
@@ -62,7 +64,8 @@ impl Caller {
 
     /// Waits for `work`, unless the caller goes first or gives up with a signal.
     pub async fn unless_gone<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let gone = async { while let Some(CallControl::Resize(_)) = self.next().await {} };
+        let gone =
+            async { while let Some(CallControl::Resize(_) | CallControl::Pause(_)) = self.next().await {} };
         tokio::select! {
             biased;
             done = work => Some(done),
@@ -120,9 +123,16 @@ impl Caller {
     /// Says whether the notice was sent. A caller that has not got it assumes that nothing was done, so the request must
     /// then stop.
     pub async fn tell_begun(&self, begun: Begun) -> bool {
+        self.begun.set(Some(begun));
         match &self.reply {
             Some(reply) => reply.send(ToClient::Progress(Progress::Begun(begun))).await.is_ok(),
             None => true,
+        }
+    }
+
+    pub async fn tell_suspended(&self) {
+        if let Some((reply, begun)) = self.reply.as_ref().zip(self.begun.get()) {
+            let _gone = reply.send(ToClient::Progress(Progress::Suspended(begun))).await;
         }
     }
 }

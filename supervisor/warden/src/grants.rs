@@ -1,8 +1,9 @@
-//! Lasting grants for a workspace.
+//! Lasting grants for a workspace. The worktrees of one repository share theirs, except for paths inside them.
 
 use std::path::Path;
 use std::rc::Rc;
 
+use habitat_api::network::PinnedAddress;
 use habitat_api::{Code, Context, Fault, Grant, Reference};
 use habitat_policy::items::Location;
 use habitat_policy::jail::check_path_grant;
@@ -39,8 +40,22 @@ impl Grants {
         })
     }
 
+    pub async fn list(&self, workspace: &Path, main_worktree: Option<&Path>) -> Result<Vec<Grant>, Fault> {
+        let mut grants = self.stored_for(workspace).await?;
+        if let Some(main) = main_worktree {
+            let own = Vec::from_iter(grants.iter().map(key));
+            let is_shared = |grant: &Grant| !is_inside(grant, main) && !own.contains(&key(grant));
+            grants.extend(self.stored_for(main).await?.into_iter().filter(is_shared));
+        }
+        Ok(grants)
+    }
+
+    pub async fn of(&self, who: &Principal) -> Result<Vec<Grant>, Fault> {
+        self.list(who.workspace()?, who.context.main_worktree().as_deref()).await
+    }
+
     /// A row without this service's signature grants nothing.
-    pub async fn list(&self, workspace: &Path) -> Result<Vec<Grant>, Fault> {
+    async fn stored_for(&self, workspace: &Path) -> Result<Vec<Grant>, Fault> {
         let rows = tables::grants::of_workspace(&self.store, workspace).await?;
         let is_signed = |grant: &Grant, row: &GrantRow| {
             bool::from(sign(&self.audit.key, workspace, grant).ct_eq(&row.mac))
@@ -50,7 +65,7 @@ impl Grants {
 
     pub async fn location(&self, context: &Context) -> Result<Location, Fault> {
         let grants = match &context.workspace {
-            Some(workspace) => self.list(workspace).await?,
+            Some(workspace) => self.list(workspace, context.main_worktree().as_deref()).await?,
             None => Vec::new(),
         };
         Ok(Location::new(context, &grants))
@@ -63,32 +78,52 @@ impl Grants {
         if let Grant::Item(id) = grant {
             self.vault.find_item(&Reference(id.to_string())).await?;
         }
-        let workspace = owner.workspace()?;
+        let (workspace, main) = (owner.workspace()?, owner.context.main_worktree());
         let entry = Entry::new("grant.added", owner.origin()).facts(json!(grant));
-        self.audit.record(entry, |batch| self.write(workspace, &grant, batch)).await.map(|()| grant)
+        self.audit
+            .record(entry, |batch| self.write(workspace, main.as_deref(), &grant, batch))
+            .await
+            .map(|()| grant)
     }
 
-    pub fn write(&self, workspace: &Path, grant: &Grant, batch: &mut Batch) {
-        let ((kind, target), mac) = (key(grant), sign(&self.audit.key, workspace, grant));
+    pub fn write(&self, workspace: &Path, main_worktree: Option<&Path>, grant: &Grant, batch: &mut Batch) {
+        let (kind, target) = key(grant);
+        let main = main_worktree.filter(|main| !is_inside(grant, main) && !is_inside(grant, workspace));
+        if main.is_some() {
+            tables::grants::delete(workspace, kind, &target, batch);
+        }
+        let workspace = main.unwrap_or(workspace);
+        let mac = sign(&self.audit.key, workspace, grant);
         let row =
             GrantRow { kind: kind.to_owned(), target, is_writable: matches!(grant, Grant::Write(_)), mac };
         tables::grants::put(workspace, row, batch);
     }
 
+    /// A host takes its pinned addresses with it.
     pub async fn remove(&self, owner: &Principal, grant: &Grant) -> Result<Grant, Fault> {
-        let (workspace, (kind, target)) = (owner.workspace()?, key(grant));
-        let found = self.list(workspace).await?.into_iter().find(|other| key(other) == key(grant));
+        let (workspace, (kind, target), all) = (owner.workspace()?, key(grant), self.of(owner).await?);
+        let found = all.iter().find(|other| key(other) == key(grant)).cloned();
         let grant = found.ok_or_else(|| {
             Code::NotFound.because(format!(
                 "the {kind} {target} is not granted here; `anima allow --list` shows what is"
             ))
         })?;
         let entry = Entry::new("grant.removed", owner.origin()).facts(json!(grant));
-        self.audit
-            .record(entry, |batch| tables::grants::delete(workspace, kind, &target, batch))
-            .await
-            .map(|()| grant)
+        let main = owner.context.main_worktree().filter(|main| !is_inside(&grant, main));
+        let is_its_address = |other: &&Grant| matches!((other, &grant), (Grant::Address(pinned), Grant::Host(host)) if pinned.host == *host);
+        let delete = |batch: &mut Batch| {
+            for (kind, target) in all.iter().filter(is_its_address).chain([&grant]).map(key) {
+                for folder in main.as_deref().into_iter().chain([workspace]) {
+                    tables::grants::delete(folder, kind, &target, batch);
+                }
+            }
+        };
+        self.audit.record(entry, delete).await.map(|()| grant)
     }
+}
+
+fn is_inside(grant: &Grant, folder: &Path) -> bool {
+    grant.path().is_some_and(|(path, _)| path.starts_with(folder))
 }
 
 fn sign(data_key: &DataKey, workspace: &Path, grant: &Grant) -> Vec<u8> {
@@ -102,6 +137,7 @@ fn key(grant: &Grant) -> (&'static str, String) {
     match grant {
         Grant::Read(path) | Grant::Write(path) => ("path", path.to_string_lossy().into_owned()),
         Grant::Host(host) => ("host", host.to_string()),
+        Grant::Address(PinnedAddress { host, address }) => ("address", format!("{host} {address}")),
         Grant::Item(id) => ("item", id.to_string()),
     }
 }
@@ -111,6 +147,13 @@ fn read(GrantRow { kind, target, is_writable, .. }: &GrantRow) -> Option<Grant> 
         "path" if *is_writable => Some(Grant::Write(target.into())),
         "path" => Some(Grant::Read(target.into())),
         "host" => target.clone().try_into().ok().map(Grant::Host),
+        "address" => {
+            let (host, address) = target.split_once(' ')?;
+            Some(Grant::Address(PinnedAddress {
+                host: host.to_owned().try_into().ok()?,
+                address: address.parse().ok()?,
+            }))
+        }
         "item" => target.parse().ok().map(Grant::Item),
         _ => None,
     }

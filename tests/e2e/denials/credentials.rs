@@ -18,7 +18,8 @@ const SECRET: [&str; 8] = [
     ".ssh/id_ed25519",
     ".ssh/work-key",
 ];
-const PLAIN: [&str; 4] = [".aws/config", ".config/gh/config.yml", ".ssh/config", ".ssh/id_ed25519.pub"];
+const PLAIN: [&str; 4] =
+    [".aws/config", ".config/gh/config.yml", ".ssh/authorized_keys", ".ssh/work-key.pub"];
 
 fn owner_with_credentials() -> Owner {
     let owner = Owner::new();
@@ -49,7 +50,9 @@ fn a_denial_and_why_advise_the_vault() {
     let http = owner.http(&[]);
     let fix = |script: String| http.shell(&script)["result"]["denials"][0]["fix"].to_string();
     for is_granted in [false, true] {
-        for path in SECRET {
+        // A jail can read its copy of `.npmrc`, so that has no denial.
+        assert_has(why(&owner, "~/.npmrc")["fix"].to_string(), "anima vault add");
+        for path in SECRET.into_iter().filter(|path| *path != ".npmrc") {
             for advice in [fix(format!("cat ~/{path}")), why(&owner, &format!("~/{path}"))["fix"].to_string()]
             {
                 assert_has(&advice, "anima vault add");

@@ -73,7 +73,7 @@ fn server_everything_reaches_the_official_client_with_its_pictures_and_structure
 #[test]
 fn mcp_server_git_commits() {
     let owner = owner_with_node("");
-    owner.shell("git init -q && git config user.name Ada && git commit -qm first --allow-empty && echo new > file").ok();
+    owner.shell("git init -q && git commit -qm first --allow-empty && echo new > file").ok();
     let (http, packages) = (owner.http(&[]), readable_peers(&owner).join("python"));
     let git = json!({ "command": "/usr/bin/python3", "args": ["-m", "mcp_server_git"], "env": { "PYTHONPATH": packages } });
     host(&owner, json!({ "git": git }));
@@ -81,5 +81,8 @@ fn mcp_server_git_commits() {
     assert_has(http.text("mcp_git_git_status", json!({ "repo_path": repository })), "file");
     http.text("mcp_git_git_add", json!({ "repo_path": repository, "files": ["file"] }));
     http.text("mcp_git_git_commit", json!({ "repo_path": repository, "message": "second" }));
-    assert_eq!(owner.shell("git log -1 --format='%s by %an' --name-only").ok(), "second by Ada\n\nfile");
+    assert_eq!(
+        owner.shell("git log -1 --format='%s by %an' --name-only").ok(),
+        "second by Test User\n\nfile"
+    );
 }

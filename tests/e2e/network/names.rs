@@ -151,7 +151,7 @@ fn a_name_that_leads_to_a_local_address_needs_connect() {
     for options in ["--allow-host *.example.test", "--secret token"] {
         super::assert_upstream_failed(&network.run(options, &script).ok());
         assert_eq!(network.denied(), names);
-        assert_has(network.last_call()["result"]["denials"].to_string(), "connect");
+        assert_has(network.last_call()["result"]["denials"].to_string(), "anima allow private.example.test");
     }
     assert_eq!(network.logged_field("connection", "address"), [""; 0]);
 
@@ -160,6 +160,28 @@ fn a_name_that_leads_to_a_local_address_needs_connect() {
     );
     assert_eq!(network.run("", "curl -sS https://{loopback,private}.example.test/").ok(), "ok\nok");
     assert_eq!(network.logged_field("connection", "address"), ["127.0.0.1", "10.77.0.1"]);
+}
+
+#[test]
+fn the_owners_grant_of_a_private_host_holds_for_the_address_that_was_confirmed() {
+    let network = Network::new();
+    let move_to = |address: &str| network.on_server(&format!("echo {address} nas.example.test > etc/hosts"));
+    let status = || network.run("", "status https://nas.example.test/");
+    move_to("10.77.0.1");
+    assert_has(network.anima(&["allow", "nas.example.test"]).stderr, "is at 10.77.0.1");
+    assert_eq!(status().ok(), "200");
+
+    move_to("127.0.0.1");
+    assert_has(status().stderr, "`anima allow nas.example.test`");
+    assert_has(network.anima(&["allow", "nas.example.test"]).fails(1), "--yes");
+    assert_eq!(network.logged_field("connection", "address"), ["10.77.0.1"]);
+    network.anima(&["allow", "--yes", "nas.example.test"]).ok();
+    assert_eq!(status().ok(), "200");
+    move_to("10.77.0.1");
+    super::assert_upstream_failed(&status().ok());
+
+    network.anima(&["allow", "--remove", "nas.example.test"]).ok();
+    assert_eq!(network.anima(&["allow", "--list", "--json"]).ok(), "[]");
 }
 
 #[test]

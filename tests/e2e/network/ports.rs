@@ -103,6 +103,32 @@ fn a_profile_publishes_a_background_server_while_other_calls_run() {
 }
 
 #[test]
+fn a_profiles_port_goes_to_the_call_that_listens() {
+    let network = Network::new();
+    network.set_rules(r#"{publish: ["4000:3000"]}"#);
+    let start = |name: &str, script: &str| {
+        network.write(format!("{name}/page"), name);
+        let mut call = network.command("anima");
+        call.args(["run", "bash", "-c", &format!("cd {name}; touch up; {script}")]);
+        let call = call.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        wait_until(name, || network.has(format!("{name}/up")));
+        call
+    };
+    let until_served =
+        |name: &str| wait_until(name, || network.shell("curl -s localhost:4000/page").stdout == name);
+    let idle = start("idle", "cat");
+    let first =
+        start("first", &format!("{SERVER} 3000 & until [ -e stop ]; do sleep 0.05; done; kill $!; cat"));
+    until_served("first");
+    let second = start("second", &format!("{SERVER} 3000 & cat"));
+    network.write("first/stop", "");
+    until_served("second");
+    for call in [idle, first, second] {
+        habitat_tests::assert_lacks(habitat_tests::Ran::of(call).stderr, "was taken");
+    }
+}
+
+#[test]
 fn a_command_may_listen_on_a_port_that_an_allowed_host_has_too() {
     let network = Network::new();
     network.write("page", "pong");

@@ -106,3 +106,15 @@ fn a_value_that_is_no_usable_key_is_refused_with_its_cause() {
         assert!(!network.has("ran"));
     }
 }
+
+#[test]
+fn an_alias_and_a_port_from_the_owners_settings_hold_and_the_denial_names_them() {
+    let network = with_sshd();
+    add_key(&network, "ed25519", "other.example.test");
+    let settings = "Host forge\n HostName git.example.test\n Port 2222\n User tester\n IdentitiesOnly yes\n IdentityFile ~/.ssh/key\n";
+    network.write(network.home.join(".ssh/config"), settings);
+    let ssh = || network.run("--secret ed25519", "ssh forge echo in");
+    assert_has(ssh().fails(255), "`anima allow git.example.test:2222`");
+    network.anima(&["allow", "git.example.test:2222"]).ok();
+    assert_eq!(ssh().ok(), "in");
+}

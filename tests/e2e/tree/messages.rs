@@ -28,7 +28,7 @@ const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
     (
         Role::Cli,
         &[
-            ("AsOwner", 3),
+            ("AsOwner", 19),
             ("AsAgent", 0),
             ("Cancel", 0),
             ("ClientControl", 0),
@@ -40,7 +40,7 @@ const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
     (
         Role::Client,
         &[
-            ("WithToken", 3),
+            ("WithToken", 19),
             ("Cancel", 0),
             ("ClientControl", 0),
             ("Ping", 0),
@@ -59,6 +59,8 @@ const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
             ("MayConnect", 0),
             ("Answered", 0),
             ("DriverRequest", 1),
+            ("HeldBack", 0),
+            ("Suspended", 0),
             ("Finished", 0),
         ],
     ),

@@ -62,8 +62,15 @@ fn claude_on_a_terminal_asks_for_consent_once_and_uses_a_secret_that_it_never_ho
     tmux("send-keys /exit Enter");
     wait_until("its end", || fixture.has("ended"));
     assert_eq!(fixture.read("ended"), "0\n");
-    tmux("new -d -x 150 -y 50 'anima agent claude'");
+    tmux("new -d -x 150 -y 50 bash --norc");
+    tmux("send-keys 'anima agent claude' Enter");
     assert_lacks(screen_with("shift+tab"), "Trust this");
+    tmux("send-keys C-z");
+    screen_with("Stopped");
+    tmux("send-keys 'clear; fg; echo left=$?' Enter");
+    wait_until("its return", || !screen_with("shift+tab").contains("Stopped"));
+    tmux("send-keys /exit Enter");
+    screen_with("left=0");
     tmux("kill-server");
 }
 

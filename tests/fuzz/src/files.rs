@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use habitat_api::Context;
 use habitat_api::item::check_fields;
 use habitat_guard::config::{Config, Key};
 use habitat_importers::{Exporter, Format, Import, read};
@@ -36,7 +37,12 @@ pub fn profiles(input: &[u8]) {
     match Profiles::parse(files.next(), files.next()) {
         Ok(profiles) => {
             let home = Path::new("/home/owner");
-            let profile = profiles.for_workspace(&home.join("project"), home);
+            let context = Context {
+                owner_home: home.into(),
+                workspace: Some(home.join("project")),
+                ..Context::default()
+            };
+            let profile = profiles.for_workspace(&context);
             assert!(profile.grants(home).iter().all(|grant| grant.path.is_absolute()));
         }
         Err(error) => {

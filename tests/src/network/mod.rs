@@ -63,6 +63,7 @@ impl Network {
     pub fn without_servers() -> Self {
         let mut owner = Owner::new();
         owner.borrow_node();
+        owner.env.retain(|(name, _)| name != "RES_OPTIONS");
         let folder = owner.top.join("network");
         copy_peers(&owner, &folder);
 

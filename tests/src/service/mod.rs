@@ -80,6 +80,8 @@ impl Owner {
             ("HOME", home.display().to_string()),
             ("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", bin.display())),
             ("LANG", "C.UTF-8".to_owned()),
+            // `anima allow` looks a host up, and no query may leave the machine.
+            ("RES_OPTIONS", "attempts:0".to_owned()),
         ];
         let owner = Self {
             habitat: home.join(".anima"),

@@ -37,15 +37,21 @@ impl JailSockets {
         }
     }
 
-    /// Do not cancel this while the jail runs, or the next request would get this one's answer.
-    async fn request(&self, request: SocketAction) -> io::Result<OwnedFd> {
-        let channel = self.0.as_ref().ok_or(io::ErrorKind::NotConnected)?.lock().await;
-        channel.send(SocketRequest::OpenSocket(request), &[]).await?;
-        match channel.receive().await? {
-            (SocketReply::Opened, mut socket) => {
-                socket.pop().ok_or_else(|| io::ErrorKind::InvalidData.into())
-            }
+    pub async fn has_listener(&self, port: u16) -> io::Result<bool> {
+        Ok(matches!(self.ask(SocketRequest::HasListener(port)).await?.0, SocketReply::Listening(true)))
+    }
+
+    async fn request(&self, action: SocketAction) -> io::Result<OwnedFd> {
+        match self.ask(SocketRequest::OpenSocket(action)).await? {
             (SocketReply::Failed(problem), _) => Err(io::Error::other(problem)),
+            (_, mut socket) => socket.pop().ok_or_else(|| io::ErrorKind::InvalidData.into()),
         }
+    }
+
+    /// Do not cancel this while the jail runs, or the next request would get this one's answer.
+    async fn ask(&self, request: SocketRequest) -> io::Result<(SocketReply, Vec<OwnedFd>)> {
+        let channel = self.0.as_ref().ok_or(io::ErrorKind::NotConnected)?.lock().await;
+        channel.send(request, &[]).await?;
+        channel.receive().await
     }
 }

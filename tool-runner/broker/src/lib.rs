@@ -13,6 +13,8 @@ mod http;
 mod jail_sockets;
 mod listeners;
 mod name_server;
+mod openpgp;
+mod publish;
 mod relay;
 pub mod requests;
 mod ssh_agent;
@@ -56,7 +58,7 @@ pub struct PendingBroker {
     agent: SshAgent,
     authority: Option<Authority>,
     dialer: Dialer,
-    /// A listener for each published port, or `None` if that port is taken.
+    /// For each published port, its listener if the call must have it from the start.
     published: Vec<Option<TcpListener>>,
 }
 
@@ -102,18 +104,19 @@ impl PendingBroker {
             credentials,
             agent,
             authority: terminates_tls.then(Authority::new).transpose()?,
-            dialer: Dialer::new(proxies, more_roots),
-            published: listeners::publish_all(network)?,
+            dialer: Dialer::new(proxies, more_roots, &network.pinned),
+            published: publish::bind_required(network)?,
         };
         Ok((pending_broker, variables))
     }
 
     pub fn broker_setup(&self) -> BrokerSetup {
-        let git_settings = self.credentials.git_settings(&self.network).into_iter();
         BrokerSetup {
             authority: self.authority.as_ref().map(Authority::pem),
-            git_settings: git_settings.chain(self.agent.git_settings()).collect(),
+            git_settings: self.credentials.git_settings(&self.network),
             has_ssh_agent: !self.agent.is_empty(),
+            ssh_signing_key: self.agent.first_public_key(),
+            has_openpgp_key: self.agent.has_openpgp_key(),
         }
     }
 

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use habitat_api::limits::CONNECTIONS_PER_CALL;
-use habitat_api::network::{Endpoint, Network, Published, TrafficKind};
+use habitat_api::network::{Endpoint, TrafficKind};
 use habitat_protocol::call::DescriptorKind;
 use habitat_protocol::mutex::lock;
 use rustix::net::{SocketFlags, accept_with};
@@ -26,7 +25,7 @@ use crate::{Broker, relay};
 const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-enum Destination {
+pub(crate) enum Destination {
     Host(Endpoint),
     HostPort(u16),
     HostSocket(PathBuf, Arc<OwnedFd>),
@@ -43,20 +42,6 @@ impl Destination {
             Self::SshAgent => "ssh agent".to_owned(),
         }
     }
-}
-
-pub fn publish_all(network: &Network) -> anyhow::Result<Vec<Option<TcpListener>>> {
-    let bind = |Published { host, jail }: &Published| match publish(*host) {
-        Err(_) if !network.must_publish => Ok(None),
-        bound => bound.map(Some).with_context(|| {
-            format!("cannot publish on port {host} (choose another with `--publish HOST_PORT:{jail}`)")
-        }),
-    };
-    network.publish.iter().map(bind).collect()
-}
-
-fn publish(port: u16) -> io::Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
 }
 
 impl Broker {
@@ -99,27 +84,6 @@ impl Broker {
         Ok(())
     }
 
-    pub(crate) async fn serve_published(
-        self: Arc<Self>,
-        Published { host, jail }: Published,
-        listener: Option<TcpListener>,
-        is_joined: bool,
-    ) -> Option<()> {
-        let listener = match listener {
-            None => self.retry(|| async { publish(host) }).await,
-            listener => listener,
-        };
-        // A call that has joined a background process expects that process to hold the port.
-        if listener.is_none() && !is_joined {
-            let refusal = Refusal::new(
-                "the host's port was taken, so it was not published",
-                "free it, or change `network.publish`",
-            );
-            self.traffic_log.deny(&format!("localhost:{host}"), &refusal);
-        }
-        self.accept(listener?.into(), Destination::JailPort(jail)).await
-    }
-
     /// Listens on one port of the address that was assigned to a name.
     pub(crate) async fn open_port(self: &Arc<Self>, address: Ipv4Addr, target: Endpoint) {
         let address = SocketAddr::from((address, target.port));
@@ -152,7 +116,7 @@ impl Broker {
         }
     }
 
-    async fn accept(self: Arc<Self>, listener: OwnedFd, destination: Destination) -> Option<()> {
+    pub(crate) async fn accept(self: Arc<Self>, listener: OwnedFd, destination: Destination) -> Option<()> {
         rustix::io::ioctl_fionbio(&listener, true).ok()?;
         let listener = sys::register(listener).ok()?;
         let accept =

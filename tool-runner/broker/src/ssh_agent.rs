@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use anyhow::Context;
 use habitat_api::network::TrafficKind;
 use habitat_api::secret::Secret;
+use habitat_protocol::call::{OPENPGP_COMMENT, OPENPGP_SIGN};
 use signature::Signer;
 use ssh_key::encoding::{Decode, Decoder, Encode};
 use ssh_key::{HashAlg, PrivateKey, Signature};
@@ -13,12 +14,15 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::Broker;
+use crate::openpgp::{self, OpenPgpKey};
 
 const FAILURE: u8 = 5;
+const SUCCESS: u8 = 6;
 const REQUEST_IDENTITIES: u8 = 11;
 const IDENTITIES_ANSWER: u8 = 12;
 const SIGN_REQUEST: u8 = 13;
 const SIGN_RESPONSE: u8 = 14;
+const EXTENSION: u8 = 27;
 const RSA_SHA2_256: u32 = 2;
 const RSA_SHA2_512: u32 = 4;
 const USERAUTH_REQUEST: u8 = 50;
@@ -28,6 +32,8 @@ const MESSAGE_BYTES: u32 = 256 << 10;
 #[derive(Default)]
 pub struct SshAgent {
     keys: Vec<Key>,
+    /// They are not listed, and make only OpenPGP signatures.
+    openpgp_keys: Vec<OpenPgpKey>,
 }
 
 struct Key {
@@ -40,21 +46,23 @@ impl SshAgent {
     pub fn add(&mut self, item: i64, value: &Secret) -> anyhow::Result<()> {
         let private = PrivateKey::from_openssh(value.expose()).ok().filter(|key| !key.is_encrypted());
         let private = private.with_context(|| format!("vault item {item} holds no usable ssh key"))?;
-        self.keys.push(Key { item, public: private.public_key().to_bytes()?, private });
+        match private.comment().as_str_lossy().strip_prefix(OPENPGP_COMMENT).map(str::to_owned) {
+            Some(names) => self.openpgp_keys.push(OpenPgpKey::new(item, private, &names)?),
+            None => self.keys.push(Key { item, public: private.public_key().to_bytes()?, private }),
+        }
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.keys.is_empty()
+        self.keys.is_empty() && !self.has_openpgp_key()
     }
 
-    /// Makes `git commit -S` use the first key.
-    pub fn git_settings(&self) -> Vec<(String, String, String)> {
-        let public = self.keys.first().and_then(|key| key.private.public_key().to_openssh().ok());
-        let settings = public.into_iter().flat_map(|public| {
-            [("gpg", "format", "ssh".to_owned()), ("user", "signingKey", format!("key::{public}"))]
-        });
-        settings.map(|(section, key, value)| (section.to_owned(), key.to_owned(), value)).collect()
+    pub fn has_openpgp_key(&self) -> bool {
+        !self.openpgp_keys.is_empty()
+    }
+
+    pub fn first_public_key(&self) -> Option<String> {
+        self.keys.first()?.private.public_key().to_openssh().ok()
     }
 
     fn identities(&self) -> Option<Vec<u8>> {
@@ -81,12 +89,23 @@ impl Broker {
             let answer = match request.as_slice() {
                 [REQUEST_IDENTITIES] => self.agent.identities(),
                 [SIGN_REQUEST, rest @ ..] => self.sign(rest).await,
+                [EXTENSION, rest @ ..] => self.sign_for_gpg(rest).await,
                 _ => None,
             };
             client
                 .write_all(&answer.unwrap_or(vec![FAILURE]).encode_vec().map_err(io::Error::other)?)
                 .await?;
         }
+    }
+
+    async fn sign_for_gpg(&self, request: &[u8]) -> Option<Vec<u8>> {
+        let mut request = Decoder::from_bytes(request).ok()?;
+        String::decode(&mut request).ok().filter(|extension| extension == OPENPGP_SIGN)?;
+        let (name, data) = (String::decode(&mut request).ok()?, Vec::<u8>::decode(&mut request).ok()?);
+        let key = self.agent.openpgp_keys.iter().find(|key| key.is_named(&name))?;
+        let (kind, purpose) = (TrafficKind::Signature, openpgp::purpose(&data));
+        let _record = self.traffic_log.open_with(kind, purpose, |used| used.items.push(key.item)).await;
+        Some([&[SUCCESS], key.sign(&data)?.as_bytes()].concat())
     }
 
     async fn sign(&self, request: &[u8]) -> Option<Vec<u8>> {

@@ -19,7 +19,7 @@ mod hidden;
 mod later;
 pub mod names;
 mod node;
-mod pattern;
+pub mod pattern;
 mod restore;
 pub mod secrets;
 mod server;

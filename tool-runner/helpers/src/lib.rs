@@ -1,9 +1,10 @@
-//! Habitat's own code that runs inside a sealed jail: the file tools, and the drivers that speak a program's protocol.
-//! It has no more rights than a command.
+//! Habitat's own code that runs inside a sealed jail: the file tools, the drivers that speak a program's protocol, and
+//! git's signing program. It has no more rights than a command.
 
 mod agent_event;
 mod drivers;
 mod files;
+pub mod gpg;
 
 use std::io::{self, Write};
 

@@ -48,8 +48,10 @@ impl Neighbours {
     /// One for each that the command has added. `private_home` is where the owner finds the jail's home.
     pub fn warnings(&self, owner_home: &Path, private_home: &Path) -> Vec<String> {
         let now = names_in(&self.folder);
-        let added =
-            now.difference(&self.names).map(|name| self.folder.join(name)).filter(|path| holds_files(path));
+        let added = now
+            .difference(&self.names)
+            .map(|name| self.folder.join(name))
+            .filter(|path| holds_files(path, &[]));
         let describe = |path: PathBuf| {
             let kept = private_home.join(path.strip_prefix(owner_home).unwrap_or(&path));
             format!(
@@ -63,8 +65,13 @@ impl Neighbours {
     }
 }
 
-/// What commands have left beside the workspace in a private home, as paths on the host.
-pub fn stray_files(private_home: &Path, workspace: &Path, owner_home: &Path) -> Vec<PathBuf> {
+/// What commands have left beside the workspace in a private home, as paths on the host. `copies` are Habitat's own.
+pub fn stray_files(
+    private_home: &Path,
+    workspace: &Path,
+    owner_home: &Path,
+    copies: &[PathBuf],
+) -> Vec<PathBuf> {
     let Ok(inside) = workspace.strip_prefix(owner_home) else { return Vec::new() };
     let top = read_only_folder(workspace, owner_home);
     let is_near = |folder: &&Path| top.as_ref().is_some_and(|top| owner_home.join(folder).starts_with(top));
@@ -73,7 +80,7 @@ pub fn stray_files(private_home: &Path, workspace: &Path, owner_home: &Path) -> 
         names_in(&private_home.join(folder)).into_iter().map(move |name| folder.join(name))
     });
     let strays = paths.filter(|path| !inside.starts_with(path)).map(|path| private_home.join(path));
-    strays.filter(|path| holds_files(path)).take(MAX_NAMED).collect()
+    strays.filter(|path| holds_files(path, copies)).take(MAX_NAMED).collect()
 }
 
 fn names_in(folder: &Path) -> BTreeSet<OsString> {
@@ -87,11 +94,13 @@ fn is_a_tools(name: &Path) -> bool {
 }
 
 /// Mount points have mode 0, and they and the folders above them hold nothing.
-fn holds_files(path: &Path) -> bool {
+fn holds_files(path: &Path, except: &[PathBuf]) -> bool {
     let mut pending = vec![path.to_owned()];
     while let Some(path) = pending.pop() {
         match path.symlink_metadata() {
-            Ok(status) if status.is_file() && status.mode() & 0o777 != 0 => return true,
+            Ok(status) if status.is_file() && status.mode() & 0o777 != 0 && !except.contains(&path) => {
+                return true;
+            }
             Ok(status) if status.is_dir() => {
                 pending.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()))
             }

@@ -177,6 +177,11 @@ pub fn serve_socket_request(socket_requests: &Channel<SocketReply>) -> io::Resul
             TcpListener::bind(address).map(OwnedFd::from)
         }
         SocketRequest::OpenSocket(SocketAction::Connect(address)) => start_connecting(address),
+        SocketRequest::HasListener(port) => {
+            // A kernel that cannot tell gets the port published from the start.
+            return socket_requests
+                .send(SocketReply::Listening(loopback::has_listener(port).unwrap_or(true)), &[]);
+        }
     };
     match socket {
         Ok(socket) => socket_requests.send(SocketReply::Opened, &[socket.as_fd()]),

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
 use habitat_api::secret::Secret;
-use habitat_api::{JailKind, StreamSetup, Terminal};
+use habitat_api::{Descriptor, DescriptorUse, JailKind, StreamSetup, Terminal};
 use habitat_protocol::call::{End, FileOutcome, JailPlan, Task};
 use habitat_protocol::codec::{self, Wait};
 use habitat_protocol::conditions::Conditions;
@@ -27,13 +27,16 @@ use crate::sys;
 /// The command's ends of its streams.
 pub struct Streams {
     pub standard: [OwnedFd; 3],
+    /// The caller's further descriptors, each with its number.
+    further: Vec<(i32, OwnedFd)>,
     terminal: Option<OwnedFd>,
     /// The terminal's other end, for the runner.
     pub master: Option<OwnedFd>,
 }
 
 impl Streams {
-    pub fn connect(task: &Task, pipes: Vec<OwnedFd>) -> anyhow::Result<Self> {
+    pub fn connect(task: &Task, descriptors: &[Descriptor], mut pipes: Vec<OwnedFd>) -> anyhow::Result<Self> {
+        let mut more_pipes = pipes.split_off(pipes.len().min(3)).into_iter();
         let [mut stdin, mut stdout, mut stderr] = pipes.try_into().ok().context("the pipes are missing")?;
         let stream_setup = if let Task::Command { stream_setup, .. } = task {
             *stream_setup
@@ -55,7 +58,18 @@ impl Streams {
         if stream_setup.merged {
             stderr = stdout.try_clone()?;
         }
-        Ok(Self { standard: [stdin, stdout, stderr], terminal, master })
+        let mut further = Vec::new();
+        for Descriptor { number, used_as } in descriptors {
+            let end = match used_as {
+                DescriptorUse::Input | DescriptorUse::Output => {
+                    more_pipes.next().context("a pipe is missing")?
+                }
+                DescriptorUse::Stdout => stdout.try_clone()?,
+                DescriptorUse::Stderr => stderr.try_clone()?,
+            };
+            further.push((i32::from(*number), end));
+        }
+        Ok(Self { standard: [stdin, stdout, stderr], further, terminal, master })
     }
 }
 
@@ -106,6 +120,12 @@ pub fn spawn(
     variables.extend(places.iter().map(|(name, value)| (*name, value.as_bytes())));
     variables.insert("PWD", plan.workdir.as_os_str().as_bytes());
     variables.extend(secrets.iter().map(|(name, value)| (name.as_str(), value.expose())));
+    // As a shell would, pid 1 leads the terminal's session. A command that led it itself could not be suspended.
+    if let Some(terminal) = &streams.terminal {
+        let lead =
+            || io::Result::Ok(nix::unistd::setsid().map(|_| rustix::process::ioctl_tiocsctty(terminal))??);
+        lead().map_err(|error| End::Failed(format!("cannot set up the terminal: {error}")))?;
+    }
     let start = |argv: &[OsString]| {
         let argv = c_strings(argv.iter().map(|word| word.as_bytes().to_vec()))?;
         let env = c_strings(variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value].concat()))?;
@@ -113,6 +133,7 @@ pub fn spawn(
             let [stdin, stdout, stderr] = &streams.standard;
             dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
             detach(streams.terminal.as_ref(), !secrets.is_empty(), kind)?;
+            sys::renumber(&streams.further)?;
             // Apply these limits last, because the earlier steps may need what they forbid.
             plan.conditions.as_ref().map_or(Ok(()), Conditions::apply)
         })
@@ -134,11 +155,17 @@ fn c_strings(words: impl Iterator<Item = Vec<u8>>) -> io::Result<Vec<CString>> {
     words.map(CString::new).collect::<Result<_, _>>().map_err(refused)
 }
 
-/// Gives a child its own session and restrictions. It runs in the child, just before its program starts.
+/// Gives a child its restrictions, and its own session or else the foreground of `terminal`. It runs in the child, just
+/// before its program starts.
 pub fn detach(terminal: Option<&OwnedFd>, has_secrets: bool, kind: JailKind) -> io::Result<()> {
+    if let Some(terminal) = terminal {
+        SigSet::from_iter([Signal::SIGTTOU]).thread_block()?;
+        nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+        nix::unistd::tcsetpgrp(terminal, nix::unistd::getpgrp())?;
+    } else {
+        nix::unistd::setsid()?;
+    }
     SigSet::empty().thread_set_mask()?;
-    nix::unistd::setsid()?;
-    terminal.map(rustix::process::ioctl_tiocsctty).transpose()?;
     if has_secrets {
         setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     }

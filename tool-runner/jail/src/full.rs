@@ -20,13 +20,21 @@ use crate::call_setup::CallSetup;
 use crate::mounts::{self, MountTree, existing, pin, relative};
 use crate::private_home::PrivateHome;
 use crate::root::{EMPTY_FOLDER, HABITAT_FOLDER, Root, TEMPORARY, UNREADABLE_FILE};
+use crate::settings::{GIT_SETTINGS, GPG_PROGRAM, Settings};
 use crate::sys;
-use crate::view::{View, git_identity};
+use crate::view::View;
 use crate::watchdog::Tmp;
 use crate::{beside, layers, trust};
 
 /// In a user namespace root's files belong to `nobody`, and ssh refuses to include such a file.
 const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
+
+/// A browser's own sandbox needs new namespaces, which the jail refuses.
+const WITHOUT_BROWSER_SANDBOX: [(&str, &str); 3] = [
+    ("CHROME_EXTRA_FLAGS", "--no-sandbox"),
+    ("ELECTRON_DISABLE_SANDBOX", "1"),
+    ("QTWEBENGINE_DISABLE_SANDBOX", "1"),
+];
 
 /// Sets up the namespaces that this process was forked into. Returns the user and the network namespace.
 pub fn enter_namespaces(network: Option<OwnedFd>, (uid, gid): (Uid, Gid)) -> anyhow::Result<Vec<OwnedFd>> {
@@ -46,21 +54,54 @@ pub fn enter_namespaces(network: Option<OwnedFd>, (uid, gid): (Uid, Gid)) -> any
     Ok(vec![File::open("/proc/self/ns/user")?.into(), File::open("/proc/self/ns/net")?.into()])
 }
 
-/// Mounts the call's folders and enters the root.
-pub fn mount_call_folders(
+/// Writes the owner's settings. Gives the copies that must be mounted, each with its place.
+pub fn write_settings(
     root: &Root,
     plan: &JailPlan,
     broker_setup: &BrokerSetup,
     view: &View,
     private: &PrivateHome,
+    settings: &mut Settings,
+) -> anyhow::Result<Vec<(PathBuf, MountTree)>> {
+    let is_private = |path: &&Path| path.starts_with(&plan.owner_home) && !view.shows(plan, path);
+    let (owner_home, private_home) = (&plan.owner_home, &private.home());
+    settings.place(
+        |file| view.place_of(plan, file).filter(is_private),
+        owner_home,
+        private_home,
+        owner_home,
+    )?;
+    fs::write(
+        root.staged(HABITAT_FOLDER).join(GIT_SETTINGS),
+        settings.for_git(Some(broker_setup), owner_home),
+    )?;
+    for (path, rules) in settings.ignore_files(plan)? {
+        fs::write(root.staged(path), rules)?;
+    }
+    if broker_setup.has_openpgp_key {
+        let program = std::env::current_exe().and_then(|path| MountTree::of(&path, Access::Read));
+        let program = program.context("anima has been replaced or moved; run `anima service restart`")?;
+        program.attach_making(root.folder(), GPG_PROGRAM.as_ref())?;
+    }
+    let places = settings.files().iter().filter_map(|file| Some((view.place_of(plan, file)?, file)));
+    let mounted = places.filter(|(path, _)| !is_private(path));
+    mounted
+        .map(|(path, file)| Ok((path.to_owned(), MountTree::of(&settings.copy_of(file), Access::Read)?)))
+        .collect()
+}
+
+/// Mounts the call's folders and enters the root.
+pub fn mount_call_folders(
+    root: &Root,
+    plan: &JailPlan,
+    view: &View,
+    private: &PrivateHome,
+    settings: Vec<(PathBuf, MountTree)>,
     shared_tmp: Option<&Path>,
     workers_home: Option<&Path>,
 ) -> anyhow::Result<CallSetup> {
     let mut rules = FileRules::new(Reach::Namespaces)?;
     root.limit_temporary(plan.limits.tmp_mb).context("cannot limit /tmp")?;
-    for (name, content) in git_identity::files(plan, broker_setup, HABITAT_FOLDER.as_ref()) {
-        fs::write(root.staged(HABITAT_FOLDER).join(name), content)?;
-    }
     for folder in TEMPORARY {
         rules.allow(mounts::open_path(root.folder(), relative(folder.as_ref()))?, Rights::Write)?;
     }
@@ -118,6 +159,16 @@ pub fn mount_call_folders(
         mounts::make_placeholder(root.folder(), file)
             .with_context(|| format!("cannot mark {}", file.display()))?;
     }
+    for device in &view.devices {
+        let attach = MountTree::of_device(device).and_then(|tree| tree.attach_making(root.folder(), device));
+        attach.with_context(|| format!("cannot mount {}", device.display()))?;
+    }
+    let (covering, elsewhere): (Vec<_>, Vec<_>) =
+        settings.into_iter().partition(|(path, _)| view.shows(plan, path));
+    for (path, copy) in elsewhere {
+        copy.attach_making(root.folder(), &path)
+            .with_context(|| format!("cannot mount {}", path.display()))?;
+    }
     root.enter().context("cannot enter the jail's root")?;
 
     pin(&plan.workspace.join(".git"))?;
@@ -130,10 +181,15 @@ pub fn mount_call_folders(
     for path in view.withheld.iter().chain(&ssh_includes).filter(|path| identity(path) != Some(covered)) {
         cover(path, UNREADABLE_FILE)?;
     }
-    let env = vec![
+    for (path, copy) in covering {
+        existing(&path)?.map(|place| copy.attach(place)).transpose()?;
+    }
+    let mut env = vec![
         ("HOME", plan.owner_home.clone().into()),
-        ("GIT_CONFIG_SYSTEM", Path::new(HABITAT_FOLDER).join(git_identity::SETTINGS).into()),
+        ("GIT_CONFIG_SYSTEM", Path::new(HABITAT_FOLDER).join(GIT_SETTINGS).into()),
     ];
+    let unset = WITHOUT_BROWSER_SANDBOX.into_iter().filter(|(name, _)| plan.variable(name).is_none());
+    env.extend(unset.map(|(name, value)| (name, value.into())));
     Ok(CallSetup { rules, env, tmp, locks })
 }
 

@@ -31,10 +31,13 @@ use crate::helpers::FileToolPaths;
 use crate::monitor::EventSources;
 use crate::private_home::{self, PrivateHome};
 use crate::root::Root;
-use crate::view::View;
+use crate::settings::Settings;
 use crate::view::path_rules::PathRules;
+use crate::view::{View, is_confirmed};
 use crate::watchdog::Watchdog;
-use crate::{JailConfig, denials, descendants, driver, full, monitor, reduced, syscalls, worker_settings};
+use crate::{
+    JailConfig, denials, descendants, driver, full, monitor, ownership, reduced, syscalls, worker_settings,
+};
 
 /// The parts of the jail that are built before there is a call.
 struct Prebuilt {
@@ -68,6 +71,7 @@ struct Mounted {
     _locks: Vec<File>,
     granted: Vec<PathGrant>,
     env: Vec<(&'static str, OsString)>,
+    settings: Settings,
     streams: Streams,
     watchdog: Watchdog,
     /// The channel on which the runner asks for sockets.
@@ -97,7 +101,11 @@ pub fn run(runner: &Channel<FromJail>, mut config: JailConfig<'_>, ids: (Uid, Gi
     };
     let passed: Vec<_> = namespaces.iter().chain(&mounted.streams.master).map(AsFd::as_fd).collect();
     runner.send(
-        FromJail::Prepared(Prepared { masked_input: None, granted: mounted.granted.clone() }),
+        FromJail::Prepared(Prepared {
+            masked_input: None,
+            granted: mounted.granted.clone(),
+            ssh_ports: mounted.settings.ssh_ports(),
+        }),
         &passed,
     )?;
     drop((namespaces, mounted.streams.master.take()));
@@ -138,6 +146,7 @@ fn prebuild(config: &mut JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<Preb
     nix::unistd::dup2_stderr(std::fs::File::options().write(true).open("/dev/null")?)?;
     confine::empty_the_bounding_set()?;
     let no_mounting = syscalls::refuse_all_but_mounting(config.kind)?;
+    ownership::answer_as_outside(config.kind)?;
     let children = monitor::watch_children()?;
     let mounter = root.is_some().then(Mounter::start).transpose()?;
     Ok(Prebuilt { root, broker_sockets, namespaces, no_mounting, cgroup, children, mounter })
@@ -167,8 +176,11 @@ fn mount(
         private_home::discard_tmp(config.home, &plan)?;
         plan.shared_tmp = None;
     }
-    let view = View::of(&plan, config.home, config.system_secrets)?;
     let private = PrivateHome::open(config.home, &plan).context("cannot make the private home")?;
+    let workspaces = || PrivateHome::list(config.home).into_iter().map(|home| home.workspace).collect();
+    let mut settings = Settings::load(private.settings_folder(), &plan, config.home, config.kind, workspaces)
+        .context("cannot copy the owner's settings")?;
+    let view = View::of(&plan, config.home, config.system_secrets, &settings)?;
     let lease = private.lease(&plan.owner_home, &view).context("cannot use the private home")?;
     let tmp = private_home::shared_tmp(config.home, &plan).context("cannot make the conversation's /tmp")?;
     let (mut setup, socket_requests) = match prebuilt.root.as_ref().zip(prebuilt.broker_sockets) {
@@ -180,12 +192,14 @@ fn mount(
                 guard::mount_copies(root, config.home, &plan.workspace)
                     .context("cannot mount the guard's copies")?;
             }
+            let copies = full::write_settings(root, &plan, broker_setup, &view, &private, &mut settings)
+                .context("cannot copy the owner's settings")?;
             let mut setup = full::mount_call_folders(
                 root,
                 &plan,
-                broker_setup,
                 &view,
                 &private,
+                copies,
                 tmp.as_deref(),
                 workers.as_deref(),
             )?;
@@ -201,7 +215,7 @@ fn mount(
             full::close_folders_above(&plan, &view)?;
             (setup, broker_sockets.send_to_runner(runner)?)
         }
-        None => (reduced::allow_call_folders(config.home, &plan, &view, &private, tmp)?, None),
+        None => (reduced::allow_call_folders(config.home, &plan, &view, &private, &mut settings, tmp)?, None),
     };
     let may_stray =
         prebuilt.root.is_some() && matches!(task, Task::Command { .. }) && !plan.without_workspace;
@@ -214,7 +228,8 @@ fn mount(
     if prebuilt.root.is_some() {
         full::finish_root(&mut setup.rules)?;
     }
-    let streams = Streams::connect(task, pipes).context("cannot connect the command's streams")?;
+    let streams =
+        Streams::connect(task, &plan.descriptors, pipes).context("cannot connect the command's streams")?;
     let driver_link = plan.driver.map(|_| driver::connect(runner)).transpose()?;
     let watchdog = Watchdog::new(plan.limits, setup.tmp, prebuilt.cgroup, config.kind)?;
     let unsealed = Unsealed {
@@ -231,6 +246,7 @@ fn mount(
         _locks: setup.locks.into_iter().chain([lease]).collect(),
         granted: view.granted,
         env: setup.env,
+        settings,
         streams,
         watchdog,
         socket_requests,
@@ -295,6 +311,7 @@ impl Sealed {
             _locks,
             granted,
             env,
+            settings,
             mut streams,
             mut watchdog,
             socket_requests,
@@ -359,7 +376,8 @@ impl Sealed {
             Task::Explain(path) => {
                 let JailConfig { home, kind, system_secrets, .. } = *config;
                 let rules = PathRules { plan: &plan, kind, granted: &granted, home, system_secrets };
-                (End::Explained(rules.explain(path, &covers)), None)
+                let of_copy = settings.explain(path, |file| rules.has_copy_of(file));
+                (End::Explained(of_copy.unwrap_or_else(|| rules.explain(path, &covers))), None)
             }
             Task::DiscardTmp | Task::MaskInput => (End::Done, None),
         };
@@ -378,6 +396,9 @@ impl Sealed {
                 .into_iter()
                 .flat_map(|(neighbours, home)| neighbours.warnings(&plan.owner_home, &home)),
         );
+        if matches!(task, Task::Command { .. }) {
+            warnings.extend(settings.warnings(|path| is_confirmed(&plan, path)));
+        }
         Ok(Outcome { stop, swept, denials, warnings, ..Outcome::of(end) })
     }
 }

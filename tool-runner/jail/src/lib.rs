@@ -1,8 +1,8 @@
 //! The jail and its pid 1, which builds what it can ahead of the call, mounts the call's folders, seals itself,
 //! starts the command, and cleans up after it. It never sees the runner's token.
 //!
-//! `init.rs` has those steps in order, `view/` decides which paths a call sees, and `syscalls.rs` lists the system
-//! calls that are refused.
+//! `init.rs` has those steps in order, `view/` decides which paths a call sees, `settings/` copies the owner's settings,
+//! and `syscalls.rs` lists the system calls that are refused.
 
 mod beside;
 mod broker_sockets;
@@ -21,12 +21,15 @@ mod layers;
 mod loopback;
 mod monitor;
 mod mounts;
+mod ownership;
 mod private_home;
 mod reduced;
 mod resolve;
 mod root;
+mod settings;
 mod sys;
 mod syscalls;
+mod system;
 mod truncation;
 pub mod trust;
 mod view;
@@ -50,6 +53,7 @@ pub use self::broker_sockets::fixed_addresses;
 pub use self::guard::can_intercept;
 use self::helpers::Helpers;
 pub use self::private_home::PrivateHome;
+pub use self::settings::{GPG_PROGRAM, without_secrets};
 pub use self::view::path_rules::{PathRules, PathStatus};
 
 pub struct JailConfig<'a> {

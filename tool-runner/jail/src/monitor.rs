@@ -49,7 +49,7 @@ pub fn wait_for_exit(
     kind: JailKind,
     watchdog: &mut Watchdog,
 ) -> anyhow::Result<(End, Option<Stop>)> {
-    let mut monitor = Monitor { command, driver, kind, stop: None, kill_at: None };
+    let mut monitor = Monitor { command, driver, kind, stop: None, kill_at: None, is_paused: false };
     let status = monitor.wait(sources, watchdog);
     descendants::kill_all(kind);
     let status = status?;
@@ -66,6 +66,7 @@ struct Monitor {
     kind: JailKind,
     stop: Option<Stop>,
     kill_at: Option<Instant>,
+    is_paused: bool,
 }
 
 impl Monitor {
@@ -103,6 +104,9 @@ impl Monitor {
             children.read_signal()?;
             while let Some((pid, status)) = sys::wait_for_child(false)? {
                 if libc::WIFSTOPPED(status) {
+                    if pid == self.command && !self.is_paused {
+                        runner.send(FromJail::Suspended, &[])?;
+                    }
                     continue;
                 }
                 if pid == self.command && ended.is_none() {
@@ -141,8 +145,10 @@ impl Monitor {
                 descendants::signal_all(self.kind, SIGKILL);
             }
             // A command that is being stopped is not paused, so that it can still handle SIGTERM.
-            CallControl::Pause(true) if self.stop.is_none() => descendants::signal_all(self.kind, SIGSTOP),
-            CallControl::Pause(_) => descendants::signal_all(self.kind, SIGCONT),
+            CallControl::Pause(pauses) => {
+                self.is_paused = pauses && self.stop.is_none();
+                descendants::signal_all(self.kind, if self.is_paused { SIGSTOP } else { SIGCONT });
+            }
             CallControl::Input { .. }
             | CallControl::Resize(_)
             | CallControl::Verdict(..)

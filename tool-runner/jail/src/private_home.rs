@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::mounts;
+use crate::settings::Settings;
 use crate::view::View;
 
 const LABEL: &str = "label.json";
@@ -100,7 +101,13 @@ impl PrivateHome {
 
     /// What commands have put beside the workspace, which the owner may think is in the real home.
     pub fn stray_files(&self, owner_home: &Path) -> Vec<PathBuf> {
-        crate::beside::stray_files(&self.home(), &self.workspace, owner_home)
+        let in_home = |path: &PathBuf| self.home().join(mounts::relative(path));
+        let copies = Vec::from_iter(Settings::placed_in(&self.settings_folder()).iter().map(in_home));
+        crate::beside::stray_files(&self.home(), &self.workspace, owner_home, &copies)
+    }
+
+    pub(crate) fn settings_folder(&self) -> PathBuf {
+        self.path.join("owners-settings")
     }
 
     /// The home's size on disk.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use habitat_api::Access;
 use habitat_api::secret::random;
-use habitat_protocol::call::{BrokerSetup, JailPlan};
+use habitat_protocol::call::JailPlan;
 use habitat_protocol::confine::{FileRules, Reach, Rights};
 use habitat_protocol::home::Home;
 use rustix::fs::CWD;
@@ -16,7 +16,10 @@ use crate::call_setup::CallSetup;
 use crate::mounts;
 use crate::private_home::{PrivateHome, make_usable};
 use crate::root::DEVICES;
-use crate::view::{SYSTEM, View, git_identity};
+use crate::settings::catalogue::LOCATIONS;
+use crate::settings::{CarriedFile, GIT_SETTINGS, Settings};
+use crate::system::SYSTEM;
+use crate::view::View;
 use crate::watchdog::Tmp;
 
 pub fn allow_call_folders(
@@ -24,6 +27,7 @@ pub fn allow_call_folders(
     plan: &JailPlan,
     view: &View,
     private: &PrivateHome,
+    settings: &mut Settings,
     shared_tmp: Option<PathBuf>,
 ) -> anyhow::Result<CallSetup> {
     let mut rules = FileRules::new(Reach::Nothing)?;
@@ -40,37 +44,63 @@ pub fn allow_call_folders(
     for device in DEVICES.iter().map(Path::new).filter(|device| device.exists()) {
         allow(&mut rules, device, Rights::Device)?;
     }
+    view.devices.iter().try_for_each(|device| allow(&mut rules, device, Rights::Device))?;
     allow(&mut rules, "/proc".as_ref(), Rights::Read)?;
 
     // Calls share this folder, because a sealed jail could not remove one of its own afterwards.
     let tmp = shared_tmp.unwrap_or_else(|| home.scratch().join(private.name()));
-    let settings = private.path.join("settings");
+    let for_git = private.path.join("settings");
     for (folder, rights) in
-        [(&private.home(), Rights::Write), (&tmp, Rights::Write), (&settings, Rights::Read)]
+        [(&private.home(), Rights::Write), (&tmp, Rights::Write), (&for_git, Rights::Read)]
     {
         make_usable(folder)?;
         allow(&mut rules, folder, rights)?;
     }
-    for (name, content) in git_identity::files(plan, &BrokerSetup::default(), &settings) {
-        if fs::read(settings.join(name)).ok().as_ref() != Some(&content) {
-            let draft = settings.join(hex::encode(random::<8>()));
-            fs::write(&draft, content).and_then(|()| fs::rename(&draft, settings.join(name)))?;
-        }
+    settings.place(|file| place_of(file, plan, view), &plan.owner_home, &private.home(), &private.home())?;
+    // No copy can be put outside the home. Cargo, mise and yarn also look in each folder above the workspace.
+    let is_found_by_home = |file: &CarriedFile| {
+        file.path.starts_with(plan.owner_home.join(".ssh"))
+            || file.is_for_git && file.path.starts_with(&plan.owner_home)
+    };
+    for file in settings.files().iter().filter(|file| !file.has_secrets && !is_found_by_home(file)) {
+        allow(&mut rules, &file.real, Rights::Read)?;
+    }
+    let (path, content) = (for_git.join(GIT_SETTINGS), settings.for_git(None, &plan.owner_home));
+    if fs::read(&path).ok().as_ref() != Some(&content) {
+        let draft = for_git.join(hex::encode(random::<8>()));
+        fs::write(&draft, content).and_then(|()| fs::rename(&draft, &path))?;
     }
     link_into_private_home(plan, view, private)?;
-    let env = vec![
+    let mut env = vec![
         ("HOME", private.home().into()),
         ("TMPDIR", tmp.clone().into()),
-        ("GIT_CONFIG_SYSTEM", settings.join(git_identity::SETTINGS).into()),
+        ("GIT_CONFIG_SYSTEM", path.into()),
     ];
+    env.extend(LOCATIONS.iter().filter_map(|(name, _)| {
+        let inside = Path::new(plan.variable(name)?).strip_prefix(&plan.owner_home).ok()?;
+        (!view.is_writable(plan, &plan.owner_home.join(inside)))
+            .then(|| (*name, private.home().join(inside).into()))
+    }));
     Ok(CallSetup { rules, env, tmp: Tmp { in_memory: false, folder: Some(tmp) }, locks: Vec::new() })
+}
+
+/// `None` where a link in the private home leads to the real file.
+pub fn place_of<'a>(file: &'a CarriedFile, plan: &JailPlan, view: &View) -> Option<&'a Path> {
+    let is_linked = linked(view).any(|path| {
+        path != &plan.owner_home && file.path.starts_with(path) && path.starts_with(&plan.owner_home)
+    });
+    (!is_linked || view.withheld.contains(&file.real)).then_some(&file.path)
+}
+
+fn linked(view: &View) -> impl Iterator<Item = &PathBuf> {
+    let readable = view.granted.iter().filter(|grant| grant.access == Access::Read).map(|grant| &grant.path);
+    readable.chain(view.links.iter().map(|link| &link.path))
 }
 
 /// Links the readable grants into the private home, because toolchains look for their files under `HOME`.
 fn link_into_private_home(plan: &JailPlan, view: &View, private: &PrivateHome) -> anyhow::Result<()> {
     let root = mounts::open_path(CWD, &private.home())?;
-    let readable = view.granted.iter().filter(|grant| grant.access == Access::Read).map(|grant| &grant.path);
-    for path in readable.chain(view.links.iter().map(|link| &link.path)) {
+    for path in linked(view) {
         if let Ok(inside) = path.strip_prefix(&plan.owner_home) {
             let _link_is_optional = mounts::make_link(root.as_fd(), &Path::new("/").join(inside), path);
         }

@@ -12,7 +12,7 @@ use nix::sys::stat::{Mode, umask};
 use rustix::fs::CWD;
 
 use crate::mounts::{self, MountTree, relative};
-use crate::view::SYSTEM;
+use crate::system::SYSTEM;
 
 /// The jail's own files, such as git's settings and the empty files that are mounted over hidden ones.
 pub const HABITAT_FOLDER: &str = "/.habitat";

@@ -53,6 +53,18 @@ pub fn close_all_but(kept: &[BorrowedFd<'_>]) -> io::Result<()> {
     Ok(())
 }
 
+/// Gives each descriptor its number, replacing whatever has it. It is for a child that is about to start its program.
+pub fn renumber(descriptors: &[(i32, OwnedFd)]) -> io::Result<()> {
+    let Some(highest) = descriptors.iter().map(|(number, _)| *number).max() else { return Ok(()) };
+    // First out of the way, since one may have the number that another needs.
+    let moved = descriptors.iter().map(|(_, end)| rustix::io::fcntl_dupfd_cloexec(end, highest + 1));
+    for ((number, _), end) in descriptors.iter().zip(moved.collect::<Result<Vec<_>, _>>()?) {
+        // SAFETY: the child has its own table of descriptors, and uses none of the replaced ones again.
+        Errno::result(unsafe { libc::dup2(end.as_raw_fd(), *number) })?;
+    }
+    Ok(())
+}
+
 /// Starts a program, which is looked for in the `PATH` of `env`, once `prepare` has run in its process. Until then
 /// the child borrows this process's memory, which costs a fraction of a fork.
 pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result<()>) -> io::Result<Pid> {
@@ -93,9 +105,10 @@ pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result
     }
 }
 
-/// Waits for any child, and returns its id and raw status. nix's wrapper fails on real-time signals.
+/// Waits for any child, and returns its id and raw status. Unless it blocks, a stop counts too. nix's wrapper fails on
+/// real-time signals.
 pub fn wait_for_child(block: bool) -> nix::Result<Option<(Pid, i32)>> {
-    let (mut status, flags) = (0, libc::__WALL | if block { 0 } else { libc::WNOHANG });
+    let (mut status, flags) = (0, libc::__WALL | if block { 0 } else { libc::WNOHANG | libc::WUNTRACED });
     // SAFETY: `status` outlives the call.
     let pid = Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) })?;
     Ok((pid != 0).then(|| (Pid::from_raw(pid), status)))

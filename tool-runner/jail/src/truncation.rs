@@ -35,7 +35,7 @@ const UNKNOWN: &[Rule] = &[call(libc::SYS_openat2, "a filter cannot see its flag
 pub fn refuse_where_landlock_cannot() -> anyhow::Result<()> {
     if landlock_abi() < Some(COVERED_FROM) {
         RefusalFilter::new(REFUSED.iter())?.apply()?;
-        RefusalFilter::as_unknown(UNKNOWN.iter())?.apply()?;
+        RefusalFilter::answering(UNKNOWN.iter(), libc::ENOSYS)?.apply()?;
     }
     Ok(())
 }

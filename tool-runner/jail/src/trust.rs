@@ -11,8 +11,6 @@ use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use sha1::{Digest, Sha1};
 
-use crate::view::variable;
-
 pub const ALL_ROOTS: &str = "/.habitat/ca-certificates.crt";
 pub const ADDED_ROOTS: &str = "/.habitat/ca-added.crt";
 const JAVA_ROOTS: &str = "/.habitat/cacerts";
@@ -23,7 +21,7 @@ const SYSTEM_ROOTS: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 /// The variables that name a bundle of roots, for programs that ignore the system's.
-const VARIABLES: [&str; 10] = [
+const VARIABLES: [&str; 11] = [
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
@@ -31,6 +29,7 @@ const VARIABLES: [&str; 10] = [
     "GIT_SSL_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "NIX_SSL_CERT_FILE",
+    "NPM_CONFIG_CAFILE",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
@@ -52,7 +51,7 @@ pub(crate) fn write(plan: &JailPlan, added: &str) -> io::Result<Vec<(&'static st
     }
     let java = format!(
         "{} -Djavax.net.ssl.trustStore={JAVA_ROOTS}",
-        variable(plan, "JAVA_TOOL_OPTIONS").unwrap_or_default()
+        plan.variable("JAVA_TOOL_OPTIONS").unwrap_or_default()
     );
     let own = [("NODE_EXTRA_CA_CERTS", ADDED_ROOTS), ("JAVA_TOOL_OPTIONS", java.trim_start())];
     Ok(VARIABLES

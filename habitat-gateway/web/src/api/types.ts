@@ -1400,6 +1400,11 @@ export interface ResolvedProfile {
    */
   env: string[];
   /**
+   * Those that it takes from the caller.
+   */
+  pass_env: string[];
+  devices: string[];
+  /**
    * If absent, the whole Agent library.
    */
   secrets_allow: string[] | null;

@@ -1,12 +1,13 @@
 //! Where a call may connect to, and the record of where it did.
 
+mod addresses;
 mod endpoint;
 mod rules;
 mod traffic;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{endpoint::*, rules::*, traffic::*};
+pub use self::{addresses::*, endpoint::*, rules::*, traffic::*};
 use crate::secret::Secret;
 
 /// The ports on which a connection can wait for the owner's approval. A name lookup has no port, so a

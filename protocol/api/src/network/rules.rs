@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Endpoint;
+use super::{Endpoint, PinnedAddress};
 
 /// A call's network access. The default allows nothing.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -15,8 +15,9 @@ pub struct Network {
     pub host_ports: Vec<u16>,
     pub host_sockets: Vec<PathBuf>,
     pub publish: Vec<Published>,
-    /// The call fails if a port to publish is taken. Otherwise it gets the port when that comes free.
-    pub must_publish: bool,
+    /// The call takes these host ports as it starts, or fails. It takes any other only while it listens.
+    pub must_publish: Vec<u16>,
+    pub pinned: Vec<PinnedAddress>,
     /// The owner is asked about a host that no rule covers.
     pub asks: bool,
 }

@@ -1,5 +1,6 @@
 //! `anima allow`.
 
+mod addresses;
 mod credentials;
 mod target;
 mod why;
@@ -34,7 +35,7 @@ pub struct Arguments {
     /// Allow writing too
     #[arg(long, conflicts_with_all = ["item", "denied", "list"])]
     write: bool,
-    /// Grant a file that holds credentials without being asked
+    /// Grant a file that holds credentials, or a host with a private address, without being asked
     #[arg(long, short, conflicts_with_all = ["item", "denied", "list", "remove"])]
     yes: bool,
     /// Take the grant back
@@ -104,6 +105,11 @@ async fn add(
     if let Some((path, _)) = grant.path() {
         confirm_grant(here, path, yes).await?;
     }
+    if let Grant::Host(host) = &grant
+        && let Some(local) = addresses::confirm(host, yes).await?
+    {
+        addresses::pin(session, host, local).await?;
+    }
     let before = explain(session, &grant).await;
     let grant = session.ask(AddGrant(grant)).await?;
     if json {
@@ -141,6 +147,7 @@ async fn describe_grant(session: &Session, grant: &Grant) -> [String; 2] {
         Grant::Read(path) => ("read", path.display().to_string()),
         Grant::Write(path) => ("write", path.display().to_string()),
         Grant::Host(host) => ("connect to", host.to_string()),
+        Grant::Address(pinned) => ("find", format!("{} at {}", pinned.host, pinned.address)),
         Grant::Item(id) => {
             let item = session.ask(ShowItem { item: Reference(id.to_string()) }).await;
             (

@@ -11,9 +11,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use habitat_api::GetStatus;
-use habitat_policy::profiles::Profiles;
 use habitat_protocol::home::{Home, make_private_folder};
-use habitat_protocol::message::SettingsFile;
 use habitat_protocol::sys::landlock_abi;
 use serde::Serialize;
 
@@ -86,7 +84,7 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
     checks.extend(private);
     checks.extend([
         settings("config.yaml", config.as_ref().err()),
-        settings("profiles", profiles(home).as_ref().err()),
+        settings("profiles", crate::profile_files::read(home).as_ref().err()),
     ]);
     if let Ok(config) = &config {
         let warnings = config.warnings.iter().filter(|warning| **warning != WRITTEN_PASSWORD);
@@ -181,15 +179,6 @@ fn privacy(name: &'static str, path: &Path, wanted: u32, state: State, fix: bool
             "run `anima doctor --fix`",
         ),
     }
-}
-
-fn profiles(home: &Home) -> anyhow::Result<()> {
-    let read = |file: SettingsFile| match fs::read(home.path().join(file.name())) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        text => text.map(Some).map_err(|error| anyhow::anyhow!("cannot read {}: {error}", file.name())),
-    };
-    let (profiles, masks) = (read(SettingsFile::Profiles)?, read(SettingsFile::Masks)?);
-    Profiles::parse(profiles.as_deref(), masks.as_deref()).map(drop).map_err(anyhow::Error::msg)
 }
 
 fn settings(name: &'static str, mistake: Option<&anyhow::Error>) -> Check {

@@ -1,8 +1,12 @@
 //! `anima run`.
 
+mod copy;
+mod descriptors;
+mod escapes;
+mod signals;
 mod streams;
+mod terminal;
 
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -15,20 +19,20 @@ use habitat_api::progress::{Effect, Progress};
 use habitat_api::tools::SecretUse;
 use habitat_api::{JailKind, Reference, Run};
 use habitat_protocol::call::ClientControl;
-use habitat_protocol::message::FromClient;
 use habitat_protocol::startup;
-use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGWINCH};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, watch};
+use nix::libc::{SIGKILL, SIGTERM};
+use tokio::sync::watch;
 use tokio::time::sleep;
 
+pub use self::descriptors::Descriptors;
+use self::signals::{JobControl, control};
 use self::streams::Streams;
 use crate::allow::confirm_grant;
 use crate::approvals::report_own_approvals;
 use crate::environment::Environment;
 use crate::files::{current_folder, real};
-use crate::print;
 use crate::session::{Purpose, Session};
+use crate::{print, variables};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -65,6 +69,12 @@ pub struct Arguments {
     /// A port of the jail, to appear on this machine's loopback
     #[arg(long, value_name = "[HOST_PORT:]PORT", value_parser = parse_published)]
     publish: Vec<Published>,
+    /// One of your variables, or a value for one; credentials go in the vault
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// A device that it may use, such as /dev/kvm or /dev/dri
+    #[arg(long, value_name = "PATH")]
+    device: Vec<PathBuf>,
     /// Stop it after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
     timeout: Option<u64>,
@@ -84,9 +94,12 @@ pub async fn run(here: &Environment, arguments: Arguments) -> anyhow::Result<Exi
         host_port,
         host_socket,
         publish,
+        env,
+        device,
         timeout,
         command,
     } = arguments;
+    let descriptors = Descriptors::take(&command)?;
     let all_real = |paths: Vec<PathBuf>, flag| {
         paths.iter().map(|path| real(path).context(flag)).collect::<Result<Vec<_>, _>>()
     };
@@ -106,38 +119,53 @@ pub async fn run(here: &Environment, arguments: Arguments) -> anyhow::Result<Exi
         host_ports: host_port,
         host_sockets,
         publish,
+        env: env
+            .iter()
+            .filter_map(|text| variables::from_flag(text).transpose())
+            .collect::<Result<_, _>>()?,
+        devices: all_real(device, "--device")?,
         timeout_ms: timeout,
         ..Run::default()
     };
-    run_attached(here, run).await
+    run_attached(here, run, descriptors).await
 }
 
 /// Runs the command with this process's streams and signals.
-pub async fn run_attached(here: &Environment, mut run: Run) -> anyhow::Result<ExitCode> {
+pub async fn run_attached(
+    here: &Environment,
+    mut run: Run,
+    further: Descriptors,
+) -> anyhow::Result<ExitCode> {
     let context = here.workspace_context(None)?;
     let workspace = context.workspace.clone().unwrap_or_default();
-    let (mut streams, passed) = Streams::connect()?;
+    run.descriptors.clone_from(&further.all);
+    let (mut streams, passed) = Streams::connect(further)?;
     run.stream_setup = streams.stream_setup;
     let session = Session::open_for(here, context, Purpose::Commands).await?;
     // The kernel refuses to send descriptors while the account has more in flight than this limit.
     startup::allow_most_descriptors()?;
     let (progress, mut signals, mut input_failure) = (watch::Sender::default(), None, None);
+    let job_control = JobControl::new(&session);
     let request = async {
         // Signals are not caught yet, so one ends this process and cancels the wait.
         session.warden.await_turn(&progress).await?;
-        let (signals, descriptors) = (signals.insert(catch_signals()?), passed.each_ref().map(AsFd::as_fd));
+        let (signals, descriptors) =
+            (signals.insert(signals::catch()?), Vec::from_iter(passed.iter().map(AsFd::as_fd)));
         tokio::select! {
             biased;
             outcome = session.run(run, &descriptors, &progress) => anyhow::Ok(outcome),
-            never = forward_signals(signals, &session) => match never {},
+            never = job_control.run(signals, progress.subscribe()) => match never {},
         }
     };
     let follow = async {
         report_waiting(progress.subscribe()).await;
+        if streams.is_interactive() {
+            job_control.pass_the_keyboard().context("cannot set up the terminal")?;
+        }
         let failed = streams.start()?;
         if streams.stream_setup.terminal.is_some() {
             // The window may have changed during the wait.
-            control(&session, ClientControl::Resize(streams::window_size())).await;
+            control(&session, ClientControl::Resize(terminal::window_size())).await;
         }
         let stop_on_failure = async {
             if let Ok(failure) = failed.await {
@@ -156,6 +184,7 @@ pub async fn run_attached(here: &Environment, mut run: Run) -> anyhow::Result<Ex
     };
     drop(passed);
     let written = streams.finish(outcome.is_ok());
+    drop(job_control);
 
     let outcome = match outcome {
         Ok(outcome) => written.map(|()| outcome)?,
@@ -187,7 +216,7 @@ async fn report_waiting(mut progress: watch::Receiver<Progress>) {
     let mut is_queued = false;
     loop {
         match &*progress.borrow_and_update() {
-            Progress::Begun(_) => return,
+            Progress::Begun(_) | Progress::Suspended(_) => return,
             Progress::Queued(reason) if !std::mem::replace(&mut is_queued, true) => {
                 print::notice(format_args!("waiting for other calls to end: {reason}"));
             }
@@ -198,37 +227,6 @@ async fn report_waiting(mut progress: watch::Receiver<Progress>) {
             return;
         }
     }
-}
-
-async fn control(session: &Session, control: ClientControl) {
-    let _the_request_fails_too = session.warden.tell(FromClient::ClientControl(control)).await;
-}
-
-fn catch_signals() -> std::io::Result<mpsc::UnboundedReceiver<i32>> {
-    let (sender, caught) = mpsc::unbounded_channel();
-    // Signals that `nohup` or a shell's `&` has set to be ignored stay ignored.
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let ignored =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    let is_heeded = |number: &i32| ignored.unwrap_or(0) >> (number - 1) & 1 == 0;
-    for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH].into_iter().filter(is_heeded) {
-        let (mut arrivals, sender) = (signal(SignalKind::from_raw(number))?, sender.clone());
-        tokio::spawn(async move { while arrivals.recv().await.is_some() && sender.send(number).is_ok() {} });
-    }
-    Ok(caught)
-}
-
-/// Forwards this process's signals to the command.
-async fn forward_signals(signals: &mut mpsc::UnboundedReceiver<i32>, session: &Session) -> Infallible {
-    while let Some(number) = signals.recv().await {
-        let passed = if number == SIGWINCH {
-            ClientControl::Resize(streams::window_size())
-        } else {
-            ClientControl::Signal(number)
-        };
-        control(session, passed).await;
-    }
-    std::future::pending().await
 }
 
 pub fn parse_secret(text: &str) -> anyhow::Result<SecretUse> {

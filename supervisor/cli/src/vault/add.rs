@@ -86,7 +86,7 @@ pub fn how_it_is_used(item: &Item, rarity: Rarity) -> String {
                 "brokered: a command that uses it gets a placeholder, which works only at {hosts}"
             );
         }
-        Delivery::SshAgent => "brokered: a command that uses it gets an ssh agent that signs, never the key",
+        Delivery::SshAgent => "brokered: a command that uses it gets an agent that signs, never the key",
         _ if item.plain => "injected, and not masked: it is marked plain",
         _ if rarity == Rarity::Common => {
             "injected: it is short or a common word, so it is masked only in a call that has it: alone on a line, in a URL \

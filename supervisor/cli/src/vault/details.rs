@@ -54,6 +54,8 @@ enum Preset {
     Github,
     /// A private key on stdin, which commands use through an agent that only signs
     Ssh,
+    /// The same for what `gpg --export-secret-keys --armor KEY` prints, to sign commits and tags
+    Gpg,
 }
 
 /// A new item, whose value has been read.
@@ -92,10 +94,11 @@ impl Details {
                 host = GITHUB_HOSTS.map(String::from).into();
             }
         }
-        let is_ssh_key = preset == Some(Preset::Ssh) || old.delivery == Delivery::SshAgent;
+        let is_key = matches!(preset, Some(Preset::Ssh | Preset::Gpg));
+        let is_ssh_key = is_key || old.delivery == Delivery::SshAgent;
         ensure!(
-            !(inject && preset == Some(Preset::Ssh)),
-            "--preset ssh keeps the key from commands, so it cannot go with --inject"
+            !(inject && is_key),
+            "this preset keeps the key from commands, so it cannot go with --inject"
         );
         let port = if is_ssh_key { SSH_PORT } else { HTTPS_PORT };
         let hosts =

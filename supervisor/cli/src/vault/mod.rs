@@ -7,6 +7,7 @@ mod edit;
 mod export;
 mod import;
 mod master;
+mod openpgp_key;
 pub mod password;
 mod reading;
 mod show;

@@ -4,8 +4,15 @@ use anyhow::{Context, ensure};
 use habitat_api::secret::Secret;
 use ssh_key::{Algorithm, LineEnding, PrivateKey};
 
+use super::openpgp_key;
+
 pub fn normalize(text: &Secret) -> anyhow::Result<Secret> {
     let text = text.expose().trim_ascii();
+    if text.starts_with(b"-----BEGIN PGP") {
+        return Ok(Secret::new(openpgp_key::convert(text)?.to_openssh(LineEnding::LF)?.as_bytes()));
+    }
+    ensure!(!text.is_empty(), "stdin is empty; give the private key there");
+    ensure!(text[0].is_ascii(), "this is not text; export a key of gpg's with `--armor`");
     ensure!(
         !text.starts_with(b"ssh-") && !text.starts_with(b"ecdsa-"),
         "this is a public key; give the private one, which is the file without `.pub`"

@@ -178,6 +178,7 @@ impl Jobs {
             input: masked,
             origin,
             token_name: None,
+            main_worktree: None,
         };
         self.recorder.finished(&info, "refused", json!({ "status": "refused", "error": fault.message })).await
     }

@@ -198,7 +198,10 @@ fn widening_flag(run: &Run) -> Option<&'static str> {
         host_ports,
         host_sockets,
         publish,
+        env,
+        devices,
         agent,
+        descriptors: _,
         argv: _,
         workdir: _,
         profile: _,
@@ -216,6 +219,8 @@ fn widening_flag(run: &Run) -> Option<&'static str> {
         ("--host-port", host_ports.len()),
         ("--host-socket", host_sockets.len().saturating_sub(relay)),
         ("--publish", publish.len()),
+        ("--env", env.len()),
+        ("--device", devices.len()),
     ];
     flags.into_iter().find_map(|(flag, count)| (count > 0).then_some(flag))
 }

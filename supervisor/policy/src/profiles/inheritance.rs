@@ -41,6 +41,8 @@ pub fn resolve(name: &str, layers: &Layers<'_>) -> Result<Profile, String> {
         name: name.to_owned(),
         hide: stack.all(|layer| &layer.hide),
         env: stack.last(|layer| &layer.env).unwrap_or_default(),
+        pass_env: stack.last(|layer| &layer.pass_env).unwrap_or_default(),
+        devices: stack.last(|layer| &layer.devices).unwrap_or_default(),
         has_checkpoints: stack.last(|layer| &layer.checkpoints).unwrap_or(true),
         limits: Limits {
             memory_mb: stack.last(|layer| &layer.memory_mb).map_or(built_in.memory_mb, u64::from),

@@ -1,7 +1,9 @@
 //! One entry of `profiles` or `masks`, checked, before inheritance.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use habitat_api::classify::names_a_secret;
 use habitat_api::env_name::check_env_name;
 use habitat_api::network::{HostRule, Published};
 use habitat_api::yaml::{self, Node};
@@ -23,6 +25,8 @@ pub struct Layer<'a> {
     pub write: Option<Vec<OwnerPath>>,
     pub hide: Option<Vec<String>>,
     pub env: Option<Vec<(String, String)>>,
+    pub pass_env: Option<Vec<String>>,
+    pub devices: Option<Vec<PathBuf>>,
     pub checkpoints: Option<bool>,
     pub allow: Option<Vec<String>>,
     pub ask: Option<Vec<String>>,
@@ -59,6 +63,8 @@ impl<'a> Layer<'a> {
             "write",
             "hide",
             "env",
+            "pass_env",
+            "devices",
             "checkpoints",
             "secrets",
             "limits",
@@ -75,6 +81,8 @@ impl<'a> Layer<'a> {
             write,
             hide,
             env,
+            pass_env,
+            devices,
             checkpoints,
             secrets,
             limits,
@@ -96,6 +104,8 @@ impl<'a> Layer<'a> {
             write: list(write, "~/build", OwnerPath::read)?,
             hide: list(hide, "\"*.pem\"", paths::read_hide_pattern)?,
             env: env.map(read_env).transpose()?,
+            pass_env: list(pass_env, "AWS_REGION", read_passed_name)?,
+            devices: list(devices, "/dev/kvm", paths::read_device)?,
             checkpoints: checkpoints.map(read_switch).transpose()?,
             allow: selectors(allow)?,
             ask: selectors(ask)?,
@@ -146,6 +156,17 @@ fn read_env(node: &Node) -> Result<Vec<(String, String)>, String> {
         Ok((entry.key.clone(), value.to_owned()))
     });
     variables.collect()
+}
+
+fn read_passed_name(node: &Node) -> Result<String, String> {
+    let name = node.text("a variable's name")?.trim();
+    check_env_name(name).map_err(|problem| node.error(problem))?;
+    if names_a_secret(name) {
+        return Err(node.error(format_args!(
+            "{name} names a credential; add it with `anima vault add {name}`, and name it in `secrets.attach`"
+        )));
+    }
+    Ok(name.to_owned())
 }
 
 fn read_switch(node: &Node) -> Result<bool, String> {

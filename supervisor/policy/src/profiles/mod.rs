@@ -13,11 +13,11 @@ mod tools;
 mod worker;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use habitat_api::network::Network;
 use habitat_api::yaml::{self, Node, shown};
-use habitat_api::{Access, Item, JobSubmit};
+use habitat_api::{Access, Context, Item, JobSubmit};
 use habitat_protocol::call::{Limits, PathGrant};
 
 use self::layer::{Layer, Layers};
@@ -73,13 +73,22 @@ impl Profiles {
         self.others.values().chain([&self.default]).flat_map(|profile| profile.hide.clone()).collect()
     }
 
-    /// The profile of the nearest `workspaces` entry at or above `workspace`, else `default`.
-    pub fn for_workspace(&self, workspace: &Path, owner_home: &Path) -> &Profile {
+    /// The `pass_env` names of every profile.
+    pub fn all_passed(&self) -> Vec<String> {
+        self.others.values().chain([&self.default]).flat_map(|profile| profile.pass_env.clone()).collect()
+    }
+
+    /// The profile of the nearest `workspaces` entry at or above the workspace or its main worktree, else `default`.
+    pub fn for_workspace(&self, context: &Context) -> &Profile {
+        let folders = [context.main_worktree(), context.workspace.clone()];
         self.workspaces
             .iter()
-            .map(|(folder, name)| (folder.absolute(owner_home), name))
-            .filter(|(folder, _)| workspace.starts_with(folder))
-            .max_by_key(|(folder, _)| folder.components().count())
+            .map(|(folder, name)| (folder.absolute(&context.owner_home), name))
+            .filter_map(|(folder, name)| {
+                let is_in = |one: &Option<PathBuf>| one.as_ref().is_some_and(|one| one.starts_with(&folder));
+                Some(((folder.components().count(), folders.iter().rposition(is_in)?), name))
+            })
+            .max()
             .and_then(|(_, name)| self.get(name))
             .unwrap_or(&self.default)
     }
@@ -128,6 +137,8 @@ pub struct Profile {
     pub name: String,
     pub hide: Vec<String>,
     pub env: Vec<(String, String)>,
+    pub pass_env: Vec<String>,
+    pub devices: Vec<PathBuf>,
     pub has_checkpoints: bool,
     pub limits: Limits,
     pub calls_per_minute: u32,

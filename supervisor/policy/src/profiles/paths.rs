@@ -42,3 +42,10 @@ pub fn read_hide_pattern(node: &Node) -> Result<String, String> {
     }
     Ok(parts.join("/"))
 }
+
+pub fn read_device(node: &Node) -> Result<PathBuf, String> {
+    const FORM: &str = "a device or a folder of devices, such as /dev/kvm or /dev/dri";
+    let path = OwnerPath::parse(node.text(FORM)?).map(|path| path.0);
+    path.filter(|path| path.parent().is_some_and(|folder| folder.starts_with("/dev")))
+        .ok_or_else(|| node.expected(FORM))
+}

@@ -17,8 +17,7 @@ impl Profiles {
 
     /// All of them, with the workspace's own first.
     pub fn names_for(&self, context: &Context) -> Vec<String> {
-        let workspace = context.workspace.as_deref().unwrap_or(Path::new(""));
-        let own = &self.for_workspace(workspace, &context.owner_home).name;
+        let own = &self.for_workspace(context).name;
         let all = std::iter::once(&self.default).chain(self.others.values());
         let mut names = Vec::from_iter(all.map(|profile| profile.name.clone()));
         names.sort_by_key(|name| name != own);
@@ -47,6 +46,8 @@ impl Profiles {
             write: absolute(&profile.write),
             hide: profile.hide.clone(),
             env: profile.env.iter().map(|(name, _)| name.clone()).collect(),
+            pass_env: profile.pass_env.clone(),
+            devices: profile.devices.clone(),
             secrets_allow: profile.secrets.allow.clone(),
             secrets_ask: profile.secrets.ask.clone(),
             secrets_deny: profile.secrets.deny.clone(),

@@ -39,6 +39,10 @@ fn item(id: i64, library: &str, title: &str, tag: &str) -> Item {
     }
 }
 
+fn working_in(workspace: &str) -> Context {
+    Context { owner_home: HOME.into(), workspace: Some(workspace.into()), ..Context::default() }
+}
+
 fn manual_example() -> &'static str {
     let mut blocks = include_str!("../../../../docs/profiles.md").split("```");
     blocks.find_map(|block| block.strip_prefix("yaml\n# profiles.yaml\n")).unwrap()
@@ -49,7 +53,7 @@ fn the_manuals_example_means_what_it_says_however_it_is_saved() {
     let example = manual_example();
     for text in [example.to_owned(), example.replace('\n', "\r\n"), format!("\u{feff}{example}")] {
         let profiles = parse(&text);
-        let release = profiles.for_workspace(Path::new("/home/ada/src/acme"), Path::new(HOME));
+        let release = profiles.for_workspace(&working_in("/home/ada/src/acme"));
         assert_eq!(release.name, "release");
         assert!(release.allows_tool("file_write") && !release.allows_tool("file_delete"));
         assert_eq!(release.hide, ["*.pem", "config/*.key"]);
@@ -172,8 +176,13 @@ fn deny_beats_ask_beats_allow() {
 fn the_nearest_workspace_entry_decides() {
     let profiles =
         parse("profiles: {a: , b: }\nworkspaces: {~//src/: {profile: a}, /home/ada/src/x: {profile: b}}");
-    let name = |workspace| &profiles.for_workspace(Path::new(workspace), Path::new(HOME)).name;
+    let name = |workspace| &profiles.for_workspace(&working_in(workspace)).name;
     assert_eq!(["/home/ada/src/x/y", "/home/ada/src/xy", "/src"].map(name), ["b", "a", "default"]);
+    let worktree = |path| Context { repository: Some("/home/ada/src/x/.git".into()), ..working_in(path) };
+    assert_eq!(
+        ["/src", "/home/ada/src/x-2"].map(|path| &profiles.for_workspace(&worktree(path)).name),
+        ["b", "b"]
+    );
     for entry in ["src: {profile: default}", "/a: {profile: gone}", "/a: default", "/a:"] {
         assert!(problem(&format!("workspaces:\n  {entry}\n")).starts_with("profiles.yaml:2:"), "{entry}");
     }

@@ -144,11 +144,13 @@ impl Approvals {
                 return Err(invalid("a permission is for this one request; leave out `for` and `always`"));
             }
             (State::Pending, Decision::Allow) if always => {
-                let (workspace, granted) = (&ticket.question.asker.workspace, ticket.question.grants());
+                let Asker { workspace, main_worktree, .. } = &ticket.question.asker;
+                let (main, granted) = (main_worktree.as_deref(), ticket.question.grants());
                 let mut entry = ticket.entry(kind, owner.origin());
                 entry.facts["allowed"] = json!("always");
-                let grant =
-                    |batch: &mut _| granted.iter().for_each(|one| self.grants.write(workspace, one, batch));
+                let grant = |batch: &mut _| {
+                    granted.iter().for_each(|one| self.grants.write(workspace, main, one, batch))
+                };
                 self.remove(&mut tickets, id, entry, grant).await?;
                 drop(tickets);
                 return self.settle_requests().await.map(|()| DONE);

@@ -32,6 +32,8 @@ pub struct Asker {
     pub principal: String,
     pub token_name: Option<String>,
     pub workspace: PathBuf,
+    #[serde(default)]
+    pub main_worktree: Option<PathBuf>,
     pub profile: String,
 }
 
@@ -166,6 +168,7 @@ pub mod tests {
             principal: "token:1".into(),
             token_name: None,
             workspace: "/src/a".into(),
+            main_worktree: None,
             profile: "default".into(),
         };
         let question = Question {

@@ -88,7 +88,9 @@ impl Approvals {
         tickets: &'a Tickets,
         question: &Question,
     ) -> Result<Option<Vec<&'a Ticket>>, Fault> {
-        let (wanted, grants) = (question.grants(), self.grants.list(&question.asker.workspace).await?);
+        let Asker { workspace, main_worktree, .. } = &question.asker;
+        let (wanted, grants) =
+            (question.grants(), self.grants.list(workspace, main_worktree.as_deref()).await?);
         let is_granted = |wanted: &Grant| {
             grants.iter().any(|grant| match (grant, wanted) {
                 (Grant::Host(granted), Grant::Host(wanted)) => granted.covers(wanted),

@@ -150,9 +150,9 @@ impl WorkspaceChanges {
     }
 
     /// Masks the vault's values that the workspace's calls have had.
-    async fn mask(&self, Target { watcher, who }: &Target, texts: Vec<&mut String>) -> Result<(), Fault> {
+    async fn mask(&self, Target { who, .. }: &Target, texts: Vec<&mut String>) -> Result<(), Fault> {
         let profiles = self.profiles.load().await?;
-        let profile = profiles.for_workspace(&watcher.workspace, &who.context.owner_home);
+        let profile = profiles.for_workspace(&who.context);
         let Json(masked) = self.recorder.mask(who, profile, &Json::default(), Json(json!(texts))).await?;
         let masked =
             serde_json::from_value::<Vec<String>>(masked).ok().filter(|masked| masked.len() == texts.len());

@@ -74,7 +74,7 @@ impl WorkspaceChanges {
     ) -> Result<Restored, Fault> {
         let (who, workspace, started) = (&target.who, &target.watcher.workspace, Instant::now());
         let profiles = self.profiles.load().await?;
-        let profile = profiles.for_workspace(workspace, &who.context.owner_home);
+        let profile = profiles.for_workspace(&who.context);
         let site = JailPaths {
             owner_home: who.context.owner_home.clone(),
             workspace: workspace.clone(),

@@ -1,6 +1,6 @@
 //! A call on its way to a launch.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use habitat_api::{AskedItem, Code, Fault, Json};
 use habitat_policy::principal::{Origin, Principal};
@@ -31,6 +31,7 @@ pub struct CallInfo {
     pub input: Json,
     pub origin: Origin,
     pub token_name: Option<String>,
+    pub main_worktree: Option<PathBuf>,
 }
 
 /// Why a call has not started.
@@ -70,6 +71,7 @@ impl CallInfo {
             input,
             origin: who.origin(),
             token_name: who.token_name.clone(),
+            main_worktree: who.context.main_worktree(),
         }
     }
 
@@ -85,6 +87,7 @@ impl CallInfo {
             principal: self.origin.principal.clone(),
             token_name: self.token_name.clone(),
             workspace: workspace.to_owned(),
+            main_worktree: self.main_worktree.clone(),
             profile: self.profile.clone(),
         };
         Question {

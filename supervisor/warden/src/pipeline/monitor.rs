@@ -132,6 +132,7 @@ impl Monitor {
                 Some(Ok((FromRunner::HeldBack(swept), _))) => {
                     hold?.store_meanwhile(process.id, swept).await.ok()?
                 }
+                Some(Ok((FromRunner::Suspended, _))) => process.suspension.notify_one(),
                 Some(Ok((FromRunner::Answered(number, answer), _))) => {
                     process.queries.answer(number, *answer)
                 }

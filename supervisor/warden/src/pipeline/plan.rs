@@ -45,7 +45,7 @@ impl Planner {
         workdir: Option<&Path>,
     ) -> Result<JailPlan, Fault> {
         let workspace = who.workspace()?;
-        let jail = plan_jail(who, profile, workdir, &self.grants.list(workspace).await?, &self.machine)?;
+        let jail = plan_jail(who, profile, workdir, &self.grants.of(who).await?, &self.machine)?;
         Ok(JailPlan { known: self.held_back.known(workspace).await?, ..jail })
     }
 

@@ -15,7 +15,7 @@ use habitat_api::limits::DRIVER_REQUESTS_AT_ONCE;
 use habitat_api::network::{APPROVAL_PENDING, Endpoint};
 use habitat_api::{Denial, DenialKind};
 use habitat_protocol::call::{CallControl, DriverRequest, Limits};
-use tokio::sync::{SetOnce, mpsc};
+use tokio::sync::{Notify, SetOnce, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 
@@ -61,6 +61,7 @@ pub struct Process {
     pub(crate) slot: RefCell<Option<Slot>>,
     pub(crate) namespaces: RefCell<Option<Rc<[OwnedFd]>>>,
     pub(crate) transcript: Rc<RefCell<Transcript>>,
+    pub(crate) suspension: Notify,
     pub(crate) ending: SetOnce<Ending>,
 }
 
@@ -96,6 +97,7 @@ impl Process {
             slot: RefCell::new(Some(slot)),
             namespaces: RefCell::new((!namespaces.is_empty()).then(|| namespaces.into())),
             transcript,
+            suspension: Notify::new(),
             ending: SetOnce::new(),
         };
         (Rc::new(process), controls)
@@ -117,6 +119,11 @@ impl Process {
 
     pub fn control(&self, control: CallControl) {
         let _has_ended = self.controller.send(control);
+    }
+
+    /// Returns when a signal from inside the jail has stopped the command.
+    pub async fn suspended(&self) {
+        self.suspension.notified().await;
     }
 
     pub fn is_background(&self) -> bool {

@@ -180,9 +180,7 @@ impl<F: Features> Service<F> {
                 Reply::MakeSignInCode(warden.sign_in.make_code(who.context.clone()))
             }
             Request::SignIn(_) => return Err(Code::InvalidRequest.because("signing in needs a code")),
-            Request::ListGrants(_) => {
-                Reply::ListGrants(List { items: warden.grants.list(who.workspace()?).await? })
-            }
+            Request::ListGrants(_) => Reply::ListGrants(List { items: warden.grants.of(who).await? }),
             Request::AddGrant(add) => {
                 let grant = warden.grants.add(who, add.0).await?;
                 warden.approvals.settle_requests().await?;

@@ -1,6 +1,5 @@
 //! Connections from the runner to the hosts that a call may reach.
 
-mod addresses;
 mod proxy;
 mod resolver;
 mod verifier;
@@ -11,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use habitat_api::network::{Endpoint, HostRule, Proxies};
+use habitat_api::network::{Endpoint, HostRule, PinnedAddress, Proxies, is_public};
 use hyper::body::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 use rustls::ClientConfig;
@@ -47,6 +46,7 @@ pub struct Dialer {
     pub files: HostFiles,
     proxies: Matcher,
     more_roots: String,
+    pinned: Vec<PinnedAddress>,
     resolver: OnceLock<Resolver>,
     /// The client settings without HTTP/2, and with it.
     tls: OnceLock<Option<[Arc<ClientConfig>; 2]>>,
@@ -67,11 +67,12 @@ impl Dialled {
 }
 
 impl Dialer {
-    pub fn new(proxies: &Proxies, more_roots: &str) -> Self {
+    pub fn new(proxies: &Proxies, more_roots: &str, pinned: &[PinnedAddress]) -> Self {
         Self {
             files: HostFiles::default(),
             proxies: proxy::matcher(proxies),
             more_roots: more_roots.to_owned(),
+            pinned: pinned.to_vec(),
             resolver: OnceLock::new(),
             tls: OnceLock::new(),
         }
@@ -121,17 +122,21 @@ impl Dialer {
         connect(self.addresses_of(named).await?, named.port).await
     }
 
-    /// Resolves the name once and connects only to its public addresses, so DNS rebinding cannot pass the check.
+    /// Resolves the name once and connects only to its public and its pinned addresses, so DNS rebinding cannot pass the
+    /// check.
     async fn dial_public(&self, target: &Endpoint) -> Result<TcpStream, Refusal> {
-        let mut addresses = self.addresses_of(target).await?;
-        addresses.retain(|address| addresses::is_public(*address));
+        let pinned =
+            Vec::from_iter(self.pinned.iter().filter(|one| one.host == *target).map(|one| one.address));
+        let mut addresses = match self.addresses_of(target).await {
+            // The owner's resolver knows more kinds of name, such as those of multicast DNS.
+            Err(_) if !pinned.is_empty() => pinned.clone(),
+            addresses => addresses?,
+        };
+        addresses.retain(|address| is_public(*address) || pinned.contains(address));
         if addresses.is_empty() {
-            let (host, port) = (&target.host, target.port);
             return Err(Refusal::new(
-                "the name resolves to a loopback, private or link-local address",
-                format!(
-                    "if that is meant, the owner can add `{{host: \"{target}\", connect: \"{host}:{port}\"}}` to `network.allow` in profiles.yaml"
-                ),
+                "the name resolves to a loopback, private or link-local address that the owner has not confirmed",
+                format!("if that is meant, the owner can run `{}`", target.allow_command()),
             ));
         }
         connect(addresses, target.port).await

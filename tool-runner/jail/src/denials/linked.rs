@@ -7,15 +7,13 @@ use habitat_api::path::tidy;
 use habitat_api::{Denial, DenialKind};
 use habitat_protocol::call::JailPlan;
 
-use crate::view::variable;
-
 const MAX_WORDS: usize = 256;
 
 /// Runs inside the jail, so it cannot reveal whether the link's target exists on the host.
 pub fn of_linked_programs(plan: &JailPlan, argv: &[OsString]) -> Vec<Denial> {
     let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
     let words = line.split(|letter: char| letter.is_whitespace() || ";&|()".contains(letter));
-    let folders: Vec<_> = variable(plan, "PATH").unwrap_or_default().split(':').map(Path::new).collect();
+    let folders: Vec<_> = plan.variable("PATH").unwrap_or_default().split(':').map(Path::new).collect();
     let denial = |link: &Path| {
         let target = tidy(&link.parent()?.join(link.read_link().ok().filter(|_| !link.exists())?));
         let folder = target.parent()?;

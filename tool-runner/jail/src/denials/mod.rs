@@ -6,6 +6,8 @@ mod files;
 mod linked;
 mod names;
 mod network;
+mod signing;
+mod ssh;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +17,7 @@ use habitat_api::{Denial, JailKind};
 
 pub use self::files::{hidden, how_to_write, of_path};
 pub(crate) use self::linked::of_linked_programs;
+pub use self::ssh::correct_port;
 use crate::view::path_rules::PathStatus;
 
 const MAX_DENIALS: usize = 8;
@@ -46,6 +49,10 @@ pub fn explain(evidence: &Evidence<'_>) -> Vec<Denial> {
     let network = network::denials(in_context(), evidence);
     let paths = in_context().flat_map(|(line, above)| files::denials(line, above, evidence));
 
+    // The key's path may be in the message too, and granting that is not the fix.
+    if let Some(denial) = signing::denial(&lines) {
+        return vec![denial];
+    }
     let mut denials: Vec<Denial> = Vec::new();
     for denial in network.into_iter().chain(paths).chain(files::hidden_arguments(evidence)) {
         if !denials.iter().any(|known| (known.kind, &known.target) == (denial.kind, &denial.target)) {

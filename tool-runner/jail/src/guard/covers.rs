@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use super::mounter::Mounter;
 use crate::mounts::{self, MountTree};
 use crate::root::{EMPTY_FILE, EMPTY_FOLDER, HABITAT_FOLDER, Root, UNREADABLE_FILE};
-use crate::view::git_identity;
+use crate::settings::IGNORE_FILES;
 
 /// A mount can only be made from another in the same namespace. The folder above is closed to commands.
 const COPIES: &str = "/.habitat/closed/copies";
@@ -37,10 +37,13 @@ pub fn write_ignore_rules(covers: &[Cover]) -> io::Result<()> {
     if rules.is_empty() {
         return Ok(());
     }
-    File::options()
-        .append(true)
-        .open(Path::new(HABITAT_FOLDER).join(git_identity::IGNORED))?
-        .write_all(rules.as_bytes())
+    for entry in fs::read_dir(HABITAT_FOLDER)? {
+        let path = entry?.path();
+        if path.to_string_lossy().starts_with(IGNORE_FILES) {
+            File::options().append(true).open(path)?.write_all(rules.as_bytes())?;
+        }
+    }
+    Ok(())
 }
 
 /// For a jail that is not sealed yet. Returns false if a file is no longer where the guard has seen it.

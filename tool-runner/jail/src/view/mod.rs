@@ -1,7 +1,7 @@
 //! Decides which of the host's paths a call sees. Both kinds of jail are built from the result.
 
 mod credentials;
-pub mod git_identity;
+mod devices;
 pub mod path_rules;
 mod toolchains;
 mod worktrees;
@@ -13,29 +13,10 @@ use habitat_api::Access;
 use habitat_protocol::call::{JailPlan, PathGrant};
 use habitat_protocol::home::{Home, check_workspace, is_kernel_folder};
 
+pub use self::credentials::is_confirmed;
 use crate::resolve::{Link, Resolved, resolve};
-
-/// Readable in every jail, where they exist.
-pub const SYSTEM: &[&str] = &[
-    "/bin",
-    "/etc",
-    "/gnu",
-    "/home/linuxbrew",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix",
-    "/opt",
-    "/run/current-system",
-    "/sbin",
-    "/sys/devices/system/cpu",
-    "/sys/devices/system/node",
-    "/sys/kernel/mm/transparent_hugepage",
-    "/usr",
-    "/var/cache/fontconfig",
-    "/var/lib/dpkg",
-];
+use crate::settings::{CarriedFile, Settings};
+use crate::system::is_system;
 
 pub struct View {
     /// Real paths, parents first. None is already covered by another grant or by the system folders.
@@ -51,10 +32,17 @@ pub struct View {
     pub sockets: Vec<PathBuf>,
     /// The `.git` files of the repository's other worktrees, where the jail does not show the real ones.
     pub other_worktrees: Vec<PathBuf>,
+    /// The granted devices, without links.
+    pub devices: Vec<PathBuf>,
 }
 
 impl View {
-    pub fn of(plan: &JailPlan, home: &Home, system_secrets: &[PathBuf]) -> anyhow::Result<Self> {
+    pub fn of(
+        plan: &JailPlan,
+        home: &Home,
+        system_secrets: &[PathBuf],
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
         let mut builder =
             Builder { plan, home, writable: Vec::new(), granted: Vec::new(), links: Vec::new() };
         builder.add_requested()?;
@@ -65,6 +53,8 @@ impl View {
             |path: &&PathBuf| builder.granted.iter().any(|grant| path.starts_with(&grant.path));
         let credentials = Vec::from_iter(found.files.iter().filter(is_requested).cloned());
         toolchains::add(&mut builder);
+        builder.add_named_by(settings);
+        let devices = devices::find(&mut builder)?;
         builder.add_home_and_workdir_links();
         let sockets = builder.find_sockets()?;
         let other_worktrees = builder.find_other_worktrees();
@@ -77,6 +67,7 @@ impl View {
             pinned: Vec::new(),
             sockets,
             other_worktrees,
+            devices,
         };
         for grant in granted {
             if access(plan, &view.granted, &grant.path).map(|(access, _)| access) < Some(grant.access) {
@@ -86,6 +77,10 @@ impl View {
         view.other_worktrees.retain(|path| access(plan, &view.granted, path).is_none());
         view.links.retain(|link| access(plan, &view.granted, &link.path).is_none());
         let secrets = system_secrets.iter().cloned().chain(toolchains::credentials(plan)).chain(credentials);
+        let with_secrets = settings.files().iter().filter(|file| file.has_secrets).map(|file| &file.real);
+        let in_settings = (with_secrets.chain(settings.withheld()))
+            .filter(|path| !is_confirmed(plan, path) && !credentials::is_in_workspace(plan, path));
+        let secrets = secrets.chain(in_settings.cloned());
         view.withheld = (secrets.chain([home.path().to_owned()]))
             .filter(|path| access(plan, &view.granted, path).is_some() && !plan.workspace.starts_with(path))
             .collect();
@@ -95,6 +90,14 @@ impl View {
             view.withheld.push(plan.workspace.clone());
         }
         Ok(view)
+    }
+
+    /// Where the jail needs a copy of a settings file. `None` if it has the real file there.
+    pub fn place_of<'a>(&self, plan: &JailPlan, file: &'a CarriedFile) -> Option<&'a Path> {
+        let has_links =
+            self.shows(plan, &file.path) || self.links.iter().any(|link| file.path.starts_with(&link.path));
+        let path = if has_links { &file.real } else { &file.path };
+        (!self.shows(plan, path) || self.withheld.contains(path)).then_some(path)
     }
 
     /// Whether `path` is granted as a cache that a toolchain downloads into.
@@ -117,14 +120,7 @@ pub fn access<'a>(plan: &JailPlan, granted: &'a [PathGrant], path: &Path) -> Opt
     if let Some(grant) = granted.iter().rev().find(|grant| path.starts_with(&grant.path)) {
         return Some((grant.access, &grant.rule));
     }
-    let is_system =
-        !path.starts_with(&plan.owner_home) && SYSTEM.iter().any(|folder| path.starts_with(folder));
-    is_system.then_some((Access::Read, "system folders are readable"))
-}
-
-/// The last setting of a variable, which is the one that the command gets.
-pub fn variable<'a>(plan: &'a JailPlan, name: &str) -> Option<&'a str> {
-    plan.env.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    is_system(path, &plan.owner_home).then_some((Access::Read, "system folders are readable"))
 }
 
 struct Builder<'a> {
@@ -175,6 +171,14 @@ impl Builder<'_> {
         Ok(())
     }
 
+    fn add_named_by(&mut self, settings: &Settings) {
+        for named in settings.named() {
+            if let Some(place) = self.find(&named.path).filter(|place| place.real == named.real) {
+                self.add(place, Access::Read, "your settings name it");
+            }
+        }
+    }
+
     /// Resolves the granted host sockets. A missing one is skipped.
     fn find_sockets(&mut self) -> anyhow::Result<Vec<PathBuf>> {
         let mut sockets = Vec::new();
@@ -207,7 +211,7 @@ impl Builder<'_> {
     fn add_home_and_workdir_links(&mut self) {
         let plan = self.plan;
         for (name, real) in [("HOME", &plan.owner_home), ("PWD", &plan.workspace)] {
-            let place = variable(plan, name).map(Path::new).filter(|path| path != real).and_then(resolve);
+            let place = plan.variable(name).map(Path::new).filter(|path| path != real).and_then(resolve);
             self.add_links(
                 place.filter(|place| place.real.starts_with(real)).map_or(Vec::new(), |place| place.links),
             );

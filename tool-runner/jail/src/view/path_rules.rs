@@ -14,6 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use super::access;
 use super::credentials::{is_confirmed, is_in_workspace};
 use crate::credential_files;
+use crate::settings::CarriedFile;
 
 const PRIVATE: &[&str] = &["/dev", "/proc", "/tmp", "/var/tmp"];
 
@@ -109,6 +110,13 @@ impl PathRules<'_> {
         });
         let secret_files = inside.map(|cover| self.explain_cover(cover)).collect();
         Explanation { target: target.clone(), access, rule: rule.to_owned(), fix, secret_files }
+    }
+
+    pub(crate) fn has_copy_of(&self, file: &CarriedFile) -> bool {
+        let is_shown = access(self.plan, self.granted, &file.real).is_some();
+        let is_withheld = file.has_secrets || self.has_credential_name(&file.real);
+        !is_shown
+            || is_withheld && !is_confirmed(self.plan, &file.real) && !is_in_workspace(self.plan, &file.real)
     }
 
     fn explain_cover(&self, cover: &Cover) -> Explanation {

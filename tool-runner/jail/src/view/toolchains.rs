@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use habitat_api::Access;
 use habitat_protocol::call::JailPlan;
 
-use super::{Builder, Link, access, variable};
+use super::{Builder, Link, access};
+use crate::settings::catalogue::{PLAYWRIGHT, TOOLS, locate};
 
 /// Folders in the owner's home that hold programs and libraries, and by convention no credentials.
 const IN_HOME: &[&str] = &[
@@ -25,7 +26,6 @@ const IN_HOME: &[&str] = &[
     ".local/pipx/venvs",
     ".local/share/claude/versions",
     ".local/share/fnm",
-    ".local/share/mise/installs",
     ".local/share/pipx/venvs",
     ".local/share/uv/python",
     ".local/share/uv/tools",
@@ -84,14 +84,15 @@ pub const DOWNLOADS: &str = "it is a toolchain's cache of downloads";
 
 pub(super) fn add(builder: &mut Builder<'_>) {
     let (plan, home) = (builder.plan, &builder.plan.owner_home);
-    for folder in variable(plan, "PATH").unwrap_or_default().split(':') {
+    for folder in plan.variable("PATH").unwrap_or_default().split(':') {
         add_path_folder(builder, Path::new(folder));
     }
     // Most of these are absent, and one listing of the home is quicker than a look for each.
     let listed = short_listing(home);
-    let may_exist = |name: &&&str| {
-        listed.as_ref().zip(Path::new(name).iter().next()).is_none_or(|(listed, top)| listed.contains(top))
+    let is_listed = |inside: &Path| {
+        listed.as_ref().zip(inside.iter().next()).is_none_or(|(listed, top)| listed.contains(top))
     };
+    let may_exist = |name: &&&str| is_listed(Path::new(name));
     for name in IN_HOME.iter().filter(may_exist) {
         add_readable(builder, &home.join(name), TOOLCHAIN);
     }
@@ -101,7 +102,15 @@ pub(super) fn add(builder: &mut Builder<'_>) {
         add_prefix(builder, &prefix);
     }
     add_rust(builder);
-    add_readable(builder, &home.join("go/pkg/mod"), DOWNLOADS);
+    for tool in TOOLS {
+        for (entries, rule) in [(tool.installed, TOOLCHAIN), (tool.downloads, DOWNLOADS)] {
+            entries
+                .iter()
+                .filter_map(|entry| locate(entry, plan))
+                .filter(|path| path.strip_prefix(home).map_or(true, is_listed))
+                .for_each(|path| add_readable(builder, &path, rule));
+        }
+    }
     add_readable(builder, &home.join(".ssh/known_hosts"), "known_hosts is readable");
 }
 
@@ -112,12 +121,24 @@ fn short_listing(folder: &Path) -> Option<BTreeSet<OsString>> {
     names.collect::<Option<BTreeSet<_>>>().filter(|names| names.len() < MAX_NAMES)
 }
 
-/// Cargo's credential files. They are in a readable system folder if `CARGO_HOME` is, as in many containers.
+/// Cargo's credential files, which are in a readable system folder if `CARGO_HOME` is, as in many containers. Also the
+/// browser profiles among Playwright's downloads.
 pub(super) fn credentials(plan: &JailPlan) -> impl Iterator<Item = PathBuf> {
     let cargo = tool_home(plan, "CARGO_HOME", ".cargo");
-    ["credentials", "credentials.toml"]
+    let downloads =
+        locate(PLAYWRIGHT, plan).and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
+    // A download is named like `chromium-1200`.
+    let is_download = |name: &str| {
+        let build = name.rsplit_once('-').filter(|(browser, _)| !browser.starts_with("mcp"));
+        name.starts_with(['.', '_']) || build.is_some_and(|(_, build)| build.parse::<u16>().is_ok())
+    };
+    let profiles =
+        downloads.flatten().filter(move |entry| !entry.file_name().to_str().is_some_and(is_download));
+    let files = ["credentials", "credentials.toml"]
+        .map(|name| cargo.join(name))
         .into_iter()
-        .filter_map(move |name| Some(cargo.join(name)).filter(|file| file.exists())?.canonicalize().ok())
+        .filter(|file| file.exists());
+    files.chain(profiles.map(|entry| entry.path())).filter_map(|path| path.canonicalize().ok())
 }
 
 fn add_path_folder(builder: &mut Builder<'_>, folder: &Path) {
@@ -174,15 +195,6 @@ fn add_rust(builder: &mut Builder<'_>) {
     for part in ["registry/cache", "registry/index", "git/db"] {
         add_readable(builder, &named.join(part), DOWNLOADS);
     }
-    let settings = named.join("config.toml");
-    if settings.is_file() && fs::read_to_string(&settings).is_ok_and(|text| !may_hold_credentials(&text)) {
-        add_readable(builder, &settings, TOOLCHAIN);
-    }
-}
-
-fn may_hold_credentials(settings: &str) -> bool {
-    let settings = settings.to_lowercase();
-    ["token", "secret", "password", "@", "[env", "env.", "env ="].iter().any(|sign| settings.contains(sign))
 }
 
 /// Grants `path` unless a link on the way may have been planted. A link directly in the home is the owner's, since no
@@ -198,5 +210,5 @@ fn add_readable(builder: &mut Builder<'_>, path: &Path, rule: &str) {
 }
 
 fn tool_home(plan: &JailPlan, name: &str, default: &str) -> PathBuf {
-    variable(plan, name).map_or_else(|| plan.owner_home.join(default), PathBuf::from)
+    plan.variable(name).map_or_else(|| plan.owner_home.join(default), PathBuf::from)
 }

@@ -37,6 +37,8 @@ function Resolved({ profile }: { profile: ResolvedProfile }) {
           ["Also writes", chips(profile.write)],
           ["Hides", chips(profile.hide)],
           ["Variables", chips(profile.env)],
+          ["The caller's variables", chips(profile.pass_env)],
+          ["Devices", chips(profile.devices)],
           ["Items", secrets_allow ? orNone(secrets_allow) : "The whole Agent library"],
           ["Asks first for", chips(profile.secrets_ask)],
           ["Denied items", chips(profile.secrets_deny)],

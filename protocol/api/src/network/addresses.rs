@@ -3,6 +3,17 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use serde::{Deserialize, Serialize};
+
+use super::Endpoint;
+
+/// An address that is not public, at which the owner has confirmed a host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PinnedAddress {
+    pub host: Endpoint,
+    pub address: IpAddr,
+}
+
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
