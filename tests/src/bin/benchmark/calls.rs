@@ -18,7 +18,12 @@ pub const BUBBLEWRAP: &str =
 pub fn measure(rounds: usize) {
     let owner = Owner::as_this_account();
     owner.shell("git init -q && git commit -q --allow-empty -m first && git init -q ../with-secret").ok();
-    owner.add_secret("demo", "a-value-of-ordinary-length-40-characters");
+    owner
+        .anima_with_input(
+            &["vault", "add", "demo", "--everywhere"],
+            "a-value-of-ordinary-length-40-characters",
+        )
+        .ok();
     // A workspace of its own, since a secret stays masked in a workspace's later calls.
     let (plain, with_secret) = (owner.http(&[]), owner.http(&["--workspace", "../with-secret"]));
     let profiles = "profiles: {online: {network: {allow: [api.example.test]}}}";

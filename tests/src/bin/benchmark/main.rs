@@ -12,16 +12,18 @@ mod network;
 mod others;
 mod rounds;
 mod scale;
+mod settings;
 mod work;
 
-const USAGE: &str = "usage: tests/bench [calls|guard|work|network] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
-const PARTS: [Part; 10] = [
+const USAGE: &str = "usage: tests/bench [calls|guard|settings|work|network] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
+const PARTS: [Part; 11] = [
     ("calls", calls::measure, 500),
     ("load", load::measure, 60),
     ("work", work::measure, 7),
     ("scale", scale::measure, 100_000),
     ("checkpoints", checkpoints::measure, 100_000),
     ("guard", guard::measure, 500),
+    ("settings", settings::measure, 500),
     ("idle", idle::measure, 60),
     ("network", network::measure, 7),
     ("import", import::measure, 10_000),
