@@ -14,8 +14,14 @@ pub fn write() -> io::Result<()> {
     // Chromium has its own root certificates, and ignores variables such as `SSL_CERT_FILE`.
     let added = fs::read(ADDED_ROOTS).unwrap_or_default();
     let roots = CertificateDer::pem_slice_iter(&added).flatten().map(|root| BASE64_STANDARD.encode(root));
+    let roots = Vec::from_iter(roots);
+    // A machine whose policy names authorities of its own replaces that list. So both lists have ours, and the second
+    // takes an entry only with a constraint.
+    let anywhere = json!({ "permitted_cidrs": ["0.0.0.0/0", "::/0"] });
+    let constrained =
+        Vec::from_iter(roots.iter().map(|root| json!({ "certificate": root, "constraints": anywhere })));
     let preferences = json!({
-        "certificates": { "ca_certificates": Vec::from_iter(roots) },
+        "certificates": { "ca_certificates": roots, "ca_certificates_with_constraints": constrained },
         // If a certificate warning could be bypassed, an impostor's page would have the origin that a secret is meant
         // for.
         "ssl": { "error_override_allowed": false },
