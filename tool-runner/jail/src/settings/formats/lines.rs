@@ -51,8 +51,9 @@ pub fn clean(text: &str, format: Format, cleaner: &mut Cleaner<'_>) -> String {
 
 impl Cleaner<'_> {
     fn hides_all_of(&mut self, name: &str, value: &str, format: Format) -> bool {
-        // In YAML a value may start on the next line.
-        let value = if value.is_empty() && format == Format::Yaml { "|" } else { value };
+        // In YAML a value may start on the next line, also after a sign such as `|` or `>-`.
+        let starts_later = value.is_empty() || value.starts_with(['|', '>']);
+        let value = if starts_later && format == Format::Yaml { "unknown" } else { value };
         self.value(name, value) == STAND_IN
     }
 }

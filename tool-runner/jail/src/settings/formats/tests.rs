@@ -111,6 +111,7 @@ fn no_neighbouring_lines_make_a_password_show_or_the_reader_panic() {
             (Properties, "password hunter2"),
             (Words, "password \"hunter2\""),
             (Yaml, "password:\n  hunter2"),
+            (Yaml, "password: >-\n  hunter2"),
             (Yaml, "password:\u{a0}hunter2\ntoken:hunter2"),
             (Toml, "password = 'hunter2'"),
             (Ssh, "SetEnv PASSWORD=hunter2"),
