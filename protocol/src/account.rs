@@ -38,6 +38,7 @@ impl Accounts {
             | Role::Guard
             | Role::Driver
             | Role::JailProbe
+            | Role::Agent
             | Role::Client => Some(&self.owner),
             Role::Supervisor | Role::Cli | Role::Holder | Role::Dialer | Role::Stranger => None,
         }

@@ -33,7 +33,12 @@ const QUIET_STEPS: u32 = 7;
 pub enum Caller {
     Token(Secret),
     Owner(Context),
-    Agent { context: Context, profile: Option<String> },
+    Agent {
+        context: Context,
+        profile: Option<String>,
+    },
+    /// The agent program in whose jail this process runs.
+    Session,
 }
 
 #[derive(Clone, PartialEq)]
@@ -314,6 +319,7 @@ impl Client<FromClient> {
     ) -> Result<Reply, Fault> {
         let request = Box::new(request);
         let message = match caller.clone() {
+            Caller::Session => FromClient::InSession(request),
             Caller::Token(bearer) => FromClient::WithToken { bearer, request },
             Caller::Owner(context) => FromClient::AsOwner { context: context.into(), request },
             Caller::Agent { context, profile } => {

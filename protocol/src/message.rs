@@ -16,8 +16,8 @@ use strum::{IntoStaticStr, VariantNames};
 
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
-    Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, Go, JailPlan, Outcome,
-    Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
+    Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, End, Go, JailPlan,
+    Outcome, Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
 };
 use crate::call::{Snapshot, Swept};
 use crate::checkpoints::{Detail, Restore, Selection, WatchedCall};
@@ -146,6 +146,8 @@ pub enum FromClient {
         profile: Option<String>,
         request: Box<Request>,
     },
+    /// From an agent program's jail. The socket that it has come through says whose it is.
+    InSession(Box<Request>),
     /// Nobody waits for this packet's answer any more.
     Cancel,
     ClientControl(ClientControl),
@@ -235,7 +237,7 @@ pub enum FromRunner {
     Waiting {
         ticket: Option<u64>,
     },
-    /// Comes with the jail's user and network namespaces.
+    /// Comes with the jail's user and network namespaces, and then any agent program's socket.
     Prepared(Prepared),
     Output {
         stream: Stream,
@@ -254,6 +256,7 @@ pub enum FromRunner {
     /// What has been held back while the call goes on.
     HeldBack(Swept),
     Suspended,
+    Lingering(End),
     Finished(Box<Outcome>),
 }
 
@@ -391,6 +394,8 @@ pub enum FromJail {
     HeldBack(Swept),
     /// A signal from inside the jail has stopped the command.
     Suspended,
+    /// The command has ended, and what it has started goes on.
+    Lingering(End),
     Finished(Box<Outcome>),
 }
 

@@ -29,14 +29,16 @@ impl Permitted for Handshake {
 
 impl Permitted for FromClient {
     fn most_descriptors(&self, from: Role, _: Role) -> Option<usize> {
-        use Role::{Cli, Client, Gateway};
+        use Role::{Agent, Cli, Client, Gateway};
         match (from, self) {
             (Gateway, Self::Check { .. }) => Some(0),
             (Gateway, Self::WithToken { .. }) => Some(1),
             (Client, Self::WithToken { .. }) | (Cli, Self::AsOwner { .. }) => Some(STREAMS),
             (Cli, Self::AsAgent { .. }) => Some(0),
-            (Gateway | Cli | Client, Self::Cancel | Self::Ping) => Some(0),
-            (Cli | Client, Self::ClientControl(_) | Self::Introduce { .. } | Self::AwaitTurn) => Some(0),
+            (Agent, Self::InSession(_)) => Some(3),
+            (Gateway | Cli | Client | Agent, Self::Cancel | Self::Ping) => Some(0),
+            (Cli | Client | Agent, Self::ClientControl(_) | Self::AwaitTurn) => Some(0),
+            (Cli | Client, Self::Introduce { .. }) => Some(0),
             _ => None,
         }
     }
@@ -105,7 +107,7 @@ impl Permitted for ToRunner {
 impl Permitted for FromRunner {
     fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
         match self {
-            Self::Prepared(_) => Some(2),
+            Self::Prepared(_) => Some(3),
             Self::Waiting { .. } | Self::DriverRequest(..) => Some(1),
             _ => Some(0),
         }
@@ -186,6 +188,7 @@ mod tests {
             senders(&FromClient::AsAgent { context: Box::default(), profile: None, request: request() }),
             [Role::Cli]
         );
+        assert_eq!(senders(&FromClient::InSession(request())), [Role::Agent]);
         for message in [
             FromChild::OpenSettings(SettingsFile::Profiles),
             FromChild::ReadVariables(Vec::new()),

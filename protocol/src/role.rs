@@ -23,6 +23,8 @@ pub enum Role {
     Cli,
     /// A command that acts with a token, and has no other authority.
     Client,
+    /// `anima` in an agent program's jail. It has the rights of that program's session.
+    Agent,
     /// The owner's client that keeps the master key while the User library is unlocked.
     Holder,
     /// Whoever has connected and not yet shown a token.
@@ -46,6 +48,7 @@ impl Role {
             Self::JailProbe => "jail-probe",
             Self::Cli => "cli",
             Self::Client => "client",
+            Self::Agent => "agent",
             Self::Holder => "key-holder",
             Self::Stranger => "stranger",
         }

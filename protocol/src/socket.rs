@@ -4,6 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
@@ -46,6 +47,24 @@ pub fn try_connect(home: &Home, client: Role) -> io::Result<OwnedFd> {
 }
 
 /// A socket's path may have 107 bytes, and a home's may have more. Going through a descriptor is short.
+/// For an agent program's jail, which has no home of Habitat's.
+pub fn listen_at(path: &Path) -> io::Result<OwnedFd> {
+    let listener = new_socket(SockFlag::SOCK_NONBLOCK)?;
+    socket::bind(listener.as_raw_fd(), &UnixAddr::new(path)?)?;
+    socket::listen(&listener, Backlog::MAXCONN)?;
+    Ok(listener)
+}
+
+pub fn connect_to(path: &Path) -> io::Result<OwnedFd> {
+    let socket = new_socket(SockFlag::empty())?;
+    socket::connect(socket.as_raw_fd(), &UnixAddr::new(path)?)?;
+    Ok(socket)
+}
+
+fn new_socket(flags: SockFlag) -> nix::Result<OwnedFd> {
+    socket::socket(AddressFamily::Unix, SockType::SeqPacket, flags | SockFlag::SOCK_CLOEXEC, None)
+}
+
 fn with_address(
     home: &Home,
     client: Role,
@@ -54,8 +73,7 @@ fn with_address(
 ) -> io::Result<OwnedFd> {
     let folder = File::options().read(true).custom_flags(libc::O_PATH).open(home.run())?;
     let address = UnixAddr::new(format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), name(client)).as_str())?;
-    let socket =
-        socket::socket(AddressFamily::Unix, SockType::SeqPacket, flags | SockFlag::SOCK_CLOEXEC, None)?;
+    let socket = new_socket(flags)?;
     operation(socket.as_raw_fd(), &address)?;
     Ok(socket)
 }

@@ -132,6 +132,9 @@ impl Runner<'_> {
             Some((master, terminal)) => Some((Pipe::new(master)?, terminal)),
             None => None,
         };
+        let agent_socket =
+            broker_descriptors.extract_if(.., |(kind, _)| matches!(kind, DescriptorKind::AgentSocket));
+        passed.extend(agent_socket.map(|(_, listener)| listener));
         let (granted, ssh_ports) = (take(&mut prepared.granted), take(&mut prepared.ssh_ports));
         let go = self.wait_for_go(Prepared { masked_input, ..prepared }, passed).await?;
         let title = format!("runner call {} {}", go.call_id, go.tool);

@@ -50,6 +50,10 @@ impl Controller<'_> {
                         self.output.warden.send(FromRunner::HeldBack(swept), &[]).await?;
                     }
                     (FromJail::Suspended, _) => self.output.warden.send(FromRunner::Suspended, &[]).await?,
+                    (FromJail::Lingering(end), _) => {
+                        self.output.let_the_caller_go().await;
+                        self.output.warden.send(FromRunner::Lingering(end), &[]).await?;
+                    }
                     other => return io::Result::Ok(other),
                 }
             }

@@ -46,6 +46,10 @@ pub struct Output<'a> {
     unrecorded: Cell<u64>,
     masked: Cell<MaskedOutput>,
     tails: RefCell<[Vec<u8>; 2]>,
+    /// How many streams have read something that they have not passed on yet.
+    busy: Cell<usize>,
+    /// The command has ended. What it has left running must not get a SIGPIPE when the caller leaves.
+    has_lingered: Cell<bool>,
 }
 
 impl<'a> Output<'a> {
@@ -64,6 +68,8 @@ impl<'a> Output<'a> {
             unrecorded: Cell::new(0),
             masked: Cell::default(),
             tails: RefCell::default(),
+            busy: Cell::new(0),
+            has_lingered: Cell::new(false),
         }
     }
 
@@ -101,13 +107,26 @@ impl<'a> Output<'a> {
                 is_widened = true;
             }
             may_flush = is_terminal && length.is_some() && masker.is_holding();
-            let is_wanted = self.show(caller, &masked).await;
+            self.busy.update(|busy| busy + 1);
+            let is_wanted = self.show(caller, &masked).await || self.has_lingered.get();
             self.record(stream, &masked).await?;
+            self.busy.update(|busy| busy - 1);
             masked.clear();
             if length == Some(0) || !is_wanted {
                 return Ok(());
             }
         }
+    }
+
+    /// Returns once the caller has what the command itself has printed. A server that never pauses is not waited for.
+    pub async fn let_the_caller_go(&self) {
+        for _ in 0..100 {
+            tokio::time::sleep(IDLE_FLUSH).await;
+            if self.busy.get() == 0 {
+                break;
+            }
+        }
+        self.has_lingered.set(true);
     }
 
     /// Leaves `buffer` empty at the end of `source`. Once the jail has ended, it reads only what is already in the

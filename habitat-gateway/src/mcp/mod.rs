@@ -6,4 +6,4 @@ mod sessions;
 mod stdio;
 
 pub(crate) use self::sessions::Sessions;
-pub use self::stdio::{Connect, serve_stdio, serve_streams};
+pub use self::stdio::{Connect, serve_stdio};

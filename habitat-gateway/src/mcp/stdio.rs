@@ -13,9 +13,7 @@ use rmcp::ServiceExt;
 use rmcp::model::Extensions;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::{
-    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream,
-};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::Mutex;
 
 use super::server::{Link, Server};
@@ -26,19 +24,9 @@ const FILTER_BUFFER_BYTES: usize = 64 << 10;
 pub type Connect =
     Arc<dyn Fn() -> Pin<Box<dyn Future<Output = anyhow::Result<Client>> + Send>> + Send + Sync>;
 
-/// `anima mcp`.
-pub async fn serve_stdio(connect: Connect, caller: Caller) -> anyhow::Result<()> {
-    let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
-    serve_streams(stdin, stdout, connect, caller).await
-}
-
 /// Serves one client as one conversation, until its input ends.
-pub async fn serve_streams(
-    input: impl AsyncRead + Send + Unpin + 'static,
-    output: impl AsyncWrite + Send + Unpin + 'static,
-    connect: Connect,
-    caller: Caller,
-) -> anyhow::Result<()> {
+pub async fn serve_stdio(connect: Connect, caller: Caller) -> anyhow::Result<()> {
+    let (input, output) = rmcp::transport::io::stdio_pipes();
     let (screened, to_server) = tokio::io::duplex(FILTER_BUFFER_BYTES);
     let transport = AsyncRwTransport::new_server(screened, output).with_max_line_length(REQUEST_BODY_BYTES);
     let serve = async {

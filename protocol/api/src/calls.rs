@@ -67,14 +67,14 @@ pub struct CloseConversation {
     pub conversation_id: String,
 }
 
-/// `anima run`. It comes with pipes for the command's stdin, stdout and stderr, and then for its `descriptors`.
+/// `anima run`, `anima agent`, or a command of an agent program. It comes with pipes for the command's stdin, stdout and stderr, and then for its `descriptors`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     // Serde cannot encode an `OsString` in WebAssembly, where the console uses this crate but never this request.
     #[cfg_attr(target_family = "wasm", serde(skip))]
     pub argv: Vec<OsString>,
     /// For `anima agent`. `argv` then holds only further arguments of this program.
-    pub agent: Option<(Program, AgentTools)>,
+    pub agent: Option<Program>,
     pub workdir: PathBuf,
     pub profile: Option<String>,
     /// An `id` of the form `tag:T` stands for every item with that tag.
@@ -92,14 +92,10 @@ pub struct Run {
     pub descriptors: Vec<Descriptor>,
 }
 
-/// What an agent program starts, in its jail, to reach Habitat's tools over MCP.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct AgentTools {
-    pub command: PathBuf,
-    pub arguments: Vec<PathBuf>,
-}
+/// With this key the owner answers requests from within `anima agent`.
+pub const ANSWER_KEY: &str = "Ctrl-\\";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RunOutcome {
     pub call_id: i64,
     /// The status that `anima run` exits with.
@@ -111,4 +107,8 @@ pub struct RunOutcome {
     pub held_back: Vec<HeldBack>,
     /// For an agent session: what it has changed, and how to see or undo that.
     pub changes: Option<String>,
+    /// An agent's command has left processes running, and those keep its streams open.
+    pub goes_on: bool,
+    /// For an agent's command: what the model can do about the denials.
+    pub advice: Option<String>,
 }

@@ -11,9 +11,13 @@ pub enum Grant {
     Read(PathBuf),
     Write(PathBuf),
     Host(Endpoint),
+    /// A host that packages may be fetched from, and nothing sent to.
+    Download(Endpoint),
     Address(PinnedAddress),
     /// A vault item that a profile would ask about.
     Item(i64),
+    /// A brokered item that every command gets. If it has an address, the broker signs in there for the command.
+    Attach(i64),
 }
 
 impl Grant {
@@ -21,11 +25,19 @@ impl Grant {
         if access == Access::Write { Self::Write(path) } else { Self::Read(path) }
     }
 
+    pub fn host(&self) -> Option<&Endpoint> {
+        if let Self::Host(host) | Self::Download(host) = self { Some(host) } else { None }
+    }
+
+    pub fn item(&self) -> Option<i64> {
+        if let Self::Item(id) | Self::Attach(id) = self { Some(*id) } else { None }
+    }
+
     pub fn path(&self) -> Option<(&Path, Access)> {
         match self {
             Self::Read(path) => Some((path, Access::Read)),
             Self::Write(path) => Some((path, Access::Write)),
-            Self::Host(_) | Self::Address(_) | Self::Item(_) => None,
+            Self::Host(_) | Self::Download(_) | Self::Address(_) | Self::Item(_) | Self::Attach(_) => None,
         }
     }
 }

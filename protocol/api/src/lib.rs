@@ -12,6 +12,7 @@ pub mod json;
 pub mod limits;
 pub mod network;
 pub mod path;
+pub mod programs;
 pub mod progress;
 pub mod secret;
 pub mod tools;
@@ -47,8 +48,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     approvals::*, audit::*, backup::*, calls::*, changes::*, console::*, events::*, fault::*, grants::*,
-    hosted::*, jobs::*, mask::*, master::*, outcome::*, scalars::*, sealed::*, settings::*, terminal::*,
-    tokens::*, tools::ToolInfo, vault::*, worker::*,
+    hosted::*, jobs::*, mask::*, master::*, outcome::*, programs::Program, scalars::*, sealed::*,
+    settings::*, terminal::*, tokens::*, tools::ToolInfo, vault::*, worker::*,
 };
 
 /// Declares each request with its arguments, its reply, and the scope that a token needs for it. A request

@@ -42,6 +42,8 @@ pub enum DescriptorKind {
     Roots,
     /// The channel to the call's driver.
     Driver,
+    /// Listens for an agent program's requests. It goes on to the warden.
+    AgentSocket,
 }
 
 /// A TCP socket in the jail's network.

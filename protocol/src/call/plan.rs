@@ -9,7 +9,7 @@ use super::{Driver, Template, Worker};
 use crate::conditions::Conditions;
 use habitat_api::network::{Endpoint, Network, Proxies};
 use habitat_api::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
-use habitat_api::{Access, Delivery, Descriptor, Digest, Json, StreamSetup};
+use habitat_api::{Access, Delivery, Descriptor, Digest, Json, Program, StreamSetup};
 
 /// One call, as the warden has decided it.
 #[derive(Serialize, Deserialize)]
@@ -58,6 +58,8 @@ pub struct Brokering {
     pub hosts: Vec<Endpoint>,
     pub header: Option<String>,
     pub username: Option<String>,
+    /// The URL at whose host the broker adds it to each request that has no credential.
+    pub signs_in_at: Option<String>,
 }
 
 /// Where the command's input comes from.
@@ -88,6 +90,8 @@ pub struct JailPlan {
     pub hide: Vec<String>,
     /// Of two with one name, the later counts.
     pub env: Vec<(String, String)>,
+    /// More variables, which the command gets and which have no say in how the jail is built.
+    pub command_env: Vec<(String, String)>,
     pub devices: Vec<PathBuf>,
     pub descriptors: Vec<Descriptor>,
     pub umask: u32,
@@ -97,8 +101,12 @@ pub struct JailPlan {
     pub network: Network,
     /// Content that this workspace has held before, or that the owner accepted.
     pub known: Vec<Digest>,
-    /// Set if it runs an agent. The jail of an official program has that program's lasting home.
+    /// Set if it runs an agent. The jail of an official program has that program's login.
     pub worker: Option<Worker>,
+    /// The agent program that has asked for this call.
+    pub called_by: Option<Worker>,
+    /// What the command leaves running goes on after it.
+    pub lingers: bool,
     /// It has the command's stdin and stdout.
     pub driver: Option<Driver>,
     /// The jail lacks the workspace, and works in its private home.
@@ -108,6 +116,11 @@ pub struct JailPlan {
 }
 
 impl JailPlan {
+    /// The agent program that runs in this jail.
+    pub fn program(&self) -> Option<Program> {
+        self.worker?.program
+    }
+
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.env.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }

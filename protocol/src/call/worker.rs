@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use habitat_api::{Json, Program, ToolStatus, WorkerFailure};
 
-/// Where a jail has the program's lasting home.
-pub const WORKERS_HOME: &str = "/.habitat/worker";
+/// Where an agent program's jail reaches the warden, for its commands and Habitat's tools.
+pub const AGENT_SOCKET: &str = "/.habitat/sockets/warden";
+/// Has the real shells in a jail where `anima` has taken their place.
+pub const REAL_SHELLS: &str = "/.habitat/shells";
+pub const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Worker {

@@ -9,6 +9,7 @@ mod backup;
 mod changes;
 mod chat;
 mod choice;
+mod claude_rules;
 mod config;
 mod console;
 mod disk;
@@ -17,6 +18,7 @@ mod environment;
 mod files;
 mod handshake;
 mod hosted;
+mod init;
 mod job;
 mod key_holder;
 mod keyboard;
@@ -68,9 +70,11 @@ struct Arguments {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Set this workspace up: find its hosts and your credentials, and grant what you confirm
+    Init(init::Arguments),
     /// Run a command in a jail
     Run(run::Arguments),
-    /// Run Claude Code or Codex in a jail, with Habitat's tools
+    /// Run an agent program in a jail, and each of its commands in another
     Agent(agent::Arguments),
     /// Show what calls have changed in this workspace
     Changes(changes::Arguments),
@@ -121,8 +125,12 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Print a completion script for a shell
     Completion { shell: clap_complete::Shell },
+    /// Serve Habitat's tools inside an agent program's jail
     #[command(hide = true)]
-    McpRelay { socket: PathBuf },
+    SessionTools,
+    /// Hold a call of Habitat's tools to Claude Code's rules for commands
+    #[command(hide = true)]
+    ClaudeRules,
     /// Write the manual pages into a folder
     #[command(hide = true)]
     ManualPages { folder: PathBuf },
@@ -135,6 +143,11 @@ fn main() -> ExitCode {
     if std::env::args_os().next().is_some_and(|program| program == GPG_PROGRAM) {
         let failure = gpg::run(&Vec::from_iter(std::env::args_os().skip(1))).err();
         return failure.inspect(|error| print::notice(format_args!("{error:#}"))).map_or(0, |_| 2).into();
+    }
+    if let Some(status) = agent::inside::as_a_shell() {
+        return status
+            .inspect_err(|error| print::notice(format_args!("{error:#}")))
+            .unwrap_or(RUN_FAILED.into());
     }
     let is_run = std::env::args_os().nth(1).is_some_and(|first| first == "run" || first == "agent");
     let arguments = match parse() {
@@ -176,8 +189,8 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
         clap_complete::generate(shell, &mut Arguments::command(), "anima", &mut script);
         return Ok(io::Write::write_all(&mut io::stdout(), &script).map(|()| ExitCode::SUCCESS)?);
     }
-    if let Command::McpRelay { socket } = command {
-        return agent::relay(&socket).map(|()| ExitCode::SUCCESS);
+    if let Command::ClaudeRules = command {
+        return Ok(claude_rules::run());
     }
     if let Command::ManualPages { folder } = command {
         return Ok(clap_mangen::generate_to(Arguments::command(), folder).map(|()| ExitCode::SUCCESS)?);
@@ -187,6 +200,11 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
         && install.system
     {
         return runtime.block_on(service::install::for_the_system(install)).map(|()| ExitCode::SUCCESS);
+    }
+    if let Command::SessionTools = command {
+        let served = runtime.block_on(agent::inside::serve_tools());
+        runtime.shutdown_background();
+        return served.map(|()| ExitCode::SUCCESS);
     }
     let here = &Environment::find()?;
     match command {
@@ -211,6 +229,7 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
             Command::Audit(command) => return audit::run(here, command, json).await,
             Command::Service(command) => return service::run(here, command, json).await,
             Command::Doctor(arguments) => return doctor::run(here, arguments, json).await,
+            Command::Init(arguments) => init::run(here, arguments, json).await,
             Command::Changes(arguments) => changes::run(here, arguments, json).await,
             Command::Vault(command) => vault::run(here, command, json).await,
             Command::Mcp(arguments) => mcp::run(here, arguments, json).await,
@@ -224,7 +243,10 @@ fn dispatch(Arguments { command, json }: Arguments) -> anyhow::Result<ExitCode> 
             Command::Restore(arguments) => backup::restore::run(here, arguments).await,
             Command::Ps => ps::run(here, json),
             Command::Workspace(command) => workspace::run(here, command, json).await,
-            Command::Completion { .. } | Command::ManualPages { .. } | Command::McpRelay { .. } => Ok(()),
+            Command::Completion { .. }
+            | Command::ManualPages { .. }
+            | Command::SessionTools
+            | Command::ClaudeRules => Ok(()),
         }
         .map(|()| ExitCode::SUCCESS)
     });

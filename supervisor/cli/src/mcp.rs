@@ -28,6 +28,8 @@ pub struct Arguments {
 enum Command {
     /// Add Habitat to an agent program's settings
     Install(mcp_install::Arguments),
+    /// Take back what `install` and `import` have done to an agent program's settings
+    Uninstall { client: mcp_install::Client },
     #[command(flatten)]
     Hosted(hosted::Command),
 }
@@ -37,6 +39,10 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
         Some(Command::Install(install)) => {
             here.become_the_owner()?;
             return mcp_install::run(&install, here);
+        }
+        Some(Command::Uninstall { client }) => {
+            hosted::take_back(here, client).await?;
+            return mcp_install::uninstall(client, here);
         }
         Some(Command::Hosted(command)) => {
             here.require_root()?;
@@ -49,7 +55,7 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
     serve_stdio(connect, caller).await
 }
 
-pub fn as_agent(
+fn as_agent(
     here: &Environment,
     workspace: Option<&Path>,
     profile: Option<String>,

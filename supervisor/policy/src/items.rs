@@ -76,8 +76,7 @@ pub enum Distance {
 impl Location {
     /// `grants` are the lasting grants of the caller's workspace.
     pub fn new(context: &Context, grants: &[Grant]) -> Self {
-        let granted =
-            grants.iter().filter_map(|grant| if let Grant::Item(id) = grant { Some(*id) } else { None });
+        let granted = grants.iter().filter_map(Grant::item);
         let mut folders = Vec::from_iter(context.workspace.iter().cloned().chain(context.project()));
         folders.dedup();
         Self { folders, granted: granted.collect() }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use habitat_api::env_name::check_env_name;
 use habitat_api::inherited::is_inherited;
-use habitat_api::network::HostRule;
+use habitat_api::network::{Endpoint, FOR_DOWNLOADS, HostRule};
 use habitat_api::path::tidy;
 use habitat_api::{Access, Code, Fault, Grant, Run, Terminal};
 use habitat_protocol::call::{JailPlan, PathGrant};
@@ -16,6 +16,7 @@ use crate::principal::Principal;
 use crate::profiles::Profile;
 
 const GRANTED: &str = "`anima allow` granted it";
+const NPM_AUDIT: [&str; 2] = ["*/-/npm/v1/security/advisories/bulk", "*/-/npm/v1/security/audits/quick"];
 
 /// Pagers, editors and prompts would wait for ever for someone who is not there.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -79,9 +80,10 @@ pub fn plan_jail(
     let mut network = profile.network(&context.owner_home);
     for grant in grants {
         match grant {
-            Grant::Host(host) => network.rules.push(HostRule::whole(host.clone(), GRANTED)),
+            Grant::Host(host) => network.rules.push(HostRule::granted(host.clone(), GRANTED)),
+            Grant::Download(host) => network.rules.extend(download_rules(host)),
             Grant::Address(pinned) => network.pinned.push(pinned.clone()),
-            Grant::Read(_) | Grant::Write(_) | Grant::Item(_) => {}
+            Grant::Read(_) | Grant::Write(_) | Grant::Item(_) | Grant::Attach(_) => {}
         }
     }
     let is_passed = |(name, _): &&(String, String)| is_inherited(name) || profile.pass_env.contains(name);
@@ -89,7 +91,7 @@ pub fn plan_jail(
         .read_roots
         .iter()
         .map(|root| grant(root.clone(), Access::Read, "FREEANIMA_READ_SAFE_ROOT names it"));
-    Ok(JailPlan {
+    let mut jail = JailPlan {
         owner_home: context.owner_home.clone(),
         workspace: workspace.to_owned(),
         repository: context.repository.clone(),
@@ -100,6 +102,7 @@ pub fn plan_jail(
         owner_grants: lasting.chain(roots).collect(),
         hide: profile.hide.clone(),
         env: context.env.iter().filter(is_passed).cloned().collect(),
+        command_env: Vec::new(),
         devices: profile.devices.clone(),
         descriptors: Vec::new(),
         umask: context.umask,
@@ -108,10 +111,26 @@ pub fn plan_jail(
         network,
         known: Vec::new(),
         worker: None,
+        called_by: who.session.as_ref().map(|session| session.worker),
+        lingers: false,
         driver: None,
         without_workspace: false,
         has_checkpoints: profile.has_checkpoints,
-    })
+    };
+    if let Some(session) = &who.session {
+        // The program's own jail carries the ports, on the loopback that its calls share.
+        apply_run_flags(&mut jail, &Run { publish: Vec::new(), ..session.flags.clone() }, machine)?;
+        jail.command_env.clone_from(&session.flags.env);
+    }
+    Ok(jail)
+}
+
+fn download_rules(host: &Endpoint) -> [HostRule; 2] {
+    let rule = HostRule::granted(host.clone(), FOR_DOWNLOADS);
+    let list = |words: &[&str]| Some(Vec::from_iter(words.iter().map(|word| (*word).to_owned())));
+    // `npm install` asks for advisories with a POST.
+    let advisories = HostRule { methods: list(&["POST"]), paths: list(&NPM_AUDIT), ..rule.clone() };
+    [HostRule { methods: list(&["GET", "HEAD"]), ..rule }, advisories]
 }
 
 /// Adds the variables that follow the caller's own. Later ones win.

@@ -1,8 +1,10 @@
 //! Who is asking, and what they may do.
 
 use std::path::Path;
+use std::rc::Rc;
 
-use habitat_api::{Code, Context, Fault, Scope, Time, WORKER};
+use habitat_api::{Code, Context, Fault, Request, Run, Scope, Time, WORKER};
+use habitat_protocol::call::Worker;
 
 use crate::profiles::{Profile, Profiles};
 
@@ -12,7 +14,7 @@ pub const AGENT_SCOPES: [Scope; 4] = [Scope::Tools, Scope::Read, Scope::Submit, 
 pub enum Identity {
     /// At the control socket.
     Owner,
-    /// An MCP server on stdio, on this connection to the control socket.
+    /// An MCP server on stdio, on this connection to the control socket, or an agent program's session.
     Agent {
         connection: u64,
     },
@@ -32,6 +34,33 @@ pub struct Principal {
     pub profiles: Vec<String>,
     pub context: Context,
     pub expires_at: Option<Time>,
+    pub session: Option<Rc<AgentSession>>,
+}
+
+/// What was decided when an agent program started, and holds for its commands and its calls of Habitat's tools.
+pub struct AgentSession {
+    pub worker: Worker,
+    /// The flags of `anima agent`, or a job's `secrets`.
+    pub flags: Run,
+    /// The items that were authorized with the program, and are not asked about again.
+    pub approved: Vec<i64>,
+    /// The program's variables as it starts. It passes on only those that it adds.
+    pub env: Vec<(String, String)>,
+}
+
+impl AgentSession {
+    pub fn permit(&self, request: &Request) -> Result<(), Fault> {
+        match request {
+            Request::Run(_) => Ok(()),
+            // In a job the program has only its own tools.
+            Request::ListTools(_) | Request::CallTool(_) | Request::CreateConversation(_)
+                if self.worker.is_attended =>
+            {
+                Ok(())
+            }
+            _ => Err(Code::ScopeForbidden.because("an agent program cannot ask for this")),
+        }
+    }
 }
 
 impl Principal {
@@ -45,6 +74,7 @@ impl Principal {
             profiles: Vec::new(),
             context,
             expires_at: None,
+            session: None,
         }
     }
 
@@ -59,6 +89,7 @@ impl Principal {
             profiles: Vec::from_iter(profile),
             context,
             expires_at: None,
+            session: None,
         }
     }
 
@@ -77,11 +108,26 @@ impl Principal {
         }
     }
 
+    /// An agent program that this principal has started. `number` is no other session's, and no connection's.
+    pub fn in_session(&self, profile: &Profile, number: u64, session: AgentSession) -> Self {
+        let worker = self.worker(profile);
+        Self {
+            name: if self.is_owner() && session.worker.is_attended {
+                "agent".to_owned()
+            } else {
+                worker.name
+            },
+            identity: Identity::Agent { connection: number },
+            session: Some(Rc::new(session)),
+            ..worker
+        }
+    }
+
     pub fn is_owner(&self) -> bool {
         self.identity == Identity::Owner
     }
 
-    /// Set only for an MCP server on stdio.
+    /// Set only for an MCP server on stdio and for a session.
     pub fn connection(&self) -> Option<u64> {
         if let Identity::Agent { connection } = self.identity { Some(connection) } else { None }
     }

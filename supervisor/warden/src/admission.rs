@@ -72,7 +72,7 @@ impl Admission {
     pub fn connection(&self, role: Role) -> Result<Option<OwnedSemaphorePermit>, Fault> {
         let kept_free = match role {
             Role::Cli => 0,
-            Role::Client => OWNERS_CONNECTIONS,
+            Role::Client | Role::Agent => OWNERS_CONNECTIONS,
             _ => return Ok(None),
         };
         let place = self.connections.clone().try_acquire_owned().ok();

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use habitat_api::limits::CONVERSATIONS_PER_CALLER;
@@ -28,7 +28,7 @@ const MOST_REMEMBERED: usize = 32;
 pub struct Conversation {
     pub id: String,
     pub principal: String,
-    /// Set for an MCP server on stdio. The conversation ends with this connection.
+    /// Set for an MCP server on stdio and for an agent program's session. The conversation ends with that.
     pub connection: Option<u64>,
     /// Makes background processes start one by one, so that they all share a loopback.
     pub starting: Mutex<()>,
@@ -40,6 +40,8 @@ pub struct Conversation {
     /// How many of its requests are not yet answered.
     requests: watch::Sender<usize>,
     processes: RefCell<Vec<Rc<Process>>>,
+    /// The agent program whose calls these are.
+    pub(crate) program: RefCell<Weak<Process>>,
     /// The name of its `/tmp`, and the paths of a jail that can remove it.
     tmp: RefCell<Option<(String, JailPaths)>>,
 }
@@ -94,9 +96,14 @@ impl Conversation {
         self.processes.borrow().iter().filter(|process| process.is_background()).cloned().collect()
     }
 
-    /// The namespaces of its oldest background process that is still running.
+    /// The namespaces of its agent program, or of its oldest background process that is still running.
     pub fn namespaces(&self) -> Option<Rc<[OwnedFd]>> {
-        self.background().iter().find_map(|process| process.namespaces())
+        self.program
+            .borrow()
+            .upgrade()
+            .into_iter()
+            .chain(self.background())
+            .find_map(|process| process.namespaces())
     }
 
     /// Ends when no request has come for its idle time, or it is closed.
@@ -137,6 +144,12 @@ impl Conversations {
         who: &Principal,
         create: CreateConversation,
     ) -> Result<habitat_api::Conversation, Fault> {
+        // A session's tools share the conversation of its commands.
+        if who.session.is_some() {
+            let own = self.open.borrow().values().find(|one| belongs_to(one, who)).map(|one| one.id.clone());
+            let conversation_id = own.ok_or_else(|| Code::Unavailable.because("the session has ended"))?;
+            return Ok(habitat_api::Conversation { conversation_id });
+        }
         let mut presets = create.capability_mask.unwrap_or_default().presets;
         presets.sort();
         presets.dedup();
@@ -243,6 +256,7 @@ impl Conversations {
             ),
             requests: watch::Sender::new(0),
             processes: RefCell::default(),
+            program: RefCell::default(),
             tmp: RefCell::default(),
         });
         self.open.borrow_mut().insert(conversation.id.clone(), conversation.clone());

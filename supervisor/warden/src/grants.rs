@@ -75,7 +75,7 @@ impl Grants {
         if let Some((path, access)) = grant.path() {
             check_path_grant(path, access, &owner.context.owner_home, &self.machine)?;
         }
-        if let Grant::Item(id) = grant {
+        if let Some(id) = grant.item() {
             self.vault.find_item(&Reference(id.to_string())).await?;
         }
         let (workspace, main) = (owner.workspace()?, owner.context.main_worktree());
@@ -110,7 +110,8 @@ impl Grants {
         })?;
         let entry = Entry::new("grant.removed", owner.origin()).facts(json!(grant));
         let main = owner.context.main_worktree().filter(|main| !is_inside(&grant, main));
-        let is_its_address = |other: &&Grant| matches!((other, &grant), (Grant::Address(pinned), Grant::Host(host)) if pinned.host == *host);
+        let is_its_address =
+            |other: &&Grant| matches!(other, Grant::Address(pinned) if Some(&pinned.host) == grant.host());
         let delete = |batch: &mut Batch| {
             for (kind, target) in all.iter().filter(is_its_address).chain([&grant]).map(key) {
                 for folder in main.as_deref().into_iter().chain([workspace]) {
@@ -138,7 +139,9 @@ fn key(grant: &Grant) -> (&'static str, String) {
         Grant::Read(path) | Grant::Write(path) => ("path", path.to_string_lossy().into_owned()),
         Grant::Host(host) => ("host", host.to_string()),
         Grant::Address(PinnedAddress { host, address }) => ("address", format!("{host} {address}")),
+        Grant::Download(host) => ("download", host.to_string()),
         Grant::Item(id) => ("item", id.to_string()),
+        Grant::Attach(id) => ("attachment", id.to_string()),
     }
 }
 
@@ -155,6 +158,8 @@ fn read(GrantRow { kind, target, is_writable, .. }: &GrantRow) -> Option<Grant> 
             }))
         }
         "item" => target.parse().ok().map(Grant::Item),
+        "download" => target.clone().try_into().ok().map(Grant::Download),
+        "attachment" => target.parse().ok().map(Grant::Attach),
         _ => None,
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod activity;
 pub mod admission;
+pub mod agent_sessions;
 pub mod approval_events;
 pub mod approvals;
 pub mod audit;

@@ -78,6 +78,7 @@ impl Token {
         }
         let identity = Identity::Token { is_owners: subject_id == OWNER_SUBJECT };
         Ok(Principal {
+            session: None,
             name: principal_name(id),
             token_name: Some(name),
             identity,

@@ -9,6 +9,7 @@ use habitat_store::Store;
 
 use crate::activity::Activity;
 use crate::admission::Admission;
+use crate::agent_sessions::AgentSessions;
 use crate::approval_events::ApprovalEvents;
 use crate::approvals::Approvals;
 use crate::audit::Audit;
@@ -51,6 +52,7 @@ pub struct Warden {
     pub runners: Rc<Runners>,
     pub approvals: Rc<Approvals>,
     pub conversations: Rc<Conversations>,
+    pub agent_sessions: Rc<AgentSessions>,
     pub planner: Rc<Planner>,
     pub recorder: Rc<Recorder>,
     pub authorizer: Rc<Authorizer>,
@@ -141,6 +143,7 @@ impl Warden {
             secrets,
             runners,
             approvals,
+            agent_sessions: AgentSessions::new(&conversations),
             conversations,
             planner,
             recorder,

@@ -14,6 +14,7 @@ use zeroize::Zeroizing;
 
 /// GitHub and GitLab accept any user name with a token.
 const GIT_USER: &str = "x-access-token";
+const PLACEHOLDER: &str = "anima_placeholder_";
 
 #[derive(Default)]
 pub struct Credentials {
@@ -50,7 +51,7 @@ impl Credentials {
             "vault item {} cannot be brokered: its value is too short to mask, or no header can carry it",
             rules.item
         );
-        let placeholder = format!("anima_placeholder_{}", hex::encode(random::<16>()));
+        let placeholder = format!("{PLACEHOLDER}{}", hex::encode(random::<16>()));
         // For any server but github.com, gh reads its token from `GH_ENTERPRISE_TOKEN`.
         let is_for_enterprise = name == "GH_TOKEN"
             && !rules.hosts.iter().any(|host| format!(".{}", host.host).ends_with(".github.com"));
@@ -81,8 +82,38 @@ impl Credentials {
         self.has_any_for(target).then(|| self.masks.get_or_init(make).clone())
     }
 
-    /// `target` is `None` for a connection without TLS, where nothing is swapped.
-    pub fn swap(&self, headers: &mut HeaderMap, target: Option<&Endpoint>) -> Swapped {
+    /// Gives a request without a credential the placeholder of the item that signs in at its host. Of several, it takes the
+    /// one whose address is closest to `path`.
+    pub fn sign_in(&self, headers: &mut HeaderMap, target: &Endpoint, is_tls: bool, path: &str) {
+        let fitting = self.all.iter().rev().filter_map(|credential| {
+            let start = credential.signs_in_at(target, is_tls)?;
+            Some((credential, path.starts_with(start).then_some(start.len())))
+        });
+        let Some((Credential { placeholder, rules, .. }, _)) =
+            fitting.max_by_key(|(_, closeness)| *closeness)
+        else {
+            return;
+        };
+        let header = match (&rules.username, &rules.header) {
+            (Some(user), _) => format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{placeholder}"))),
+            (_, Some(name)) if name == AUTHORIZATION.as_str() => placeholder.clone(),
+            _ => format!("Bearer {placeholder}"),
+        };
+        if let Ok(header) = HeaderValue::try_from(header) {
+            // On a shared loopback this call may carry another's requests, which have that call's placeholder.
+            let sent =
+                headers.get(AUTHORIZATION).map(|sent| String::from_utf8_lossy(sent.as_bytes()).into_owned());
+            let is_anothers = |sent: &str| {
+                sent.contains(PLACEHOLDER)
+                    && !self.all.iter().any(|own| own.is_for(target) && sent.contains(&own.placeholder))
+            };
+            if sent.as_deref().is_none_or(is_anothers) {
+                headers.insert(AUTHORIZATION, header);
+            }
+        }
+    }
+
+    pub fn swap(&self, headers: &mut HeaderMap, target: &Endpoint, is_tls: bool) -> Swapped {
         let mut swapped = Swapped::default();
         for (name, header) in headers.iter_mut() {
             let shown = header.clone();
@@ -92,7 +123,9 @@ impl Credentials {
                     (name == AUTHORIZATION).then(|| credential.in_authorization(shown.as_bytes())).flatten();
                 let real = real.or_else(|| credential.in_text(shown.as_bytes()).filter(|_| is_named));
                 let is_shown = real.is_some() || credential.in_text(shown.as_bytes()).is_some();
-                let real = real.filter(|_| target.is_some_and(|target| credential.is_for(target)));
+                let real = real.filter(|_| {
+                    credential.is_for(target) && (is_tls || credential.signs_in_at(target, false).is_some())
+                });
                 match real.and_then(|real| HeaderValue::from_bytes(&real).ok()) {
                     Some(mut real) if *header == shown => {
                         // Keep it out of HTTP/2's header compression, where the compressed length could confirm a
@@ -143,6 +176,12 @@ impl Credential {
         self.rules.hosts.iter().any(|host| host.covers(target))
     }
 
+    /// The path of its address, if that is at `target`. Without TLS a secret never leaves this machine.
+    fn signs_in_at(&self, target: &Endpoint, is_tls: bool) -> Option<&str> {
+        let (endpoint, has_tls, path) = Endpoint::of_url(self.rules.signs_in_at.as_deref()?)?;
+        (endpoint == *target && has_tls == is_tls && (is_tls || target.is_loopback())).then_some(path)
+    }
+
     /// The placeholder must be the whole token, or the whole of one half of a Basic pair.
     fn in_authorization(&self, header: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (scheme, token) = str::from_utf8(header).ok()?.split_once(' ')?;
@@ -181,7 +220,14 @@ mod tests {
     fn sent(header: Option<&str>, name: &'static str, text: &str, to: Option<&str>) -> String {
         let endpoint = |text: &str| Endpoint::parse(text, HTTPS_PORT).unwrap();
         let (hosts, header) = (vec![endpoint("a.test")], header.map(String::from));
-        let rules = Brokering { item: 7, delivery: Delivery::Brokered, hosts, header, username: None };
+        let rules = Brokering {
+            item: 7,
+            delivery: Delivery::Brokered,
+            hosts,
+            header,
+            username: None,
+            signs_in_at: None,
+        };
         let mut credentials = Credentials::default();
         credentials.add("T".into(), rules, Secret::new("real-value")).unwrap();
         let placeholder = &credentials.all[0].placeholder;
@@ -192,7 +238,7 @@ mod tests {
         };
         let mut headers = HeaderMap::new();
         headers.insert(name, text.parse().unwrap());
-        let swapped = credentials.swap(&mut headers, to.map(endpoint).as_ref());
+        let swapped = credentials.swap(&mut headers, &endpoint(to.unwrap_or("a.test")), to.is_some());
         assert_eq!(swapped.items == [7], headers[name] != text);
         let text = headers[name].to_str().unwrap();
         let pair = text.strip_prefix("Basic ").map(|pair| BASE64_STANDARD.decode(pair).unwrap());
@@ -213,6 +259,45 @@ mod tests {
         }
         for text in ["PH", "Bot PH", "Bearer xPH", "Bearer PH PH", "Basic [ada:PH!]", "Basic [PH]"] {
             assert_eq!(sent(None, "authorization", text, Some("a.test")), text);
+        }
+    }
+
+    #[test]
+    fn the_broker_signs_in_with_the_closest_item_and_without_tls_only_on_this_machine() {
+        let mut credentials = Credentials::default();
+        let urls = ["https://a.test/", "https://a.test/npm/", "http://b.test/", "http://localhost:4873/"];
+        for (item, url) in (0..).zip(urls) {
+            let hosts = vec![Endpoint::of_url(url).unwrap().0];
+            let rules = Brokering {
+                item,
+                delivery: Delivery::Brokered,
+                hosts,
+                header: None,
+                username: None,
+                signs_in_at: Some(url.into()),
+            };
+            credentials.add("T".into(), rules, Secret::new(format!("real-value-{item}"))).unwrap();
+        }
+        let sent = |url, own: Option<&'static str>| {
+            let (target, is_tls, path) = Endpoint::of_url(url).unwrap();
+            let mut headers =
+                HeaderMap::from_iter(own.map(|own| (AUTHORIZATION, HeaderValue::from_static(own))));
+            credentials.sign_in(&mut headers, &target, is_tls, path);
+            credentials.swap(&mut headers, &target, is_tls);
+            headers.get(AUTHORIZATION).map(|header| header.to_str().unwrap().to_owned()).unwrap_or_default()
+        };
+        assert_eq!(sent("https://a.test/x", None), "Bearer real-value-0");
+        assert_eq!(sent("https://a.test/npm/x", None), "Bearer real-value-1");
+        assert_eq!(sent("http://localhost:4873/x", None), "Bearer real-value-3");
+        assert_eq!(sent("https://a.test/x", Some("Bearer own")), "Bearer own");
+        assert_eq!(
+            sent("http://localhost:4873/x", Some("Bearer anima_placeholder_01")),
+            "Bearer real-value-3"
+        );
+        for elsewhere in
+            ["http://a.test:443/x", "http://b.test/x", "https://c.test/", "http://localhost:4874/"]
+        {
+            assert_eq!(sent(elsewhere, None), "", "{elsewhere}");
         }
     }
 

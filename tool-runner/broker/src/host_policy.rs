@@ -51,6 +51,13 @@ impl HostPolicy {
         network.ports_of(name).into_iter().chain(USUAL_PORTS.into_iter().filter(|_| network.asks)).collect()
     }
 
+    /// The granted host at this port of the loopback, whose rules and items apply as any other's do.
+    pub fn on_this_machine(&self, port: u16) -> Option<Endpoint> {
+        let network = lock(&self.network);
+        let rule = network.rules.iter().find(|rule| rule.is_for_this_machine() && rule.endpoint.port == port);
+        rule.map(|rule| rule.endpoint.clone())
+    }
+
     pub fn route(&self, target: &Endpoint) -> Option<Route> {
         let rules: Vec<_> = lock(&self.network).deciding(target).into_iter().cloned().collect();
         (!rules.is_empty()).then(|| Route { target: target.clone(), rules })

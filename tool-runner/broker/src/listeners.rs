@@ -62,7 +62,7 @@ impl Broker {
                 }
                 DescriptorKind::Listener(address) => {
                     missing.remove(&address);
-                    self.tasks.spawn(self.clone().accept(socket, destination_of(address)));
+                    self.tasks.spawn(self.clone().accept(socket, self.destination_of(address)));
                 }
                 DescriptorKind::SocketListener(path) => {
                     let (_, target) = descriptors.next().ok_or(io::ErrorKind::InvalidData)?;
@@ -78,10 +78,21 @@ impl Broker {
             let broker = self.clone();
             self.tasks.spawn(async move {
                 let listener = broker.retry(|| broker.jail_sockets.listen(address)).await?;
-                broker.accept(listener, destination_of(address)).await
+                let destination = broker.destination_of(address);
+                broker.accept(listener, destination).await
             });
         }
         Ok(())
+    }
+
+    fn destination_of(&self, address: SocketAddr) -> Destination {
+        match address.ip().is_loopback() {
+            true => self
+                .host_policy
+                .on_this_machine(address.port())
+                .map_or(Destination::HostPort(address.port()), Destination::Host),
+            false => Destination::Host(Endpoint { host: address.ip().to_string(), port: address.port() }),
+        }
     }
 
     /// Listens on one port of the address that was assigned to a name.
@@ -212,12 +223,5 @@ impl Broker {
                 }
             });
         }
-    }
-}
-
-fn destination_of(address: SocketAddr) -> Destination {
-    match address.ip().is_loopback() {
-        true => Destination::HostPort(address.port()),
-        false => Destination::Host(Endpoint { host: address.ip().to_string(), port: address.port() }),
     }
 }

@@ -79,3 +79,8 @@ fn serve(
         Err(error) => server::refuse(&error, &warden),
     }
 }
+
+/// The patterns of the files that run later outside git's folders. Each applies at any depth.
+pub fn files_that_run_later() -> impl Iterator<Item = &'static str> {
+    later::catalogue::patterns(false).map(|(_, pattern)| pattern)
+}

@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::Context;
 use habitat_api::Access;
 use habitat_api::network::Network;
-use habitat_protocol::call::{DescriptorKind, SocketAction};
+use habitat_protocol::call::{AGENT_SOCKET, DescriptorKind, SocketAction};
 use habitat_protocol::channel::Channel;
 use habitat_protocol::confine::{FileRules, Rights};
 use habitat_protocol::message::{FromJail, SocketReply, SocketRequest};
@@ -44,7 +44,10 @@ pub struct BrokerSockets {
 pub fn fixed_addresses(network: &Network) -> BTreeSet<SocketAddr> {
     let named =
         network.rules.iter().filter_map(|rule| Some((rule.endpoint.address()?, rule.endpoint.port).into()));
-    named.chain(network.host_ports.iter().map(|port| (Ipv4Addr::LOCALHOST, *port).into())).collect()
+    let by_name =
+        network.rules.iter().filter(|rule| rule.is_for_this_machine() && rule.endpoint.address().is_none());
+    let ports = network.host_ports.iter().copied().chain(by_name.map(|rule| rule.endpoint.port));
+    named.chain(ports.map(|port| (Ipv4Addr::LOCALHOST, port).into())).collect()
 }
 
 impl BrokerSockets {
@@ -160,6 +163,13 @@ impl BrokerSockets {
             ]);
         }
         Ok(())
+    }
+
+    /// Call it after entering the jail's root.
+    pub fn listen_for_the_agent(&mut self, rules: &mut FileRules) -> anyhow::Result<()> {
+        fs::create_dir_all(SOCKETS)?;
+        self.descriptors.push((DescriptorKind::AgentSocket, socket::listen_at(AGENT_SOCKET.as_ref())?));
+        rules.allow(mounts::open_path(CWD, AGENT_SOCKET.as_ref())?, Rights::Socket)
     }
 
     /// Sends every descriptor to the runner, and returns the channel for socket requests.

@@ -116,7 +116,9 @@ pub fn spawn(
     kind: JailKind,
 ) -> Result<Running, Box<End>> {
     let mut variables = BTreeMap::new();
-    variables.extend(plan.env.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
+    variables.extend(
+        plan.env.iter().chain(&plan.command_env).map(|(name, value)| (name.as_str(), value.as_bytes())),
+    );
     variables.extend(places.iter().map(|(name, value)| (*name, value.as_bytes())));
     variables.insert("PWD", plan.workdir.as_os_str().as_bytes());
     variables.extend(secrets.iter().map(|(name, value)| (name.as_str(), value.expose())));

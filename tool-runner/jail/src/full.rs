@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use habitat_api::Access;
-use habitat_protocol::call::{BrokerSetup, JailPlan, WORKERS_HOME};
+use habitat_protocol::call::{BrokerSetup, JailPlan};
 use habitat_protocol::confine::{FileRules, Reach, Rights};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::Signal;
@@ -79,9 +79,7 @@ pub fn write_settings(
         fs::write(root.staged(path), rules)?;
     }
     if broker_setup.has_openpgp_key {
-        let program = std::env::current_exe().and_then(|path| MountTree::of(&path, Access::Read));
-        let program = program.context("anima has been replaced or moved; run `anima service restart`")?;
-        program.attach_making(root.folder(), GPG_PROGRAM.as_ref())?;
+        root.add_anima(GPG_PROGRAM)?;
     }
     let places = settings.files().iter().filter_map(|file| Some((view.place_of(plan, file)?, file)));
     let mounted = places.filter(|(path, _)| !is_private(path));
@@ -98,7 +96,7 @@ pub fn mount_call_folders(
     private: &PrivateHome,
     settings: Vec<(PathBuf, MountTree)>,
     shared_tmp: Option<&Path>,
-    workers_home: Option<&Path>,
+    agents_folders: &[(PathBuf, PathBuf, Access)],
 ) -> anyhow::Result<CallSetup> {
     let mut rules = FileRules::new(Reach::Namespaces)?;
     root.limit_temporary(plan.limits.tmp_mb).context("cannot limit /tmp")?;
@@ -107,16 +105,15 @@ pub fn mount_call_folders(
     }
 
     let home = private.home();
-    let own = [
-        (Path::new("/tmp"), shared_tmp),
-        (&plan.owner_home, Some(&home)),
-        (Path::new(WORKERS_HOME), workers_home),
-    ];
+    let own = [(Path::new("/tmp"), shared_tmp), (&plan.owner_home, Some(&home))];
     let own = own.into_iter().filter(|(target, _)| !view.shows(plan, target));
     let mut wanted: Vec<_> =
         own.filter_map(|(target, source)| Some((target, source?, Access::Write))).collect();
     wanted
         .extend(view.granted.iter().map(|grant| (grant.path.as_path(), grant.path.as_path(), grant.access)));
+    wanted.extend(
+        agents_folders.iter().map(|(target, source, access)| (target.as_path(), source.as_path(), *access)),
+    );
     wanted.sort_by_key(|(target, ..)| *target);
     let (mut tmp, mut locks) = (Tmp { in_memory: true, folder: None }, Vec::new());
     for (target, source, access) in wanted {
@@ -128,6 +125,10 @@ pub fn mount_call_folders(
         let is_writable = access == Access::Write || layered.is_some();
         let mount = || {
             let tree = layered.map_or_else(|| MountTree::of(source, access), Ok)?;
+            // What a command has written must not run beside an agent program's login, even if it is on `PATH`.
+            if plan.program().is_some() && view.is_writable(plan, target) {
+                sys::restrict_mount(tree.as_fd(), libc::MOUNT_ATTR_NOEXEC, true)?;
+            }
             // Never create or remove a mount point inside one of the host's own folders.
             match target.parent().is_some_and(|parent| view.shows(plan, parent)) {
                 true => tree.attach(mounts::open_path(root.folder(), relative(target))?),
@@ -209,6 +210,9 @@ pub fn connect_broker(
         .zip(host_sockets)
         .map(|(path, socket)| (path.as_path(), view.shows(plan, path), socket));
     broker_sockets.open_in_jail(host_sockets, broker_setup.has_ssh_agent, &mut setup.rules)?;
+    if plan.program().is_some() {
+        broker_sockets.listen_for_the_agent(&mut setup.rules).context("cannot make the agent's socket")?;
+    }
     setup.env.extend(broker_setup.has_ssh_agent.then(|| ("SSH_AUTH_SOCK", SSH_AGENT.into())));
     let added = [broker_setup.authority.as_deref().unwrap_or_default(), more_roots].concat();
     if !plan.network.is_closed() && !added.is_empty() {

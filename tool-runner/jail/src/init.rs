@@ -22,6 +22,7 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Uid};
 
+use crate::agent::AgentFiles;
 use crate::beside::Neighbours;
 use crate::broker_sockets::BrokerSockets;
 use crate::cgroup::Cgroup;
@@ -35,9 +36,7 @@ use crate::settings::Settings;
 use crate::view::path_rules::PathRules;
 use crate::view::{View, is_confirmed};
 use crate::watchdog::Watchdog;
-use crate::{
-    JailConfig, denials, descendants, driver, full, monitor, ownership, reduced, syscalls, worker_settings,
-};
+use crate::{JailConfig, denials, descendants, driver, full, monitor, ownership, reduced, syscalls};
 
 /// The parts of the jail that are built before there is a call.
 struct Prebuilt {
@@ -72,6 +71,7 @@ struct Mounted {
     granted: Vec<PathGrant>,
     env: Vec<(&'static str, OsString)>,
     settings: Settings,
+    agent: Option<AgentFiles>,
     streams: Streams,
     watchdog: Watchdog,
     /// The channel on which the runner asks for sockets.
@@ -178,16 +178,21 @@ fn mount(
     }
     let private = PrivateHome::open(config.home, &plan).context("cannot make the private home")?;
     let workspaces = || PrivateHome::list(config.home).into_iter().map(|home| home.workspace).collect();
-    let mut settings = Settings::load(private.settings_folder(), &plan, config.home, config.kind, workspaces)
-        .context("cannot copy the owner's settings")?;
-    let view = View::of(&plan, config.home, config.system_secrets, &settings)?;
+    let mut settings =
+        Settings::load(private.settings_folder(), None, &plan, config.home, config.kind, workspaces)
+            .context("cannot copy the owner's settings")?;
+    let agent =
+        AgentFiles::open(&plan, config.home, workspaces).context("cannot prepare the agent's folder")?;
+    let all_settings =
+        Vec::from_iter([&settings].into_iter().chain(agent.iter().flat_map(AgentFiles::settings)));
+    let view = View::of(&plan, config.home, config.system_secrets, &all_settings)?;
     let lease = private.lease(&plan.owner_home, &view).context("cannot use the private home")?;
     let tmp = private_home::shared_tmp(config.home, &plan).context("cannot make the conversation's /tmp")?;
     let (mut setup, socket_requests) = match prebuilt.root.as_ref().zip(prebuilt.broker_sockets) {
         Some((root, mut broker_sockets)) => {
             let host_sockets = broker_sockets.open_on_host(&plan.network, &view.sockets)?;
-            let workers =
-                private_home::workers_home(config.home, &plan).context("cannot make the worker's home")?;
+            let agents_folders =
+                agent.as_ref().map(|agent| agent.mount(root)).transpose()?.unwrap_or_default();
             if guard.is_some() {
                 guard::mount_copies(root, config.home, &plan.workspace)
                     .context("cannot mount the guard's copies")?;
@@ -201,7 +206,7 @@ fn mount(
                 &private,
                 copies,
                 tmp.as_deref(),
-                workers.as_deref(),
+                &agents_folders,
             )?;
             full::connect_broker(
                 &mut broker_sockets,
@@ -212,6 +217,11 @@ fn mount(
                 config.more_roots,
                 &mut setup,
             )?;
+            agent
+                .as_ref()
+                .map(|agent| agent.cover_shells(&plan))
+                .transpose()
+                .context("cannot replace the shells")?;
             full::close_folders_above(&plan, &view)?;
             (setup, broker_sockets.send_to_runner(runner)?)
         }
@@ -247,6 +257,7 @@ fn mount(
         granted: view.granted,
         env: setup.env,
         settings,
+        agent,
         streams,
         watchdog,
         socket_requests,
@@ -267,9 +278,7 @@ fn seal(
     confine::drop_privileges()?;
     rules.enforce()?;
     no_mounting.apply()?;
-    if let Some(program) = jail.plan.worker.and_then(|worker| worker.program) {
-        worker_settings::check(program, &jail.plan)?;
-    }
+    jail.agent.as_ref().map(|agent| agent.before_the_start(&jail.plan)).transpose()?;
     jail.guard.clone().filter(|_| jail.is_intercepted).map(guard::intercept).transpose()?;
     Ok(Sealed(jail))
 }
@@ -312,6 +321,7 @@ impl Sealed {
             granted,
             env,
             settings,
+            agent,
             mut streams,
             mut watchdog,
             socket_requests,
@@ -336,7 +346,7 @@ impl Sealed {
             let (socket_requests, guard) =
                 (socket_requests.as_ref(), guard.as_ref().zip(guard_socket.as_ref()));
             let sources = EventSources { runner, children: &children, socket_requests, guard };
-            monitor::wait_for_exit(sources, pid, driver, config.kind, &mut watchdog)
+            monitor::wait_for_exit(sources, pid, driver, plan.lingers, config.kind, &mut watchdog)
         };
         let (end, stop) = match &task {
             Task::Command { choices, .. } => {
@@ -398,6 +408,7 @@ impl Sealed {
         );
         if matches!(task, Task::Command { .. }) {
             warnings.extend(settings.warnings(|path| is_confirmed(&plan, path)));
+            warnings.extend(agent.iter().flat_map(|agent| agent.after_the_end(&plan)));
         }
         Ok(Outcome { stop, swept, denials, warnings, ..Outcome::of(end) })
     }

@@ -4,6 +4,7 @@
 //! `init.rs` has those steps in order, `view/` decides which paths a call sees, `settings/` copies the owner's settings,
 //! and `syscalls.rs` lists the system calls that are refused.
 
+mod agent;
 mod beside;
 mod broker_sockets;
 mod call_setup;
@@ -34,7 +35,6 @@ mod truncation;
 pub mod trust;
 mod view;
 mod watchdog;
-mod worker_settings;
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;

@@ -25,6 +25,9 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long a command or its driver may go on after the other has exited.
 const PEER_EXIT_GRACE: Duration = Duration::from_secs(1);
 
+/// What a command has started may be just about to end, and then does not count as left running.
+const STRAGGLERS: Duration = Duration::from_millis(200);
+
 /// What pid 1 waits for.
 pub struct EventSources<'a> {
     pub runner: &'a Channel<FromJail>,
@@ -41,28 +44,33 @@ pub fn watch_children() -> nix::Result<SignalFd> {
     SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
 }
 
-/// Returns when `command` and any `driver` have exited, and nothing else is left in the jail either.
+/// Returns when `command` and any `driver` have exited, and nothing else is left in the jail either. With
+/// `lingers`, what is left is waited for instead of killed.
 pub fn wait_for_exit(
     sources: EventSources<'_>,
     command: Pid,
     driver: Option<Pid>,
+    lingers: bool,
     kind: JailKind,
     watchdog: &mut Watchdog,
 ) -> anyhow::Result<(End, Option<Stop>)> {
-    let mut monitor = Monitor { command, driver, kind, stop: None, kill_at: None, is_paused: false };
+    let mut monitor = Monitor { command, driver, lingers, kind, stop: None, kill_at: None, is_paused: false };
     let status = monitor.wait(sources, watchdog);
     descendants::kill_all(kind);
-    let status = status?;
-    let end = match libc::WIFSIGNALED(status) {
+    Ok((end_of(status?), monitor.stop.or_else(|| watchdog.hard_limit_hit())))
+}
+
+fn end_of(status: i32) -> End {
+    match libc::WIFSIGNALED(status) {
         true => End::Signaled(libc::WTERMSIG(status)),
         false => End::Exited(libc::WEXITSTATUS(status)),
-    };
-    Ok((end, monitor.stop.or_else(|| watchdog.hard_limit_hit())))
+    }
 }
 
 struct Monitor {
     command: Pid,
     driver: Option<Pid>,
+    lingers: bool,
     kind: JailKind,
     stop: Option<Stop>,
     kill_at: Option<Instant>,
@@ -76,9 +84,9 @@ impl Monitor {
         watchdog: &mut Watchdog,
     ) -> anyhow::Result<i32> {
         watchdog.start(Instant::now());
-        let mut ended = None;
+        let (mut ended, mut report_at) = (None, None);
         loop {
-            let next = self.kill_at.map_or(watchdog.due(), |kill_at| kill_at.min(watchdog.due()));
+            let next = self.kill_at.into_iter().chain(report_at).fold(watchdog.due(), Instant::min);
             let timeout = next.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
             let watched = [runner.as_fd(), children.as_fd()]
                 .into_iter()
@@ -102,7 +110,12 @@ impl Monitor {
                 lock(guard).receive_pending()?;
             }
             children.read_signal()?;
-            while let Some((pid, status)) = sys::wait_for_child(false)? {
+            loop {
+                let (pid, status) = match (sys::wait_for_child(false), ended) {
+                    (Err(Errno::ECHILD), Some(status)) => return Ok(status),
+                    (Ok(None), _) => break,
+                    (child, _) => child?.ok_or(Errno::ECHILD)?,
+                };
                 if libc::WIFSTOPPED(status) {
                     if pid == self.command && !self.is_paused {
                         runner.send(FromJail::Suspended, &[])?;
@@ -114,12 +127,19 @@ impl Monitor {
                 } else if self.driver.take_if(|driver| *driver == pid).is_none() {
                     continue;
                 }
+                if self.lingers && self.stop.is_none() {
+                    report_at = Some(Instant::now() + STRAGGLERS);
+                    continue;
+                }
                 if let Some(status) = ended.filter(|_| self.driver.is_none()) {
                     return Ok(status);
                 }
                 self.kill_at.get_or_insert(Instant::now() + PEER_EXIT_GRACE);
             }
             let now = Instant::now();
+            if let Some((_, status)) = report_at.take_if(|at| now >= *at).zip(ended) {
+                runner.send(FromJail::Lingering(end_of(status)), &[])?;
+            }
             if let Some(exceeded_limit) = watchdog.check(now) {
                 self.apply(CallControl::Stop(exceeded_limit));
             }

@@ -1,5 +1,4 @@
-//! What jails keep under `homes/`: a home for each workspace and profile, one for each agent program, and a
-//! `/tmp` for each conversation.
+//! What jails keep under `homes/`: a home for each workspace and profile, and a `/tmp` for each conversation.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -120,12 +119,6 @@ impl PrivateHome {
             Sha256::new().chain_update(self.workspace.as_os_str().as_encoded_bytes()).chain_update([0]);
         hex::encode(&digest.chain_update(&self.profile).finalize()[..12])
     }
-}
-
-/// An agent program's own home. It holds the program's login, so only that program's jails get it.
-pub(crate) fn workers_home(home: &Home, plan: &JailPlan) -> io::Result<Option<PathBuf>> {
-    let path = plan.worker.and_then(|worker| worker.program).map(|program| home.homes().join(program.name()));
-    path.map(|path| make_usable(&path).map(|()| path)).transpose()
 }
 
 pub(crate) fn shared_tmp(home: &Home, plan: &JailPlan) -> io::Result<Option<PathBuf>> {

@@ -73,6 +73,13 @@ impl Root {
         self.path.join(relative(path.as_ref()))
     }
 
+    /// Mounts this program, which does other work under other names.
+    pub fn add_anima(&self, path: &str) -> anyhow::Result<()> {
+        let program = std::env::current_exe().and_then(|path| MountTree::of(&path, Access::Read));
+        let program = program.context("anima has been replaced or moved; run `anima service restart`")?;
+        Ok(program.attach_making(self.folder(), path.as_ref())?)
+    }
+
     pub fn limit_temporary(&self, megabytes: u64) -> nix::Result<()> {
         let size = format!("size={megabytes}m");
         mount(

@@ -7,7 +7,8 @@ mod tests;
 
 use std::collections::HashMap;
 
-use habitat_api::{Json, Program, ToolStatus, WorkerFailure};
+use habitat_api::programs::Events;
+use habitat_api::{Json, ToolStatus, WorkerFailure};
 use habitat_helpers::AgentEvent;
 use habitat_protocol::call::{End, Worker, WorkerEnd, WorkerEvent};
 use serde_json::Value;
@@ -61,9 +62,9 @@ impl EventReader {
         };
         let mut outputs = Vec::new();
         let is_from_driver = self.worker.program.is_none();
-        for event in match self.worker.program {
-            Some(Program::Claude) => claude::read(event),
-            Some(Program::Codex) => codex::read(event),
+        for event in match self.events() {
+            Some(Events::ClaudeCode) => claude::read(event),
+            Some(Events::Codex) => codex::read(event),
             None => Vec::from_iter(serde_json::from_value(event).ok()),
         } {
             match event {
@@ -126,6 +127,10 @@ impl EventReader {
         Some(self.with_whole_lines(outputs))
     }
 
+    fn events(&self) -> Option<Events> {
+        self.worker.program?.events
+    }
+
     /// Adds a line end after unfinished pieces, before a whole line and at the end of the run.
     fn with_whole_lines(&mut self, outputs: Vec<WorkerOutput>) -> Vec<WorkerOutput> {
         let (mut whole, end) = (Vec::new(), || WorkerOutput::Piece("\n".to_owned()));
@@ -143,7 +148,7 @@ impl EventReader {
 
     /// Claude Code counts its own turns. The others do not show them, so each of their tool calls counts as one.
     pub fn has_too_many_turns(&self) -> bool {
-        self.worker.program != Some(Program::Claude)
+        self.events() != Some(Events::ClaudeCode)
             && self.worker.max_turns.is_some_and(|most| self.tool_calls > most)
     }
 
@@ -154,7 +159,7 @@ impl EventReader {
 
     /// Works out the job's result. `printed` is the masked tail of the worker's output.
     pub fn conclude(self, end: &End, was_stopped: bool, printed: &str) -> WorkerEnd {
-        let name = self.worker.program.map_or("the agent", Program::name);
+        let name = self.worker.program.map_or("the agent", |program| program.name);
         let last_line = printed.trim_end().lines().last().unwrap_or_default();
         let failure = match (end, &self.verdict) {
             _ if self.has_too_many_turns() => Some(WorkerFailure::MaxTurns),
@@ -179,10 +184,9 @@ impl EventReader {
             // A driver's error already says how to fix it.
             (_, _, Some(Err(_))) if self.worker.program.is_none() => Some(said),
             (Some(WorkerFailure::LoggedOut), ..) => {
-                let login = if self.worker.program == Some(Program::Codex) { " -- login" } else { "" };
-                Some(format!(
-                    "{name} is not signed in; run `anima agent {name}{login}` once, then retry the job"
-                ))
+                let sign_in =
+                    self.worker.program.map(|program| program.sign_in_command()).unwrap_or_default();
+                Some(format!("{name} is not signed in; run `{sign_in}` once, then retry the job"))
             }
             (Some(WorkerFailure::Quota), ..) => Some(format!(
                 "{name} has used up its quota; retry the job when there is more. It says: {said}"

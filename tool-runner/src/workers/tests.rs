@@ -1,3 +1,4 @@
+use habitat_api::Program;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -20,8 +21,9 @@ fn events(event_reader: &mut EventReader, event: &Value) -> Vec<WorkerEvent> {
 #[test]
 fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
     let started = |id| json!({ "type": "thread.started", "thread_id": id });
-    let (uuid, mut codex) = ("01a2b29e-6891-7053-acad-034b011fbc99", event_reader(Program::Codex));
-    assert!(events(&mut event_reader(Program::Codex), &started("--last")).is_empty());
+    let (uuid, mut codex) =
+        ("01a2b29e-6891-7053-acad-034b011fbc99", event_reader(Program::named("codex").unwrap()));
+    assert!(events(&mut event_reader(Program::named("codex").unwrap()), &started("--last")).is_empty());
     assert!(matches!(&events(&mut codex, &started(uuid))[..], [WorkerEvent::Conversation(id)] if id == uuid));
     assert!(events(&mut codex, &started(uuid)).is_empty());
 }
@@ -30,21 +32,26 @@ fn only_a_uuid_is_taken_for_a_conversation_and_only_the_first() {
 fn an_item_without_a_start_is_a_whole_call_and_an_odd_name_is_not_kept() {
     for (kind, kept) in [("web_search", "web_search"), ("two words", "unnamed")] {
         let event = json!({ "type": "item.completed", "item": { "id": "item_1", "type": kind } });
-        let calls = events(&mut event_reader(Program::Codex), &event).into_iter().map(|event| match event {
-            WorkerEvent::Tool { number, name, status, .. } => format!("{number} {name} {status}"),
-            WorkerEvent::Conversation(id) => id,
-            WorkerEvent::Message(message) => message.0.to_string(),
-        });
+        let calls =
+            events(&mut event_reader(Program::named("codex").unwrap()), &event).into_iter().map(|event| {
+                match event {
+                    WorkerEvent::Tool { number, name, status, .. } => format!("{number} {name} {status}"),
+                    WorkerEvent::Conversation(id) => id,
+                    WorkerEvent::Message(message) => message.0.to_string(),
+                }
+            });
         assert_eq!(Vec::from_iter(calls), [format!("1 {kept} running"), format!("1 {kept} succeeded")]);
     }
 }
 
 #[test]
 fn exit_code_0_is_no_success_unless_the_worker_reports_one() {
-    let mut claude = event_reader(Program::Claude);
+    let mut claude = event_reader(Program::named("claude").unwrap());
     events(&mut claude, &json!({ "type": "result", "subtype": "success", "is_error": false }));
     assert_eq!(claude.conclude(&End::Exited(0), false, "").error, None);
-    let error = event_reader(Program::Claude).conclude(&End::Exited(0), false, "a\nlast line\n").error;
+    let error = event_reader(Program::named("claude").unwrap())
+        .conclude(&End::Exited(0), false, "a\nlast line\n")
+        .error;
     assert_eq!(error.unwrap(), "claude has ended without a result. last line");
 }
 
@@ -63,7 +70,7 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
         }
     }
     let (mut random, mut ends) = (StdRng::seed_from_u64(1), 0);
-    for program in [Program::Claude, Program::Codex] {
+    for program in [Program::named("claude").unwrap(), Program::named("codex").unwrap()] {
         let (mut event_reader, mut open) = (event_reader(program), Vec::new());
         for _ in 0..1000 {
             for event in events(&mut event_reader, &any(&mut random, 4)) {
@@ -85,6 +92,9 @@ fn events_of_any_shape_end_only_calls_that_have_begun() {
 fn a_line_that_hides_json_from_the_limit_on_depth_is_no_event() {
     for (key, is_event) in [("$serde_json::private::RawValue", false), ("note", true)] {
         let line = format!(r#"{{"type": "system", "more": {{"{key}": "[]"}}}}"#);
-        assert_eq!(event_reader(Program::Claude).read_line(line.as_bytes(), |_| {}).is_some(), is_event);
+        assert_eq!(
+            event_reader(Program::named("claude").unwrap()).read_line(line.as_bytes(), |_| {}).is_some(),
+            is_event
+        );
     }
 }

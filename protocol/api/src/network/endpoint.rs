@@ -70,6 +70,16 @@ impl Endpoint {
         Ok(endpoint)
     }
 
+    /// Splits an `http` or `https` URL without a login. Also gives whether it has TLS, and its path.
+    pub fn of_url(url: &str) -> Option<(Self, bool, &str)> {
+        let (scheme, rest) = url.split_once("://")?;
+        let is_tls = scheme.eq_ignore_ascii_case("https");
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let endpoint = Self::parse(authority, if is_tls { HTTPS_PORT } else { HTTP_PORT }).ok()?;
+        ((is_tls || scheme.eq_ignore_ascii_case("http")) && !endpoint.is_wildcard())
+            .then_some((endpoint, is_tls, path))
+    }
+
     pub fn address(&self) -> Option<IpAddr> {
         self.host.parse().ok()
     }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, PinnedAddress};
 
+/// The `source` of the rules of a grant for downloads.
+pub const FOR_DOWNLOADS: &str = "`anima init` granted downloads from it";
+
 /// A call's network access. The default allows nothing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Network {
@@ -68,6 +71,16 @@ impl HostRule {
             is_item_host: false,
             source: source.into(),
         }
+    }
+
+    /// For the owner's own grant, which alone may name a port of this machine.
+    pub fn granted(endpoint: Endpoint, source: &str) -> Self {
+        Self { connect: endpoint.is_loopback().then(|| endpoint.clone()), ..Self::whole(endpoint, source) }
+    }
+
+    /// Whether the broker serves it on the jail's loopback, as it would any other host.
+    pub fn is_for_this_machine(&self) -> bool {
+        self.endpoint.is_loopback() && self.connect.is_some()
     }
 
     pub fn narrows(&self) -> bool {

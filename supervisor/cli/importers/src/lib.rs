@@ -18,7 +18,7 @@ mod labels;
 mod pass;
 pub mod repeats;
 mod table;
-mod text;
+pub mod text;
 
 use anyhow::{Result, bail, ensure};
 use habitat_api::item::{Fields, Item};

@@ -16,13 +16,18 @@ use crate::{keyboard, print};
 const LOOKUP: Duration = Duration::from_secs(5);
 
 /// `None` if the name does not resolve now.
-pub async fn confirm(host: &Endpoint, yes: bool) -> anyhow::Result<Option<BTreeSet<IpAddr>>> {
-    if host.is_wildcard() || host.address().is_some() {
-        return Ok(None);
+pub async fn private(host: &Endpoint) -> Option<BTreeSet<IpAddr>> {
+    if host.is_wildcard() || host.address().is_some() || host.is_loopback() {
+        return None;
     }
     let lookup = tokio::time::timeout(LOOKUP, tokio::net::lookup_host((host.host.as_str(), host.port)));
-    let Ok(Ok(found)) = lookup.await else { return Ok(None) };
-    let local = BTreeSet::from_iter(found.map(|found| found.ip()).filter(|address| !is_public(*address)));
+    let found = lookup.await.ok()?.ok()?;
+    Some(found.map(|found| found.ip()).filter(|address| !is_public(*address)).collect())
+}
+
+/// [`private`], once the owner has confirmed those addresses.
+pub async fn confirm(host: &Endpoint, yes: bool) -> anyhow::Result<Option<BTreeSet<IpAddr>>> {
+    let Some(local) = private(host).await else { return Ok(None) };
     if local.is_empty() {
         return Ok(Some(local));
     }

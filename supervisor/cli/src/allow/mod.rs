@@ -1,6 +1,6 @@
 //! `anima allow`.
 
-mod addresses;
+pub mod addresses;
 mod credentials;
 mod target;
 mod why;
@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use habitat_api::network::{Endpoint, HTTPS_PORT};
 use habitat_api::{
-    Access, AddGrant, Denial, DenialKind, ExplainHost, Grant, HostExplanation, ListDenials, ListGrants,
-    Reference, RemoveGrant, ShowItem,
+    Access, AddGrant, Delivery, Denial, DenialKind, ExplainHost, Grant, HostExplanation, Item, Library,
+    ListDenials, ListGrants, Reference, RemoveGrant, ShowItem,
 };
 
 pub use self::credentials::confirm_grant;
@@ -32,6 +32,9 @@ pub struct Arguments {
     /// A vault item that you would otherwise be asked about
     #[arg(long)]
     item: Option<String>,
+    /// Also give that item, which must be brokered, to every command here
+    #[arg(long, requires = "item", conflicts_with = "remove")]
+    attach: bool,
     /// Allow writing too
     #[arg(long, conflicts_with_all = ["item", "denied", "list"])]
     write: bool,
@@ -50,10 +53,18 @@ pub struct Arguments {
 }
 
 pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow::Result<()> {
-    let Arguments { target, item, write, yes, remove, denied, .. } = arguments;
+    let Arguments { target, item, attach, write, yes, remove, denied, .. } = arguments;
     let session = Session::open(here, here.workspace_context(None)?).await?;
+    let granted = if remove { session.ask(ListGrants {}).await?.items } else { Vec::new() };
+    // `anima init` also grants hosts that cannot be typed here, such as a port of this machine.
+    let named = target.as_ref().and_then(|word| Endpoint::parse(word.to_str()?, HTTPS_PORT).ok());
+    let listed = granted.iter().find(|grant| grant.host().is_some() && grant.host() == named.as_ref());
     let grant = match (target, item) {
-        (Some(word), _) => match host_to_allow(&word)? {
+        (Some(word), _) => match listed
+            .and_then(Grant::host)
+            .map_or_else(|| host_to_allow(&word), |host| Ok(Some(host.clone())))?
+        {
+            Some(host) if listed == Some(&Grant::Download(host.clone())) => Grant::Download(host),
             Some(host) => {
                 ensure!(!write, "--write is for a path, and there is no file {} here", word.display());
                 Grant::Host(host)
@@ -64,7 +75,15 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
                 if write { Access::Write } else { Access::Read },
             ),
         },
-        (_, Some(item)) => Grant::Item(session.ask(ShowItem { item: Reference(item) }).await?.id),
+        (_, Some(item)) => {
+            let Item { id, delivery, library, .. } = session.ask(ShowItem { item: Reference(item) }).await?;
+            ensure!(
+                !attach || delivery != Delivery::Injected && library == Library::Agent,
+                "only a brokered Agent item can be attached, since every command could read any other; give it a host with \
+                 `anima vault edit {id} --host HOST`"
+            );
+            if attach || granted.contains(&Grant::Attach(id)) { Grant::Attach(id) } else { Grant::Item(id) }
+        }
         _ if denied => return offer(here, &session, json).await,
         _ => return list(here, &session, json).await,
     };
@@ -147,11 +166,12 @@ async fn describe_grant(session: &Session, grant: &Grant) -> [String; 2] {
         Grant::Read(path) => ("read", path.display().to_string()),
         Grant::Write(path) => ("write", path.display().to_string()),
         Grant::Host(host) => ("connect to", host.to_string()),
+        Grant::Download(host) => ("download from", host.to_string()),
         Grant::Address(pinned) => ("find", format!("{} at {}", pinned.host, pinned.address)),
-        Grant::Item(id) => {
+        Grant::Item(id) | Grant::Attach(id) => {
             let item = session.ask(ShowItem { item: Reference(id.to_string()) }).await;
             (
-                "use",
+                if matches!(grant, Grant::Attach(_)) { "always have" } else { "use" },
                 format!(
                     "the vault item {id}{}",
                     print::or_blank(item.ok().map(|it| format!(" ({})", it.title)))
@@ -164,7 +184,7 @@ async fn describe_grant(session: &Session, grant: &Grant) -> [String; 2] {
 
 /// Offers a grant for each recent denial. A command can cause any denial, so each is confirmed by its canonical
 /// name.
-async fn offer(here: &Environment, session: &Session, json: bool) -> anyhow::Result<()> {
+pub async fn offer(here: &Environment, session: &Session, json: bool) -> anyhow::Result<()> {
     let denials = session.ask(ListDenials {}).await?.items;
     if json {
         return print::json(&denials);

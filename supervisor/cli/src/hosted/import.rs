@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::convert::{Converted, Key, convert, slot};
-use super::copy;
+use super::copy::Imported;
 use crate::environment::Environment;
 use crate::session::Session;
 use crate::{mcp_install, print};
@@ -89,10 +89,16 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
         } else {
             let unchanged =
                 "the servers are hosted, but the file still has them and their keys; remove them there";
-            let copy =
-                copy::save(&here.home, &hosted).context("cannot keep a copy of them").context(unchanged)?;
+            let taken_over = || outcomes.iter().filter(|outcome| outcome.left.is_none());
+            let imported = Imported {
+                servers: hosted.clone(),
+                from: file.clone(),
+                hosted: taken_over().map(|outcome| outcome.name.clone()).collect(),
+                items: taken_over().flat_map(|outcome| &outcome.keys).filter_map(|key| key.id).collect(),
+            };
+            let copy = imported.save(&here.home).context("cannot keep a copy of them").context(unchanged)?;
             print::notice(format_args!(
-                "a copy of their entries, with their keys, is in {}; delete it once they work",
+                "a copy of their entries, with their keys, is in {}; delete it once they work, unless you may want `anima mcp uninstall` to put them back",
                 copy.display()
             ));
             mcp_install::replace_servers(&file, &hosted, workspace.as_deref(), here).context(unchanged)?;

@@ -7,6 +7,7 @@ mod import;
 use anyhow::bail;
 use habitat_api::{CheckServer, HostedServer, ListServers, ServerStatus};
 
+pub use self::copy::take_back;
 use crate::environment::Environment;
 use crate::print;
 use crate::session::Session;

@@ -124,7 +124,9 @@ pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Re
                 ..JobSubmit::default()
             };
             let job = session.ask(submit).await?;
-            job.worker.parse().into_iter().for_each(crate::agent::warn_of_billing_variables);
+            habitat_api::Program::named(&job.worker)
+                .into_iter()
+                .for_each(crate::agent::warn_of_billing_variables);
             if json { print::json(&job) } else { print::line(job.id) }
         }
         Command::List { status } => {

@@ -1,5 +1,7 @@
 //! Codex keeps everything in `config.toml`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, anyhow};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
@@ -9,17 +11,65 @@ use crate::environment::variables_read;
 
 /// The features that give the model a shell and a file viewer.
 const OWN_TOOLS: [&str; 2] = ["shell_tool", "view_image"];
+/// Follows a feature that the owner had not switched off.
+const MARK: &str = " # set by anima mcp install";
 
 pub fn plan(setup: &Setup) -> anyhow::Result<Plan> {
-    let folder = folder_from("CODEX_HOME").unwrap_or_else(|| setup.owner_home.join(".codex"));
     Ok(Plan {
         title: "Codex",
-        edits: vec![Edit::prepare(folder.join("config.toml"), |text| change(text, setup))?],
+        edits: vec![Edit::prepare(file(setup), |text| change(text, setup))?],
         unattended: "It will use them without asking.",
         switched_off: "its own shell and its image viewer, the tools with which it could read Habitat's home.",
         left_on: "its patch tool, which only Codex's sandbox limits, and its hooks, plugins and other MCP servers. \
                   They run as you. A Codex profile or a trusted project's settings can switch the shell back on.",
     })
+}
+
+/// Also names the features that stay off, since nothing shows who has switched them off.
+pub fn undo(setup: &Setup) -> anyhow::Result<(Edit, Vec<&'static str>)> {
+    let mut left_off = Vec::new();
+    let edit = Edit::prepare(file(setup), |text| {
+        let mut settings = parse(text)?;
+        let before = settings.to_string();
+        remove_from(&mut settings, "mcp_servers", |servers| {
+            let command = servers.get(SERVER).and_then(|server| server.get("args")?.get(0)?.as_str());
+            (command == Some("mcp")).then(|| servers.remove(SERVER));
+        });
+        remove_from(&mut settings, "features", |features| {
+            for feature in OWN_TOOLS {
+                let Some(value) = features.get_mut(feature).and_then(Item::as_value_mut) else { continue };
+                match comment_of(value).strip_suffix(MARK).map(str::to_owned) {
+                    Some(owners) if owners.is_empty() => drop(features.remove(feature)),
+                    Some(owners) => *value = Value::from(true).decorated(" ", owners),
+                    None => left_off.extend((value.as_bool() == Some(false)).then_some(feature)),
+                }
+            }
+        });
+        let after = settings.to_string();
+        Ok(if after == before { text.to_owned() } else { after })
+    })?;
+    Ok((edit, left_off))
+}
+
+fn file(setup: &Setup) -> PathBuf {
+    folder_from("CODEX_HOME").unwrap_or_else(|| setup.owner_home.join(".codex")).join("config.toml")
+}
+
+/// A table that `remove` leaves empty goes too.
+fn remove_from(settings: &mut DocumentMut, key: &str, remove: impl FnOnce(&mut dyn TableLike)) {
+    let Some(table) =
+        settings.get_mut(key).and_then(Item::as_table_like_mut).filter(|table| !table.is_empty())
+    else {
+        return;
+    };
+    remove(table);
+    if table.is_empty() {
+        settings.remove(key);
+    }
+}
+
+fn comment_of(value: &Value) -> &str {
+    value.decor().suffix().and_then(|suffix| suffix.as_str()).unwrap_or_default()
 }
 
 fn change(text: &str, setup: &Setup) -> anyhow::Result<String> {
@@ -32,6 +82,8 @@ fn change(text: &str, setup: &Setup) -> anyhow::Result<String> {
     set(server, "command", setup.command);
     set(server, "args", Array::from_iter(setup.args.iter().copied()));
     set(server, "default_tools_approval_mode", "approve");
+    // Otherwise the model has to search for these tools, and reaches for its own first.
+    set(server, "omit_tools_from", Array::from_iter(["deferred"]));
     pass_variables(server)?;
     if let Some(home) = setup.home_variable {
         set(table(server, "env")?, HOME_VARIABLE, home);
@@ -39,8 +91,18 @@ fn change(text: &str, setup: &Setup) -> anyhow::Result<String> {
         env.remove(HOME_VARIABLE);
     }
     if setup.enforce {
+        let takes_comments = !settings.get("features").is_some_and(Item::is_inline_table);
         let features = table(settings.as_table_mut(), "features")?;
-        OWN_TOOLS.into_iter().for_each(|feature| set(features, feature, false));
+        for feature in OWN_TOOLS {
+            let was_off = features.get(feature).and_then(Item::as_bool) == Some(false);
+            set(features, feature, false);
+            if let Some(value) =
+                features.get_mut(feature).and_then(Item::as_value_mut).filter(|_| takes_comments && !was_off)
+            {
+                let comment = format!("{}{MARK}", comment_of(value).trim_end_matches(MARK));
+                value.decor_mut().set_suffix(comment);
+            }
+        }
     }
     let after = settings.to_string();
     Ok(if after == before { text.to_owned() } else { after })

@@ -1,4 +1,4 @@
-//! `anima mcp install`: adds Habitat to an agent program's settings.
+//! `anima mcp install` and `uninstall`: add Habitat to an agent program's settings, and take it out.
 
 mod claude;
 mod codex;
@@ -31,7 +31,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Client {
+pub enum Client {
     Claude,
     Codex,
     Cursor,
@@ -91,6 +91,51 @@ pub fn run(arguments: &Arguments, here: &Environment) -> anyhow::Result<()> {
     Ok(explain(&mut out, &setup, &plan, is_system)?)
 }
 
+pub fn uninstall(client: Client, here: &Environment) -> anyhow::Result<()> {
+    let program = own_path()?;
+    let setup = Setup::new(&program, Vec::new(), here)?;
+    let (edits, left_off) = match client {
+        Client::Claude => (claude::undo(&setup)?, Vec::new()),
+        Client::Codex => codex::undo(&setup).map(|(edit, left_off)| (vec![edit], left_off))?,
+        Client::Cursor => (cursor::undo(&setup)?, Vec::new()),
+    };
+    let mut out = std::io::stdout().lock();
+    for edit in &edits {
+        let verb = if edit.apply()? { "Updated" } else { "Nothing to take back in" };
+        writeln!(out, "{verb} {}", edit.path().display())?;
+    }
+    for feature in left_off {
+        writeln!(
+            out,
+            "`features.{feature}` stays off, since you may have set that yourself. Remove the line to switch it on."
+        )?;
+    }
+    Ok(())
+}
+
+impl Client {
+    /// Whether it reads its servers from this file.
+    pub fn reads(self, file: &Path) -> bool {
+        match self {
+            Self::Claude => file.ends_with(".claude.json") || file.ends_with(".mcp.json"),
+            Self::Codex => false,
+            Self::Cursor => file.ends_with(".cursor/mcp.json"),
+        }
+    }
+}
+
+/// Takes [`replace_servers`] back. A server of the same name that the file has by now stays.
+pub fn restore_servers(file: &Path, replaced: &json::Object) -> anyhow::Result<()> {
+    let edit = json::edit(file.to_owned(), |settings| {
+        let servers = json::object(settings, "mcpServers")?;
+        for (name, entry) in replaced {
+            servers.entry(name).or_insert(entry.clone());
+        }
+        json::unregister(settings)
+    });
+    edit?.apply().map(drop)
+}
+
 /// Replaces these servers of an `mcpServers` file with Habitat. An existing entry for Habitat is kept.
 pub fn replace_servers(
     file: &Path,
@@ -138,7 +183,7 @@ fn explain(out: &mut impl Write, setup: &Setup, plan: &Plan, is_system: bool) ->
             out,
             "Not confined: its own shell and file tools, unless you have switched them off. They run as you, \
              so they can read the vault's key in {}. Run this again with --enforce to switch the shell off, \
-             or use `anima agent`, which jails the whole of Claude Code or Codex.",
+             or use `anima agent`, which jails the whole program.",
             setup.home.display()
         )?;
     }

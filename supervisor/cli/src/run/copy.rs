@@ -13,6 +13,7 @@ use rustix::stdio::stdin;
 use rustix::termios::{self, LocalModes};
 
 use super::escapes::EscapeFilter;
+use super::shared_terminal::SharedTerminal;
 use super::terminal::is_in_background;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -21,7 +22,11 @@ const CHUNK_BYTES: usize = 64 << 10;
 const SPLICE_BYTES: usize = 1 << 20;
 
 /// Fails only for stdin's own errors.
-pub fn copy_in(pipe: &mut PipeWriter, shares_the_keyboard: bool) -> io::Result<()> {
+pub fn copy_in(
+    pipe: &mut PipeWriter,
+    shares_the_keyboard: bool,
+    shared: Option<&SharedTerminal>,
+) -> io::Result<()> {
     let mut buffer = vec![0; CHUNK_BYTES];
     loop {
         wait_for(stdin(), PollFlags::POLLIN);
@@ -35,6 +40,7 @@ pub fn copy_in(pipe: &mut PipeWriter, shares_the_keyboard: bool) -> io::Result<(
         match rustix::io::read(stdin(), &mut buffer) {
             Ok(0) => return Ok(()),
             Err(Errno::AGAIN | Errno::INTR) => {}
+            Ok(length) if shared.is_some_and(|shared| shared.takes(&buffer[..length])) => {}
             length => {
                 if pipe.write_all(&buffer[..length?]).is_err() {
                     // The command has closed its stdin.
@@ -64,13 +70,19 @@ impl Source<'_> {
     }
 }
 
-pub fn copy_out(source: Source<'_>, target: BorrowedFd<'_>) -> io::Result<()> {
+pub fn copy_out(
+    source: Source<'_>,
+    target: BorrowedFd<'_>,
+    shared: Option<&SharedTerminal>,
+) -> io::Result<()> {
     let is_pipe = fstat(target).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
     let (mut buffer, mut copied) = (vec![0; CHUNK_BYTES], 0);
     let mut filter = target.is_terminal().then(EscapeFilter::default);
     while source.has_more()? {
         let length = rustix::io::retry_on_intr(|| rustix::io::read(source.pipe, &mut buffer))?;
-        let mut rest = filter.as_mut().map_or(&buffer[..length], |filter| filter.push(&buffer[..length]));
+        let filtered = filter.as_mut().map_or(&buffer[..length], |filter| filter.push(&buffer[..length]));
+        let shown = shared.map_or(filtered.into(), |shared| shared.with_working_hint(filtered));
+        let (mut rest, _turn) = (&*shown, shared.map(SharedTerminal::wait_for_turn));
         while !rest.is_empty() {
             match rustix::io::write(target, rest) {
                 // Whoever shares the stream may have made it non-blocking.

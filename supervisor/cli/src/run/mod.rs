@@ -1,47 +1,52 @@
 //! `anima run`.
 
+mod attach;
 mod copy;
 mod descriptors;
 mod escapes;
+mod shared_terminal;
 mod signals;
 mod streams;
 mod terminal;
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use habitat_api::network::{Endpoint, HTTPS_PORT, Published};
-use habitat_api::progress::{Effect, Progress};
 use habitat_api::tools::SecretUse;
-use habitat_api::{JailKind, Reference, Run};
-use habitat_protocol::call::ClientControl;
-use habitat_protocol::startup;
-use nix::libc::{SIGKILL, SIGTERM};
-use tokio::sync::watch;
-use tokio::time::sleep;
+use habitat_api::{Reference, Run};
 
+pub use self::attach::Attached;
 pub use self::descriptors::Descriptors;
-use self::signals::{JobControl, control};
-use self::streams::Streams;
+pub use self::shared_terminal::{SharedTerminal, Turn};
+pub use self::signals::JobControl;
 use crate::allow::confirm_grant;
 use crate::approvals::report_own_approvals;
 use crate::environment::Environment;
 use crate::files::{current_folder, real};
 use crate::session::{Purpose, Session};
-use crate::{print, variables};
-
-/// Between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+use crate::variables;
 
 #[derive(clap::Parser)]
 #[command(after_help = "Exits as the command did; 124 if it timed out, 125 if it was refused or stopped or \
                         if masking has altered output that is not text, 126 if it cannot be run and 127 if it was \
                         not found.")]
 pub struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+    /// Stop it after this many seconds
+    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
+    timeout: Option<u64>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+// What `anima run` and `anima agent` can give a jail. A doc comment here would become their help.
+#[derive(clap::Args)]
+pub struct Flags {
     /// A vault item for its environment: [ENV=]ITEM[#FIELD], or tag:T
     #[arg(long, value_parser = parse_secret)]
     secret: Vec<SecretUse>,
@@ -75,157 +80,61 @@ pub struct Arguments {
     /// A device that it may use, such as /dev/kvm or /dev/dri
     #[arg(long, value_name = "PATH")]
     device: Vec<PathBuf>,
-    /// Stop it after this many seconds
-    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
-    timeout: Option<u64>,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
 }
 
-pub async fn run(here: &Environment, arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let Arguments {
-        secret,
-        profile,
-        read,
-        write,
-        yes,
-        allow_host,
-        host_port,
-        host_socket,
-        publish,
-        env,
-        device,
-        timeout,
-        command,
-    } = arguments;
-    let descriptors = Descriptors::take(&command)?;
-    let all_real = |paths: Vec<PathBuf>, flag| {
-        paths.iter().map(|path| real(path).context(flag)).collect::<Result<Vec<_>, _>>()
-    };
-    let (read, write, workdir) = (all_real(read, "--read")?, all_real(write, "--write")?, current_folder()?);
-    for path in read.iter().chain(&write) {
-        confirm_grant(here, path, yes).await?;
-    }
-    let host_sockets = all_real(host_socket, "--host-socket")?;
-    let run = Run {
-        argv: command,
-        workdir,
-        profile,
-        secrets: secret,
-        read,
-        write,
-        allow_hosts: allow_host,
-        host_ports: host_port,
-        host_sockets,
-        publish,
-        env: env
-            .iter()
-            .filter_map(|text| variables::from_flag(text).transpose())
-            .collect::<Result<_, _>>()?,
-        devices: all_real(device, "--device")?,
-        timeout_ms: timeout,
-        ..Run::default()
-    };
-    run_attached(here, run, descriptors).await
-}
-
-/// Runs the command with this process's streams and signals.
-pub async fn run_attached(
+pub async fn run(
     here: &Environment,
-    mut run: Run,
-    further: Descriptors,
+    Arguments { flags, timeout, command }: Arguments,
 ) -> anyhow::Result<ExitCode> {
+    let descriptors = Descriptors::take(&command)?;
+    let run = Run { argv: command, timeout_ms: timeout, ..flags.into_run(here).await? };
     let context = here.workspace_context(None)?;
-    let workspace = context.workspace.clone().unwrap_or_default();
-    run.descriptors.clone_from(&further.all);
-    let (mut streams, passed) = Streams::connect(further)?;
-    run.stream_setup = streams.stream_setup;
+    let (workspace, attached) =
+        (context.workspace.clone().unwrap_or_default(), Attached::new(run, descriptors, None)?);
     let session = Session::open_for(here, context, Purpose::Commands).await?;
-    // The kernel refuses to send descriptors while the account has more in flight than this limit.
-    startup::allow_most_descriptors()?;
-    let (progress, mut signals, mut input_failure) = (watch::Sender::default(), None, None);
-    let job_control = JobControl::new(&session);
-    let request = async {
-        // Signals are not caught yet, so one ends this process and cancels the wait.
-        session.warden.await_turn(&progress).await?;
-        let (signals, descriptors) =
-            (signals.insert(signals::catch()?), Vec::from_iter(passed.iter().map(AsFd::as_fd)));
-        tokio::select! {
-            biased;
-            outcome = session.run(run, &descriptors, &progress) => anyhow::Ok(outcome),
-            never = job_control.run(signals, progress.subscribe()) => match never {},
-        }
-    };
-    let follow = async {
-        report_waiting(progress.subscribe()).await;
-        if streams.is_interactive() {
-            job_control.pass_the_keyboard().context("cannot set up the terminal")?;
-        }
-        let failed = streams.start()?;
-        if streams.stream_setup.terminal.is_some() {
-            // The window may have changed during the wait.
-            control(&session, ClientControl::Resize(terminal::window_size())).await;
-        }
-        let stop_on_failure = async {
-            if let Ok(failure) = failed.await {
-                input_failure = Some(failure);
-                control(&session, ClientControl::Signal(SIGTERM)).await;
-                sleep(GRACE).await;
-                control(&session, ClientControl::Signal(SIGKILL)).await;
-            }
-        };
-        anyhow::Ok(tokio::join!(stop_on_failure, report_own_approvals(here, &workspace)).1)
-    };
-    let outcome = tokio::select! {
-        biased;
-        outcome = request => outcome?,
-        Err(error) = follow => return Err(error),
-    };
-    drop(passed);
-    let written = streams.finish(outcome.is_ok());
-    drop(job_control);
-
-    let outcome = match outcome {
-        Ok(outcome) => written.map(|()| outcome)?,
-        Err(fault) => {
-            let signal = async { signals.as_mut()?.recv().await };
-            return Err(tokio::select! {
-                fault = session.resolve_unanswered(fault.clone(), Effect::Call) => fault.into(),
-                Some(_) = signal => fault.into(),
-            });
-        }
-    };
-    outcome.notices.iter().for_each(print::notice);
-    outcome.denials.iter().for_each(print::notice);
-    outcome.held_back.iter().for_each(print::notice);
-    if outcome.jail == Some(JailKind::Reduced) {
-        print::notice("jail: reduced; see `anima doctor`");
-    }
-    outcome.changes.iter().for_each(print::notice);
-    match input_failure {
-        Some(failure) => {
-            Err(failure.error).context("the command was stopped, since stdin cannot be read to its end")
-        }
-        None => Ok(outcome.status.into()),
-    }
+    attached.run(&session, async |_| report_own_approvals(here, &workspace).await).await
 }
 
-/// Returns when the command is about to start.
-async fn report_waiting(mut progress: watch::Receiver<Progress>) {
-    let mut is_queued = false;
-    loop {
-        match &*progress.borrow_and_update() {
-            Progress::Begun(_) | Progress::Suspended(_) => return,
-            Progress::Queued(reason) if !std::mem::replace(&mut is_queued, true) => {
-                print::notice(format_args!("waiting for other calls to end: {reason}"));
-            }
-            Progress::Checkpoint(reached) => print::notice(format_args!("taking a checkpoint: {reached}")),
-            Progress::Sent | Progress::Queued(_) => {}
+impl Flags {
+    pub async fn into_run(self, here: &Environment) -> anyhow::Result<Run> {
+        let Self {
+            secret,
+            profile,
+            read,
+            write,
+            yes,
+            allow_host,
+            host_port,
+            host_socket,
+            publish,
+            env,
+            device,
+        } = self;
+        let all_real = |paths: Vec<PathBuf>, flag| {
+            paths.iter().map(|path| real(path).context(flag)).collect::<Result<Vec<_>, _>>()
+        };
+        let (read, write, workdir) =
+            (all_real(read, "--read")?, all_real(write, "--write")?, current_folder()?);
+        for path in read.iter().chain(&write) {
+            confirm_grant(here, path, yes).await?;
         }
-        if progress.changed().await.is_err() {
-            return;
-        }
+        Ok(Run {
+            workdir,
+            profile,
+            secrets: secret,
+            read,
+            write,
+            allow_hosts: allow_host,
+            host_ports: host_port,
+            host_sockets: all_real(host_socket, "--host-socket")?,
+            publish,
+            env: env
+                .iter()
+                .filter_map(|text| variables::from_flag(text).transpose())
+                .collect::<Result<_, _>>()?,
+            devices: all_real(device, "--device")?,
+            ..Run::default()
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
+use habitat_api::WindowSize;
 use habitat_api::progress::Progress;
 use habitat_protocol::call::ClientControl;
 use habitat_protocol::message::FromClient;
@@ -60,6 +61,24 @@ impl<'a> JobControl<'a> {
         self.is_interactive.set(true);
         self.raw.replace((!is_in_background()).then(RawMode::enter).transpose()?);
         Ok(())
+    }
+
+    /// Gives the terminal its ordinary settings during `work`, and then has the command draw its screen again.
+    pub async fn borrow_the_terminal<T>(&self, work: impl Future<Output = T>) -> T {
+        self.is_interactive.set(false);
+        self.raw.take();
+        let done = work.await;
+        self.is_interactive.set(true);
+        // Programs draw anew only when the size has changed.
+        let size = window_size();
+        control(
+            self.session,
+            ClientControl::Resize(WindowSize { columns: size.columns.saturating_sub(1), ..size }),
+        )
+        .await;
+        sleep(LAST_OUTPUT).await;
+        self.take_the_terminal_back().await;
+        done
     }
 
     pub async fn run(

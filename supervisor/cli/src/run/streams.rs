@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 
 use super::copy::{Source, copy_in, copy_out};
 use super::descriptors::{Descriptors, FileInput};
+use super::shared_terminal::SharedTerminal;
 use super::terminal::{is_in_background, window_size};
 
 pub struct Streams {
@@ -26,6 +27,7 @@ pub struct Streams {
     /// Once the writer is closed, the copiers stop at an empty pipe.
     stop_signal: (Arc<PipeReader>, PipeWriter),
     copiers: Vec<JoinHandle<io::Result<()>>>,
+    shared: Option<SharedTerminal>,
 }
 
 /// A read of stdin failed before the end of the input.
@@ -37,7 +39,10 @@ pub struct InputFailure {
 
 impl Streams {
     /// Creates the pipes. Also returns the runner's ends of stdin, stdout, stderr and the `further` descriptors.
-    pub fn connect(further: Descriptors) -> anyhow::Result<(Self, Vec<OwnedFd>)> {
+    pub fn connect(
+        further: Descriptors,
+        shared: Option<SharedTerminal>,
+    ) -> anyhow::Result<(Self, Vec<OwnedFd>)> {
         let stream_setup = stream_setup();
         if !stream_setup.no_input {
             check_input()
@@ -53,6 +58,7 @@ impl Streams {
             files: further.files,
             stop_signal: (stop_signal.0.into(), stop_signal.1),
             copiers: Vec::new(),
+            shared,
         };
         Ok((
             streams,
@@ -69,9 +75,10 @@ impl Streams {
         let is_interactive = self.is_interactive();
         let (failure, failed) = oneshot::channel();
         if let Some(mut pipe) = self.input.take() {
-            let is_terminal = stdin().is_terminal();
+            let (is_terminal, shared) =
+                (stdin().is_terminal(), self.shared.clone().filter(|_| is_interactive));
             thread::Builder::new().spawn(move || {
-                match copy_in(&mut pipe, is_terminal && !is_interactive) {
+                match copy_in(&mut pipe, is_terminal && !is_interactive, shared.as_ref()) {
                     // A terminal that has hung up no longer counts as a terminal. That is the end of the input,
                     // not an error.
                     Err(error) if !is_terminal || stdin().is_terminal() => {
@@ -88,9 +95,14 @@ impl Streams {
 
     fn start_copiers(&mut self) -> io::Result<()> {
         for (pipe, target) in self.outputs.drain(..) {
-            let stop_signal = self.stop_signal.0.clone();
+            let (stop_signal, shared) =
+                (self.stop_signal.0.clone(), self.shared.clone().filter(|_| target.is_terminal()));
             let copy = move || {
-                copy_out(Source { pipe: pipe.as_fd(), stop_signal: stop_signal.as_fd() }, target.as_fd())
+                copy_out(
+                    Source { pipe: pipe.as_fd(), stop_signal: stop_signal.as_fd() },
+                    target.as_fd(),
+                    shared.as_ref(),
+                )
             };
             self.copiers.push(thread::Builder::new().spawn(copy)?);
         }

@@ -147,7 +147,7 @@ pub async fn start(here: &Environment, arguments: &Start) -> anyhow::Result<()> 
 
 /// Stops the service, and returns whether it was running. A signal works even on another release or a stuck
 /// warden.
-async fn stop(home: &Home) -> anyhow::Result<bool> {
+pub async fn stop(home: &Home) -> anyhow::Result<bool> {
     let was_running = running_pid(home)?.is_some();
     // Stop the unit even if the service is not running, because systemd may be about to restart it.
     Unit::of(home)?.map(|unit| unit.systemctl(&["stop", unit::NAME])).transpose()?;

@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use habitat_api::progress::Progress;
+use habitat_api::secret::Secret;
 use habitat_api::{Context, Fault, List, Method, Reply, Request, Run, RunOutcome};
 use habitat_protocol::boot::{Boot, Manager, Settings};
+use habitat_protocol::call::AGENT_SOCKET;
 use habitat_protocol::channel::Channel;
 use habitat_protocol::client::{Caller, Client, wrong_answer};
 use habitat_protocol::conditions::Conditions;
@@ -52,7 +54,8 @@ pub enum Purpose {
 pub struct Session {
     pub warden: Client,
     caller: Caller,
-    home: Home,
+    /// Absent in a jail.
+    home: Option<Home>,
 }
 
 impl Session {
@@ -66,7 +69,21 @@ impl Session {
         Ok(Self {
             warden: connect_or_start(&here.home, &caller, purpose).await?,
             caller,
-            home: here.home.clone(),
+            home: Some(here.home.clone()),
+        })
+    }
+
+    /// From inside an agent program's jail.
+    pub async fn of_this_agent() -> anyhow::Result<Self> {
+        let connect = async {
+            let socket = socket::connect_to(AGENT_SOCKET.as_ref())?;
+            let warden = Client::new(socket, Role::Agent, Role::Warden, Some(&Secret::default()))?;
+            warden.ready().await.map(|()| warden)
+        };
+        Ok(Self {
+            warden: connect.await.context("cannot reach the service")?,
+            caller: Caller::Session,
+            home: None,
         })
     }
 
@@ -76,7 +93,7 @@ impl Session {
         Ok(warden.map(|warden| Self {
             warden,
             caller: Caller::Owner(here.context()),
-            home: here.home.clone(),
+            home: Some(here.home.clone()),
         }))
     }
 

@@ -85,10 +85,11 @@ impl Session {
         if self.warden.is_silent() {
             return None;
         }
+        let home = self.home.as_ref()?;
         let connected = async {
             match may_start {
-                true => connect_or_start(&self.home, &self.caller, Purpose::Other).await.ok(),
-                false => connect(&self.home, role_of(&self.caller), None).await.ok()?,
+                true => connect_or_start(home, &self.caller, Purpose::Other).await.ok(),
+                false => connect(home, role_of(&self.caller), None).await.ok()?,
             }
         };
         timeout(RESTART, connected).await.ok()?

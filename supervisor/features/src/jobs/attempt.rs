@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use habitat_api::{Code, Fault, Job, JobStatus, Json, Time};
+use habitat_api::{Code, Fault, Job, JobStatus, Json, Run, Time};
 use habitat_policy::decision::Action;
 use habitat_policy::faults::{blocked, failed};
 use habitat_policy::principal::{Origin, Principal};
@@ -128,10 +128,15 @@ impl Jobs {
             .await?;
         let start = self.start_of(job.id).await?;
         if authorized.jail.driver.is_none() {
-            return self
-                .launcher
-                .launch(authorized, CallKind::Job { start, tmp_of: None }, &mut call.info, call.caller)
-                .await;
+            let flags = Run { secrets: turn.request.secrets.clone(), ..Run::default() };
+            let session = self.agent_sessions.open(who, &profile, &authorized, flags)?;
+            let kind =
+                CallKind::Job { start, tmp_of: session.as_ref().map(|session| &*session.conversation.0) };
+            let launched = self.launcher.launch(authorized, kind, &mut call.info, call.caller).await;
+            if let Some(session) = session {
+                self.agent_sessions.serve(session, launched.as_ref().ok(), None);
+            }
+            return launched;
         }
 
         let (who, is_chat) = (who.worker(&profile), profile.worker_for(&turn.request) == WorkerKind::Chat);

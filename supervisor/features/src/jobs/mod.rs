@@ -21,6 +21,7 @@ use habitat_policy::principal::Principal;
 use habitat_protocol::call::Instructions;
 use habitat_store::Store;
 use habitat_warden::activity::Activity;
+use habitat_warden::agent_sessions::AgentSessions;
 use habitat_warden::approvals::Approvals;
 use habitat_warden::audit::Audit;
 use habitat_warden::conversations::{ConversationGuard, Conversations};
@@ -45,6 +46,7 @@ pub struct Jobs {
     tokens: Rc<Tokens>,
     approvals: Rc<Approvals>,
     conversations: Rc<Conversations>,
+    agent_sessions: Rc<AgentSessions>,
     planner: Rc<Planner>,
     recorder: Rc<Recorder>,
     authorizer: Rc<Authorizer>,
@@ -105,6 +107,7 @@ impl Jobs {
             tokens: warden.tokens.clone(),
             approvals: warden.approvals.clone(),
             conversations: warden.conversations.clone(),
+            agent_sessions: warden.agent_sessions.clone(),
             planner: warden.planner.clone(),
             recorder: warden.recorder.clone(),
             authorizer: warden.authorizer.clone(),

@@ -44,7 +44,7 @@ impl Jobs {
                     &purpose,
                     profile,
                     &mut planned.jail,
-                    &planned.secrets,
+                    &mut planned.secrets,
                 )?;
                 if let Task::Command { choices, .. } = &mut planned.request.task {
                     choices.push(argv);

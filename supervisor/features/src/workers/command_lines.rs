@@ -1,98 +1,100 @@
-//! Each program's own flags and variables.
+//! Fills in a program's flags and variables from its entry.
 
-use habitat_api::{AgentTools, Program};
+use habitat_api::Program;
+use habitat_api::programs::{Launch, When, first_set};
 use habitat_policy::profiles::WorkerSettings;
+use habitat_protocol::call::JailPlan;
 use serde_json::json;
 
 use super::Purpose;
 
-/// Longer than a call over MCP may take before it goes on in the background.
-const TOOL_SECONDS: u32 = 120;
-
-pub fn of(program: Program, purpose: &Purpose<'_>, settings: &WorkerSettings) -> Vec<String> {
-    match program {
-        Program::Claude => claude(purpose, settings),
-        Program::Codex => codex(purpose, settings),
-    }
+pub struct CommandLine {
+    pub argv: Vec<String>,
+    pub variables: Vec<(String, String)>,
 }
 
-pub fn variables(program: Program, settings: &WorkerSettings) -> Vec<(String, String)> {
-    if program == Program::Codex {
-        return Vec::new();
+type Values = [(&'static str, Option<String>); 5];
+
+pub fn of(
+    program: Program,
+    purpose: &Purpose<'_>,
+    settings: &WorkerSettings,
+    jail: &JailPlan,
+) -> CommandLine {
+    let (is_job, conversation) = match purpose {
+        Purpose::Job { conversation } => (true, *conversation),
+        Purpose::Session { .. } => (false, None),
+    };
+    let owners_folder = first_set(program.owners_folder, &jail.owner_home, |name| jail.variable(name));
+    let values = [
+        ("MODEL", settings.model.clone()),
+        ("URL", settings.server.as_ref().map(|server| server.url.clone())),
+        ("MAX_TURNS", settings.max_turns.map(|most| most.to_string())),
+        ("CONVERSATION", conversation.map(str::to_owned)),
+        ("OWNERS_FOLDER", owners_folder.map(|folder| folder.display().to_string())),
+    ];
+    let applies = |when: When| match when {
+        When::Always => true,
+        When::Session => !is_job,
+        When::Job => is_job,
+        When::Bypass => settings.bypasses(),
+        When::JobWithoutBypass => is_job && !settings.bypasses(),
+        When::Server => settings.server.is_some(),
+    };
+    let mut line = CommandLine { argv: vec![program.name.to_owned()], variables: Vec::new() };
+    for (_, launch) in program.command_line.iter().filter(|(when, _)| applies(*when)) {
+        match launch {
+            Launch::Arguments(words) => {
+                let filled: Option<Vec<_>> = words.iter().map(|word| fill(word, &values)).collect();
+                line.argv.extend(filled.unwrap_or_default());
+            }
+            Launch::Variable(name, value) => {
+                line.variables.extend(fill(value, &values).map(|value| ((*name).to_owned(), value)));
+            }
+        }
     }
-    // Updates and reports would only be denied.
-    let mut variables = vec![("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")];
-    if let Some(server) = &settings.server {
-        // Without a token of its own, the server would be sent the login.
-        variables.extend([("ANTHROPIC_BASE_URL", server.url.as_str()), ("ANTHROPIC_AUTH_TOKEN", "none")]);
-    }
-    variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    line
 }
 
-/// Each value is joined to its flag, since some flags would take the owner's arguments for more values.
-fn claude(purpose: &Purpose<'_>, settings: &WorkerSettings) -> Vec<String> {
-    let mut argv = words("claude");
-    match purpose {
-        Purpose::Job { conversation } => {
-            argv.extend(words("--print --output-format=stream-json --verbose --permission-prompts=none"));
-            // Neither the workspace's settings count, nor those that an earlier worker may have written.
-            argv.extend(words("--setting-sources= --strict-mcp-config"));
-            let mode = if settings.bypasses() {
-                "--dangerously-skip-permissions"
-            } else {
-                "--permission-mode=acceptEdits"
+/// In one pass, so that no value is read as a template.
+fn fill(template: &str, values: &Values) -> Option<String> {
+    let mut pieces = template.split('$');
+    let mut text = pieces.next()?.to_owned();
+    for piece in pieces {
+        let (rest, value) =
+            values.iter().find_map(|(name, value)| Some((piece.strip_prefix(name)?, value)))?;
+        match rest.strip_prefix('"').filter(|_| text.ends_with('"')) {
+            Some(rest) => text = format!("{}{}{rest}", &text[..text.len() - 1], json!(value.as_ref()?)),
+            None => text.extend([value.as_deref()?, rest]),
+        }
+    }
+    Some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(model: Option<&str>) -> Values {
+        ["MODEL", "URL", "MAX_TURNS", "CONVERSATION", "OWNERS_FOLDER"]
+            .map(|name| (name, model.map(str::to_owned)))
+    }
+
+    #[test]
+    fn a_value_stays_one_string_and_a_missing_one_drops_the_text() {
+        let odd = values(Some(r#"a"$URL"#));
+        assert_eq!(fill(r#"{"m":"$MODEL"} --m=$MODEL"#, &odd).unwrap(), r#"{"m":"a\"$URL"} --m=a"$URL"#);
+        assert_eq!(fill("--m=$MODEL", &values(None)), None);
+    }
+
+    #[test]
+    fn every_entry_names_only_known_values() {
+        for (_, launch) in Program::all().flat_map(|program| program.entry().command_line) {
+            let texts = match launch {
+                Launch::Arguments(words) => words.to_vec(),
+                Launch::Variable(_, value) => vec![*value],
             };
-            argv.push(mode.to_owned());
-            argv.extend(settings.max_turns.map(|most| format!("--max-turns={most}")));
-            argv.extend(conversation.map(|id| format!("--resume={id}")));
-        }
-        Purpose::Session { tools: AgentTools { command, arguments }, .. } => {
-            let servers = json!({ "mcpServers": { "habitat": { "command": command, "args": arguments } } });
-            argv.extend([format!("--mcp-config={servers}"), "--allowedTools=mcp__habitat".to_owned()]);
-            argv.extend(settings.bypasses().then(|| "--dangerously-skip-permissions".to_owned()));
+            assert!(texts.iter().all(|text| fill(text, &values(Some("x"))).is_some()), "{texts:?}");
         }
     }
-    argv.extend(settings.model.iter().map(|model| format!("--model={model}")));
-    argv
-}
-
-/// A JSON string or list is the same in TOML.
-fn codex(purpose: &Purpose<'_>, settings: &WorkerSettings) -> Vec<String> {
-    // Its own sandbox cannot start inside the jail, and every command would then fail.
-    let mut config = words(
-        r#"sandbox_mode="danger-full-access" check_for_update_on_startup=false analytics.enabled=false"#,
-    );
-    config.extend(settings.model.iter().map(|model| format!("model={}", json!(model))));
-    if let Some(server) = &settings.server {
-        let url = json!(server.url);
-        config.push(format!(
-            r#"model_providers.habitat={{name="habitat",base_url={url},wire_api="responses"}}"#
-        ));
-        config.push(r#"model_provider="habitat""#.to_owned());
-    }
-    let (mut argv, mut last) = (words("codex"), Vec::new());
-    match purpose {
-        Purpose::Job { conversation } => {
-            argv.extend(words("exec --json --skip-git-repo-check --ignore-user-config"));
-            config.extend(words(r#"approval_policy="never" features.plugins=false features.apps=false"#));
-            last.extend(conversation.iter().flat_map(|id| ["resume".to_owned(), (*id).to_owned()]));
-            last.push("-".to_owned());
-        }
-        Purpose::Session { tools: AgentTools { command, arguments }, .. } => {
-            // A daemon would serve sessions of other workspaces from this jail.
-            argv.push("--no-daemon".to_owned());
-            config.push(format!(
-                r#"mcp_servers.habitat={{command={},args={},default_tools_approval_mode="approve",tool_timeout_sec={TOOL_SECONDS}}}"#,
-                json!(command),
-                json!(arguments)
-            ));
-        }
-    }
-    argv.extend(settings.bypasses().then(|| "--dangerously-bypass-approvals-and-sandbox".to_owned()));
-    argv.extend(config.into_iter().flat_map(|setting| ["--config".to_owned(), setting]).chain(last));
-    argv
-}
-
-fn words(line: &str) -> Vec<String> {
-    line.split(' ').map(str::to_owned).collect()
 }

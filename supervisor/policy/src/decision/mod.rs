@@ -32,7 +32,7 @@ pub const COMMAND_TOOL: &str = "terminal_run";
 pub enum Action<'a> {
     /// Call one of Habitat's tools, or a hosted server's.
     Tool { name: &'a str, mask: ToolMask<'a> },
-    /// `anima run` or `anima agent`.
+    /// `anima run`, `anima agent`, or a command of an agent program.
     Run(&'a Run),
     /// Start an attempt of a job.
     Job(&'a JobSubmit),
@@ -200,7 +200,7 @@ fn widening_flag(run: &Run) -> Option<&'static str> {
         publish,
         env,
         devices,
-        agent,
+        agent: _,
         descriptors: _,
         argv: _,
         workdir: _,
@@ -209,15 +209,12 @@ fn widening_flag(run: &Run) -> Option<&'static str> {
         timeout_ms: _,
         stream_setup: _,
     } = run;
-    // An agent program needs to read its MCP relay and reach the relay's socket. It gets no item, and only the owner's account can send
-    // a command's streams, so this gives nothing that the sender lacks.
-    let relay = usize::from(agent.is_some());
     let flags = [
-        ("--read", read.len().saturating_sub(relay)),
+        ("--read", read.len()),
         ("--write", write.len()),
         ("--allow-host", allow_hosts.len()),
         ("--host-port", host_ports.len()),
-        ("--host-socket", host_sockets.len().saturating_sub(relay)),
+        ("--host-socket", host_sockets.len()),
         ("--publish", publish.len()),
         ("--env", env.len()),
         ("--device", devices.len()),

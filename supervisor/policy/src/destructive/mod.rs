@@ -37,6 +37,28 @@ pub fn check(argv: &[String], places: &Places<'_>) -> Result<(), String> {
     verdict.map_err(|refusal| format!("blocked: {refusal}. This is always refused, and nothing was run"))
 }
 
+/// Each simple command of a script, both as it is written and as the program that wrappers such as `env` and `sh -c`
+/// start. `None` if it is nested too deeply.
+pub fn commands_in(script: &str, places: &Places<'_>) -> Option<Vec<String>> {
+    let (mut scripts, mut found) = (vec![(script.to_owned(), 0)], Vec::new());
+    while let Some((text, depth)) = scripts.pop() {
+        let script = script::read(&text).ok().filter(|_| depth <= DEEPEST_COMMAND)?;
+        for step in &script.steps {
+            let Step::Run(Command { words, input, .. }) = step else { continue };
+            found.push(words.join(" "));
+            let input = input.and_then(|index| script.inputs.get(index)).map(String::as_str);
+            match wrappers::unwrap(words, input, &mut Position::at_start(places)) {
+                Inner::Program(name, arguments) => {
+                    found.push(format!("{name} {}", arguments.join(" ")).trim_end().to_owned())
+                }
+                Inner::Script(text) => scripts.push((text, depth + 1)),
+                Inner::Nothing => {}
+            }
+        }
+    }
+    Some(found)
+}
+
 /// Holds nothing else of the command line, which may contain a secret.
 enum Refusal {
     Damage { action: &'static str, place: Place },

@@ -28,7 +28,10 @@ impl FromStr for WorkerKind {
         match name.to_ascii_lowercase().as_str() {
             "command" => Ok(Self::Command),
             "chat" => Ok(Self::Chat),
-            name => name.parse().map(Self::Program),
+            name => {
+                let program = Program::named(name).filter(|program| program.events.is_some());
+                program.map(Self::Program).ok_or(strum::ParseError::VariantNotFound)
+            }
         }
     }
 }
@@ -37,7 +40,7 @@ impl fmt::Display for WorkerKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Command => f.write_str("command"),
-            Self::Program(program) => f.write_str(program.name()),
+            Self::Program(program) => f.write_str(program.name),
             Self::Chat => f.write_str("chat"),
             Self::Acp(agent) => write!(f, "acp:{agent}"),
         }

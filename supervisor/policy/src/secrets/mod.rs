@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use habitat_api::env_name::check_env_name;
 use habitat_api::item::TOTP;
 use habitat_api::limits::SECRETS_PER_CALL;
-use habitat_api::network::HostRule;
+use habitat_api::network::{Endpoint, HostRule};
 use habitat_api::tools::SecretUse;
 use habitat_api::{AskedItem, Code, Delivery, Fault, Library, Reference, Wanted};
 use habitat_protocol::call::{Brokering, Masked, Part, SecretRole, Template};
@@ -68,6 +68,38 @@ impl Secrets {
         })
     }
 
+    /// Adds an item that the owner has attached to the workspace. The call has not asked for it, so it never makes the call
+    /// fail or wait, and never gives it a value.
+    pub fn add_granted(&mut self, sealed: &Sealed, rule: SecretRule) {
+        let item = &sealed.item;
+        let is_usable = rule == SecretRule::Allow
+            && item.library == Library::Agent
+            && item.delivery != Delivery::Injected;
+        // Two registries may take their token from one variable, and the broker must still sign in at both.
+        let is_free = |name: &String| self.roles.iter().all(|role| role.env_name.as_ref() != Some(name));
+        let name =
+            Some(item.variable()).filter(is_free).unwrap_or_else(|| format!("TOKEN_FOR_ITEM_{}", item.id));
+        if !is_usable
+            || item.delivery == Delivery::Brokered && check_env_name(&name).is_err()
+            || self.items.iter().all(|known| known.id != item.id)
+                && self.add_as(name, sealed, item.usual_field(), true, false).is_err()
+        {
+            return;
+        }
+        let Some((endpoint, ..)) =
+            item.url.as_deref().and_then(Endpoint::of_url).filter(|(host, ..)| item.hosts.contains(host))
+        else {
+            return;
+        };
+        let mut brokered = self.roles.iter_mut().filter_map(|role| role.brokered.as_mut());
+        if let Some(own) = brokered.find(|brokering| brokering.item == item.id) {
+            own.signs_in_at.clone_from(&item.url);
+            let rules =
+                self.rules.iter_mut().filter(|rule| rule.endpoint == endpoint && endpoint.is_loopback());
+            rules.for_each(|rule| rule.connect = Some(endpoint.clone()));
+        }
+    }
+
     /// Adds an item that a `vault()` in a setting refers to. Gives what stands in the reference's place.
     pub fn add_reference(
         &mut self,
@@ -96,6 +128,15 @@ impl Secrets {
                 self.add_as(slot.clone(), sealed, field, false, asks).map(|()| Part::Secret(slot))
             }
         }
+    }
+
+    /// For an agent program. The items are authorized with it and masked in what it prints, but only its commands get them.
+    pub fn keep_for_commands(&mut self) {
+        for role in &mut self.roles {
+            *role = SecretRole::only(role.masked);
+        }
+        self.plain.clear();
+        self.rules.clear();
     }
 
     /// `add` is told whether the owner must approve the item.
@@ -160,6 +201,7 @@ impl Secrets {
                     hosts: item.hosts.clone(),
                     header: item.header.clone(),
                     username: item.username.clone(),
+                    signs_in_at: None,
                 });
                 // A User item could not be opened for later calls, and a code is soon worthless.
                 let lasts = !item.plain && item.library == Library::Agent && field != TOTP;
@@ -193,15 +235,29 @@ impl Secrets {
     }
 }
 
-/// The items that a call names, and then those that its profile attaches. Each comes with whether it is attached.
-pub fn with_attached(asked: &[SecretUse], profile: &Profile) -> Vec<(SecretUse, bool)> {
+/// Why a call gets an item.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Call,
+    Session,
+    Profile,
+}
+
+/// The items that a call names, then those of its session, and then those that its profile attaches.
+pub fn with_attached(asked: &[SecretUse], who: &Principal, profile: &Profile) -> Vec<(SecretUse, Origin)> {
     let attached = profile.attach.iter().map(|name| SecretUse {
         id: Reference(name.clone()),
         env_name: None,
         field: None,
         subject_kind: None,
     });
-    asked.iter().cloned().map(|one| (one, false)).chain(attached.map(|one| (one, true))).collect()
+    let of_session = who.session.iter().flat_map(|session| &session.flags.secrets);
+    let named =
+        asked.iter().map(|one| (one, Origin::Call)).chain(of_session.map(|one| (one, Origin::Session)));
+    named
+        .map(|(one, origin)| (one.clone(), origin))
+        .chain(attached.map(|one| (one, Origin::Profile)))
+        .collect()
 }
 
 pub fn too_many_secrets() -> Fault {

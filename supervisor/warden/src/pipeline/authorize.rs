@@ -70,7 +70,9 @@ impl Authorizer {
         let profiles = self.profiles.load().await?;
         let profile = who.profile(&profiles, Some(profile))?;
         let permit = permit(who, &profiles, profile, action)?;
-        Ok(decide(permit, plan(profile).await?, approved, &self.machine))
+        let with_the_session = who.session.iter().flat_map(|session| &session.approved);
+        let approved = Vec::from_iter(approved.iter().chain(with_the_session).copied());
+        Ok(decide(permit, plan(profile).await?, &approved, &self.machine))
     }
 
     /// After each wait for the owner the call is planned and checked again, so that whatever has changed meanwhile

@@ -38,9 +38,11 @@ pub enum CallKind<'a> {
     Background(&'a Conversation),
     /// A hosted server or the browser.
     LongLived { conversation: &'a Conversation, name: &'a str },
-    /// `anima run`, with its caller's streams. Only a token's command has a conversation.
+    /// `anima run`, with its caller's streams. Only a token's command and `anima agent` have a conversation.
     Run { streams: Vec<OwnedFd>, conversation: Option<&'a Conversation> },
-    /// An attempt of a job. An ACP agent shares the `/tmp` of its tool calls' conversation.
+    /// A command of an agent program, with its streams.
+    AgentsCommand { streams: Vec<OwnedFd>, conversation: &'a Conversation },
+    /// An attempt of a job. An agent shares the `/tmp` of its calls' conversation.
     Job { start: JobStart<'a>, tmp_of: Option<&'a Conversation> },
 }
 
@@ -60,6 +62,7 @@ impl<'a> CallKind<'a> {
         match *self {
             Self::Foreground(conversation)
             | Self::Background(conversation)
+            | Self::AgentsCommand { conversation, .. }
             | Self::LongLived { conversation, .. } => Some(conversation),
             Self::Run { conversation, .. } => conversation,
             Self::Job { .. } => None,
@@ -70,9 +73,18 @@ impl<'a> CallKind<'a> {
         match *self {
             Self::Foreground(conversation)
             | Self::Background(conversation)
+            | Self::AgentsCommand { conversation, .. }
             | Self::Job { tmp_of: Some(conversation), .. } => conversation.share_tmp(jail),
-            Self::LongLived { name, .. } => jail.profile = home_name(&jail.profile, name),
+            Self::Run { conversation: Some(conversation), .. } if jail.worker.is_some() => {
+                conversation.share_tmp(jail)
+            }
+            Self::LongLived { name, .. } => {
+                (jail.profile, jail.called_by) = (home_name(&jail.profile, name), None)
+            }
             Self::Run { .. } | Self::Job { tmp_of: None, .. } => {}
+        }
+        if let Some(program) = jail.program() {
+            jail.profile = home_name(&jail.profile, &format!("agent {}", program.name));
         }
     }
 
@@ -85,16 +97,22 @@ impl<'a> CallKind<'a> {
             Self::Job { .. } => CallSource::Session,
             Self::Run { .. } if jail.worker.is_some() => CallSource::Session,
             Self::Run { .. } => CallSource::Command,
-            Self::Foreground(_) | Self::Background(_) | Self::LongLived { .. } => CallSource::Tool,
+            Self::Foreground(_)
+            | Self::Background(_)
+            | Self::AgentsCommand { .. }
+            | Self::LongLived { .. } => CallSource::Tool,
         }
     }
 
-    /// A tool's command joins its conversation's background processes, so that it can reach their servers.
+    /// A tool's command joins its conversation's agent program or background processes, so that it can reach their servers.
     fn namespaces_to_join(&self, task: &Task) -> Option<Rc<[OwnedFd]>> {
         match (self, task) {
-            (Self::Foreground(conversation) | Self::Background(conversation), Task::Command { .. }) => {
-                conversation.namespaces()
-            }
+            (
+                Self::Foreground(conversation)
+                | Self::Background(conversation)
+                | Self::AgentsCommand { conversation, .. },
+                Task::Command { .. },
+            ) => conversation.namespaces(),
             _ => None,
         }
     }
@@ -182,7 +200,10 @@ impl Launcher {
             feed,
             timeout_ms,
         };
-        let streams = if let CallKind::Run { streams, .. } = &mut kind { take(streams) } else { Vec::new() };
+        let streams = match &mut kind {
+            CallKind::Run { streams, .. } | CallKind::AgentsCommand { streams, .. } => take(streams),
+            _ => Vec::new(),
+        };
         let checkpoint = async {
             if is_watched {
                 self.checkpoint(&workspace, repository, caller).await.map(Some)
@@ -192,7 +213,8 @@ impl Launcher {
         };
         let prepare = self.runners.prepare(&runner, plan, streams, take(&mut secrets.wanted));
         let (prepared, watcher) = tokio::join!(biased; prepare, checkpoint);
-        let ((prepared, namespaces), watcher) = (prepared?, watcher?);
+        let ((prepared, mut namespaces), watcher) = (prepared?, watcher?);
+        let agent_socket = (namespaces.len() > 2).then(|| namespaces.pop()).flatten();
         let Runner { channel, secret_channel } = runner;
         let masked_runner = self.injections.subscribe(&workspace, secret_channel, take(&mut secrets.masked));
         if secrets.generation != self.injections.generation() {
@@ -235,6 +257,7 @@ impl Launcher {
         let process = self
             .monitor
             .follow(facts, Started { channel, slot, namespaces, hold, watched, masked_runner, question });
+        process.agent_socket.set(agent_socket);
         conversation.inspect(|conversation| conversation.adopt(&process));
         Ok(process)
     }
@@ -270,7 +293,10 @@ impl Launcher {
                 let starting = conversation.starting.lock().await;
                 Ok((Some(starting), self.admission.background(conversation.count_running_in_background())?))
             }
-            CallKind::Foreground(_) | CallKind::Run { .. } | CallKind::Job { .. } => {
+            CallKind::Foreground(_)
+            | CallKind::Run { .. }
+            | CallKind::AgentsCommand { .. }
+            | CallKind::Job { .. } => {
                 let slot =
                     caller.queue(self.admission.foreground(), || self.admission.reason_to_wait()).await;
                 Ok((None, slot.ok_or_else(given_up)??))
@@ -328,7 +354,7 @@ impl Launcher {
     }
 }
 
-/// A long-lived call has a private home of its own, so that commands can neither read it nor plant anything in it.
+/// A long-lived call or an agent program has a private home of its own, so that commands can neither read it nor plant anything in it.
 pub fn home_name(profile: &str, long_lived: &str) -> String {
     format!("{profile} {long_lived}")
 }

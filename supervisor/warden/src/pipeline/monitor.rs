@@ -133,6 +133,7 @@ impl Monitor {
                     hold?.store_meanwhile(process.id, swept).await.ok()?
                 }
                 Some(Ok((FromRunner::Suspended, _))) => process.suspension.notify_one(),
+                Some(Ok((FromRunner::Lingering(end), _))) => _ = process.lingering.set(end),
                 Some(Ok((FromRunner::Answered(number, answer), _))) => {
                     process.queries.answer(number, *answer)
                 }

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use habitat_api::Fault;
+use habitat_api::tools::SecretUse;
+use habitat_api::{Fault, Grant, JailKind};
 use habitat_policy::jail::plan_jail;
 use habitat_policy::machine::Machine;
 use habitat_policy::principal::Principal;
 use habitat_policy::profiles::Profile;
 use habitat_policy::request::{CallRequest, PlannedCall};
+use habitat_policy::secrets::Secrets;
 use habitat_protocol::call::JailPlan;
 
 use crate::grants::Grants;
@@ -44,9 +46,36 @@ impl Planner {
         profile: &Profile,
         workdir: Option<&Path>,
     ) -> Result<JailPlan, Fault> {
-        let workspace = who.workspace()?;
-        let jail = plan_jail(who, profile, workdir, &self.grants.of(who).await?, &self.machine)?;
-        Ok(JailPlan { known: self.held_back.known(workspace).await?, ..jail })
+        self.jail_with(who, profile, workdir, &self.grants.of(who).await?).await
+    }
+
+    /// A jail, and the `items` that its call names. Unless that is `None`, it also gets the attached ones.
+    pub async fn jail_and_secrets(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        workdir: Option<&Path>,
+        items: Option<&[SecretUse]>,
+    ) -> Result<(JailPlan, Secrets), Fault> {
+        let grants = self.grants.of(who).await?;
+        let jail = self.jail_with(who, profile, workdir, &grants).await?;
+        let mut secrets = self.secrets.plan(who, profile, items).await?;
+        // The reduced jail has no broker.
+        if items.is_some() && self.machine.jail == Some(JailKind::Full) {
+            self.secrets.add_granted(&mut secrets, who, profile, &grants).await?;
+        }
+        Ok((jail, secrets))
+    }
+
+    async fn jail_with(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        workdir: Option<&Path>,
+        grants: &[Grant],
+    ) -> Result<JailPlan, Fault> {
+        let jail = plan_jail(who, profile, workdir, grants, &self.machine)?;
+        Ok(JailPlan { known: self.held_back.known(who.workspace()?).await?, ..jail })
     }
 
     /// A tool's or a job's request, with its profile's jail and the vault items that it names.
@@ -56,8 +85,8 @@ impl Planner {
         profile: &Profile,
         request: CallRequest,
     ) -> Result<PlannedCall, Fault> {
-        let jail = self.jail(who, profile, request.workdir.as_deref()).await?;
-        let secrets = self.secrets.plan(who, profile, request.items.as_deref()).await?;
+        let (jail, secrets) =
+            self.jail_and_secrets(who, profile, request.workdir.as_deref(), request.items.as_deref()).await?;
         Ok(PlannedCall::unattended(profile, request, jail, secrets))
     }
 }

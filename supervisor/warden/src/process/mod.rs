@@ -14,7 +14,7 @@ use std::rc::{Rc, Weak};
 use habitat_api::limits::DRIVER_REQUESTS_AT_ONCE;
 use habitat_api::network::{APPROVAL_PENDING, Endpoint};
 use habitat_api::{Denial, DenialKind};
-use habitat_protocol::call::{CallControl, DriverRequest, Limits};
+use habitat_protocol::call::{CallControl, DriverRequest, End, Limits};
 use tokio::sync::{Notify, SetOnce, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
@@ -62,6 +62,10 @@ pub struct Process {
     pub(crate) namespaces: RefCell<Option<Rc<[OwnedFd]>>>,
     pub(crate) transcript: Rc<RefCell<Transcript>>,
     pub(crate) suspension: Notify,
+    /// How its command has ended, if other processes go on in its jail.
+    pub(crate) lingering: SetOnce<End>,
+    /// The listener in an agent program's jail, until it is served.
+    pub(crate) agent_socket: Cell<Option<OwnedFd>>,
     pub(crate) ending: SetOnce<Ending>,
 }
 
@@ -98,6 +102,8 @@ impl Process {
             namespaces: RefCell::new((!namespaces.is_empty()).then(|| namespaces.into())),
             transcript,
             suspension: Notify::new(),
+            lingering: SetOnce::new(),
+            agent_socket: Cell::new(None),
             ending: SetOnce::new(),
         };
         (Rc::new(process), controls)
@@ -124,6 +130,10 @@ impl Process {
     /// Returns when a signal from inside the jail has stopped the command.
     pub async fn suspended(&self) {
         self.suspension.notified().await;
+    }
+
+    pub async fn lingers(&self) -> &End {
+        self.lingering.wait().await
     }
 
     pub fn is_background(&self) -> bool {

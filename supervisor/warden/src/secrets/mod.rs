@@ -7,14 +7,14 @@ use std::rc::Rc;
 use habitat_api::item::{Library, TOTP};
 use habitat_api::limits::SECRETS_PER_CALL;
 use habitat_api::tools::{SecretUse, TypedSecret};
-use habitat_api::{Code, Fault};
+use habitat_api::{Code, Fault, Grant, Reference};
 use habitat_policy::faults::blocked;
-use habitat_policy::items::Sealed;
+use habitat_policy::items::{Location, Sealed};
 use habitat_policy::principal::Principal;
 use habitat_policy::profiles::{Profile, SecretRule};
 use habitat_policy::references::{Piece, parse_references};
 use habitat_policy::secrets::{
-    Secrets, Typing, none_for_this_caller, too_many_secrets, usable_items, with_attached,
+    Origin, Secrets, Typing, none_for_this_caller, too_many_secrets, usable_items, with_attached,
 };
 use habitat_protocol::call::{Masked, Part, SecretRole, Target, Template};
 
@@ -46,6 +46,35 @@ impl SecretPlanner {
         self.plan_with(who, profile, asked, &[]).await
     }
 
+    /// Adds the items that are attached to the workspace, whose `grants` these are.
+    pub async fn add_granted(
+        &self,
+        secrets: &mut Secrets,
+        who: &Principal,
+        profile: &Profile,
+        grants: &[Grant],
+    ) -> Result<(), Fault> {
+        let location = Location::new(&who.context, grants);
+        for grant in grants {
+            let Grant::Attach(id) = grant else { continue };
+            for sealed in self.vault.items_named_near(&Reference(id.to_string()), None).await? {
+                secrets.add_granted(&sealed, location.rule(profile, &sealed.item));
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the items that are `named`, for a session. Each of its commands gets the attached ones by itself.
+    pub async fn plan_named(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        named: &[SecretUse],
+    ) -> Result<Secrets, Fault> {
+        self.plan_items(who, profile, named.iter().map(|one| (one.clone(), Origin::Call)).collect(), &[])
+            .await
+    }
+
     /// The same, and what the references in a setting's `texts` need.
     pub async fn plan_with(
         &self,
@@ -54,20 +83,32 @@ impl SecretPlanner {
         asked: Option<&[SecretUse]>,
         texts: &[(Target, &str)],
     ) -> Result<Secrets, Fault> {
+        if asked.is_some_and(|asked| asked.len() > SECRETS_PER_CALL) {
+            return Err(too_many_secrets());
+        }
+        let items = match asked {
+            Some(asked) => with_attached(asked, who, profile),
+            None => Vec::new(),
+        };
+        self.plan_items(who, profile, items, texts).await
+    }
+
+    async fn plan_items(
+        &self,
+        who: &Principal,
+        profile: &Profile,
+        items: Vec<(SecretUse, Origin)>,
+        texts: &[(Target, &str)],
+    ) -> Result<Secrets, Fault> {
         let mut secrets = Secrets { generation: self.injections.generation(), ..Secrets::default() };
         for (target, text) in texts {
             self.add_template(&mut secrets, who, profile, target, text).await?;
         }
         let mut tools_items = Vec::new();
-        if let Some(asked) = asked {
-            if asked.len() > SECRETS_PER_CALL {
-                return Err(too_many_secrets());
-            }
-            for (one, is_attached) in with_attached(asked, profile) {
-                for (sealed, rule) in self.usable_items(who, profile, &one, is_attached).await? {
-                    secrets.add(who, &sealed, rule, &one, is_attached)?;
-                    tools_items.extend(sealed.item.made_by.is_some().then_some(sealed.item.id));
-                }
+        for (one, origin) in items {
+            for (sealed, rule) in self.usable_items(who, profile, &one, origin == Origin::Profile).await? {
+                secrets.add(who, &sealed, rule, &one, origin != Origin::Call)?;
+                tools_items.extend(sealed.item.made_by.is_some().then_some(sealed.item.id));
             }
         }
         if secrets.wanted.iter().any(|wanted| wanted.item.binding.library == Library::User) {
@@ -101,7 +142,8 @@ impl SecretPlanner {
         asked: &[SecretUse],
     ) -> Result<Secrets, Fault> {
         let mut secrets = self.plan(who, profile, None).await?;
-        for (one, is_attached) in with_attached(&asked[..asked.len().min(SECRETS_PER_CALL)], profile) {
+        for (one, origin) in with_attached(&asked[..asked.len().min(SECRETS_PER_CALL)], who, profile) {
+            let is_attached = origin == Origin::Profile;
             for (sealed, rule) in self.usable_items(who, profile, &one, is_attached).await.unwrap_or_default()
             {
                 // Masking a short value would let a caller guess it, by sending candidates and reading its own record.

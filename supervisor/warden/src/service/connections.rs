@@ -11,10 +11,10 @@ use std::time::Duration;
 use habitat_api::progress::Effect;
 use habitat_api::secret::Secret;
 use habitat_api::{Code, Fault, Reply, Request};
-use habitat_policy::principal::Origin;
+use habitat_policy::principal::{Origin, Principal};
 use habitat_protocol::account::uid_of;
 use habitat_protocol::call::CallControl;
-use habitat_protocol::channel::{AsyncChannel, log_end};
+use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
 use habitat_protocol::codec;
 use habitat_protocol::codec::Wait;
 use habitat_protocol::conditions::Conditions;
@@ -30,6 +30,16 @@ use crate::caller::{Caller, ReplyTo};
 
 /// The conversations that a client has made, which end with its connection.
 type OwnConversations = Rc<RefCell<Vec<String>>>;
+
+/// What is known of a connection before its first request.
+#[derive(Default)]
+pub(super) struct Peer {
+    pub connection: u64,
+    pub made: Option<OwnConversations>,
+    /// Set for a connection from an agent program's jail.
+    pub session: Option<Principal>,
+    pub conditions: Option<Rc<Conditions>>,
+}
 
 impl<F: Features> Service<F> {
     pub async fn accept(self: Rc<Self>, mut listener: UnixSeqpacketListener, role: Role) {
@@ -76,7 +86,8 @@ impl<F: Features> Service<F> {
         let channel = Rc::new(AsyncChannel::accept(socket, Role::Warden, role, uid, token).await?);
         let _client = (role != Role::Gateway).then(|| self.warden.activity.client());
         let made = (role == Role::Client).then(OwnConversations::default);
-        let Err(error) = self.serve(&channel, connection, &made).await;
+        let Err(error) =
+            self.serve(&channel, Peer { connection, made: made.clone(), ..Peer::default() }).await;
         channel.close();
         if let Some(made) = made.map(|made| made.take()) {
             self.warden.conversations.close_all(|conversation| made.contains(&conversation.id)).await;
@@ -102,14 +113,13 @@ impl<F: Features> Service<F> {
     }
 
     /// A request is never cut off in the middle. It is told that its caller has gone, and ends in good order.
-    async fn serve(
+    pub(super) async fn serve(
         self: &Rc<Self>,
         channel: &Rc<AsyncChannel<ToClient>>,
-        connection: u64,
-        made: &Option<OwnConversations>,
+        Peer { connection, made, session, mut conditions }: Peer,
     ) -> io::Result<Infallible> {
         let open: Rc<RefCell<HashMap<u64, mpsc::UnboundedSender<CallControl>>>> = Rc::default();
-        let (mut conditions, mut _user, mut _turn) = (None, None, None);
+        let (mut _user, mut _turn) = (None, None);
         loop {
             let (Packet { id, message }, descriptors) = channel.receive_packet().await?;
             let reply = ReplyTo { channel: channel.clone(), id };
@@ -135,6 +145,7 @@ impl<F: Features> Service<F> {
                     reply.send(ToClient::Shortfalls(ceiling.shortfalls(&theirs))).await?;
                     conditions = Some(Rc::from(theirs));
                 }
+                FromClient::AwaitTurn if _turn.is_some() => return Err(out_of_turn(&FromClient::AwaitTurn)),
                 FromClient::AwaitTurn => {
                     let (stays, caller) = Caller::connected(reply.clone(), None);
                     _turn = Some(stays);
@@ -148,10 +159,10 @@ impl<F: Features> Service<F> {
                     let is_watching = matches!(&message, FromClient::AsOwner { request, .. } | FromClient::WithToken { request, .. }
                     if matches!(**request, Request::WatchApprovals(_) | Request::AwaitOpenings(_) | Request::AnswerOpenings(_) | Request::ListEvents(_)));
                     let work = (!is_watching).then(|| self.warden.activity.work());
-                    let made = made.clone();
+                    let (made, session) = (made.clone(), session.clone());
                     spawn_local(async move {
                         let (message, is_done) =
-                            service.begin_and_answer(message, descriptors, connection, caller).await;
+                            service.begin_and_answer(message, descriptors, connection, session, caller).await;
                         if let (Some(made), ToClient::Answer(Ok(reply))) = (made, &message)
                             && let Reply::CreateConversation(conversation) = &**reply
                         {
@@ -190,11 +201,13 @@ impl<F: Features> Service<F> {
         message: FromClient,
         descriptors: Vec<OwnedFd>,
         connection: u64,
+        session: Option<Principal>,
         caller: Caller,
     ) -> (ToClient, bool) {
         let effect = match &message {
             FromClient::AsOwner { request, .. }
             | FromClient::AsAgent { request, .. }
+            | FromClient::InSession(request)
             | FromClient::WithToken { request, .. } => request.effect(),
             _ => Effect::None,
         };
@@ -204,7 +217,7 @@ impl<F: Features> Service<F> {
         {
             return (ToClient::Answer(Err(Code::Unavailable.because("the request was given up"))), false);
         }
-        let mut answer = self.answer(message, descriptors, connection, caller).await;
+        let mut answer = self.answer(message, descriptors, connection, session, caller).await;
         if let ToClient::Answer(Err(Fault { code: Code::Unavailable, message, .. })) = &mut answer
             && let Some(hint) = Conditions::ceiling().file_size_hint()
         {
@@ -216,7 +229,7 @@ impl<F: Features> Service<F> {
 }
 
 /// Sends the refusal as the handshake's answer. It does not wait, since the service is short of descriptors.
-fn refuse(socket: &UnixSeqpacket, fault: Fault) {
+pub(super) fn refuse(socket: &UnixSeqpacket, fault: Fault) {
     let refusal = codec::encode(&Packet { id: 0, message: Handshake::Failed(fault.message) });
     let _gone = refusal.and_then(|refusal| codec::send(socket, &refusal, &[], Wait::No));
 }

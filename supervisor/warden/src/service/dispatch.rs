@@ -4,7 +4,7 @@
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use habitat_api::{Code, DONE, Fault, List, Reply, Request};
+use habitat_api::{Code, DONE, Fault, List, Reply, Request, Time};
 use habitat_policy::principal::Principal;
 use habitat_protocol::message::{FromClient, ToClient};
 
@@ -18,6 +18,7 @@ impl<F: Features> Service<F> {
         message: FromClient,
         descriptors: Vec<OwnedFd>,
         connection: u64,
+        session: Option<Principal>,
         caller: Caller,
     ) -> ToClient {
         let answer = async {
@@ -40,6 +41,7 @@ impl<F: Features> Service<F> {
                 FromClient::AsAgent { context, profile, request } => {
                     (Principal::agent(*context, profile, connection), request)
                 }
+                FromClient::InSession(request) => (self.in_session(session, &request).await?, request),
                 _ => return Err(Code::InvalidRequest.because("this is not a request")),
             };
             principal.require(request.scope())?;
@@ -48,6 +50,19 @@ impl<F: Features> Service<F> {
             Ok(ToClient::Answer(Ok(Box::new(reply))))
         };
         answer.await.unwrap_or_else(|fault| ToClient::Answer(Err(fault)))
+    }
+
+    /// A session that a token has started lasts no longer than that token.
+    async fn in_session(&self, who: Option<Principal>, request: &Request) -> Result<Principal, Fault> {
+        let who = who.ok_or_else(|| Code::Unauthorized.because("this connection is no session's"))?;
+        who.session.iter().try_for_each(|session| session.permit(request))?;
+        if let Some(id) = who.name.strip_prefix("token:").and_then(|id| id.parse().ok()) {
+            self.warden.tokens.principal(id).await?;
+        }
+        if who.expires_at.is_some_and(|end| Time::now() >= end) {
+            return Err(Code::Unauthorized.because("the token that has started this agent has expired"));
+        }
+        Ok(who)
     }
 
     async fn dispatch(

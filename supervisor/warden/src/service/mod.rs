@@ -1,5 +1,6 @@
 //! The running warden: its connections, the routing of requests, and its start and stop.
 
+mod agent_sockets;
 mod connections;
 mod dispatch;
 mod peers;
@@ -88,6 +89,7 @@ impl<F: Features> Service<F> {
         listen(runners, Role::Runner)?;
         warden.store.read_only_if_damaged(warden.vault.give_older_items_workspaces().await)?;
         warden.store.read_only_if_damaged(warden.baselines.sweep_after_crash().await)?;
+        spawn_local(service.clone().serve_agent_sockets());
         features.start().await?;
         if reserve::fill(&boot.home).is_err() {
             spawn_local(reserve::refill(boot.home.clone()));

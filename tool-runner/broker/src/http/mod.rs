@@ -112,8 +112,11 @@ impl Session {
     ) -> io::Result<Response<Body>> {
         let (traffic_log, target) = (&self.broker.traffic_log, &self.route.target);
         let checked = request::check(&request, &self.route);
-        let swapped = checked
-            .map(|()| self.broker.credentials.swap(request.headers_mut(), self.is_tls.then_some(target)));
+        let swapped = checked.map(|()| {
+            let (credentials, address) = (&self.broker.credentials, request.uri().clone());
+            credentials.sign_in(request.headers_mut(), target, self.is_tls, address.path());
+            credentials.swap(request.headers_mut(), target, self.is_tls)
+        });
         let record = traffic_log.open_with(TrafficKind::Request, target, |traffic| {
             traffic.method = Some(request.method().to_string());
             traffic.path = Some(request.uri().path().to_owned());

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use habitat_api::network::{Endpoint, HTTP_PORT, HTTPS_PORT};
+use habitat_api::network::{Endpoint, FOR_DOWNLOADS, HTTP_PORT, HTTPS_PORT};
 use hyper::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderName, HeaderValue,
     PROXY_AUTHORIZATION, SEC_WEBSOCKET_EXTENSIONS, TE, TRANSFER_ENCODING, UPGRADE,
@@ -41,10 +41,12 @@ pub fn check<B>(request: &Request<B>, route: &Route) -> Result<(), Refusal> {
         } else {
             format!("{method} {path}")
         };
-        return Err(Refusal::new(
-            format!("{what} is not allowed at this host"),
-            "the owner can widen its `methods` or `paths` under `network.allow` in profiles.yaml",
-        ));
+        let fix = match route.rules.iter().all(|rule| rule.source == FOR_DOWNLOADS) {
+            true => format!("it is open only for downloads; the owner can run `{}`", target.allow_command()),
+            false => "the owner can widen its `methods` or `paths` under `network.allow` in profiles.yaml"
+                .to_owned(),
+        };
+        return Err(Refusal::new(format!("{what} is not allowed at this host"), fix));
     }
     Ok(())
 }

@@ -81,7 +81,7 @@ pub const RULES: &[Rule] = &[
                 .opencode/package.json .claude/skills/*/.claude-plugin/plugin.json .claude/skills/*/hooks/hooks.json",
         harmless: json("$schema version model small_model theme language outputStyle attribution includeCoAuthoredBy
                         includeGitInstructions cleanupPeriodDays alwaysThinkingEnabled effortLevel respectGitignore
-                        spinnerTipsEnabled keybinds instructions contextFileName context.fileName"),
+                        spinnerTipsEnabled keybinds contextFileName context.fileName"),
     },
     Rule {
         role: Role::Agent, reason: AGENT, paths: ".codex/config.toml",

@@ -59,6 +59,13 @@ impl SecretKind {
     }
 
     /// Whether a jail gets the file without its secrets, or nothing of it.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        NAMES
+            .iter()
+            .filter(move |(kind, _)| *kind == self)
+            .flat_map(|(_, names)| names.split_ascii_whitespace())
+    }
+
     pub fn is_text(self) -> bool {
         !matches!(self, Self::Credential | Self::MaybeKey)
     }

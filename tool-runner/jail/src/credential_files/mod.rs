@@ -31,6 +31,11 @@ impl Kind {
     }
 }
 
+/// Each from a home folder. One that ends in `/` is a folder.
+pub fn usual_paths() -> impl Iterator<Item = &'static str> {
+    CATALOGUE.iter().flat_map(|kind| kind.paths).copied()
+}
+
 /// Recognises a credential file by its path alone, without a system call.
 pub fn by_name(path: &Path) -> Option<&'static Kind> {
     let matches = |known: &&str| match *known {

@@ -11,7 +11,7 @@ use anyhow::Context;
 use habitat_api::Access;
 use habitat_protocol::guard::{Cover, CoverSource, Secrecy};
 use habitat_protocol::home::Home;
-use rustix::fs::{CWD, FileType, fstat};
+use rustix::fs::{CWD, FileType, StatVfsMountFlags, fstat, fstatvfs};
 use rustix::io::Errno;
 
 use super::mounter::Mounter;
@@ -47,7 +47,12 @@ pub fn write_ignore_rules(covers: &[Cover]) -> io::Result<()> {
 }
 
 /// For a jail that is not sealed yet. Returns false if a file is no longer where the guard has seen it.
-pub fn mount_all(covers: &[Cover], copies: &OwnedFd, workspace: &Path) -> anyhow::Result<bool> {
+pub fn mount_all(
+    covers: &[Cover],
+    copies: &OwnedFd,
+    workspace: &Path,
+    shows_the_real_file: impl Fn(&Cover) -> bool,
+) -> anyhow::Result<bool> {
     // After a rename a hidden file would no longer match its pattern in the next call.
     let hidden = covers.iter().filter(|cover| cover.secrecy == Secrecy::Hidden);
     let above = hidden.flat_map(|cover| {
@@ -65,6 +70,9 @@ pub fn mount_all(covers: &[Cover], copies: &OwnedFd, workspace: &Path) -> anyhow
             if status.st_ino != cover.inode {
                 return Ok(is_covered_by(&target, mounts::open_path(copies, source.as_ref())?));
             }
+            if shows_the_real_file(cover) {
+                return MountTree::of(cover.path.as_ref(), Access::Read)?.attach(target).map(|()| true);
+            }
             // This older call costs much less than the two that the mounter makes.
             rustix::mount::mount_bind(Path::new(COPIES).join(source), target.as_raw_fd().to_string())?;
             io::Result::Ok(true)
@@ -78,11 +86,24 @@ pub fn mount_all(covers: &[Cover], copies: &OwnedFd, workspace: &Path) -> anyhow
 }
 
 /// For a running jail. A file that has gone meanwhile is left out, since the guard hears of that too.
-pub fn mount_later(cover: &Cover, copies: &OwnedFd, mounter: &Mounter) -> io::Result<()> {
+pub fn mount_later(
+    cover: &Cover,
+    copies: &OwnedFd,
+    mounter: &Mounter,
+    shows_the_real_file: bool,
+) -> io::Result<()> {
     let mount = || {
         let target = mounts::existing(cover.path.as_ref())?.ok_or(Errno::NOENT)?;
+        if shows_the_real_file {
+            let is_read_only = fstatvfs(&target)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+            return if is_read_only {
+                Ok(())
+            } else {
+                mounter.mount(target.try_clone()?, target, Access::Read)
+            };
+        }
         let source = mounts::open_path(copies, source_of(cover, mounts::is_folder(&target)?).as_ref())?;
-        if is_covered_by(&target, &source) { Ok(()) } else { mounter.mount(source, target) }
+        if is_covered_by(&target, &source) { Ok(()) } else { mounter.mount(source, target, Access::Write) }
     };
     match mount() {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, bail, ensure};
+use habitat_api::Program;
 use habitat_guard::names::{Concern, concern};
+use habitat_guard::pattern::matches_end;
 use habitat_protocol::call::{JailPlan, Swept};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::codec::Wait;
-use habitat_protocol::guard::{Cover, Covers, GuardedCall, WorkspaceAccess};
+use habitat_protocol::guard::{Cover, CoverSource, Covers, GuardedCall, Secrecy, WorkspaceAccess};
 use habitat_protocol::message::{FromJail, GuardReply, GuardRequest};
 use habitat_protocol::role::Role;
 
@@ -30,6 +32,8 @@ pub struct GuardLink {
     call: GuardedCall,
     workspace: PathBuf,
     repository: Option<PathBuf>,
+    /// The agent program that runs in this jail.
+    program: Option<Program>,
     /// With the folder of the copies. Absent in the reduced jail.
     mounter: Option<(Mounter, OwnedFd)>,
     /// Set once the command may start.
@@ -70,6 +74,7 @@ impl GuardLink {
             call,
             workspace,
             repository,
+            program: plan.program(),
             mounter,
             runner,
             unreported,
@@ -104,7 +109,9 @@ impl GuardLink {
         if let Some(mounter) = mounter {
             let copies = covers::open_copies()?;
             for attempt in 1.. {
-                if covers::mount_all(&files, &copies, &self.workspace)? {
+                if covers::mount_all(&files, &copies, &self.workspace, |cover| {
+                    self.shows_the_real_file(cover)
+                })? {
                     break;
                 }
                 ensure!(
@@ -180,6 +187,18 @@ impl GuardLink {
         path.starts_with(&self.workspace) || self.repository.as_ref().is_some_and(|top| path.starts_with(top))
     }
 
+    /// A held-back change would run beside an agent program's login. So that jail has the owner's version of what the
+    /// program or its git loads, read-only. A file with secrets still needs its copy.
+    fn shows_the_real_file(&self, cover: &Cover) -> bool {
+        let path = Path::new(&cover.path);
+        self.program.is_some_and(|program| {
+            let is_loaded =
+                program.loads.iter().chain(&[".git/**"]).any(|pattern| matches_end(pattern, path))
+                    || self.repository.as_ref().is_some_and(|top| path.starts_with(top));
+            is_loaded && cover.secrecy == Secrecy::None && matches!(cover.source, CoverSource::Copy(_))
+        })
+    }
+
     fn tell(&self, request: GuardRequest) -> anyhow::Result<()> {
         self.channel.send(request, &[]).context(LOST)
     }
@@ -215,7 +234,7 @@ impl GuardLink {
                 self.hook_folders.extend(hook_folders);
                 for cover in files {
                     if let Some((mounter, copies)) = &self.mounter {
-                        covers::mount_later(&cover, copies, mounter)
+                        covers::mount_later(&cover, copies, mounter, self.shows_the_real_file(&cover))
                             .with_context(|| format!("cannot cover {:?}", cover.path))?;
                     }
                     self.note(cover);

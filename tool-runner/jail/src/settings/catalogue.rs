@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use habitat_protocol::call::JailPlan;
+use habitat_api::Program;
+use habitat_api::programs::first_set;
+use habitat_protocol::call::{JailPlan, Worker};
 
 use super::formats::Format::{self, *};
 
@@ -130,4 +132,27 @@ pub fn locate(entry: &str, plan: &JailPlan) -> Option<PathBuf> {
         },
     };
     Some(habitat_api::path::tidy(&base.join(rest)))
+}
+
+/// The folder of the owner's own settings for an agent program.
+pub fn owners_folder(program: Program, plan: &JailPlan) -> PathBuf {
+    first_set(program.owners_folder, &plan.owner_home, |name| plan.variable(name)).unwrap_or_default()
+}
+
+/// What the jails of an agent program and of its commands read in place.
+pub fn installed_for_the_agent(plan: &JailPlan) -> Vec<PathBuf> {
+    let Some(Worker { program: Some(program), is_attended, .. }) = plan.worker.or(plan.called_by) else {
+        return Vec::new();
+    };
+    let shown = program.shown.iter().filter(|_| is_attended);
+    program.installed.iter().chain(shown).filter_map(|entry| locate_for(program, entry, plan)).collect()
+}
+
+/// Where a path of an agent program's entry is among the owner's files.
+pub fn locate_for(program: Program, entry: &str, plan: &JailPlan) -> Option<PathBuf> {
+    if entry.starts_with(['~', '$']) {
+        locate(entry, plan)
+    } else {
+        Some(owners_folder(program, plan).join(entry))
+    }
 }

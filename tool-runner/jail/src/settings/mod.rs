@@ -9,6 +9,7 @@ mod formats;
 mod git_files;
 mod place;
 mod record;
+mod secret_files;
 mod values;
 
 use std::collections::BTreeMap;
@@ -18,14 +19,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use habitat_api::{Access, Explanation, JailKind};
+use habitat_api::{Access, Explanation, JailKind, Program};
 use habitat_protocol::call::{BrokerSetup, JailPlan};
 use habitat_protocol::home::{Home, make_private_folder};
 
 use self::catalogue::{GIT_IGNORE, LOCATIONS, locate};
 use self::collect::Collector;
-pub use self::formats::IGNORE_FILES;
 use self::formats::ignore_file_for;
+pub use self::formats::{IGNORE_FILES, parse_json};
 pub use self::git_files::{GIT_SETTINGS, GPG_PROGRAM};
 pub use self::record::{CarriedFile, Named};
 use self::record::{Record, file_time, name_of, was_edited_since};
@@ -44,9 +45,11 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `workspaces` lists those that have had calls. It is only asked when a file has changed.
+    /// `workspaces` lists those that have had calls. It is only asked when a file has changed. With a `program`, these are
+    /// that agent program's settings, and otherwise all other tools'.
     pub fn load(
         folder: PathBuf,
+        program: Option<Program>,
         plan: &JailPlan,
         home: &Home,
         kind: JailKind,
@@ -58,14 +61,25 @@ impl Settings {
         let mut writable =
             Vec::from_iter(granted.chain([plan.workspace.clone()]).chain(plan.repository.clone()));
         let locations = Vec::from_iter(LOCATIONS.iter().map(|(name, _)| plan.variable(name)));
-        let program = fs::metadata("/proc/self/exe").map(|status| (status.ino(), status.mtime())).ok();
-        let key = name_of(&serde_json::to_vec(&(&writable, locations, &plan.owner_home, kind, program))?);
+        let agents_folder = program.map(|program| catalogue::owners_folder(program, plan));
+        let anima = fs::metadata("/proc/self/exe").map(|status| (status.ino(), status.mtime())).ok();
+        let key = name_of(&serde_json::to_vec(&(
+            &writable,
+            locations,
+            agents_folder,
+            &plan.owner_home,
+            kind,
+            anima,
+        ))?);
 
         let mut record = Record::load(&folder);
-        let is_current = record.key == key && record.collected.is_current();
+        // A session starts with a new look, since not all that was searched for it has a stamp.
+        let starts_a_session = program.is_some() && plan.worker.is_some();
+        let is_current = !starts_a_session && record.key == key && record.collected.is_current();
         if !is_current {
             writable.extend(workspaces());
-            let collector = Collector { plan, home, has_other_home: kind == JailKind::Reduced, writable };
+            let collector =
+                Collector { plan, program, home, has_other_home: kind == JailKind::Reduced, writable };
             let (collected, contents) = collector.collect();
             record.key = if collected.is_settled() { key } else { String::new() };
             make_private_folder(&folder)?;
@@ -86,6 +100,11 @@ impl Settings {
     /// The credential files in those folders.
     pub fn withheld(&self) -> &[PathBuf] {
         &self.record.collected.withheld
+    }
+
+    /// The keys of an agent program's settings that would change who pays for it.
+    pub fn left_out(&self) -> &[String] {
+        &self.record.collected.facts.left_out
     }
 
     pub fn ssh_ports(&self) -> Vec<(String, u16)> {
@@ -117,6 +136,11 @@ impl Settings {
         let has_changed = place::update(&wanted, placed, private_home, &self.folder)?;
         self.watched = wanted.keys().map(|path| jails_home.join(crate::mounts::relative(path))).collect();
         if has_changed || !self.is_saved { self.record.save(&self.folder) } else { Ok(()) }
+    }
+
+    /// For a call that places no copy.
+    pub fn save(&self) -> io::Result<()> {
+        if self.is_saved { Ok(()) } else { self.record.save(&self.folder) }
     }
 
     /// The content of [`GIT_SETTINGS`]. The reduced jail has no broker.
@@ -173,6 +197,11 @@ impl Settings {
             )
         });
         unreadable.chain(refused).chain(edited).chain(collected.warnings.iter().cloned()).collect()
+    }
+
+    /// For an agent program, which edits its own settings as a matter of course.
+    pub fn forget_edits(&mut self) {
+        self.watched.clear();
     }
 
     /// Answers `anima why` for a file of which the jail has a copy.

@@ -55,6 +55,8 @@ pub struct CarriedFile {
     /// Why it is unreadable.
     pub problem: Option<String>,
     pub is_for_git: bool,
+    #[serde(default)]
+    pub is_executable: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,7 +94,9 @@ impl CarriedFile {
     ) -> Self {
         let copy = if problem.is_some() { UNREADABLE.to_owned() } else { name_of(served) };
         let has_secrets = has_secrets || problem.is_some();
-        Self { path, real, copy, has_secrets, problem, is_for_git: format == Format::Git }
+        let is_executable =
+            format == Format::Asset && fs::metadata(&real).is_ok_and(|status| status.mode() & 0o100 != 0);
+        Self { path, real, copy, has_secrets, problem, is_for_git: format == Format::Git, is_executable }
     }
 }
 
@@ -147,7 +151,8 @@ pub fn name_of(content: &[u8]) -> String {
 
 /// A new file with the content and the mode of a copy, to be renamed into place.
 pub fn draft_of(file: &CarriedFile, content: &[u8], folder: &Path) -> io::Result<PathBuf> {
-    let (path, mode) = (draft(folder, content)?, if file.problem.is_some() { 0 } else { 0o600 });
+    let readable = if file.is_executable { 0o700 } else { 0o600 };
+    let (path, mode) = (draft(folder, content)?, if file.problem.is_some() { 0 } else { readable });
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     fs::File::open(&path)?
         .set_modified(SystemTime::UNIX_EPOCH + Duration::from_millis(now.as_millis() as u64))?;

@@ -12,7 +12,8 @@ const KEY_CHARACTERS_IN_URL: usize = 12;
 /// A URL loses its login, so that the tool still asks the same server. Any other credential gets a stand-in.
 pub fn without_secrets(name: &str, value: &str) -> String {
     let bare = value.trim().trim_matches(QUOTES);
-    if is_a_secrets_name(name) && !is_harmless(bare) || bare.contains("sshpass") {
+    let is_a_number_of = is_a_count(name) && bare.parse::<u32>().is_ok();
+    if is_a_secrets_name(name) && !is_harmless(bare) && !is_a_number_of || bare.contains("sshpass") {
         return STAND_IN.to_owned();
     }
     let is_separator = |letter: char| letter.is_whitespace() || QUOTES.contains(&letter);
@@ -36,6 +37,11 @@ pub fn without_secrets_in_urls(text: &str) -> String {
     pieces.fold(first, |text, address| text + "://" + &clean_address(address))
 }
 
+/// As in `MAX_THINKING_TOKENS`.
+pub fn is_a_count(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with("tokens")
+}
+
 /// Some formats ignore the letter case, so `smtpPass` may come as one word.
 fn is_a_secrets_name(name: &str) -> bool {
     let lower = name.to_ascii_lowercase();
@@ -45,7 +51,9 @@ fn is_a_secrets_name(name: &str) -> bool {
 
 fn is_harmless(value: &str) -> bool {
     let is_path = (value.starts_with('/') || value.starts_with("~/")) && !has_random_part(value);
-    let is_reference = value.starts_with("${") && value.ends_with('}') && !value.contains(":-");
+    let is_reference = (value.starts_with("${") || value.starts_with("{env:"))
+        && value.ends_with('}')
+        && !value.contains(":-");
     value.len() < 3
         || is_path
         || is_reference

@@ -41,7 +41,7 @@ impl View {
         plan: &JailPlan,
         home: &Home,
         system_secrets: &[PathBuf],
-        settings: &Settings,
+        settings: &[&Settings],
     ) -> anyhow::Result<Self> {
         let mut builder =
             Builder { plan, home, writable: Vec::new(), granted: Vec::new(), links: Vec::new() };
@@ -53,7 +53,7 @@ impl View {
             |path: &&PathBuf| builder.granted.iter().any(|grant| path.starts_with(&grant.path));
         let credentials = Vec::from_iter(found.files.iter().filter(is_requested).cloned());
         toolchains::add(&mut builder);
-        builder.add_named_by(settings);
+        settings.iter().for_each(|settings| builder.add_named_by(settings));
         let devices = devices::find(&mut builder)?;
         builder.add_home_and_workdir_links();
         let sockets = builder.find_sockets()?;
@@ -77,8 +77,9 @@ impl View {
         view.other_worktrees.retain(|path| access(plan, &view.granted, path).is_none());
         view.links.retain(|link| access(plan, &view.granted, &link.path).is_none());
         let secrets = system_secrets.iter().cloned().chain(toolchains::credentials(plan)).chain(credentials);
-        let with_secrets = settings.files().iter().filter(|file| file.has_secrets).map(|file| &file.real);
-        let in_settings = (with_secrets.chain(settings.withheld()))
+        let files = settings.iter().flat_map(|settings| settings.files());
+        let with_secrets = files.filter(|file| file.has_secrets).map(|file| &file.real);
+        let in_settings = (with_secrets.chain(settings.iter().flat_map(|settings| settings.withheld())))
             .filter(|path| !is_confirmed(plan, path) && !credentials::is_in_workspace(plan, path));
         let secrets = secrets.chain(in_settings.cloned());
         view.withheld = (secrets.chain([home.path().to_owned()]))

@@ -111,6 +111,9 @@ pub(super) fn add(builder: &mut Builder<'_>) {
                 .for_each(|path| add_readable(builder, &path, rule));
         }
     }
+    for path in crate::settings::catalogue::installed_for_the_agent(plan) {
+        add_readable(builder, &path, "it is part of the agent program's set-up");
+    }
     add_readable(builder, &home.join(".ssh/known_hosts"), "known_hosts is readable");
 }
 

@@ -1,6 +1,7 @@
 //! Reads a settings file, and writes it again without its credentials and its comments. Nothing here touches a file.
 
 mod git;
+mod json;
 mod lines;
 mod ssh;
 #[cfg(test)]
@@ -10,11 +11,13 @@ mod xml;
 
 use std::path::{Path, PathBuf};
 
+use habitat_api::Program;
 use habitat_api::classify::names_a_secret;
 use habitat_guard::secrets::catalogue::has_private_key;
 use serde::{Deserialize, Serialize};
 
 pub use self::git::{IGNORE_FILES, ignore_file_for, quote as quote_for_git};
+pub use self::json::parse_json;
 use super::values::{without_secrets, without_secrets_in_urls};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +33,12 @@ pub enum Format {
     Yaml,
     Toml,
     Xml,
+    /// It may have comments.
+    Json,
+    /// The JSON in which an agent program keeps its state. Only the settings in it are served.
+    State,
+    /// A file of an agent program's skills or commands, or a folder of such files. It is served whole or not at all.
+    Asset,
     /// A program, which cannot be rewritten. It is served whole or not at all.
     Script,
     /// Patterns, a template or a public key.
@@ -43,6 +52,8 @@ pub struct Reading<'a> {
     pub emptied: &'a [&'a str],
     /// Set in the reduced jail, where `~` is not at the path of the owner's home.
     pub has_other_home: bool,
+    /// Set for the settings of an agent program, with the workspace.
+    pub agent: Option<(Program, &'a Path)>,
 }
 
 #[derive(Default)]
@@ -76,6 +87,9 @@ pub struct Facts {
     pub rewrites: Vec<(String, String, String)>,
     /// The hosts for which ssh's settings name a port.
     pub ssh_ports: Vec<(String, u16)>,
+    /// The keys that would change who pays for an agent program.
+    #[serde(default)]
+    pub left_out: Vec<String>,
 }
 
 impl Facts {
@@ -84,6 +98,7 @@ impl Facts {
         self.signs_with_ssh |= other.signs_with_ssh;
         self.rewrites.extend(other.rewrites);
         self.ssh_ports.extend(other.ssh_ports);
+        self.left_out.extend(other.left_out);
     }
 }
 
@@ -105,16 +120,23 @@ impl Format {
             }
             Self::Toml => in_utf8(toml::clean(text, &mut cleaner).ok_or("it is not TOML")?)?,
             Self::Xml => in_utf8(xml::clean(text, &mut cleaner).ok_or("it is not XML in UTF-8")?)?,
+            Self::Json | Self::State => {
+                json::clean(text, self, &mut cleaner).ok_or("it is not JSON")?.into_bytes()
+            }
             Self::Script if text.lines().any(has_secret_in_code) => {
                 return Err("it is a program that seems to hold a credential");
             }
-            Self::Script | Self::Text => bytes.to_vec(),
+            Self::Script | Self::Text | Self::Asset => bytes.to_vec(),
         };
-        if has_private_key(&served) {
+        // Instructions may well quote the first line of a key.
+        let is_prose = self == Self::Asset && reading.path.extension().is_some_and(|ending| ending == "md");
+        if !is_prose && has_private_key(&served) {
             return Err("it holds a private key");
         }
         // People keep their other tokens in comments.
-        let mut comments = text.lines().filter(|line| self != Self::Text && line.contains(['#', ';']));
+        let mut comments = text.lines().filter(|line| {
+            !matches!(self, Self::Text | Self::Asset | Self::State) && line.contains(['#', ';'])
+        });
         let has_secrets = cleaner.cleaned.has_secrets
             || self != Self::Ssh && comments.any(|line| without_secrets("", line) != line);
         Ok(Cleaned { bytes: served, has_secrets, ..cleaner.cleaned })
@@ -163,6 +185,17 @@ impl Cleaner<'_> {
         let is_emptied = is_listed && !is_reference;
         self.cleaned.has_secrets |= is_emptied;
         is_emptied
+    }
+
+    /// Whether an agent program's copy lacks this key, or with `is_variable` this entry of its `env`.
+    fn leaves_out(&mut self, key: &str, is_variable: bool) -> bool {
+        let is_left_out = self.reading.agent.is_some_and(|(program, _)| match is_variable {
+            true => program.is_billed_by(key) || program.is_reserved(key),
+            false => program.is_billing_key(key),
+        });
+        self.cleaned.has_secrets |= is_left_out;
+        self.cleaned.facts.left_out.extend(is_left_out.then(|| key.to_owned()));
+        is_left_out
     }
 
     /// Notes the path, unless it is relative.

@@ -14,7 +14,7 @@ fn cleaned(format: Format, text: &str) -> Result<Cleaned, &'static str> {
     let (path, owner_home) = (Path::new("/home/ada/settings"), Path::new("/home/ada"));
     format.clean(
         text.as_bytes(),
-        &Reading { path, owner_home, emptied: &["_authToken"], has_other_home: false },
+        &Reading { path, owner_home, emptied: &["_authToken"], has_other_home: false, agent: None },
     )
 }
 

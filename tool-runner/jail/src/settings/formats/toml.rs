@@ -4,7 +4,7 @@ use habitat_api::classify::names_a_secret;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::Cleaner;
-use crate::settings::values::STAND_IN;
+use crate::settings::values::{STAND_IN, is_a_count};
 
 pub fn clean(text: &str, cleaner: &mut Cleaner<'_>) -> Option<String> {
     let document: DocumentMut = text.parse().ok()?;
@@ -15,6 +15,9 @@ fn table(real: &Table, cleaner: &mut Cleaner<'_>) -> Table {
     let mut served = Table::new();
     served.set_implicit(!real.is_empty());
     for (name, item) in real {
+        if cleaner.leaves_out(name, false) {
+            continue;
+        }
         let item = match item {
             Item::Table(inner) => Item::Table(table(inner, cleaner)),
             Item::ArrayOfTables(all) => {
@@ -48,7 +51,7 @@ fn value(name: &str, real: &Value, cleaner: &mut Cleaner<'_>) -> Option<Value> {
             });
             entries.collect()
         }
-        Value::Integer(_) if names_a_secret(name) => {
+        Value::Integer(_) if names_a_secret(name) && !is_a_count(name) => {
             cleaner.cleaned.has_secrets = true;
             STAND_IN.into()
         }

@@ -1,4 +1,7 @@
-//! `anima run`: a command of the owner's or of a token's, with its streams passed to the runner.
+//! `anima run` and `anima agent`: a command of the owner's or of a token's, with its streams passed to the runner.
+
+mod agents_command;
+mod outcome;
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
@@ -11,30 +14,30 @@ use habitat_policy::machine::Machine;
 use habitat_policy::principal::Principal;
 use habitat_policy::profiles::Profile;
 use habitat_policy::request::{CallRequest, PlannedCall};
-use habitat_protocol::call::{CallControl, End, Feed, Stop, Task};
-use habitat_protocol::conditions::Conditions;
+use habitat_protocol::call::{Feed, Task};
+use habitat_warden::admission::Admission;
+use habitat_warden::agent_sessions::AgentSessions;
 use habitat_warden::caller::Caller;
 use habitat_warden::conversations::Conversations;
 use habitat_warden::pipeline::{
     Authorizer, Call, CallKind, Launcher, NotStarted, Planner, Recorder, Waiting,
 };
-use habitat_warden::process::Process;
 use habitat_warden::profile_files::ProfileFiles;
 use habitat_warden::secrets::SecretPlanner;
 use habitat_warden::warden::Warden;
 use serde_json::json;
 
+use self::outcome::outcome_of;
 use crate::command_line::check_size;
 use crate::workers::{Purpose, Workers};
-
-const TIMED_OUT: u8 = 124;
-const REFUSED_OR_FAILED: u8 = 125;
 
 pub struct RunCommand {
     machine: Rc<Machine>,
     profiles: Rc<ProfileFiles>,
     secrets: Rc<SecretPlanner>,
+    admission: Rc<Admission>,
     conversations: Rc<Conversations>,
+    agent_sessions: Rc<AgentSessions>,
     planner: Rc<Planner>,
     recorder: Rc<Recorder>,
     authorizer: Rc<Authorizer>,
@@ -48,7 +51,9 @@ impl RunCommand {
             machine: warden.machine.clone(),
             profiles: warden.profiles.clone(),
             secrets: warden.secrets.clone(),
+            admission: warden.admission.clone(),
             conversations: warden.conversations.clone(),
+            agent_sessions: warden.agent_sessions.clone(),
             planner: warden.planner.clone(),
             recorder: warden.recorder.clone(),
             authorizer: warden.authorizer.clone(),
@@ -64,6 +69,15 @@ impl RunCommand {
         streams: Vec<OwnedFd>,
         caller: Caller,
     ) -> Result<RunOutcome, Fault> {
+        check_size(run.argv.iter().map(|word| word.len() + 1).sum::<usize>().saturating_sub(1))?;
+        let pipes = 3 + run.descriptors.iter().filter(|descriptor| descriptor.has_pipe()).count();
+        let has_streams = streams.len() == pipes && run.descriptors.len() <= DESCRIPTORS_PER_CALL;
+        if run.argv.is_empty() && run.agent.is_none() || !has_streams {
+            return Err(Code::InvalidRequest.because("a command and its streams are needed"));
+        }
+        if let Some(session) = &who.session {
+            return self.run_for_agent(who, session, run, streams, caller).await;
+        }
         if who.is_owner() {
             return self.run_in(None, who, run, streams, caller).await;
         }
@@ -82,17 +96,11 @@ impl RunCommand {
         streams: Vec<OwnedFd>,
         mut caller: Caller,
     ) -> Result<RunOutcome, Fault> {
-        check_size(run.argv.iter().map(|word| word.len() + 1).sum::<usize>().saturating_sub(1))?;
-        let pipes = 3 + run.descriptors.iter().filter(|descriptor| descriptor.has_pipe()).count();
-        let has_streams = streams.len() == pipes && run.descriptors.len() <= DESCRIPTORS_PER_CALL;
-        if run.argv.is_empty() && run.agent.is_none() || !has_streams {
-            return Err(Code::InvalidRequest.because("a command and its streams are needed"));
-        }
         let profiles = self.profiles.load().await?;
         let profile = who.profile(&profiles, run.profile.as_deref())?;
         let guard = conversation.map(|id| self.conversations.enter(who, profile, Some(id))).transpose()?;
         let conversation = guard.as_ref().map(|guard| &*guard.0);
-        let tool = run.agent.as_ref().map_or(COMMAND_TOOL, |(program, _)| program.name());
+        let tool = run.agent.map_or(COMMAND_TOOL, |program| program.name);
         let call = &mut Call::new(who, profile, tool, input_of(&run), &mut caller);
         let launched = async {
             let plan = async |profile: &Profile| self.plan(who, profile, &run).await;
@@ -100,26 +108,42 @@ impl RunCommand {
                 .authorizer
                 .authorize(call, Action::Run(&run), Waiting::Briefly(conversation), plan)
                 .await?;
+            let session = self.agent_sessions.open(who, profile, &authorized, run.clone())?;
+            let conversation = session.as_ref().map(|session| &*session.conversation.0).or(conversation);
             let kind = CallKind::Run { streams, conversation };
-            Ok::<_, NotStarted>(self.launcher.launch(authorized, kind, &mut call.info, call.caller).await?)
+            let launched = self.launcher.launch(authorized, kind, &mut call.info, call.caller).await;
+            let conditions = call.caller.conditions.clone();
+            let served =
+                session.map(|session| self.agent_sessions.serve(session, launched.as_ref().ok(), conditions));
+            Ok::<_, NotStarted>((launched?, served))
         };
         match launched.await {
-            Ok(process) => Ok(outcome_of(&process, caller).await),
+            Ok((process, served)) => {
+                let outcome = outcome_of(&process, &mut caller).await;
+                if let Some(served) = served {
+                    let _a_panic_ends_the_warden = served.await;
+                }
+                Ok(outcome)
+            }
             Err(reason) => self.recorder.not_started(call, reason.clone()).await.and(Err(reason.into())),
         }
     }
 
     async fn plan(&self, who: &Principal, profile: &Profile, run: &Run) -> Result<PlannedCall, Fault> {
-        let mut jail = self.planner.jail(who, profile, Some(&run.workdir)).await?;
-        // An agent program gets no item, also none that the profile attaches. Its calls of the tools do.
-        let items = run.agent.is_none().then(|| run.secrets.clone());
-        let secrets = self.secrets.plan(who, profile, items.as_deref()).await?;
+        let (items, workdir) = (Some(run.secrets.clone()), Some(run.workdir.as_path()));
+        let (mut jail, mut secrets) = match run.agent {
+            Some(_) => (
+                self.planner.jail(who, profile, workdir).await?,
+                self.secrets.plan_named(who, profile, &run.secrets).await?,
+            ),
+            None => self.planner.jail_and_secrets(who, profile, workdir, items.as_deref()).await?,
+        };
         complete_env(&mut jail, profile, Audience::Owner(run.stream_setup.terminal), &secrets.plain);
         apply_run_flags(&mut jail, run, &self.machine)?;
-        let argv = match &run.agent {
-            Some((program, tools)) => {
-                let purpose = Purpose::Session { tools, arguments: &run.argv };
-                self.workers.prepare_program(*program, &purpose, profile, &mut jail, &secrets)?
+        let argv = match run.agent {
+            Some(program) => {
+                let purpose = Purpose::Session { arguments: &run.argv };
+                self.workers.prepare_program(program, &purpose, profile, &mut jail, &mut secrets)?
             }
             None => run.argv.clone(),
         };
@@ -132,49 +156,6 @@ impl RunCommand {
             items,
         };
         Ok(PlannedCall { request, jail, secrets })
-    }
-}
-
-/// Passes on the caller's signals until the command has ended.
-async fn outcome_of(process: &Process, mut caller: Caller) -> RunOutcome {
-    let control = async {
-        loop {
-            tokio::select! {
-                control = caller.next() => match control {
-                    Some(control) => process.control(control),
-                    None => break,
-                },
-                () = process.suspended() => caller.tell_suspended().await,
-            }
-        }
-        process.control(CallControl::Stop(Stop::Caller));
-        process.ended().await
-    };
-    let ending = tokio::select! {
-        ending = process.ended() => ending,
-        ending = control => ending,
-    };
-    let status = match (&ending.end, ending.stop) {
-        (_, Some(Stop::Time)) => TIMED_OUT,
-        _ if ending.masked.in_binary => REFUSED_OR_FAILED,
-        (End::Signaled(signal), None | Some(Stop::Caller)) => 128 + *signal as u8,
-        (_, None | Some(Stop::Caller)) => ending.exit_code().map_or(REFUSED_OR_FAILED, |code| code as u8),
-        _ => REFUSED_OR_FAILED,
-    };
-    let warnings = ending.warnings.iter().map(|warning| format!("warning: {warning}"));
-    let has_failed = matches!(ending.end, End::Failed(_)) || !ending.warnings.is_empty();
-    let hint = Conditions::ceiling().file_size_hint().filter(|_| has_failed);
-    RunOutcome {
-        call_id: process.id,
-        status,
-        notices: (ending.notice().into_iter().chain(ending.masking_notice()))
-            .chain(warnings)
-            .chain(hint)
-            .collect(),
-        jail: ending.jail,
-        denials: ending.denials.clone(),
-        held_back: ending.held_back.clone(),
-        changes: ending.changes.clone(),
     }
 }
 

@@ -9,34 +9,26 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use habitat_api::Program;
 use habitat_protocol::call::JailPlan;
+use serde_json::Value;
+
+use crate::settings::parse_json;
 
 const FILE_BYTES: u64 = 4 << 20;
-/// A key whose name contains one of these supplies a credential or chooses a login.
-const CLAUDE_KEYS: &[&str] = &["apiKeyHelper", "AuthRefresh", "CredentialExport", "forceLogin"];
-const CODEX_KEYS: &[&str] = &[
-    "chatgpt_base_url",
-    "forced_chatgpt_workspace_id",
-    "forced_login_method",
-    "model_provider",
-    "model_providers",
-    "openai_base_url",
-    "profile",
-];
 
 /// Call it in the sealed jail, so that it reads the same files as the program.
 pub fn check(program: Program, plan: &JailPlan) -> anyhow::Result<()> {
-    let names: &[&str] = match program {
-        Program::Claude => &[".claude/settings.json", ".claude/settings.local.json"],
-        Program::Codex => &[".codex/config.toml"],
-    };
+    let names = program.billing.files;
     let folders = plan.workdir.ancestors().take_while(|folder| folder.starts_with(&plan.workspace));
     for path in folders.flat_map(|folder| names.iter().map(|name| folder.join(name))) {
         let Some(text) = read(&path)? else { continue };
-        let (path, name) = (path.display(), program.name());
-        match billing_key(program, &text) {
+        let is_toml = path.extension().is_some_and(|ending| ending == "toml");
+        let (path, name) = (path.display(), program.name);
+        match billing_key(program, &text, is_toml) {
             Ok(None) => {}
             Ok(Some(key)) => {
-                bail!("blocked: `{key:.100}` in {path} would change who pays for {name}; remove it")
+                bail!(
+                    "blocked: `{key:.100}` in {path} would change who pays for {name}, or where its commands run; remove it"
+                )
             }
             Err(form) => {
                 bail!("blocked: {path} is not {form}, so what it tells {name} is not known; mend it")
@@ -64,17 +56,24 @@ fn read(path: &Path) -> anyhow::Result<Option<String>> {
 }
 
 /// Finds a key that changes billing. If the text does not parse, the error names the expected format.
-fn billing_key(program: Program, text: &str) -> Result<Option<String>, &'static str> {
-    if program == Program::Codex {
+fn billing_key(program: Program, text: &str, is_toml: bool) -> Result<Option<String>, &'static str> {
+    let is_refused = |key: &&str| program.is_billing_key(key) || program.billing.owners_keys.contains(key);
+    if is_toml {
         let settings: toml_edit::DocumentMut = text.parse().map_err(|_| "TOML")?;
-        return Ok(CODEX_KEYS.iter().find(|key| settings.contains_key(key)).map(ToString::to_string));
+        return Ok(settings.iter().map(|(key, _)| key).find(is_refused).map(str::to_owned));
     }
-    let settings = habitat_api::json::parse(text.as_bytes()).map_err(|_| "JSON")?;
+    let settings = parse_json(text).ok_or("JSON")?;
     let mut variables = settings["env"].as_object().into_iter().flat_map(|env| env.keys());
-    let variable = variables.find(|name| program.is_billed_by(name) || *name == program.home_variable());
-    let mut keys = settings.as_object().into_iter().flat_map(|all| all.keys());
-    let key = keys.find(|key| CLAUDE_KEYS.iter().any(|part| key.contains(part)));
-    Ok(key.map(ToString::to_string).or(variable.map(|name| format!("env.{name}"))))
+    let variable = variables.find(|name| program.is_billed_by(name) || program.is_reserved(name));
+    // Keys such as `shell` mean something else further down.
+    let top = settings.as_object().into_iter().flat_map(|all| all.keys().map(String::as_str));
+    let key = top.chain(keys_in(&settings["provider"])).find(is_refused);
+    Ok(key.map(str::to_owned).or(variable.map(|name| format!("env.{name}"))))
+}
+
+fn keys_in(value: &Value) -> Vec<&str> {
+    let members = value.as_object().into_iter().flatten();
+    members.flat_map(|(key, inner)| [key.as_str()].into_iter().chain(keys_in(inner))).collect()
 }
 
 #[cfg(test)]
@@ -86,37 +85,36 @@ mod tests {
     #[test]
     fn a_setting_that_changes_billing_is_named_and_others_pass() {
         for (program, text, found) in [
-            (Program::Claude, r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
+            ("claude", r#"{"apiKeyHelper": "x"}"#, Ok(Some("apiKeyHelper"))),
+            ("claude", r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#, Ok(Some("env.ANTHROPIC_BASE_URL"))),
+            ("claude", r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
+            ("claude", r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
             (
-                Program::Claude,
-                r#"{"env": {"ANTHROPIC_BASE_\u0055RL": "x"}}"#,
-                Ok(Some("env.ANTHROPIC_BASE_URL")),
-            ),
-            (Program::Claude, r#"{"env": {"ANTHROPIC_MODEL": "x", "CI": "1"}, "model": "x"}"#, Ok(None)),
-            (Program::Claude, r#"{"gcpAuthRefresh": "x"}"#, Ok(Some("gcpAuthRefresh"))),
-            (
-                Program::Claude,
+                "claude",
                 r#"{"env": {"CLAUDE_CODE_API_BASE_URL": "x"}}"#,
                 Ok(Some("env.CLAUDE_CODE_API_BASE_URL")),
             ),
             (
-                Program::Claude,
+                "claude",
                 r#"{"env": {"ANTHROPIC_MODEL_API_KEY": "x"}}"#,
                 Ok(Some("env.ANTHROPIC_MODEL_API_KEY")),
             ),
+            ("claude", r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#, Ok(None)),
             (
-                Program::Claude,
-                r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9", "NPM_TOKEN": "x"}}"#,
-                Ok(None),
+                "claude",
+                r#"{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}"#,
+                Ok(Some("env.CLAUDE_CODE_SHELL_PREFIX")),
             ),
-            (Program::Claude, "[]", Ok(None)),
-            (Program::Claude, "{", Err("JSON")),
-            (Program::Codex, "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
-            (Program::Codex, "model = 'x' # no model_provider", Ok(None)),
-            (Program::Codex, "=", Err("TOML")),
+            ("opencode", r#"{"provider": {"a": {"options": {"baseURL": "x"}}}} // b"#, Ok(Some("baseURL"))),
+            ("opencode", r#"{"provider": {"a": {"name": "x"}}, "permission": {"shell": "ask"}}"#, Ok(None)),
+            ("claude", "[]", Ok(None)),
+            ("claude", "{", Err("JSON")),
+            ("codex", "[model_providers.x]\nname = 'x'", Ok(Some("model_providers"))),
+            ("codex", "model = 'x' # no model_provider", Ok(None)),
+            ("codex", "=", Err("TOML")),
         ] {
             assert_eq!(
-                billing_key(program, text),
+                billing_key(Program::named(program).unwrap(), text, program == "codex"),
                 found.map(|key: Option<&str>| key.map(str::to_owned)),
                 "{text}"
             );
@@ -131,7 +129,7 @@ mod tests {
         fs::create_dir(top.path().join(".claude")).unwrap();
         let check = |spaces, text| {
             fs::write(top.path().join(".claude/settings.json"), " ".repeat(spaces) + text).unwrap();
-            super::check(Program::Claude, &plan)
+            super::check(Program::named("claude").unwrap(), &plan)
         };
         assert!(check(100, "{}").is_ok());
         assert!([100, 4 << 20].into_iter().all(|spaces| check(spaces, r#"{"apiKeyHelper": "x"}"#).is_err()));
