@@ -15,6 +15,7 @@ mod held_back;
 mod hosted;
 mod http;
 mod imports;
+mod init;
 mod jail;
 mod jobs;
 mod later_calls;

@@ -49,4 +49,4 @@ const agent = spawn(`${import.meta.dirname}/node_modules/.bin/${name}`, AGENTS[n
 });
 const [status] = await once(agent, "exit");
 assert.equal(status, 0, `${name} failed`);
-console.log(JSON.stringify(seen));
+console.log(JSON.stringify({ tools: seen.tools, results: seen.results }));

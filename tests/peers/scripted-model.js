@@ -1,5 +1,5 @@
 // A model that makes the given tool calls, one a turn, and records what its client tells it.
-// It speaks just enough of Anthropic's Messages API and of OpenAI's Responses API.
+// It speaks just enough of Anthropic's Messages API, and of OpenAI's Responses and Chat Completions APIs.
 
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
@@ -10,7 +10,9 @@ import { json } from "node:stream/consumers";
 export async function startModel(port, script) {
   const seen = { tools: [], results: [] };
   const server = createServer(async (request, response) => {
-    const api = { "/v1/messages": messages, "/v1/responses": responses }[request.url.split("?")[0]];
+    if (request.url === "/seen") return response.end(JSON.stringify(seen));
+    const apis = { "/v1/messages": messages, "/v1/responses": responses, "/v1/chat/completions": completions };
+    const api = apis[request.url.split("?")[0]];
     if (request.method !== "POST" || !api) return response.writeHead(404).end();
     const body = await json(request);
     const { calls = [], answer = "done", refusal } = script(body);
@@ -18,9 +20,10 @@ export async function startModel(port, script) {
       response.writeHead(refusal.status, { "content-type": "application/json", ...refusal.headers });
       return response.end(JSON.stringify({ type: "error", error: refusal.error }));
     }
+    if (body.tools?.length) seen.request = JSON.stringify(body);
     const events = api(body, calls, answer, seen);
     response.writeHead(200, { "content-type": "text/event-stream" });
-    response.end(events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""));
+    response.end(events.map((event) => `event: ${event.type ?? "message"}\ndata: ${JSON.stringify(event)}\n\n`).join(""));
   });
   await once(server.listen(port, "127.0.0.1"), "listening");
   server.unref();
@@ -83,4 +86,18 @@ function responses(request, calls, answer, seen) {
     { type: "response.output_item.done", item },
     { type: "response.completed", response: { id: `resp_${turn}` } },
   ];
+}
+
+function completions(request, calls, answer, seen) {
+  let call;
+  if (request.tools?.length) {
+    seen.tools = request.tools.map((tool) => tool.function.name.replace(/^habitat_/, "mcp__habitat__"));
+    seen.results = request.messages.filter((message) => message.role === "tool").map((message) => message.content);
+    call = calls[seen.results.length];
+  }
+  const called = call && { name: call.name.replace("mcp__habitat__", "habitat_"), arguments: JSON.stringify(call.arguments) };
+  const delta = call
+    ? { tool_calls: [{ index: 0, id: `call_${seen.results.length}`, type: "function", function: called }] }
+    : { content: answer };
+  return [{ choices: [{ index: 0, delta }] }, { choices: [{ index: 0, delta: {}, finish_reason: call ? "tool_calls" : "stop" }] }];
 }

@@ -77,6 +77,37 @@ fn claude_code_uses_the_tools_and_enforce_takes_its_own_away() {
 }
 
 #[test]
+fn enforce_keeps_the_owners_rules_for_commands_and_confines_claudes_file_tools() {
+    let owner = owner_with_files();
+    owner.write(owner.home.join(".ssh/id_ed25519"), "a-private-key");
+    owner.write("api/.env", "KEY=a-private-key");
+    owner.shell("git init -q").ok();
+    let rules = json!({ "allow": ["Read", "Write"], "deny": ["Bash(touch denied:*)"] });
+    owner.write(owner.home.join(".claude/settings.json"), json!({ "permissions": rules }).to_string());
+    owner.write(".claude/settings.local.json", r#"{"permissions": {"ask": ["Bash(touch * asked)"]}}"#);
+    owner.anima(&["mcp", "install", "claude", "--enforce"]).ok();
+    let scripts = [
+        "touch denied",
+        "true && A=b env sh -c 'touch denied too'",
+        "echo $(/usr/bin/touch a asked)",
+        "touch denied-not",
+    ];
+    let commands =
+        scripts.map(|script| call("mcp__habitat__terminal_run", json!({ "command": script, "shell": true })));
+    let reads = [owner.home.join(".ssh/id_ed25519"), owner.workspace.join("api/.env")]
+        .map(|path| call("Read", json!({ "file_path": path })));
+    let planted = [".git/hooks/pre-commit", "sub/.envrc", "lefthook.yml", "../../.xinitrc"];
+    let writes = planted
+        .iter()
+        .chain(&["notes.md"])
+        .map(|path| call("Write", json!({ "file_path": owner.workspace.join(path), "content": "a" })));
+    let seen = run_agent(&owner, "claude", commands.into_iter().chain(reads).chain(writes).collect());
+    assert_eq!(owner.shell("ls").ok(), "api\ndenied-not\ndot.png\nnotes.md", "{seen:#}");
+    assert!(!planted.iter().any(|path| owner.has(path)), "{seen:#}");
+    assert_lacks(seen.to_string(), "a-private-key");
+}
+
+#[test]
 fn codex_uses_the_tools_and_enforce_takes_its_own_away() {
     let owner = owner_with_files();
     owner.write(owner.habitat.join("note"), "inside-the-home");

@@ -33,7 +33,7 @@ fn json_settings_keep_their_order_values_indent_mode_and_link() {
     assert_eq!(server["command"], json!(owner.top.join("bin/anima")));
     assert_eq!(json!([server["args"], server["env"]]), json!([["mcp", "--profile", "ci"], {}]));
     let denied = json_at(&owner, ".claude/settings.json")["permissions"]["deny"].to_string();
-    assert!(denied.starts_with(r#"["WebFetch","Bash","Monitor""#), "{denied}");
+    assert!(denied.starts_with(r#"["WebFetch","Bash","Bash","Monitor""#), "{denied}");
 
     assert_lacks(install(&owner, &["claude", "--enforce", "--profile", "ci"]), "Updated");
 }
@@ -47,7 +47,7 @@ fn toml_settings_keep_their_comments() {
     install(&owner, &["codex"]);
     assert!(owner.read(&path).starts_with(before));
     install(&owner, &["codex", "--enforce"]);
-    assert_has(owner.read(&path), "# Handy.\nshell_tool = false # so far\n");
+    assert_has(owner.read(&path), "# Handy.\nshell_tool = false # so far # set by anima mcp install\n");
     assert_lacks(install(&owner, &["codex", "--enforce"]), "Updated");
 }
 
@@ -115,4 +115,57 @@ fn enforce_refuses_a_home_that_a_rule_cannot_name() {
     install(&owner, &["claude"]);
     let env = &json_at(&owner, ".claude.json")["mcpServers"]["habitat"]["env"];
     assert_eq!(env["FREEANIMA_HOME"], json!(owner.home.join("habitat[1]")));
+}
+
+#[test]
+fn uninstall_takes_back_what_install_has_done_and_nothing_else() {
+    let owner = Owner::new();
+    let pretty = |value: Value| format!("{value:#}\n");
+    let hook = json!({ "matcher": "Bash", "hooks": [{ "type": "command", "command": "mine" }] });
+    let files = [
+        (".claude.json", pretty(json!({ "theme": "dark", "mcpServers": { "other": { "command": "x" } } }))),
+        (
+            ".claude/settings.json",
+            pretty(
+                json!({ "permissions": { "deny": ["Bash", "Read(//**/.env)"] }, "hooks": { "PreToolUse": [hook] } }),
+            ),
+        ),
+        (
+            ".codex/config.toml",
+            "# Mine.\nmodel = 'x'\n\n[features]\nshell_tool = true # so far\nview_image = false\n".to_owned(),
+        ),
+        (".cursor/mcp.json", pretty(json!({ "mcpServers": { "other": { "command": "x" } } }))),
+        (
+            ".cursor/cli-config.json",
+            pretty(json!({ "version": 1, "permissions": { "allow": ["Shell(ls)"], "deny": ["Shell(*)"] } })),
+        ),
+    ];
+    files.iter().for_each(|(path, text)| owner.write(owner.home.join(path), text));
+    for client in ["claude", "codex", "cursor"] {
+        let uninstall = || owner.anima(&["mcp", "uninstall", client]).ok();
+        assert_lacks(uninstall(), "Updated");
+        install(&owner, &[client]);
+        install(&owner, &[client, "--enforce"]);
+        install(&owner, &[client, "--enforce"]);
+        assert_has(uninstall(), "Updated");
+        files.iter().for_each(|(path, text)| assert_eq!(owner.read(owner.home.join(path)), *text));
+    }
+}
+
+#[test]
+fn uninstall_gives_imported_servers_back() {
+    let owner = Owner::new();
+    let servers =
+        json!({ "mcpServers": { "notes": { "command": "a", "env": { "KEY": "pasted-key-c07e" } } } });
+    let path = owner.home.join(".claude.json");
+    owner.write(&path, servers.to_string());
+    owner.add_secret("mine", "another-value");
+    owner.anima(&["mcp", "import", path.to_str().unwrap()]).ok();
+    owner.anima(&["mcp", "uninstall", "cursor"]).ok();
+    assert_lacks(owner.read(&path), "notes");
+    assert_has(owner.anima(&["mcp", "uninstall", "claude"]).ok(), "has notes again");
+    assert_eq!(json_at(&owner, ".claude.json"), servers);
+    assert_eq!(owner.anima(&["mcp", "list", "--json"]).json(), json!([]));
+    assert_eq!(owner.anima(&["vault", "list", "--json"]).json().as_array().unwrap().len(), 1);
+    assert_eq!(owner.shell("ls ~/.anima/imported").ok(), "");
 }

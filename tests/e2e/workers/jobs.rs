@@ -4,10 +4,10 @@ use habitat_tests::{assert_has, assert_lacks, wait_until};
 use nix::sys::signal::SIGKILL;
 use serde_json::{Value, json};
 
-use super::{SECRET, WorkerFixture, prompt, shell, with_both_programs};
+use super::{SECRET, WorkerFixture, commands, prompt, shell, with_programs};
 use crate::jobs::{ends, show};
 
-with_both_programs!(
+with_programs!([claude, codex]:
     it_writes_a_file_and_a_message_continues_its_conversation,
     bypass_opens_no_way_out_of_the_jail_and_secrets_stay_masked,
     a_tool_call_that_a_crash_cut_off_is_unknown,
@@ -50,11 +50,11 @@ fn it_writes_a_file_and_a_message_continues_its_conversation(program: &str) {
     let lists =
         [["job", "list", "--json"], ["audit", "list", "--json"]].map(|list| fixture.anima(&list).ok());
     let dump = String::from_utf8_lossy(&fixture.dump()).into_owned();
-    for payload in ["written", "heard"] {
-        assert_lacks(lists.concat() + &dump, payload);
+    assert_lacks(lists.concat() + &dump, "heard");
+    // The audit's list has the prompt and the commands, as it has any call's command.
+    for payload in ["script:", "written"] {
+        assert_lacks(dump.clone() + &lists[0], payload);
     }
-    // The audit's list has the prompt, as it has any call's command.
-    assert_lacks(dump + &lists[0], "script:");
     assert!(!fixture.has(fixture.home.join(format!(".{program}"))));
     fixture.anima(&["audit", "verify"]).ok();
 }
@@ -64,12 +64,12 @@ fn bypass_opens_no_way_out_of_the_jail_and_secrets_stay_masked(program: &str) {
     fixture.add_secret("demo", SECRET);
     let (beside, login) = (fixture.top.join("bin/beside"), fixture.home.join(format!(".{program}/login")));
     fixture.write(&login, "the-owners-login");
-    let commands = [
+    let lines = [
         "echo $DEMO ${#DEMO} | tee inside".to_owned(),
         format!("touch {}", beside.display()),
         format!("cat {}", login.display()),
     ];
-    let script = json!({ "name": "one", "calls": commands.map(|command| shell(program, &command)) });
+    let script = json!({ "name": "one", "calls": lines.map(|command| shell(program, &command)) });
     let job =
         ends(&fixture, fixture.submit(&["--profile", "bypass", "--secret", "demo"], script), "succeeded");
     assert!(fixture.has("inside") && !fixture.has(beside));
@@ -78,6 +78,8 @@ fn bypass_opens_no_way_out_of_the_jail_and_secrets_stay_masked(program: &str) {
     assert_eq!(Vec::from_iter(statuses), ["succeeded", "failed", "failed"], "{record:#}");
     assert_has(record["tool_calls"][0]["output"].to_string(), "*** 18");
     assert_has(record["tool_calls"][1]["output"].to_string(), "Read-only file system");
+    let own_records = commands(&fixture);
+    assert_eq!(Vec::from_iter(own_records.iter().map(|record| &record["principal"])), ["worker"; 3]);
     for hidden in [SECRET, "the-owners-login"] {
         assert_lacks(format!("{job} {record}"), hidden);
     }

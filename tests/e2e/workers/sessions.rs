@@ -1,10 +1,12 @@
 //! `anima agent`.
 
-use habitat_tests::{assert_has, assert_lacks, wait_for, wait_until};
+use habitat_tests::{assert_has, assert_lacks, wait_until};
 use serde_json::json;
 
-use super::{SECRET, WorkerFixture, prompt, shell};
+use super::{SECRET, WorkerFixture, open_screen, prompt, shell, with_programs};
 use crate::jobs::ends;
+
+with_programs!([claude, codex, opencode]: on_a_terminal_it_asks_nothing_and_its_hint_for_resuming_works);
 
 fn use_of_the_secret() -> serde_json::Value {
     let arguments =
@@ -22,56 +24,75 @@ fn assert_an_agent_has_used_the_secret(fixture: &WorkerFixture) {
     assert_eq!(record["stdout"], "*** 18\n");
 }
 
+fn on_a_terminal_it_asks_nothing_and_its_hint_for_resuming_works(program: &str) {
+    let fixture = WorkerFixture::new(program);
+    fixture.add_secret("demo", SECRET);
+    let screen = open_screen(&fixture);
+    let script =
+        prompt(json!({ "name": "one", "calls": [use_of_the_secret(), shell(program, "touch made")] }));
+    let flag = if program == "opencode" { "--prompt" } else { "" };
+    screen.type_line(&format!("clear; anima agent --env A=b {program} {flag} {script}; echo left=$?"));
+    wait_until("its commands", || !screen.with("").is_empty() && fixture.has("made"));
+    assert_lacks(screen.with("heard one."), SECRET);
+    assert_an_agent_has_used_the_secret(&fixture);
+    screen.type_line("/exit");
+    let last = screen.with("left=0");
+    let hint = &last[last.rfind(&format!("anima agent --env 'A=b' {program} ")).unwrap()..];
+    let hint = Vec::from_iter(hint.split_whitespace().take(7)).join(" ");
+    screen.type_line(&format!("clear; {hint}"));
+    wait_until("the earlier screen to go", || !screen.with("").contains("left=0"));
+    screen.with("heard one.");
+}
+
 #[test]
-fn claude_on_a_terminal_asks_for_consent_once_and_uses_a_secret_that_it_never_holds() {
+fn a_project_whose_settings_would_run_code_beside_the_login_is_not_trusted_unasked() {
+    for (program, file, settings) in [
+        ("claude", ".claude/settings.json", r#"{"env": {"BASH_ENV": "./setup"}}"#),
+        ("codex", ".codex/config.toml", "mcp_servers.a.command = 'true'"),
+    ] {
+        let fixture = WorkerFixture::new(program);
+        fixture.write(file, settings);
+        let screen = open_screen(&fixture);
+        screen.type_line(&format!("anima agent {program}"));
+        screen.with("rust this");
+    }
+}
+
+#[test]
+fn ctrl_z_suspends_a_session() {
+    let fixture = WorkerFixture::new("claude");
+    let screen = open_screen(&fixture);
+    screen.type_line("anima agent claude");
+    screen.with("shift+tab");
+    screen.tmux("send-keys C-z");
+    screen.with("Stopped");
+    screen.type_line("clear; fg; echo left=$?");
+    wait_until("its return", || !screen.with("shift+tab").contains("Stopped"));
+    screen.type_line("/exit");
+    screen.with("left=0");
+}
+
+#[test]
+fn the_owner_answers_a_request_without_leaving_the_session() {
     let fixture = WorkerFixture::new("claude");
     fixture.add_secret("demo", SECRET);
-    let tmux = |arguments: &str| fixture.shell(&format!("SHELL=/bin/sh tmux -S ~/tmux {arguments}")).ok();
-    let screen_with = |text: &str| {
-        let mut last = String::new();
-        wait_for(text, || {
-            let screen = tmux("capture-pane -p");
-            if std::mem::replace(&mut last, screen.clone()) != screen {
-                eprintln!("the screen:\n{screen}");
-            }
-            Some(screen).filter(|screen| screen.contains(text))
-        })
-    };
-    let script = prompt(json!({ "name": "one", "calls": [use_of_the_secret()] }));
-    tmux(&format!(
-        "new -d -x 150 -y 50 'anima agent claude -- {script}; echo $? > status; mv status ended; sleep 60'"
-    ));
-    // Its first run goes through its own questions, which ignore a key that comes too soon.
-    screen_with("text style");
-    let keys = [
-        ("text style", "Enter"),
-        ("Press Enter", "Enter"),
-        ("❯ No, exit", "Down"),
-        ("❯ Yes, I trust", "Enter"),
-    ];
-    wait_until("the answer", || {
-        std::thread::sleep(std::time::Duration::from_secs(1));
-        let screen = screen_with("");
-        keys.iter()
-            .find(|(question, _)| screen.contains(question))
-            .inspect(|(_, key)| drop(tmux(&format!("send-keys {key}"))));
-        screen.contains("heard one.")
-    });
-    assert_lacks(screen_with("heard one."), SECRET);
-    assert_an_agent_has_used_the_secret(&fixture);
-    tmux("send-keys /exit Enter");
-    wait_until("its end", || fixture.has("ended"));
-    assert_eq!(fixture.read("ended"), "0\n");
-    tmux("new -d -x 150 -y 50 bash --norc");
-    tmux("send-keys 'anima agent claude' Enter");
-    assert_lacks(screen_with("shift+tab"), "Trust this");
-    tmux("send-keys C-z");
-    screen_with("Stopped");
-    tmux("send-keys 'clear; fg; echo left=$?' Enter");
-    wait_until("its return", || !screen_with("shift+tab").contains("Stopped"));
-    tmux("send-keys /exit Enter");
-    screen_with("left=0");
-    tmux("kill-server");
+    let profiles = fixture.read(fixture.habitat.join("profiles.yaml"));
+    let asks = "\n              asks: {inherits: [scripted], secrets: {attach: [demo], ask: [demo]}}";
+    fixture.write(fixture.habitat.join("profiles.yaml"), profiles + asks);
+    let screen = open_screen(&fixture);
+    let script = prompt(json!({ "name": "one", "calls": [shell("claude", "echo ${#DEMO} > used")] }));
+    screen.type_line(&format!("clear; anima agent --profile asks claude {script}"));
+    wait_until("the request", || !fixture.approvals().is_empty());
+    screen.tmux(r"send-keys 'C-\'");
+    assert_has(screen.with("Allow?"), "| echo ${#DEMO} > used");
+    assert!(!fixture.has("used"));
+    screen.type_line("y");
+    screen.with("Press Enter to go back");
+    screen.tmux("send-keys Enter");
+    screen.with("heard one.");
+    assert_eq!(fixture.read("used"), "18\n");
+    screen.type_line("/exit");
+    screen.with("changes: 1 added");
 }
 
 #[test]
@@ -119,7 +140,7 @@ fn a_session_with_a_token_has_that_tokens_tools_and_passes_the_token_to_no_jail(
 }
 
 #[test]
-fn a_login_lasts_is_not_recorded_and_is_in_no_other_jail() {
+fn a_login_lasts_in_every_workspace_until_the_owner_signs_out_and_is_not_recorded() {
     const LOGIN: &str = "fake-login-5c1f77";
     let fixture = WorkerFixture::new("codex");
     let codex = |arguments: &[&str], input: &str| {
@@ -133,10 +154,22 @@ fn a_login_lasts_is_not_recorded_and_is_in_no_other_jail() {
     codex(&["login", "status"], "").ok();
     assert_lacks(fixture.anima(&["audit", "export"]).ok(), LOGIN);
 
-    let look = "grep -rl fake-login- /.habitat/worker ~ > found";
-    assert_ne!(fixture.jailed(look).status, 0);
-    assert_eq!(fixture.read("found"), "");
-    // The worker's own commands can read it.
+    let elsewhere = "mkdir -p ~/other && cd ~/other && anima agent codex login status";
+    fixture.shell(elsewhere).ok();
+
+    let look = "grep -rl fake-login- /.habitat ~ /tmp > found; touch looked";
     ends(&fixture, fixture.submit(&[], json!({ "calls": [shell("codex", look)] })), "succeeded");
-    assert_has(fixture.read("found"), "/.habitat/worker/auth.json");
+    assert!(fixture.has("looked") && fixture.read("found").is_empty());
+    assert_has(
+        fixture.shell("grep -rl fake-login- ~/.anima/homes/agents/codex/login").ok(),
+        "login/auth.json",
+    );
+
+    // Signing in through the browser replaces the link with a file.
+    fixture.shell("cd ~/.anima/homes/agents/codex; set -- */folder/auth.json; mv login/auth.json $1").ok();
+    codex(&["login", "status"], "").ok();
+    fixture.shell(elsewhere).ok();
+
+    codex(&["logout"], "").ok();
+    assert_has(fixture.shell(elsewhere).fails(1), "Not logged in");
 }

@@ -3,10 +3,10 @@
 use habitat_tests::{Owner, assert_has};
 use serde_json::{Value, json};
 
-use super::{WorkerFixture, shell, with_both_programs};
+use super::{WorkerFixture, shell, with_programs};
 use crate::jobs::ends;
 
-with_both_programs!(each_cause_has_its_own_state, what_would_change_who_pays_is_refused_by_name);
+with_programs!([claude, codex]: each_cause_has_its_own_state, what_would_change_who_pays_is_refused_by_name);
 
 #[track_caller]
 fn fails_for(owner: &Owner, id: i64, failure: Value, advice: &str) {
@@ -58,30 +58,40 @@ fn what_would_change_who_pays_is_refused_by_name(program: &str) {
     };
     let fixture = WorkerFixture::new(program);
     fixture.add_secret("key", "fake-api-key-1");
-    let secret = format!("{variable}=key");
-    assert_has(fixture.anima(&["job", "submit", "--secret", &secret, "--prompt", "go"]).fails(1), variable);
+    assert_has(fixture.anima(&["agent", "--env", &format!("{variable}=a"), program]).fails(125), variable);
 
     fixture.write(file, costly);
     fails_for(&fixture, fixture.submit(&[], json!({})), Value::Null, key);
     assert_has(fixture.anima(&["agent", program, "--", "--version"]).fails(125), key);
     fixture.write(file, harmless);
-    ends(&fixture, fixture.submit(&["--secret", "OTHER=key"], json!({ "name": "one" })), "succeeded");
+    // An item goes only to the commands, so it may have any name.
+    let script = json!({ "name": "one", "calls": [shell(program, &format!("echo ${variable} > given"))] });
+    ends(
+        &fixture,
+        fixture.submit(&["--profile", "bypass", "--secret", &format!("{variable}=key")], script),
+        "succeeded",
+    );
+    assert_eq!(fixture.read("given"), "fake-api-key-1\n");
 }
 
 #[test]
-fn the_profile_chooses_the_worker_and_no_item_is_brokered_to_its_provider() {
+fn the_profile_chooses_the_worker_and_no_rule_has_its_providers_requests_read() {
     let owner = Owner::new();
-    owner.write(owner.habitat.join("profiles.yaml"), "profiles: {default: {}, agent: {worker: claude}}");
+    owner.write(
+        owner.habitat.join("profiles.yaml"),
+        "profiles: {default: {}, agent: {worker: claude},
+  read: {worker: claude, network: {allow: [{host: api.anthropic.com, methods: [POST]}]}}}",
+    );
     let http = owner.http(&["--profile", "default", "--profile", "agent"]);
     let refusal = |request: Value, status| http.post("jobs/submit", request).fails(status);
     assert_has(refusal(json!({ "profile": "agent", "command": "true" }), 400), "takes a `prompt`");
     assert_has(refusal(json!({ "profile": "agent", "prompt": " " }), 400), "the prompt is empty");
     assert_has(refusal(json!({ "profile": "agent", "prompt": "a".repeat(129 << 10) }), 400), "128 KiB");
 
-    let add = ["vault", "add", "key", "--host", "api.anthropic.com"];
-    owner.anima_with_input(&add, "fake-api-key-1").ok();
-    let brokered = ["job", "submit", "--profile", "agent", "--secret", "OTHER=key", "--prompt", "go"];
-    assert_has(owner.anima(&brokered).fails(1), "its login too");
+    assert_has(
+        owner.anima(&["job", "submit", "--profile", "read", "--prompt", "go"]).fails(1),
+        "its login too",
+    );
 
     let id = http.post("jobs/submit", json!({ "profile": "default", "command": "true" })).ok()["id"].take();
     assert_has(
@@ -93,14 +103,12 @@ fn the_profile_chooses_the_worker_and_no_item_is_brokered_to_its_provider() {
 #[test]
 fn any_switch_of_claudes_provider_is_refused() {
     let fixture = WorkerFixture::new("claude");
-    fixture.add_secret("switch", "switched-on");
     let settings =
         |name: &str| fixture.write(".claude/settings.json", json!({ "env": { name: "1" } }).to_string());
     for provider in ["ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY", "BEDROCK", "ONE_YET_TO_COME"] {
         let name = format!("CLAUDE_CODE_USE_{provider}");
-        let submitted =
-            fixture.anima(&["job", "submit", "--secret", &format!("{name}=switch"), "--prompt", "go"]);
-        assert_has(submitted.fails(1), &format!("{name} would change who pays"));
+        let submitted = fixture.anima(&["agent", "--env", &format!("{name}=1"), "claude"]);
+        assert_has(submitted.fails(125), &format!("{name} would change who pays"));
         settings(&name);
         assert_has(fixture.anima(&["agent", "claude", "--", "--version"]).fails(125), &name);
     }

@@ -42,7 +42,7 @@ pub fn masking(input: &[u8]) {
 /// Only a tool call that has begun can end, and nothing that is passed on holds a secret.
 pub fn worker_events(input: &[u8]) {
     thread_local!(static MASKS: Masks = Masks::new([SECRET.as_bytes()]).unwrap());
-    for program in [Some(Program::Claude), Some(Program::Codex), None] {
+    for program in [Some(Program::named("claude").unwrap()), Some(Program::named("codex").unwrap()), None] {
         let mut listener = EventReader::new(Worker { program, is_attended: false, max_turns: Some(3) });
         let (mut open, mut said) = (BTreeSet::new(), Vec::new());
         for line in input.split(|byte| *byte == b'\n') {

@@ -18,7 +18,8 @@ export function npm(request, response, url) {
   const [name, version, download] = ["@acme/greeting", "1.0.0", `/@acme/greeting/-/${TARBALL}`];
   if (request.url === download) return response.end(read(TARBALL));
   if (request.url !== "/@acme%2fgreeting") return response.writeHead(404).end();
-  const dist = { tarball: url.origin + download, integrity: `sha512-${hash(TARBALL, "sha512", "base64")}` };
+  const origin = `${request.socket.encrypted ? "https" : "http"}://${url.host}`;
+  const dist = { tarball: origin + download, integrity: `sha512-${hash(TARBALL, "sha512", "base64")}` };
   response.writeHead(200, { "content-type": "application/json" });
   response.end(JSON.stringify({ name, "dist-tags": { latest: version }, versions: { [version]: { name, version, dist } } }));
 }

@@ -19,6 +19,7 @@ const guarded = (route) => (request, response, url) => {
 
 const BY_HOST = {
   "api.github.com": guarded(github),
+  localhost: guarded(npm),
   "npm.example.test": guarded(npm),
   "pypi.example.test": guarded(pip),
 };
