@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use habitat_api::network::{Endpoint, Traffic};
+use habitat_api::network::Traffic;
 use habitat_api::progress::Progress;
 use habitat_api::secret::Secret;
 use habitat_api::{
@@ -16,8 +16,8 @@ use strum::{IntoStaticStr, VariantNames};
 
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
-    Answer, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, End, Go, JailPlan,
-    Outcome, Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
+    Answer, Attempt, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, End, Go,
+    JailPlan, Outcome, Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
 };
 use crate::call::{Snapshot, Swept};
 use crate::checkpoints::{Detail, Restore, Selection, WatchedCall};
@@ -248,8 +248,7 @@ pub enum FromRunner {
     },
     Traffic(Box<Traffic>),
     Worker(Box<WorkerEvent>),
-    /// No rule covers this host, and the profile says to ask the owner.
-    MayConnect(Endpoint),
+    AskOwner(Attempt),
     Answered(u64, Box<Answer>),
     /// From the driver of a job's agent. `Query::Reply` has the same number.
     DriverRequest(u64, Box<DriverRequest>),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use habitat_api::network::Proxies;
 use habitat_api::secret::Secret;
-use habitat_api::{JailKind, Terminal};
+use habitat_api::{Delivery, JailKind, Terminal};
 use habitat_broker::{Broker, PendingBroker};
 use habitat_jail::PathRules;
 use habitat_mask::{Masks, Source};
@@ -206,7 +206,7 @@ impl Runner<'_> {
         descriptors: Vec<OwnedFd>,
     ) -> anyhow::Result<PreparedJail<'_>> {
         let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
-        let (pending_broker, mut variables) =
+        let (mut pending_broker, mut variables) =
             PendingBroker::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
         templates.apply(&mut task, &mut variables)?;
         let build = ToJail::Build {
@@ -245,6 +245,7 @@ impl Runner<'_> {
         if waits_for_sockets {
             confine(&broker_descriptors)?;
         }
+        pending_broker.complete(&mut variables, &broker_descriptors);
         Ok(PreparedJail { jail, prepared, passed, pending_broker, broker_descriptors, variables })
     }
 
@@ -361,5 +362,11 @@ impl Runner<'_> {
 }
 
 fn mask_source(role: &SecretRole) -> Source<'_> {
-    if role.masked == Masked::AsEarlier { Source::Earlier } else { Source::Own(role.env_name.as_deref()) }
+    // The command never has a database's password, so masking a common one would only give it away.
+    let is_database = role.brokered.as_ref().is_some_and(|rules| rules.delivery == Delivery::Postgres);
+    if role.masked == Masked::AsEarlier || is_database {
+        Source::Earlier
+    } else {
+        Source::Own(role.env_name.as_deref())
+    }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_broker::Broker;
-use habitat_protocol::call::{CallControl, Feed, Outcome, Query, Stop, Stream};
+use habitat_protocol::call::{CallControl, End, Feed, Outcome, Query, Stop, Stream};
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::message::{FromChild, FromJail, FromRunner, ToJail, ToRunner};
 use rustix::termios::{Winsize, tcsetwinsize};
@@ -65,7 +65,7 @@ impl Controller<'_> {
         self.output.progress.send_modify(|progress| progress.has_ended = true);
         match report?.0 {
             FromJail::Finished(mut outcome) => {
-                outcome.denials.extend(self.broker.finish().await);
+                outcome.denials.extend(self.broker.finish(!matches!(outcome.end, End::Exited(0))).await);
                 Ok(*outcome)
             }
             other => Err(out_of_turn(&other)),
@@ -131,7 +131,7 @@ impl Controller<'_> {
                 let _stdin_is_closed = close.then(|| self.input.send(None));
             }
             CallControl::Ask(number, query) => _ = self.queries.send((number, query)),
-            CallControl::Verdict(target, verdict) => self.broker.apply_verdict(target, verdict),
+            CallControl::Verdict(attempt, verdict) => self.broker.apply_verdict(attempt, verdict),
             CallControl::Resize(size) => {
                 let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
                 let _best_effort = self.terminal.map(|terminal| tcsetwinsize(terminal, size));

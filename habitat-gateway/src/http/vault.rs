@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use habitat_api::Envelope;
 use habitat_api::item::{Fields, ItemChanges, ItemType, Secrets, check_changed_fields};
-use habitat_api::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+use habitat_api::network::Endpoint;
 use habitat_api::*;
 use habitat_protocol::vault::SecretChannel;
 use schemars::JsonSchema;
@@ -24,7 +24,7 @@ macro_rules! item_bodies {
             $($members)*
             item_type: Option<ItemType>,
             title: Option<String>,
-            /// Empty text removes it, as for `username`, `env_name` and `header`.
+            /// Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
             url: Option<String>,
             uris: Option<Vec<String>>,
             username: Option<String>,
@@ -36,6 +36,9 @@ macro_rules! item_bodies {
             /// If absent, an item is brokered when it gets its first host, and injected when it loses its last.
             delivery: Option<Delivery>,
             header: Option<String>,
+            query: Option<String>,
+            in_path: Option<bool>,
+            body_field: Option<String>,
             /// Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
             /// token's own.
             workspaces: Option<Vec<PathBuf>>,
@@ -63,6 +66,9 @@ macro_rules! item_bodies {
                     plain: self.plain,
                     delivery: self.delivery,
                     header: self.header.take(),
+                    query: self.query.take(),
+                    in_path: self.in_path,
+                    body_field: self.body_field.take(),
                     workspaces: self.workspaces.take(),
                     everywhere: self.everywhere,
                 })
@@ -245,11 +251,8 @@ fn titled(new: ItemChanges) -> Result<ItemChanges, Fault> {
 }
 
 fn endpoints(hosts: &[String], delivery: Option<Delivery>) -> Result<Vec<Endpoint>, Fault> {
-    let port = if delivery == Some(Delivery::SshAgent) { SSH_PORT } else { HTTPS_PORT };
-    hosts
-        .iter()
-        .map(|host| Endpoint::to_allow(host, port).map_err(|problem| invalid(format!("hosts: {problem}"))))
-        .collect()
+    let read = |host: &String| delivery.unwrap_or_default().read_host(host);
+    hosts.iter().map(|host| read(host).map_err(|problem| invalid(format!("hosts: {problem}")))).collect()
 }
 
 fn invalid(problem: impl Into<String>) -> Fault {

@@ -46,7 +46,7 @@ test("each seed of the shared vectors gives its code, or none", () => {
 test("what the vault-keeper would not seal, the page does not", () => {
   const master = new MasterKey(new Uint8Array(32).fill(1), "");
   const seal = (fields: Map<string, string>, delivery: Delivery) =>
-    master.seal([[{ hosts: [], delivery, header: null }, fields]]);
+    master.seal([[{ hosts: [], delivery, header: null, query: null, in_path: false, body_field: null }, fields]]);
   assert.throws(() => seal(new Map([["password", "half a \ud83d"]]), "injected"), /not text/);
   for (const [name, value, delivery, problem] of [
     ["username", "ada", "injected", /not secret/],
@@ -203,7 +203,13 @@ test("a one-time code is given in place of its seed, with the time that it has l
 
 test("each sealing draws new random numbers", () => {
   const master = new MasterKey(new Uint8Array(32).fill(1), "");
-  const seal = () => master.seal([[{ hosts: [], delivery: "injected", header: null }, new Map([["pin", "1"]])]])[0];
+  const seal = () =>
+    master.seal([
+      [
+        { hosts: [], delivery: "injected", header: null, query: null, in_path: false, body_field: null },
+        new Map([["pin", "1"]]),
+      ],
+    ])[0];
   assert.notEqual(seal()?.secrets_enc, seal()?.secrets_enc);
 });
 

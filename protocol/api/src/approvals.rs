@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Delivery, Item, Json, Time};
 use crate::item::ItemChanges;
-use crate::network::Endpoint;
+use crate::network::{Endpoint, Push};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +47,8 @@ pub enum ApprovalKind {
     /// An ACP agent asks before it acts. The arguments are its tool call as it tells it: `title`, `kind`, `rawInput`
     /// and more.
     Permission,
+    /// An agent's push may drop commits of a remote's default branch.
+    Push,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +73,8 @@ pub struct ApprovalRequest {
     pub items: Vec<AskedItem>,
     #[schemars(with = "Option<String>")]
     pub host: Option<Endpoint>,
+    #[serde(default)]
+    pub push: Option<Push>,
     /// What else a yes means.
     pub warning: String,
     /// How it was allowed, if it was.

@@ -104,9 +104,10 @@ pub struct ResolvedProfile {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ResolvedHost {
     pub host: String,
-    /// If absent, any, as for `paths`.
+    /// If absent, any, as for `paths` and `push`.
     pub methods: Option<Vec<String>>,
     pub paths: Option<Vec<String>>,
+    pub push: Option<Vec<String>>,
     pub connect: Option<String>,
 }
 

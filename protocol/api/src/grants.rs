@@ -107,6 +107,7 @@ pub struct RuleExplanation {
     pub source: String,
     pub methods: Option<Vec<String>>,
     pub paths: Option<Vec<String>>,
+    pub push: Option<Vec<String>>,
     pub connect: Option<Endpoint>,
 }
 

@@ -26,17 +26,26 @@ pub struct Binding {
     pub hosts: Vec<Endpoint>,
     pub delivery: Delivery,
     pub header: Option<String>,
+    #[serde(default)]
+    pub query: Option<String>,
+    #[serde(default)]
+    pub in_path: bool,
+    #[serde(default)]
+    pub body_field: Option<String>,
 }
 
 impl From<&Item> for Binding {
     fn from(item: &Item) -> Self {
-        let Item { library, id, hosts, delivery, header, .. } = item;
+        let Item { library, id, hosts, delivery, header, query, in_path, body_field, .. } = item;
         Self {
             library: *library,
             item_id: *id,
             hosts: hosts.clone(),
             delivery: *delivery,
             header: header.clone(),
+            query: query.clone(),
+            in_path: *in_path,
+            body_field: body_field.clone(),
         }
     }
 }

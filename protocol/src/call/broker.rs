@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct BrokerSetup {
     /// The certificate of the call's authority, in PEM, if TLS is ended for any host.
     pub authority: Option<String>,
+    /// The hash of the key in that authority's certificates for hosts.
+    pub server_key_hash: Option<String>,
     /// Each is a section with any subsection, a key and a value.
     pub git_settings: Vec<(String, String, String)>,
     pub has_ssh_agent: bool,
@@ -29,6 +31,8 @@ pub enum DescriptorKind {
     },
     /// A raw socket that gets the jail's answer to each connection to a closed port of those addresses.
     ClosedPorts,
+    /// The owner's `~/.ssh/known_hosts`.
+    KnownHosts,
     /// A second channel to pid 1, for `SocketRequest::OpenSocket`.
     Sockets,
     /// Listens at an allowed address, or on the loopback for a host port.

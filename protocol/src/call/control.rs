@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{PathGrant, Query};
-use habitat_api::network::Endpoint;
+use habitat_api::network::{Endpoint, Push};
 use habitat_api::{Json, WindowSize};
 
 /// The jail is built, and waits for the warden to commit the call.
@@ -56,13 +56,30 @@ pub enum CallControl {
     Pause(bool),
     Resize(WindowSize),
     Stop(Stop),
-    /// The answer to `FromRunner::MayConnect`.
-    Verdict(Endpoint, Result<(), Withheld>),
+    /// The answer to `FromRunner::AskOwner`.
+    Verdict(Attempt, Result<(), Withheld>),
     /// For a call with a driver. `FromRunner::Answered` has the same number.
     Ask(u64, Query),
 }
 
-/// Why a host that the owner was asked about stays closed.
+/// What a running command has tried, and the owner must approve.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Attempt {
+    /// No rule covers this host, and the profile says to ask.
+    Connect(Endpoint),
+    Push(Box<Push>),
+}
+
+impl Attempt {
+    pub fn host(&self) -> &Endpoint {
+        match self {
+            Self::Connect(host) => host,
+            Self::Push(push) => &push.host,
+        }
+    }
+}
+
+/// Why an attempt that the owner was asked about does not go on.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Withheld {
     pub reason: String,

@@ -51,13 +51,20 @@ pub enum Masked {
     AsEarlier,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Brokering {
     pub item: i64,
     pub delivery: Delivery,
     pub hosts: Vec<Endpoint>,
     pub header: Option<String>,
+    pub query: Option<String>,
+    pub in_path: bool,
+    pub body_field: Option<String>,
     pub username: Option<String>,
+    /// The variable in which clients look for such a value, if the item names none.
+    pub usual_variable: Option<String>,
+    /// The value is the session token of the AWS key before it.
+    pub is_session_token: bool,
     /// The URL at whose host the broker adds it to each request that has no credential.
     pub signs_in_at: Option<String>,
 }

@@ -114,6 +114,7 @@ fn by_the_rules(host: Endpoint, network: &Network, profile: &Profile) -> HostExp
         source: rule.source.clone(),
         methods: rule.methods.clone(),
         paths: rule.paths.clone(),
+        push: rule.push.clone(),
         connect: rule.connect.clone(),
     };
     let wildcard = if first.endpoint == host { String::new() } else { format!(", as {}", first.endpoint) };
@@ -125,7 +126,7 @@ fn by_the_rules(host: Endpoint, network: &Network, profile: &Profile) -> HostExp
         rules: deciding.iter().map(explain).collect(),
         items: Vec::new(),
         fix: first.narrows().then(|| {
-            format!("for other requests, add to that rule's `methods` or `paths`; `{allow}` allows them all")
+            format!("for other requests, add to that rule's `methods`, `paths` or `push`; `{allow}` allows them all")
         }),
     }
 }

@@ -78,6 +78,7 @@ pub fn plan_jail(
     let lasting =
         grants.iter().filter_map(Grant::path).map(|(path, access)| grant(path.to_owned(), access, GRANTED));
     let mut network = profile.network(&context.owner_home);
+    network.asks_about_pushes = !who.is_owner();
     for grant in grants {
         match grant {
             Grant::Host(host) => network.rules.push(HostRule::granted(host.clone(), GRANTED)),

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use habitat_api::network::{Endpoint, HTTP_PORT, canonical_name};
+use habitat_protocol::mutex::lock;
 use rustls::server::{Acceptor, ClientHello};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -39,6 +40,9 @@ impl Broker {
         let route = self.decide(&target).await?;
         let mut client = TcpStream::from_std(client.into()).map_err(broken)?;
         client.set_nodelay(true).map_err(broken)?;
+        if self.databases.iter().any(|database| database.is_at(&target)) {
+            return self.serve_database(client, &route, record).await;
+        }
         if route.is_narrowed() || self.credentials.has_any_for(&target) || target.port == HTTP_PORT {
             return self.read_requests(client, route, None, record).await;
         }
@@ -61,6 +65,9 @@ impl Broker {
         }
         client.write_all(&server.early).await.map_err(broken)?;
         record.received(server.early.len());
+        if protocol == Protocol::Other && self.agent.has_key_for(&target) {
+            self.watch_key_exchange(&mut client, &mut server, target, record).await.map_err(broken)?;
+        }
         let (inner, outer) = (relay::descriptor(client), relay::descriptor(server.stream));
         relay::between(&self.tasks, inner.map_err(broken)?, outer.map_err(broken)?, record).await;
         Ok(())
@@ -85,13 +92,24 @@ impl Broker {
         let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(no_handshake)?;
         check_name(&started.client_hello(), &route.target)?;
         let settings = authority.settings_for(&route.target.host).map_err(broken)?;
+        lock(&self.terminated).entry(route.target.clone()).or_insert(false);
         let client = match started.into_stream(settings).await {
             Ok(client) => client,
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => return Err(no_handshake(error)),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                lock(&self.terminated).remove(&route.target);
+                return Err(no_handshake(error));
+            }
             Err(_disconnected) => return Ok(()),
         };
         let is_http2 = client.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
         http::serve(self, route, client, Security::Tls { is_http2 }).await
+    }
+
+    /// Some clients hang up on a certificate that they do not trust, and do not say why.
+    pub(crate) fn explain_unused_tls(&self) {
+        for (target, _) in lock(&self.terminated).iter().filter(|(_, was_used)| !**was_used) {
+            self.traffic_log.deny(&target.to_string(), &no_handshake("it hung up before any request"));
+        }
     }
 }
 
@@ -148,10 +166,11 @@ fn check_name(hello: &ClientHello<'_>, target: &Endpoint) -> Result<(), Refusal>
     }
 }
 
-fn no_handshake(error: io::Error) -> Refusal {
+pub fn no_handshake(error: impl std::fmt::Display) -> Refusal {
     Refusal::new(
         format!("the command did not complete TLS with the broker: {error}"),
-        "have it trust the file that $SSL_CERT_FILE names; a program that pins certificates needs an injected item",
+        "a client with a bundle of its own does not trust this call's authority, so give it the file that $SSL_CERT_FILE \
+         names; a program that pins certificates needs an injected item",
     )
 }
 

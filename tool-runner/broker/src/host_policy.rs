@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use habitat_api::network::{APPROVAL_PENDING, Endpoint, HostRule, Network, USUAL_PORTS};
-use habitat_protocol::call::Withheld;
+use habitat_protocol::call::{Attempt, Withheld};
 use habitat_protocol::message::FromRunner;
 use habitat_protocol::mutex::lock;
 use tokio::sync::SetOnce;
@@ -20,7 +20,7 @@ type Question = Arc<SetOnce<Result<(), Withheld>>>;
 pub struct HostPolicy {
     network: Mutex<Network>,
     /// The open questions, and those that the owner has refused.
-    questions: Mutex<HashMap<Endpoint, Question>>,
+    questions: Mutex<HashMap<Attempt, Question>>,
 }
 
 /// A host that may be connected to.
@@ -63,38 +63,51 @@ impl HostPolicy {
         (!rules.is_empty()).then(|| Route { target: target.clone(), rules })
     }
 
-    pub fn apply_verdict(&self, target: Endpoint, verdict: Result<(), Withheld>) {
+    pub fn asks_about_pushes(&self) -> bool {
+        lock(&self.network).asks_about_pushes
+    }
+
+    pub fn apply_verdict(&self, attempt: Attempt, verdict: Result<(), Withheld>) {
         let mut questions = lock(&self.questions);
-        let Some(question) = questions.get(&target).cloned() else { return };
+        let Some(question) = questions.get(&attempt).cloned() else { return };
         if !verdict.as_ref().is_err_and(|withheld| withheld.is_final) {
-            questions.remove(&target);
+            questions.remove(&attempt);
         }
-        if verdict.is_ok() {
+        if let (Attempt::Connect(target), Ok(())) = (attempt, &verdict) {
             lock(&self.network).rules.push(HostRule::whole(target, "the owner approved it"));
         }
         let _answered_twice = question.set(verdict);
     }
 
-    /// The question about `target`, and whether it is new. `None` if the owner is not to be asked.
-    fn question(&self, target: &Endpoint) -> Option<(Question, bool)> {
+    /// The question about `attempt`, and whether it is new. `None` if there are too many.
+    fn question(&self, attempt: &Attempt) -> Option<(Question, bool)> {
         let mut questions = lock(&self.questions);
-        let is_new = !questions.contains_key(target);
-        let may_ask = lock(&self.network).asks && (!is_new || questions.len() < MAX_QUESTIONS);
-        may_ask.then(|| (questions.entry(target.clone()).or_default().clone(), is_new))
+        let is_new = !questions.contains_key(attempt);
+        (!is_new || questions.len() < MAX_QUESTIONS)
+            .then(|| (questions.entry(attempt.clone()).or_default().clone(), is_new))
     }
 }
 
 impl Broker {
     pub(crate) async fn decide(&self, target: &Endpoint) -> Result<Route, Refusal> {
-        if let Some(route) = self.host_policy.route(target) {
-            return Ok(route);
+        if self.host_policy.route(target).is_none() && lock(&self.host_policy.network).asks {
+            self.ask_owner(Attempt::Connect(target.clone())).await?;
         }
-        let (question, is_new) = self.host_policy.question(target).ok_or_else(|| not_allowed(target))?;
+        self.host_policy.route(target).ok_or_else(|| not_allowed(target))
+    }
+
+    pub(crate) async fn ask_owner(&self, attempt: Attempt) -> Result<(), Refusal> {
+        let (question, is_new) = self.host_policy.question(&attempt).ok_or_else(|| match &attempt {
+            Attempt::Connect(target) => not_allowed(target),
+            Attempt::Push(_) => {
+                Refusal::new("this call has asked the owner too often", "push in another call")
+            }
+        })?;
         if is_new {
-            self.traffic_log.report(FromRunner::MayConnect(target.clone())).await;
+            self.traffic_log.report(FromRunner::AskOwner(attempt)).await;
         }
         match self.tasks.while_running(question.wait()).await {
-            Some(Ok(())) => self.host_policy.route(target).ok_or_else(|| not_allowed(target)),
+            Some(Ok(())) => Ok(()),
             Some(Err(withheld)) => Err(Refusal::new(&withheld.reason, &withheld.fix)),
             None => Err(Refusal::new(
                 APPROVAL_PENDING,

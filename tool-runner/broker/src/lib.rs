@@ -4,8 +4,9 @@
 //! tells the broker where it is meant to go, whatever program made it and whatever protocol it speaks.
 
 mod authority;
+pub mod aws;
 mod connection;
-mod credentials;
+pub mod credentials;
 mod dial;
 pub mod dns;
 mod host_policy;
@@ -14,27 +15,30 @@ mod jail_sockets;
 mod listeners;
 mod name_server;
 mod openpgp;
+pub mod postgres;
 mod publish;
+pub mod push;
 mod relay;
 pub mod requests;
-mod ssh_agent;
+pub mod ssh;
 mod sys;
 mod tasks;
 mod tls;
 mod traffic_log;
+mod variables;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
-use habitat_api::Denial;
 use habitat_api::limits::{CONNECTIONS_PER_CALL, REQUESTS_PER_CALL, WEBSOCKETS_PER_CALL};
 use habitat_api::network::{Endpoint, HostRule, Network, Proxies};
 use habitat_api::secret::Secret;
+use habitat_api::{Delivery, Denial};
 use habitat_mask::Masks;
-use habitat_protocol::call::{BrokerSetup, Brokering, DescriptorKind, SecretRole, Withheld};
+use habitat_protocol::call::{Attempt, BrokerSetup, DescriptorKind, SecretRole, Withheld};
 use habitat_protocol::message::FromRunner;
 use habitat_protocol::vault::Field;
 use tokio::sync::{Semaphore, mpsc};
@@ -45,16 +49,21 @@ use self::dial::{Dialer, HostFiles};
 use self::host_policy::HostPolicy;
 use self::jail_sockets::JailSockets;
 use self::name_server::Names;
-use self::ssh_agent::SshAgent;
+use self::postgres::Database;
+use self::ssh::SshAgent;
 pub use self::sys::register;
 use self::tasks::Tasks;
 pub use self::tls::certificates_in;
 use self::traffic_log::TrafficLog;
+use self::variables::Variables;
+
+const HELD_BODIES_MIB: usize = 128;
 
 /// A broker that is waiting for its jail's sockets.
 pub struct PendingBroker {
     network: Network,
     credentials: Credentials,
+    databases: Vec<Database>,
     agent: SshAgent,
     authority: Option<Authority>,
     dialer: Dialer,
@@ -65,6 +74,7 @@ pub struct PendingBroker {
 pub struct Broker {
     host_policy: HostPolicy,
     credentials: Credentials,
+    databases: Vec<Database>,
     agent: SshAgent,
     authority: Option<Authority>,
     dialer: Dialer,
@@ -76,6 +86,10 @@ pub struct Broker {
     requests: Arc<Semaphore>,
     /// Limits masked WebSockets, each of which buffers whole messages.
     websockets: Arc<Semaphore>,
+    /// Limits the request bodies that are held in memory, in MiB.
+    held_bodies: Arc<Semaphore>,
+    /// The hosts whose TLS the broker has ended, and whether any of those connections has led to a request.
+    terminated: Mutex<HashMap<Endpoint, bool>>,
     /// The addresses on which the broker has started listening during the call.
     listening: Mutex<HashSet<SocketAddr>>,
 }
@@ -88,20 +102,31 @@ impl PendingBroker {
         proxies: &Proxies,
         more_roots: &str,
         secrets: impl Iterator<Item = (SecretRole, Field)>,
-    ) -> anyhow::Result<(Self, Vec<(String, Secret)>)> {
-        let (mut credentials, mut agent, mut variables) =
-            (Credentials::default(), SshAgent::default(), Vec::new());
+    ) -> anyhow::Result<(Self, Variables)> {
+        let (mut credentials, mut databases, mut agent) =
+            (Credentials::default(), Vec::new(), SshAgent::default());
+        let mut variables = Vec::new();
         for (role, Field { value, .. }) in secrets {
-            match (role.env_name, role.brokered) {
-                (Some(name), Some(brokering)) => variables.extend(credentials.add(name, brokering, value)?),
-                (None, Some(Brokering { item, .. })) => agent.add(item, &value)?,
-                (name, None) => variables.extend(name.map(|name| (name, value))),
-            }
+            let given = match role.brokered {
+                None => value,
+                Some(rules) if rules.delivery == Delivery::SshAgent => {
+                    agent.add(rules, &value)?;
+                    continue;
+                }
+                Some(rules) if rules.delivery == Delivery::Postgres => {
+                    Secret::new(databases.push_mut(Database::new(&rules, &value)?).url_for_command())
+                }
+                Some(rules) => Secret::new(credentials.add(rules, value)?),
+            };
+            variables.extend(role.env_name.map(|name| (name, given)));
         }
-        let terminates_tls = !credentials.is_empty() || network.rules.iter().any(HostRule::narrows);
+        let terminates_tls = !credentials.own().is_empty()
+            || !databases.is_empty()
+            || network.rules.iter().any(HostRule::narrows);
         let pending_broker = Self {
             network: network.clone(),
             credentials,
+            databases,
             agent,
             authority: terminates_tls.then(Authority::new).transpose()?,
             dialer: Dialer::new(proxies, more_roots, &network.pinned),
@@ -110,9 +135,30 @@ impl PendingBroker {
         Ok((pending_broker, variables))
     }
 
+    /// Completes the command's variables, once it is known which listeners the jail has.
+    pub fn complete(&mut self, variables: &mut Variables, descriptors: &[(DescriptorKind, OwnedFd)]) {
+        for database in &mut self.databases {
+            let server = database.url.server.clone();
+            let is_its = |(kind, _): &(DescriptorKind, OwnedFd)| matches!(kind, DescriptorKind::Listener(at) if at.port() == server.port && server.address().map_or(at.ip() == Ipv4Addr::LOCALHOST, |own| at.ip() == own));
+            // A name gets an address of this call's own. A fixed address may be with another call, which does not know
+            // this one's placeholder.
+            if (server.is_loopback() || server.address().is_some()) && !descriptors.iter().any(is_its) {
+                let alias =
+                    Endpoint { host: format!("item-{}.habitat.internal", database.item), port: server.port };
+                let old = Secret::new(database.url_for_command());
+                database.alias = Some(alias.clone());
+                let own = variables.iter_mut().filter(|(_, value)| *value == old);
+                own.for_each(|(_, value)| *value = Secret::new(database.url_for_command()));
+                self.network.rules.push(HostRule::whole(alias, "it stands for a database's address"));
+            }
+        }
+        variables::add_usual(variables, &self.credentials, &self.databases);
+    }
+
     pub fn broker_setup(&self) -> BrokerSetup {
         BrokerSetup {
             authority: self.authority.as_ref().map(Authority::pem),
+            server_key_hash: self.authority.as_ref().map(Authority::server_key_hash),
             git_settings: self.credentials.git_settings(&self.network),
             has_ssh_agent: !self.agent.is_empty(),
             ssh_signing_key: self.agent.first_public_key(),
@@ -136,13 +182,14 @@ impl PendingBroker {
         masks: Masks,
         is_joined: bool,
     ) -> io::Result<(Arc<Broker>, mpsc::Receiver<FromRunner>)> {
-        let Self { network, credentials, agent, authority, mut dialer, published } = self;
+        let Self { network, credentials, databases, agent, authority, mut dialer, published } = self;
         let (mut files, mut jail_sockets, mut names, mut sockets) =
             (HostFiles::default(), None, Names::default(), Vec::new());
         for (kind, descriptor) in descriptors {
             match &kind {
                 DescriptorKind::ResolverSettings => files.resolver_settings = Some(descriptor.into()),
                 DescriptorKind::HostsFile => files.hosts = Some(descriptor.into()),
+                DescriptorKind::KnownHosts => files.known_hosts = Some(descriptor.into()),
                 DescriptorKind::Roots => files.roots = Some(descriptor.into()),
                 DescriptorKind::Sockets => jail_sockets = Some(descriptor),
                 DescriptorKind::NameServer { address, own_name } => {
@@ -157,6 +204,7 @@ impl PendingBroker {
         let broker = Arc::new(Broker {
             host_policy: HostPolicy::new(network.clone()),
             credentials,
+            databases,
             agent,
             authority,
             dialer,
@@ -167,6 +215,8 @@ impl PendingBroker {
             connections: Semaphore::new(CONNECTIONS_PER_CALL).into(),
             requests: Semaphore::new(REQUESTS_PER_CALL).into(),
             websockets: Semaphore::new(WEBSOCKETS_PER_CALL).into(),
+            held_bodies: Semaphore::new(HELD_BODIES_MIB).into(),
+            terminated: Mutex::default(),
             listening: Mutex::default(),
         });
         broker.serve_descriptors(fixed_addresses, sockets)?;
@@ -178,8 +228,8 @@ impl PendingBroker {
 }
 
 impl Broker {
-    pub fn apply_verdict(&self, target: Endpoint, verdict: Result<(), Withheld>) {
-        self.host_policy.apply_verdict(target, verdict);
+    pub fn apply_verdict(&self, attempt: Attempt, verdict: Result<(), Withheld>) {
+        self.host_policy.apply_verdict(attempt, verdict);
     }
 
     /// Returns the denials since the last call of this method.
@@ -188,8 +238,11 @@ impl Broker {
     }
 
     /// Flushes what the command sent last, and closes every connection. Call it once the jail is empty.
-    pub async fn finish(&self) -> Vec<Denial> {
+    pub async fn finish(&self, has_failed: bool) -> Vec<Denial> {
         self.tasks.finish().await;
+        if has_failed {
+            self.explain_unused_tls();
+        }
         self.traffic_log.take_denials()
     }
 }

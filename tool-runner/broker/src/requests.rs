@@ -35,7 +35,7 @@ fn is_ambiguous(path: &[u8]) -> bool {
         || names.any(|name| matches!(name.trim_ascii(), b"." | b".."))
 }
 
-fn matches(pattern: &[u8], path: &[u8]) -> bool {
+pub(crate) fn matches(pattern: &[u8], path: &[u8]) -> bool {
     let mut parts = pattern.split(|byte| *byte == b'*');
     let Some(rest) = parts.next().and_then(|first| path.strip_prefix(first)) else { return false };
     let Some(last) = parts.next_back() else { return rest.is_empty() };

@@ -82,6 +82,12 @@ impl TrafficLog {
         }
     }
 
+    /// Reports a change that must be on record before the traffic goes on.
+    pub async fn report_now(&self, record: &Record) {
+        let traffic = Box::new(lock(&record.traffic).clone());
+        self.report(FromRunner::Traffic(traffic)).await;
+    }
+
     pub async fn report(&self, message: FromRunner) {
         let _the_call_is_over = self.reports.send(message).await;
     }

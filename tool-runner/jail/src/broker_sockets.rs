@@ -44,10 +44,14 @@ pub struct BrokerSockets {
 pub fn fixed_addresses(network: &Network) -> BTreeSet<SocketAddr> {
     let named =
         network.rules.iter().filter_map(|rule| Some((rule.endpoint.address()?, rule.endpoint.port).into()));
+    named.chain(localhost_ports(network).map(|port| (Ipv4Addr::LOCALHOST, port).into())).collect()
+}
+
+/// The host's ports that a command reaches by the name `localhost`.
+fn localhost_ports(network: &Network) -> impl Iterator<Item = u16> {
     let by_name =
         network.rules.iter().filter(|rule| rule.is_for_this_machine() && rule.endpoint.address().is_none());
-    let ports = network.host_ports.iter().copied().chain(by_name.map(|rule| rule.endpoint.port));
-    named.chain(ports.map(|port| (Ipv4Addr::LOCALHOST, port).into())).collect()
+    network.host_ports.iter().copied().chain(by_name.map(|rule| rule.endpoint.port))
 }
 
 impl BrokerSockets {
@@ -90,7 +94,7 @@ impl BrokerSockets {
             loopback::add_address(address).context("cannot add an address to the loopback")?;
         }
         loopback::open_low_ports().context("cannot open the jail's ports below 1024")?;
-        let also = network.host_ports.iter().map(|port| (Ipv6Addr::LOCALHOST, *port).into());
+        let also = localhost_ports(network).map(|port| (Ipv6Addr::LOCALHOST, port).into());
         for address in fixed_addresses(network).into_iter().chain(also) {
             // Binding fails if another call of the conversation has the address. The broker then retries.
             self.descriptors.extend(
@@ -122,6 +126,12 @@ impl BrokerSockets {
         paths
             .map(|path| open(path).with_context(|| format!("cannot use {} as a host socket", path.display())))
             .collect()
+    }
+
+    /// Call it before entering the jail's root, where a command may have written a file of this name.
+    pub fn open_known_hosts(&mut self, owner_home: &Path) {
+        let file = File::open(owner_home.join(".ssh/known_hosts"));
+        self.descriptors.extend(file.ok().map(|file| (DescriptorKind::KnownHosts, file.into())));
     }
 
     /// Mounts the resolver's files and the Unix sockets. Call it after entering the jail's root. The flag with each

@@ -219,6 +219,14 @@ pub fn connect_broker(
         setup.env.extend(trust::write(plan, &added).context("cannot write the jail's trusted roots")?);
         trust::system_roots().map(|path| cover(&path, trust::ALL_ROOTS)).transpose()?;
     }
+    // Chromium reads no bundle. Habitat's own browser has the authority in its profile.
+    if let Some(hash) = broker_setup.server_key_hash.as_ref().filter(|_| plan.driver.is_none()) {
+        let (name, usual) = WITHOUT_BROWSER_SANDBOX[0];
+        let flags =
+            format!("{} --ignore-certificate-errors-spki-list={hash}", plan.variable(name).unwrap_or(usual));
+        setup.env.retain(|(other, _)| *other != name);
+        setup.env.push((name, flags.into()));
+    }
     Ok(())
 }
 

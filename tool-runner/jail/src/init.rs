@@ -191,6 +191,9 @@ fn mount(
     let (mut setup, socket_requests) = match prebuilt.root.as_ref().zip(prebuilt.broker_sockets) {
         Some((root, mut broker_sockets)) => {
             let host_sockets = broker_sockets.open_on_host(&plan.network, &view.sockets)?;
+            if broker_setup.has_ssh_agent {
+                broker_sockets.open_known_hosts(&plan.owner_home);
+            }
             let agents_folders =
                 agent.as_ref().map(|agent| agent.mount(root)).transpose()?.unwrap_or_default();
             if guard.is_some() {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, ensure};
-use habitat_api::item::{Delivery, Fields, Library, TOTP, check_fields};
+use habitat_api::item::{DatabaseUrl, Delivery, Fields, Library, TOTP, check_fields};
 use habitat_api::secret::Secret;
 use habitat_api::{Binding, Bound, Bytes};
+use serde_json::json;
 use zeroize::Zeroizing;
 
 use crate::seal::Key;
@@ -20,7 +21,7 @@ const ESCAPED: usize = 6;
 pub fn seal(binding: &Binding, fields: &Fields) -> anyhow::Result<(Bytes, Secret)> {
     check_fields(fields).map_err(anyhow::Error::msg)?;
     fields.get(TOTP).map(totp::check).transpose().map_err(anyhow::Error::msg)?;
-    check_delivery(binding.delivery, fields)?;
+    check_delivery(binding, fields)?;
     let object: BTreeMap<_, _> =
         fields.iter().map(|(name, value)| (name, String::from_utf8_lossy(value.expose()))).collect();
     // Allocate once, because a buffer that grows leaves unwiped copies in memory.
@@ -32,16 +33,23 @@ pub fn seal(binding: &Binding, fields: &Fields) -> anyhow::Result<(Bytes, Secret
 }
 
 /// Checks that the default field, which a call gets when it names none, can be delivered in this way.
-fn check_delivery(delivery: Delivery, fields: &Fields) -> anyhow::Result<()> {
+fn check_delivery(binding: &Binding, fields: &Fields) -> anyhow::Result<()> {
     let usual = fields.iter().find(|(name, _)| *name == "password" || fields.len() == 1 && *name != TOTP);
     let Some(text) = usual.map(|(_, value)| String::from_utf8_lossy(value.expose())) else { return Ok(()) };
-    match delivery {
+    match binding.delivery {
         Delivery::Injected => {}
         Delivery::SshAgent => ensure!(
             text.starts_with("-----BEGIN OPENSSH PRIVATE KEY"),
             "the value is no private key in OpenSSH's format"
         ),
-        Delivery::Brokered => {
+        Delivery::Postgres => {
+            let server = DatabaseUrl::parse(&text).map_err(anyhow::Error::msg)?.server;
+            ensure!(
+                binding.hosts == [server.clone()],
+                "a database's only host is the one in its URL; give {server}, or change the URL"
+            );
+        }
+        Delivery::Brokered | Delivery::Aws => {
             ensure!(
                 text.chars().count() >= 6,
                 "a value under six characters cannot be masked in replies; add --inject"
@@ -84,20 +92,25 @@ pub fn value(mut fields: Fields, name: &str) -> anyhow::Result<Secret> {
     if name == TOTP { totp::current_code(&value).map_err(anyhow::Error::msg) } else { Ok(value) }
 }
 
-fn context(Binding { library, item_id, hosts, delivery, header }: &Binding) -> Vec<u8> {
+fn context(binding: &Binding) -> Vec<u8> {
+    let Binding { library, item_id, hosts, delivery, header, query, in_path, body_field } = binding;
     let id = (*library == Library::Agent).then_some(item_id);
-    serde_json::json!(["habitat item 1", id, hosts, delivery, header]).to_string().into_bytes()
+    let context = match query.is_some() || *in_path || body_field.is_some() {
+        true => json!(["habitat item 1", id, hosts, delivery, header, query, in_path, body_field]),
+        false => json!(["habitat item 1", id, hosts, delivery, header]),
+    };
+    context.to_string().into_bytes()
 }
 
 #[cfg(test)]
 mod tests {
-    use habitat_api::Envelope;
+    use habitat_api::{Envelope, Item};
 
     use super::*;
 
     fn binding(item_id: i64, hosts: &[&str]) -> Binding {
         let hosts = hosts.iter().map(|host| host.to_string().try_into().unwrap()).collect();
-        Binding { library: Library::Agent, item_id, hosts, delivery: Delivery::Brokered, header: None }
+        (&Item { id: item_id, hosts, delivery: Delivery::Brokered, ..Item::default() }).into()
     }
 
     fn fields<const N: usize>(fields: [(&str, &str); N]) -> Fields {
@@ -119,6 +132,9 @@ mod tests {
             binding(1, &[]),
             Binding { delivery: Delivery::Injected, ..ours.clone() },
             Binding { header: Some("user-agent".into()), ..ours.clone() },
+            Binding { query: Some("q".into()), ..ours.clone() },
+            Binding { in_path: true, ..ours.clone() },
+            Binding { body_field: Some("text".into()), ..ours.clone() },
             Binding { library: Library::User, ..ours },
         ];
         assert!(others.into_iter().all(|other| try_open(other, &key).is_err()));

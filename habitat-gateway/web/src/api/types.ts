@@ -21,14 +21,14 @@ export type ChangeKind = "added" | "modified" | "deleted";
  * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "ApprovalKind".
  */
-export type ApprovalKind = "held_back" | "item" | "host" | "secret" | "tools" | "permission";
+export type ApprovalKind = "held_back" | "item" | "host" | "secret" | "tools" | "permission" | "push";
 /**
  * How an item's value serves a command.
  *
  * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "Delivery".
  */
-export type Delivery = "injected" | "brokered" | "ssh_agent";
+export type Delivery = "injected" | "brokered" | "ssh_agent" | "postgres" | "aws";
 /**
  * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "Allowance".
@@ -393,7 +393,7 @@ export interface Routes {
         item_type?: ItemType | null;
         title: string | null;
         /**
-         * Empty text removes it, as for `username`, `env_name` and `header`.
+         * Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
          */
         url?: string | null;
         uris?: string[] | null;
@@ -410,6 +410,9 @@ export interface Routes {
          */
         delivery?: Delivery | null;
         header?: string | null;
+        query?: string | null;
+        in_path?: boolean | null;
+        body_field?: string | null;
         /**
          * Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
          * token's own.
@@ -450,7 +453,7 @@ export interface Routes {
         item_type?: ItemType | null;
         title?: string | null;
         /**
-         * Empty text removes it, as for `username`, `env_name` and `header`.
+         * Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
          */
         url?: string | null;
         uris?: string[] | null;
@@ -467,6 +470,9 @@ export interface Routes {
          */
         delivery?: Delivery | null;
         header?: string | null;
+        query?: string | null;
+        in_path?: boolean | null;
+        body_field?: string | null;
         /**
          * Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
          * token's own.
@@ -489,7 +495,7 @@ export interface Routes {
         item_type?: ItemType | null;
         title: string | null;
         /**
-         * Empty text removes it, as for `username`, `env_name` and `header`.
+         * Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
          */
         url?: string | null;
         uris?: string[] | null;
@@ -506,6 +512,9 @@ export interface Routes {
          */
         delivery?: Delivery | null;
         header?: string | null;
+        query?: string | null;
+        in_path?: boolean | null;
+        body_field?: string | null;
         /**
          * Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
          * token's own.
@@ -533,7 +542,7 @@ export interface Routes {
         item_type?: ItemType | null;
         title?: string | null;
         /**
-         * Empty text removes it, as for `username`, `env_name` and `header`.
+         * Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
          */
         url?: string | null;
         uris?: string[] | null;
@@ -550,6 +559,9 @@ export interface Routes {
          */
         delivery?: Delivery | null;
         header?: string | null;
+        query?: string | null;
+        in_path?: boolean | null;
+        body_field?: string | null;
         /**
          * Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
          * token's own.
@@ -1304,6 +1316,7 @@ export interface ApprovalRequest {
    */
   items: AskedItem[];
   host: string | null;
+  push: Push | null;
   /**
    * What else a yes means.
    */
@@ -1323,6 +1336,28 @@ export interface AskedItem {
   title: string;
   delivery: Delivery;
   hosts: string[];
+}
+/**
+ * An update of a remote's default branch that may drop commits. The command chose these texts.
+ *
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "Push".
+ */
+export interface Push {
+  host: string;
+  /**
+   * The repository's path at the host.
+   */
+  repository: string;
+  branch: string;
+  /**
+   * The commit that the branch is at.
+   */
+  old: string;
+  /**
+   * Absent if the push deletes the branch.
+   */
+  new: string | null;
 }
 /**
  * One page of a list. The next starts `after` the id of the last item.
@@ -1438,10 +1473,11 @@ export interface ResolvedProfile {
 export interface ResolvedHost {
   host: string;
   /**
-   * If absent, any, as for `paths`.
+   * If absent, any, as for `paths` and `push`.
    */
   methods: string[] | null;
   paths: string[] | null;
+  push: string[] | null;
   connect: string | null;
 }
 /**
@@ -1539,6 +1575,18 @@ export interface Item {
    * The header that carries it, besides `Authorization`.
    */
   header: string | null;
+  /**
+   * The query parameter that carries it.
+   */
+  query: string | null;
+  /**
+   * A URL's path carries it.
+   */
+  in_path: boolean;
+  /**
+   * The field of a form or a JSON body that carries it. `a.b` is also `b` inside the JSON object `a`.
+   */
+  body_field: string | null;
   /**
    * The token whose tool made it, and which may change it until the owner has.
    */
@@ -1824,7 +1872,7 @@ export interface CreatePlain {
   item_type?: ItemType | null;
   title: string | null;
   /**
-   * Empty text removes it, as for `username`, `env_name` and `header`.
+   * Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
    */
   url?: string | null;
   uris?: string[] | null;
@@ -1841,6 +1889,9 @@ export interface CreatePlain {
    */
   delivery?: Delivery | null;
   header?: string | null;
+  query?: string | null;
+  in_path?: boolean | null;
+  body_field?: string | null;
   /**
    * Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
    * token's own.
@@ -1938,6 +1989,18 @@ export interface WholeItem {
    */
   header: string | null;
   /**
+   * The query parameter that carries it.
+   */
+  query: string | null;
+  /**
+   * A URL's path carries it.
+   */
+  in_path: boolean;
+  /**
+   * The field of a form or a JSON body that carries it. `a.b` is also `b` inside the JSON object `a`.
+   */
+  body_field: string | null;
+  /**
    * The token whose tool made it, and which may change it until the owner has.
    */
   made_by: string | null;
@@ -2034,7 +2097,7 @@ export interface CreateSealed {
   item_type?: ItemType | null;
   title: string | null;
   /**
-   * Empty text removes it, as for `username`, `env_name` and `header`.
+   * Empty text removes it, as for `username`, `env_name`, `header`, `query` and `body_field`.
    */
   url?: string | null;
   uris?: string[] | null;
@@ -2051,6 +2114,9 @@ export interface CreateSealed {
    */
   delivery?: Delivery | null;
   header?: string | null;
+  query?: string | null;
+  in_path?: boolean | null;
+  body_field?: string | null;
   /**
    * Whole paths of the workspaces whose agents may use an Agent item unasked. Default for a new item: the
    * token's own.
@@ -2155,6 +2221,9 @@ export interface Binding {
   hosts: string[];
   delivery: Delivery;
   header: string | null;
+  query: string | null;
+  in_path: boolean;
+  body_field: string | null;
 }
 /**
  * An item's fields under a key of their own, and that key under its library's.

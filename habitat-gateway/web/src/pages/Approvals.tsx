@@ -42,7 +42,7 @@ export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
               <Empty
                 icon="check"
                 title="Nothing waits for you"
-                text="Requests for an item, a host or a new secret appear here, and so do changes to files that your own tools would run."
+                text="Requests for an item, a host, a push or a new secret appear here, and so do changes to files that your own tools would run."
               />
             </div>
           ) : (
@@ -77,6 +77,11 @@ function headline({ kind, request, change, workspace }: Approval): string {
     return `The tools of the server “${escapeNonAscii(String(request.arguments.server))}” have changed`;
   if (kind === "permission") return `${requester(request)} asks for permission`;
   if (request.host) return `${requester(request)} asks to connect to ${request.host}`;
+  if (request.push) {
+    const { host, repository, branch, new: commit } = request.push;
+    const what = escapeNonAscii(`${branch} of ${host}${repository}`);
+    return `${requester(request)} asks to ${commit ? "overwrite" : "delete"} ${what}`;
+  }
   if (kind === "secret")
     return `${requester(request)} asks for a new secret, “${escapeNonAscii(String(request.arguments.title))}”`;
   return `${requester(request)} asks to use ${request.items.map(({ title }) => `“${escapeNonAscii(title)}”`).join(", ")}`;
@@ -127,9 +132,10 @@ export function PendingApproval({
         facts={[
           ["Why", change?.reason],
           [
-            request?.host ? "It has" : "Items",
+            request?.host || request?.push ? "It has" : "Items",
             request?.items.map((item) => <RequestedItem key={item.id} item={item} />),
           ],
+          ["Commits", request?.push && `From ${request.push.old} to ${request.push.new ?? "none"}`],
           ["Workspace", <code key="path">{escapeNonAscii(approval.workspace)}</code>],
           [
             "Asked by",

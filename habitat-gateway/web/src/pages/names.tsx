@@ -38,6 +38,8 @@ export const DELIVERIES: Record<Delivery, string> = {
   injected: "Injected: the command gets the value itself",
   brokered: "Brokered: the command gets a placeholder",
   ssh_agent: "An ssh key: the command can sign with it",
+  postgres: "A PostgreSQL URL: the command gets a placeholder for its password",
+  aws: "An AWS key: the command signs with a placeholder",
 };
 
 const MOST_IDS = 200;

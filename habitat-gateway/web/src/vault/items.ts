@@ -4,7 +4,7 @@ import type { Client } from "../api/client";
 import type { CreatePlain, CreateSealed, Envelope, Item, Library } from "../api/types";
 import { type Fields, fromSecrets, toSecrets } from "./fields";
 import { withPort } from "./hosts";
-import type { MasterKey } from "./masterKey";
+import { type Brokering, brokeringOf, type MasterKey } from "./masterKey";
 
 /** Where agents may use an Agent item without asking. */
 export type Placement = Pick<Item, "workspaces" | "everywhere">;
@@ -12,7 +12,7 @@ export type Placement = Pick<Item, "workspaces" | "everywhere">;
 /** The members of an item that the owner sets. */
 export type Details = Partial<Placement> &
   Pick<Item, "item_type" | "title" | "url" | "uris" | "username" | "tags" | "env_name" | "plain"> &
-  Pick<Item, "hosts" | "delivery" | "header">;
+  Brokering;
 
 /** Throws while the User library is locked. */
 export type KeySource = () => MasterKey;
@@ -25,9 +25,9 @@ export async function openItem(api: Client, id: number, key: KeySource): Promise
 }
 
 /** In a request, empty text removes a value, while null leaves it unchanged. */
-function metadataOf({ url, username, env_name, header, hosts, ...rest }: Details) {
+function metadataOf({ url, username, env_name, header, query, body_field, hosts, ...rest }: Details) {
   const texts = { url: url ?? "", username: username ?? "", env_name: env_name ?? "", header: header ?? "" };
-  return { ...rest, ...texts, hosts: hosts.map(withPort) };
+  return { ...rest, ...texts, query: query ?? "", body_field: body_field ?? "", hosts: hosts.map(withPort) };
 }
 
 /** The request body for an Agent item. */
@@ -68,13 +68,12 @@ export function changeItem(
   changes: Fields,
   key: KeySource,
 ): Promise<Item> {
-  const { id, version, library, hosts, delivery, header } = old.item;
+  const { id, version, library } = old.item;
   // An unchanged title or tags are not sent. Sending them would mark them as the owner's, and profile rules would match.
   const same = { title: old.item.title === details.title, tags: `${old.item.tags}` === `${details.tags}` };
   const untouched = { version, ...(same.title && { title: undefined }), ...(same.tags && { tags: undefined }) };
   if (library === "agent") return api.post("vault/patchPlain", { ...plainBody(details, changes), ...untouched, id });
-  const hasSameBinding =
-    `${hosts}` === `${details.hosts}` && delivery === details.delivery && header === details.header;
+  const hasSameBinding = JSON.stringify(brokeringOf(old.item)) === JSON.stringify(brokeringOf(details));
   if (hasSameBinding && changes.size === 0) {
     return api.post(`vault/patch/${id}`, { ...metadataOf(details), ...untouched });
   }

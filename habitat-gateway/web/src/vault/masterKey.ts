@@ -7,11 +7,16 @@ import { afterLoad, call, callForBytes, type Input, unixTime, utf8 } from "./was
 export const UNLOCK_MINUTES = 15;
 export const SHORTEST_PASSWORD = 8;
 
-/** The members of an item to which its envelope is bound. The id only appears in error messages. */
-type BoundTo = Pick<Item, "hosts" | "delivery" | "header"> & { id?: number };
+/** The members of an item to which its envelope is bound. */
+export type Brokering = Pick<Item, "hosts" | "delivery" | "header" | "query" | "in_path" | "body_field">;
+/** The id only appears in error messages. */
+type BoundTo = Brokering & { id?: number };
 
-const bindingOf = ({ id = 0, hosts, delivery, header }: BoundTo) =>
-  ({ library: "user", item_id: id, hosts, delivery, header }) as const;
+export function brokeringOf({ hosts, delivery, header, query, in_path, body_field }: Brokering): Brokering {
+  return { hosts, delivery, header, query, in_path, body_field };
+}
+
+const bindingOf = (item: BoundTo) => ({ library: "user", item_id: item.id ?? 0, ...brokeringOf(item) }) as const;
 
 async function derive<Name extends "create_key" | "unlock_key">(name: Name, input: Input<Name>, password: string) {
   await afterLoad();

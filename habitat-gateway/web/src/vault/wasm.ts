@@ -20,6 +20,7 @@ interface Operations {
   };
   find_repeats(items: { existing: Item[]; imported: Item[] }): boolean[];
   canonical_hosts(given: [hosts: string[], Delivery]): string[];
+  recognize(given: [username: string | null, TextFields]): Item | null;
   flatten_secrets(secrets: Secrets): TextFields;
   one_time_code(given: [seed: string, now: number]): { code: string; period: number };
   field_value(given: [TextFields, name: string, now: number]): string;

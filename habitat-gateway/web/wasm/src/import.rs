@@ -23,7 +23,9 @@ struct TextEntry {
 }
 
 pub fn read_export(name: &str, content: &[u8]) -> Result<Export> {
-    let Import { source, mut entries, skipped, mut adjusted } = read_upload(name, content)?;
+    let mut import = read_upload(name, content)?;
+    import.broker_known_values();
+    let Import { source, mut entries, skipped, mut adjusted } = import;
     adjusted.extend(entries.iter_mut().filter_map(|entry| apply_delivery_rules(entry, false)));
     let convert = |Entry { place, item, fields }| TextEntry { place, item, fields: to_text(fields) };
     Ok(Export { source, entries: entries.into_iter().map(convert).collect(), skipped, adjusted })

@@ -22,6 +22,7 @@ fn respond(operation: &[u8], arguments: &[u8], bytes: &mut Secret) -> Value {
         b"read_export" => call(arguments, |name: String| import::read_export(&name, bytes.expose())),
         b"find_repeats" => call(arguments, import::find_repeats),
         b"canonical_hosts" => call(arguments, vault::canonical_hosts),
+        b"recognize" => call(arguments, vault::recognize),
         b"flatten_secrets" => call(arguments, vault::flatten_secrets),
         b"one_time_code" => call(arguments, vault::one_time_code),
         b"field_value" => call(arguments, vault::field_value),

@@ -1,8 +1,8 @@
 //! Operations on items and the master key.
 
 use anyhow::{Context, Error, Result, anyhow};
-use habitat_api::item::{Delivery, Fields, Item, Secrets, TOTP};
-use habitat_api::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+use habitat_api::item::{Delivery, Fields, Item, ItemChanges, Secrets, TOTP};
+use habitat_api::network::Endpoint;
 use habitat_api::secret::Secret;
 use habitat_api::{Binding, Bound, Bytes, Envelope, MasterLock, Opening};
 use habitat_crypto::master_key::MasterKey;
@@ -28,11 +28,18 @@ fn text(value: &Secret) -> String {
 
 /// A User item is sealed for its hosts before the service sees them, so they need the service's spelling and order.
 pub fn canonical_hosts((hosts, delivery): (Vec<String>, Delivery)) -> Result<Vec<Endpoint>> {
-    let port = if delivery == Delivery::SshAgent { SSH_PORT } else { HTTPS_PORT };
-    let hosts = hosts.iter().map(|host| Endpoint::to_allow(host, port)).collect::<Result<_, _>>();
+    let hosts = hosts.iter().map(|host| delivery.read_host(host)).collect::<Result<_, _>>();
     let mut item = Item { hosts: hosts.map_err(|problem| anyhow!("hosts: {problem}"))?, ..Item::default() };
     item.tidy();
     Ok(item.hosts)
+}
+
+/// An item as it is brokered, if its value is of a known kind.
+pub fn recognize((username, fields): (Option<String>, TextFields)) -> Result<Option<Item>> {
+    let (fields, new) = (from_text(fields), Item::default());
+    let changes = ItemChanges { username, ..ItemChanges::default() }.recognizing(&fields);
+    let item = changes.with_database_host(&new, &fields).map_err(Error::msg)?.applied_to(&new);
+    Ok(Some(item).filter(|item| item.delivery != Delivery::Injected))
 }
 
 pub fn flatten_secrets(Secrets(fields): Secrets) -> Result<TextFields> {

@@ -22,6 +22,9 @@ pub struct ItemChanges {
     /// If absent, an item is brokered when it gets its first host, and injected when it loses its last.
     pub delivery: Option<Delivery>,
     pub header: Option<String>,
+    pub query: Option<String>,
+    pub in_path: Option<bool>,
+    pub body_field: Option<String>,
     /// Giving these ends `everywhere`, unless that is given too.
     pub workspaces: Option<Vec<PathBuf>>,
     pub everywhere: Option<bool>,
@@ -50,6 +53,9 @@ impl ItemChanges {
             hosts,
             delivery,
             header,
+            query,
+            in_path,
+            body_field,
             workspaces,
             everywhere,
         } = self;
@@ -59,10 +65,11 @@ impl ItemChanges {
         let hosts = hosts.unwrap_or(old.hosts);
         let delivery = delivery.unwrap_or(match old.delivery {
             Delivery::Injected if !had_hosts && !hosts.is_empty() => Delivery::Brokered,
-            Delivery::Brokered if hosts.is_empty() => Delivery::Injected,
+            Delivery::Brokered | Delivery::Postgres | Delivery::Aws if hosts.is_empty() => Delivery::Injected,
             same => same,
         });
-        let old_header = old.header.filter(|_| delivery == Delivery::Brokered);
+        let is_swapped = delivery == Delivery::Brokered;
+        let place = |new, old: Option<String>| text(new, old.filter(|_| is_swapped));
         let everywhere = everywhere.unwrap_or(old.everywhere && workspaces.is_none());
         let workspaces = workspaces.unwrap_or(old.workspaces).into_iter().filter(|_| !everywhere);
         let mut new = Item {
@@ -79,7 +86,10 @@ impl ItemChanges {
             tags: tags.unwrap_or(old.tags),
             env_name: text(env_name, old.env_name),
             plain: plain.unwrap_or(old.plain),
-            header: text(header, old_header).map(|name| name.to_ascii_lowercase()),
+            header: place(header, old.header).map(|name| name.to_ascii_lowercase()),
+            query: place(query, old.query),
+            in_path: in_path.unwrap_or(old.in_path && is_swapped),
+            body_field: place(body_field, old.body_field),
             hosts,
             delivery,
             ..old

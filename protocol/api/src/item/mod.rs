@@ -1,7 +1,9 @@
 //! A vault item's metadata, and the rules for it.
 
 mod changes;
+mod database_url;
 mod fields;
+mod presets;
 mod rules;
 mod usage;
 
@@ -11,14 +13,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::ItemChanges;
+pub use self::database_url::{DatabaseUrl, SslMode};
 pub use self::fields::{Field, Fields, Secrets, TOTP, check_changed_fields, check_field, check_fields};
+pub use self::presets::{PRESETS, Preset, is_aws_key_id};
 pub use self::rules::{
     ADDRESS_BYTES, LABEL_CHARS, MOST_ADDRESSES, MOST_TAGS, MOST_WORKSPACES, check_label, check_title,
     is_workspace_path,
 };
 pub use self::usage::SecretUse;
 use crate::Time;
-use crate::network::Endpoint;
+use crate::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+
+/// The field of an AWS item that has a temporary key's token.
+pub const SESSION_TOKEN: &str = "session_token";
 
 /// A vault item, without its values.
 // Its JSON is also a stored format: a new member needs a default.
@@ -51,6 +58,12 @@ pub struct Item {
     pub delivery: Delivery,
     /// The header that carries it, besides `Authorization`.
     pub header: Option<String>,
+    /// The query parameter that carries it.
+    pub query: Option<String>,
+    /// A URL's path carries it.
+    pub in_path: bool,
+    /// The field of a form or a JSON body that carries it. `a.b` is also `b` inside the JSON object `a`.
+    pub body_field: Option<String>,
     /// The token whose tool made it, and which may change it until the owner has.
     pub made_by: Option<String>,
     /// An agent chose the title, so a profile's `allow` and `attach` do not match it.
@@ -137,6 +150,21 @@ pub enum Delivery {
     Brokered,
     /// The command has a socket that signs.
     SshAgent,
+    /// The value is a `postgres://` URL. The command has it with a placeholder, and the broker signs in.
+    Postgres,
+    /// The value is an AWS secret key. The command signs with a placeholder, and the broker signs again.
+    Aws,
+}
+
+impl Delivery {
+    /// Reads a host of such an item. Databases and object stores often run on this machine.
+    pub fn read_host(self, text: &str) -> Result<Endpoint, String> {
+        match self {
+            Self::SshAgent => Endpoint::to_allow(text, SSH_PORT),
+            Self::Postgres | Self::Aws => Endpoint::pasted(text, HTTPS_PORT),
+            Self::Injected | Self::Brokered => Endpoint::to_allow(text, HTTPS_PORT),
+        }
+    }
 }
 
 /// The error for an item whose stored row was edited, swapped or damaged.
@@ -180,8 +208,8 @@ impl Item {
             ($($member:ident),*) => { [$((stringify!($member), self.$member != other.$member)),*] };
         }
         let members = compare![
-            item_type, title, url, uris, username, tags, env_name, plain, hosts, delivery, header,
-            workspaces, everywhere
+            item_type, title, url, uris, username, tags, env_name, plain, hosts, delivery, header, query,
+            in_path, body_field, workspaces, everywhere
         ];
         members.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.to_owned()).collect()
     }

@@ -49,6 +49,10 @@ impl Item {
         self.tags.iter().try_for_each(|tag| check_label("a tag", tag))?;
         self.fields.iter().try_for_each(|field| check_label("a field's name", field))?;
         self.env_name.as_deref().map(check_env_name).transpose()?;
+        self.query
+            .iter()
+            .chain(&self.body_field)
+            .try_for_each(|name| check_label("a parameter's name", name))?;
         let mut texts = self.url.iter().chain(&self.uris).chain(&self.username);
         Err(if self.tags.len() > MOST_TAGS {
             format!("an item may have {MOST_TAGS} tags")
@@ -68,7 +72,8 @@ impl Item {
     }
 
     fn check_hosts(&self) -> Result<(), String> {
-        let Self { hosts, delivery, header, plain, .. } = self;
+        let Self { hosts, delivery, header, query, in_path, body_field, plain, username, .. } = self;
+        let has_places = header.is_some() || query.is_some() || *in_path || body_field.is_some();
         let is_header = |name: &str| {
             (1..=64).contains(&name.len())
                 && name
@@ -80,12 +85,14 @@ impl Item {
             &format!("an item may have {HOSTS_PER_ITEM} hosts")
         } else if hosts.iter().any(|host| host.is_wildcard() && host.host.matches('.').count() < 2) {
             "this wildcard would give the value to strangers' hosts; name a domain, as in `*.example.com`"
-        } else if *delivery == Delivery::Brokered && hosts.is_empty() {
+        } else if matches!(delivery, Delivery::Brokered | Delivery::Aws) && hosts.is_empty() {
             "a brokered item needs a host"
+        } else if *delivery == Delivery::Aws && username.is_none() {
+            "an AWS key needs its id as the user name; add --username KEY_ID"
         } else if *delivery != Delivery::Injected && *plain {
             "a plain value is not masked in replies, so it cannot be kept from the command; add --inject"
-        } else if header.is_some() && *delivery != Delivery::Brokered {
-            "only a brokered item has a header; give it a host, and do not inject it"
+        } else if has_places && *delivery != Delivery::Brokered {
+            "only a brokered item has a header, or a place in a URL or a body; give it a host, and do not inject it"
         } else if header.as_deref().is_some_and(|name| !is_header(name)) {
             "expected the name of a header that carries a credential, such as X-Api-Key"
         } else {

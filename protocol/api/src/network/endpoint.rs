@@ -44,8 +44,8 @@ impl Endpoint {
         format!("anima allow {}", shlex::try_quote(&self.to_string()).unwrap_or_default())
     }
 
-    /// Reads what the owner wants to allow, which may be pasted with its scheme.
-    pub fn to_allow(text: &str, default_port: u16) -> Result<Self, String> {
+    /// Reads a host that may be pasted with its scheme.
+    pub fn pasted(text: &str, default_port: u16) -> Result<Self, String> {
         let text = text.trim().to_ascii_lowercase();
         let (default_port, rest) = match text.split_once("://") {
             None => (default_port, text.as_str()),
@@ -61,7 +61,12 @@ impl Endpoint {
         if rest.contains('/') {
             return Err("expected a host without a path; only a profile's `paths` can narrow one".to_owned());
         }
-        let endpoint = Self::parse(rest, default_port)?;
+        Self::parse(rest, default_port)
+    }
+
+    /// Reads what the owner wants to allow.
+    pub fn to_allow(text: &str, default_port: u16) -> Result<Self, String> {
+        let endpoint = Self::pasted(text, default_port)?;
         if endpoint.is_loopback() {
             return Err("a jail has a loopback of its own; open the host's port with `--host-port`, or \
                         `network.host_ports` in a profile"

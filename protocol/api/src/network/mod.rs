@@ -2,12 +2,13 @@
 
 mod addresses;
 mod endpoint;
+mod push;
 mod rules;
 mod traffic;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{addresses::*, endpoint::*, rules::*, traffic::*};
+pub use self::{addresses::*, endpoint::*, push::*, rules::*, traffic::*};
 use crate::secret::Secret;
 
 /// The ports on which a connection can wait for the owner's approval. A name lookup has no port, so a

@@ -23,6 +23,8 @@ pub struct Network {
     pub pinned: Vec<PinnedAddress>,
     /// The owner is asked about a host that no rule covers.
     pub asks: bool,
+    /// The owner is asked about a push that may drop commits of a remote's default branch.
+    pub asks_about_pushes: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +34,8 @@ pub struct HostRule {
     pub methods: Option<Vec<String>>,
     /// Patterns in which `*` stands for anything. `None` allows any.
     pub paths: Option<Vec<String>>,
+    /// Such patterns for the refs that git may push. `None` allows any.
+    pub push: Option<Vec<String>>,
     /// An endpoint to dial instead. Its address is not checked.
     pub connect: Option<Endpoint>,
     /// The rule comes from a vault item. It must not widen what another rule has narrowed.
@@ -67,6 +71,7 @@ impl HostRule {
             endpoint,
             methods: None,
             paths: None,
+            push: None,
             connect: None,
             is_item_host: false,
             source: source.into(),
@@ -84,7 +89,7 @@ impl HostRule {
     }
 
     pub fn narrows(&self) -> bool {
-        self.methods.is_some() || self.paths.is_some()
+        self.methods.is_some() || self.paths.is_some() || self.push.is_some()
     }
 
     fn rank(&self) -> (bool, bool, usize) {

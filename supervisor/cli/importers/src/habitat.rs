@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::json::{self, HABITAT_FORMAT, Head};
 use crate::{Format, Import};
 
+pub const SOURCE: &str = "Habitat JSON";
 const VERSION: u64 = 1;
 /// They mean something only in the vault that the item came from.
 const LOCAL_MEMBERS: [&str; 3] = ["id", "version", "made_by"];
@@ -76,7 +77,7 @@ pub fn read(text: &str) -> Result<Import> {
         }
         _ => bail!("it does not say which version of the format it has; export it again"),
     }
-    let mut import = Import::new("Habitat JSON");
+    let mut import = Import::new(SOURCE);
     for (record, number) in json::parse::<Export>(text, "Habitat's export")?.items.into_iter().zip(1..) {
         ensure!(
             record.unknown.is_empty(),

@@ -13,6 +13,7 @@ mod env;
 mod files;
 mod habitat;
 mod json;
+mod known_values;
 mod labels;
 #[cfg(unix)]
 mod pass;

@@ -63,11 +63,18 @@ fn show_host(explanation: HostExplanation) -> anyhow::Result<()> {
     };
     print::line(format_args!("{target} {verdict}: {rule}"))?;
     let is_narrowed = rules.iter().all(|rule| rule.methods.is_some() || rule.paths.is_some());
-    for RuleExplanation { methods, paths, connect, .. } in rules {
+    let limits_pushes = rules.iter().all(|rule| rule.push.is_some());
+    for RuleExplanation { methods, paths, push, connect, .. } in rules {
         if is_narrowed {
             let methods = methods.map_or("any method".to_owned(), |methods| methods.join(", "));
             let paths = paths.map_or("any path".to_owned(), |paths| paths.join(", "));
             print::line(format_args!("only: {methods} on {paths}"))?;
+        }
+        if let Some(refs) = push.filter(|_| limits_pushes) {
+            print::line(format_args!(
+                "pushes: {}",
+                if refs.is_empty() { "none".to_owned() } else { refs.join(", ") }
+            ))?;
         }
         connect.map_or(Ok(()), |connect| print::line(format_args!("dials: {}", connect.authority(0))))?;
     }

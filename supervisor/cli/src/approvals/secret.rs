@@ -45,7 +45,8 @@ pub async fn give(session: &Session, approval: &Approval, supply: Supply, json: 
     }
     match () {
         () if proposed_hosts => details.host = proposed,
-        () if no_hosts || details.settles_hosts() => {}
+        () if details.settles_hosts() => {}
+        () if no_hosts => details.keep_hostless(),
         () if can_ask => details.host = ask_for_hosts(proposed).await?,
         () if proposed.is_empty() => {}
         () => bail!(

@@ -112,7 +112,7 @@ fn facts(approval: &Approval, request: &ApprovalRequest) -> Vec<(&'static str, S
         ("workspace:", escape_to_ascii(&approval.workspace.to_string_lossy())),
         ("profile:", escape_to_ascii(&request.profile)),
     ];
-    let items = if request.host.is_some() { "it has:" } else { "item:" };
+    let items = if request.host.is_some() || request.push.is_some() { "it has:" } else { "item:" };
     facts.extend(request.items.iter().map(|item| (items, describe(item))));
     facts.extend(request.host.iter().map(|host| ("host:", host.authority(0))));
     if approval.kind == ApprovalKind::Secret {
@@ -193,6 +193,7 @@ pub fn escape_to_ascii(text: &str) -> String {
 fn describe_request(approval: &Approval, request: &ApprovalRequest) -> String {
     match (&request.host, approval.kind) {
         (Some(host), _) => format!("to connect to {host}"),
+        _ if let Some(push) = &request.push => format!("to {push}"),
         (_, ApprovalKind::Permission) => {
             format!(
                 "for permission: \"{:.200}\"",
@@ -222,7 +223,7 @@ fn describe(item: &AskedItem) -> String {
     let hosts = Vec::from_iter(item.hosts.iter().map(ToString::to_string)).join(", ");
     let how = match item.delivery {
         Delivery::Injected => "injected: the command gets the value itself",
-        Delivery::Brokered => "brokered: the command gets a placeholder",
+        Delivery::Brokered | Delivery::Postgres | Delivery::Aws => "brokered: the command gets a placeholder",
         Delivery::SshAgent => "an ssh key: the command can sign with it",
     };
     let opens = if hosts.is_empty() { hosts } else { format!("; opens {hosts}") };

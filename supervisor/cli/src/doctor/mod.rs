@@ -2,6 +2,7 @@
 
 mod apparmor;
 mod checklist;
+mod injected;
 mod storage;
 
 use std::fs::{self, Permissions};
@@ -97,6 +98,7 @@ pub async fn run(here: &Environment, arguments: Arguments, json: bool) -> anyhow
     checks.push(service(here).await);
     checks.extend(storage::checks(here, config.as_ref().ok(), fix).await);
     checks.extend(checklist::stored(here, arguments.reviewed).await);
+    checks.extend(injected::checks(here).await);
     checks.extend([checklist::backup(home), checklist::git(here)]);
     checks.extend(checklist::secret_files(here).await);
     if json {

@@ -121,7 +121,7 @@ pub async fn apply(here: &Environment, session: &Session, action: &Action) -> an
 
 /// The item belongs to no workspace, so that each one that `anima init` has not given it to is asked about it.
 async fn store(session: &Session, login: &Login, stored: Option<i64>) -> anyhow::Result<i64> {
-    let value = SecretChannel::of_items(&[Fields::from([(FIELD.to_owned(), login.value.clone())])])?;
+    let value = SecretChannel::of_items(&[fields_of(login)])?;
     let details = details(login);
     let item = match stored {
         // What the owner has changed since stays.
@@ -145,7 +145,7 @@ fn details(login: &Login) -> ItemChanges {
     let name =
         login.title().to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
     let variable = login.variable.clone().filter(|name| check_env_name(name).is_ok());
-    ItemChanges {
+    let details = ItemChanges {
         title: Some(login.title()),
         tags: Some(vec![TAG.to_owned()]),
         url: login.url.clone(),
@@ -155,7 +155,12 @@ fn details(login: &Login) -> ItemChanges {
         header: login.has_no_scheme.then(|| "authorization".to_owned()),
         workspaces: Some(Vec::new()),
         ..ItemChanges::default()
-    }
+    };
+    details.recognizing(&fields_of(login))
+}
+
+fn fields_of(login: &Login) -> Fields {
+    Fields::from([(FIELD.to_owned(), login.value.clone())])
 }
 
 /// Whether `config.yaml` can take a `network` section at its end.

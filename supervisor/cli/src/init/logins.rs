@@ -1,13 +1,16 @@
 //! The files that hold only logins.
 
 use anyhow::{Context, ensure};
+use habitat_api::item::{Preset, is_aws_key_id};
 use habitat_api::network::{Endpoint, HTTPS_PORT};
 use habitat_api::secret::Secret;
 
 use super::formats::{self, Setting, assignments, basic_pair, members, python_ini, tables};
 use super::found::{Address, Found, Login, Purpose};
 
-const GITHUB: [&str; 3] = ["github.com", "api.github.com", "uploads.github.com"];
+fn hosts_of(preset: &str) -> Vec<Endpoint> {
+    Preset::named(preset).map(Preset::hosts).unwrap_or_default()
+}
 
 pub fn git_settings(text: &str, found: &mut Found) -> anyhow::Result<()> {
     for Setting { section, name, value } in assignments(text) {
@@ -65,10 +68,8 @@ pub fn gh(text: &str, found: &mut Found) -> anyhow::Result<()> {
             ));
             continue;
         };
-        let (hosts, variable) = match host.host == GITHUB[0] {
-            true => {
-                (GITHUB.map(|host| Endpoint { host: host.to_owned(), port: HTTPS_PORT }).into(), "GH_TOKEN")
-            }
+        let (hosts, variable) = match host.host == "github.com" {
+            true => (hosts_of("github"), "GH_TOKEN"),
             false => (vec![host.clone()], "GH_ENTERPRISE_TOKEN"),
         };
         let (place, value, variable) = (host.to_string(), Secret::new(token), Some(variable.to_owned()));
@@ -217,7 +218,10 @@ pub fn aws(text: &str, found: &mut Found) -> anyhow::Result<()> {
         } else if !value.is_empty() {
             let username = value_in(&settings, section, "aws_access_key_id").map(str::to_owned);
             let (value, variable) = (Secret::new(value.as_str()), Some("AWS_SECRET_ACCESS_KEY".to_owned()));
-            found.push(Login { tool: "aws", place, username, value, variable, ..Login::default() });
+            // Another store's key names no host here, and so stays injected.
+            let is_amazons = username.as_deref().is_some_and(is_aws_key_id) && value.expose().len() == 40;
+            let hosts = if is_amazons { hosts_of("aws") } else { Vec::new() };
+            found.push(Login { tool: "aws", place, username, value, variable, hosts, ..Login::default() });
         }
     }
     Ok(())
@@ -229,13 +233,14 @@ pub fn docker(text: &str, found: &mut Found) -> anyhow::Result<()> {
         // Docker Hub takes a password only at its token service.
         let host = if host.ends_with("docker.io") { "auth.docker.io" } else { host };
         match entry["auth"].as_str().and_then(basic_pair) {
-            Some((user, password)) => drop(found.add_login(
-                "docker",
-                Purpose::Other,
-                &format!("https://{host}/"),
-                Some(&user),
-                &password,
-            )),
+            Some((user, password)) => {
+                let url = format!("https://{host}/");
+                let login = found.add_login("docker", Purpose::Other, &url, Some(&user), &password);
+                // The token that it issues is brokered too, and is for the registry.
+                if let Some(login) = login.filter(|_| host == "auth.docker.io") {
+                    login.hosts.push(Endpoint { host: "registry-1.docker.io".to_owned(), port: HTTPS_PORT });
+                }
+            }
             None => {
                 found.note(format_args!("its login for {host:.100} is left out, since a helper keeps it"))
             }

@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 
 use habitat_api::classify::Rarity;
 use habitat_api::env_name::check_env_name;
-use habitat_api::item::ItemChanges;
+use habitat_api::item::{ItemChanges, Preset};
 use habitat_api::{AddItem, Delivery, Item, Library, Reference, ShowItem};
 use habitat_protocol::vault::SecretChannel;
 
@@ -81,9 +81,11 @@ pub async fn run(
 pub fn how_it_is_used(item: &Item, rarity: Rarity) -> String {
     let hosts = show::hosts(item).join(", ");
     let how = match item.delivery {
-        Delivery::Brokered => {
+        Delivery::Brokered | Delivery::Postgres | Delivery::Aws => {
+            let has_downloads = Preset::of(item).is_some_and(|preset| !preset.download_hosts.is_empty());
+            let more = if has_downloads { "; it also opens their download hosts" } else { "" };
             return format!(
-                "brokered: a command that uses it gets a placeholder, which works only at {hosts}"
+                "brokered: a command that uses it gets a placeholder, which works only at {hosts}{more}"
             );
         }
         Delivery::SshAgent => "brokered: a command that uses it gets an agent that signs, never the key",

@@ -1,14 +1,12 @@
 //! The options that describe an item.
 
-use anyhow::{anyhow, ensure};
-use habitat_api::item::{Fields, ItemChanges, ItemType};
-use habitat_api::network::{Endpoint, HTTPS_PORT, SSH_PORT};
+use anyhow::{Error, anyhow, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use habitat_api::item::{Fields, ItemChanges, ItemType, PRESETS, Preset};
 use habitat_api::{Delivery, Item};
 
 use super::value::read_field;
 use crate::choice::one_of;
-
-const GITHUB_HOSTS: [&str; 3] = ["github.com", "api.github.com", "uploads.github.com"];
 
 /// All of an item but its title and its value.
 #[derive(Clone, Default, PartialEq, clap::Args)]
@@ -25,9 +23,18 @@ pub struct Details {
     /// A header that carries it to those hosts, besides Authorization
     #[arg(long, value_name = "NAME")]
     header: Option<String>,
-    /// Set it up for a kind of credential
+    /// A query parameter that carries it to those hosts
+    #[arg(long, value_name = "NAME")]
+    query: Option<String>,
+    /// A URL's path carries it to those hosts
     #[arg(long)]
-    preset: Option<Preset>,
+    in_path: bool,
+    /// A field of a form or a JSON body that carries it to those hosts
+    #[arg(long, value_name = "NAME")]
+    body_field: Option<String>,
+    /// Set it up for a kind of credential [default: the one that the value is recognized as]
+    #[arg(long, value_parser = presets())]
+    preset: Option<String>,
     /// Put the real value in a command's environment, as is done for every item without hosts
     #[arg(long)]
     inject: bool,
@@ -48,14 +55,8 @@ pub struct Details {
     tag: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Preset {
-    /// A token for git and gh, at github.com unless --host names another server
-    Github,
-    /// A private key on stdin, which commands use through an agent that only signs
-    Ssh,
-    /// The same for what `gpg --export-secret-keys --armor KEY` prints, to sign commits and tags
-    Gpg,
+fn presets() -> PossibleValuesParser {
+    PossibleValuesParser::new(PRESETS.iter().map(|preset| PossibleValue::new(preset.name).help(preset.about)))
 }
 
 /// A new item, whose value has been read.
@@ -67,7 +68,16 @@ pub struct Draft {
 impl Details {
     /// Whether the owner has said where the value may go.
     pub fn settles_hosts(&self) -> bool {
-        !self.host.is_empty() || self.preset == Some(Preset::Github)
+        !self.host.is_empty() || self.preset().is_some_and(|preset| preset.delivery != Delivery::SshAgent)
+    }
+
+    /// The owner wants no hosts, so a value that is recognized gets none either.
+    pub fn keep_hostless(&mut self) {
+        self.inject |= self.preset.is_none();
+    }
+
+    fn preset(&self) -> Option<&'static Preset> {
+        Preset::named(self.preset.as_deref()?)
     }
 
     /// Reads the value from a hidden prompt or from stdin.
@@ -80,42 +90,55 @@ impl Details {
             name if name.starts_with("identity.") => Some(ItemType::Identity),
             _ => None,
         });
-        let item = details.clone().applied_to(&Item::default());
-        Ok(Draft { details, fields: read_field(&item, field)? })
+        let fields = read_field(&details.clone().applied_to(&Item::default()), field)?;
+        let details = details.recognizing(&fields).with_database_host(&Item::default(), &fields);
+        Ok(Draft { details: details.map_err(Error::msg)?, fields })
     }
 
     /// A list that is given replaces the item's.
     pub fn changes(self, old: &Item) -> anyhow::Result<ItemChanges> {
-        let Self { item_type, mut host, header, preset, inject, plain, mut env, url, username, tag, .. } =
-            self;
-        if preset == Some(Preset::Github) {
-            env.get_or_insert_with(|| "GH_TOKEN".to_owned());
-            if host.is_empty() {
-                host = GITHUB_HOSTS.map(String::from).into();
-            }
-        }
-        let is_key = matches!(preset, Some(Preset::Ssh | Preset::Gpg));
-        let is_ssh_key = is_key || old.delivery == Delivery::SshAgent;
+        let preset = self.preset();
+        let Self {
+            item_type,
+            host,
+            header,
+            query,
+            in_path,
+            body_field,
+            inject,
+            plain,
+            env,
+            url,
+            username,
+            tag,
+            ..
+        } = self;
+        let kind = preset.map_or(old.delivery, |preset| preset.delivery);
         ensure!(
-            !(inject && is_key),
+            !(inject && preset.is_some() && kind == Delivery::SshAgent),
             "this preset keeps the key from commands, so it cannot go with --inject"
         );
-        let port = if is_ssh_key { SSH_PORT } else { HTTPS_PORT };
-        let hosts =
-            given(host).map(|hosts| hosts.iter().map(|text| Endpoint::to_allow(text, port)).collect());
+        let hosts = given(host).map(|hosts| hosts.iter().map(|text| kind.read_host(text)).collect());
         let urls = given(url);
-        Ok(ItemChanges {
+        let changes = ItemChanges {
             item_type,
             url: urls.as_ref().map(|urls| urls.first().cloned().unwrap_or_default()),
             uris: urls.map(|urls| urls.into_iter().skip(1).collect()),
             username,
             tags: given(tag),
-            env_name: env,
+            env_name: env.or(preset.and_then(|preset| preset.variable).map(str::to_owned)),
             plain: plain.then_some(true),
             hosts: hosts.transpose().map_err(|problem: String| anyhow!("--host: {problem}"))?,
-            delivery: inject.then_some(Delivery::Injected).or(is_ssh_key.then_some(Delivery::SshAgent)),
+            delivery: inject.then_some(Delivery::Injected),
             header,
+            query,
+            in_path: in_path.then_some(true),
+            body_field,
             ..ItemChanges::default()
+        };
+        Ok(match preset {
+            Some(preset) => preset.completing(changes),
+            None => changes,
         })
     }
 }

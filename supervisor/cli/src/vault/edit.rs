@@ -2,10 +2,10 @@
 
 use std::os::fd::AsFd;
 
-use anyhow::ensure;
-use habitat_api::item::{Fields, ItemChanges};
+use anyhow::{Error, ensure};
+use habitat_api::item::{Fields, ItemChanges, Preset};
 use habitat_api::secret::Secret;
-use habitat_api::{Binding, ClientSealed, Delivery, EditItem, Library, Reference, ShowItem};
+use habitat_api::{Binding, ClientSealed, Delivery, EditItem, Item, Library, Reference, ShowItem};
 use habitat_crypto::envelope;
 use habitat_protocol::vault::SecretChannel;
 
@@ -32,9 +32,12 @@ pub struct Arguments {
     /// A field to remove
     #[arg(long, value_name = "FIELD")]
     remove_field: Vec<String>,
-    /// Undo --inject
+    /// Undo --inject. A value of a known kind needs no --host
     #[arg(long, conflicts_with = "inject")]
     broker: bool,
+    /// Undo --in-path
+    #[arg(long, conflicts_with = "in_path")]
+    not_in_path: bool,
     /// Undo --plain
     #[arg(long, conflicts_with = "plain")]
     masked: bool,
@@ -51,12 +54,13 @@ pub async fn run(
     arguments: Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let Arguments { item, title, remove_field, broker, masked, details, workspaces } = arguments;
+    let Arguments { item, title, remove_field, broker, not_in_path, masked, details, workspaces } = arguments;
     let old = session.ask(ShowItem { item: item.into() }).await?;
     let is_bare = details == Details::default()
         && title.is_none()
         && remove_field.is_empty()
         && !broker
+        && !not_in_path
         && !masked
         && !workspaces.is_given();
     let has_password = old.fields.is_empty() || old.fields.iter().any(|field| field == "password");
@@ -67,18 +71,28 @@ pub async fn run(
     );
     let field = details.field.clone().or(is_bare.then(|| "password".to_owned()));
     let mut changes = ItemChanges { title, ..details.changes(&old)? };
-    changes.delivery = changes.delivery.or(broker.then_some(Delivery::Brokered));
+    changes.in_path = changes.in_path.or(not_in_path.then_some(false));
     changes.plain = changes.plain.or(masked.then_some(false));
     workspaces.apply(here, old.library, &mut changes)?;
-    let new = changes.clone().applied_to(&old);
 
-    let reseals = field.is_some() || !remove_field.is_empty() || Binding::from(&new) != Binding::from(&old);
     let name = Reference(old.id.to_string());
-    let before = match old.library {
-        Library::User if reseals => Some(reading::one(session, master, name.clone(), None).await?.1),
-        _ => None,
+    // How a database or a known token is brokered depends on the value.
+    let is_converted = changes.delivery.map_or(broker, |new| new == Delivery::Postgres)
+        && old.delivery != changes.delivery.unwrap_or(Delivery::Brokered);
+    let draft = changes.clone().applied_to(&old);
+    let reseals = field.is_some() || !remove_field.is_empty() || Binding::from(&draft) != Binding::from(&old);
+    let stored = match is_converted || old.library == Library::User && reseals {
+        true => Some(reading::one(session, master, name.clone(), None).await?.1),
+        false => None,
     };
-    let mut values = field.map_or(Ok(Fields::new()), |field| read_field(&new, Some(field)))?;
+    let mut values = field.map_or(Ok(Fields::new()), |field| read_field(&draft, Some(field)))?;
+    let mut known = stored.clone().unwrap_or_default();
+    envelope::change(&mut known, values.clone());
+    if broker && changes.delivery.is_none() {
+        changes = brokered(changes, &draft, &known);
+    }
+    let changes = changes.with_database_host(&old, &known).map_err(Error::msg)?;
+    let (new, before) = (changes.clone().applied_to(&old), stored.filter(|_| old.library == Library::User));
     for field in remove_field {
         ensure!(
             old.fields.contains(&field),
@@ -112,4 +126,16 @@ pub async fn run(
     print::notice(how_it_is_used(&item, rarity));
     workspaces::explain(&item, "it").filter(|_| workspaces.is_given()).inspect(|text| print::notice(text));
     show::outcome(if keeps_values { "kept the values of" } else { "changed" }, &item, json)
+}
+
+/// For `--broker`. `draft` is the item with the other changes, whose own hosts stay.
+fn brokered(changes: ItemChanges, draft: &Item, fields: &Fields) -> ItemChanges {
+    let hosts = (!draft.hosts.is_empty()).then(|| draft.hosts.clone());
+    match Preset::recognize(draft.username.as_deref(), fields) {
+        _ if matches!(draft.delivery, Delivery::Postgres | Delivery::Aws) => changes,
+        Some(preset) if preset.delivery != Delivery::Brokered || hosts.is_none() => {
+            preset.completing(ItemChanges { hosts, ..changes })
+        }
+        _ => ItemChanges { delivery: Some(Delivery::Brokered), ..changes },
+    }
 }

@@ -58,6 +58,8 @@ pub fn item(item: Item, json: bool) -> anyhow::Result<()> {
         Delivery::Injected => "injected",
         Delivery::Brokered => "brokered",
         Delivery::SshAgent => "brokered, as an ssh agent",
+        Delivery::Postgres => "brokered, as a PostgreSQL login",
+        Delivery::Aws => "brokered, as an AWS key",
     };
     let (hosts, workspaces) = (hosts(&item).join(", "), workspaces::describe(&item));
     let note = |is_so: bool, text: &str| if is_so { text.to_owned() } else { String::new() };
@@ -72,6 +74,9 @@ pub fn item(item: Item, json: bool) -> anyhow::Result<()> {
         ("hosts", hosts),
         ("workspaces", workspaces),
         ("header", or_blank(item.header)),
+        ("query", or_blank(item.query)),
+        ("in path", note(item.in_path, "yes")),
+        ("body field", or_blank(item.body_field)),
         ("fields", item.fields.join(", ")),
         ("variable", or_blank(item.env_name)),
         ("url", Vec::from_iter(item.url.into_iter().chain(item.uris)).join(", ")),

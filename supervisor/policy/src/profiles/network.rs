@@ -8,15 +8,16 @@ use super::list::list;
 const RULE: &str = "a host, or {host: HOST, methods: [GET], paths: [\"/api/*\"], connect: \"ADDRESS:PORT\"}";
 
 pub fn read_rule(node: &Node) -> Result<HostRule, String> {
-    let [host, methods, paths, connect] = match node.text(RULE) {
-        Ok(_) => [Some(node), None, None, None],
-        Err(_) => node.fields(["host", "methods", "paths", "connect"])?,
+    let [host, methods, paths, push, connect] = match node.text(RULE) {
+        Ok(_) => [Some(node), None, None, None, None],
+        Err(_) => node.fields(["host", "methods", "paths", "push", "connect"])?,
     };
     let host = host.ok_or_else(|| node.expected(RULE))?;
     let endpoint = Endpoint::to_allow(host.text(RULE)?, HTTPS_PORT).map_err(|problem| host.error(problem))?;
     Ok(HostRule {
         methods: list(methods, "GET, HEAD", read_method)?,
         paths: list(paths, "\"/api/*\"", read_path)?,
+        push: list(push, "\"refs/heads/agent/*\"", read_ref)?,
         connect: connect.map(|node| read_connect(node, endpoint.port)).transpose()?,
         ..HostRule::whole(endpoint, "")
     })
@@ -35,6 +36,14 @@ fn read_path(node: &Node) -> Result<String, String> {
     let path = node.text(FORM)?.trim();
     (path.starts_with('/') && !path.contains(['?', '#']))
         .then(|| path.to_owned())
+        .ok_or_else(|| node.expected(FORM))
+}
+
+fn read_ref(node: &Node) -> Result<String, String> {
+    const FORM: &str = "a whole ref, such as refs/heads/agent/*, in which * stands for anything";
+    let name = node.text(FORM)?.trim();
+    (name.starts_with("refs/") && !name.contains([' ', ',']))
+        .then(|| name.to_owned())
         .ok_or_else(|| node.expected(FORM))
 }
 

@@ -34,6 +34,7 @@ impl Profiles {
             host: rule.endpoint.to_string(),
             methods: rule.methods,
             paths: rule.paths,
+            push: rule.push,
             connect: rule.connect.map(|endpoint| endpoint.authority(0)),
         };
         ResolvedProfile {

@@ -6,11 +6,11 @@ mod usable;
 use std::collections::BTreeSet;
 
 use habitat_api::env_name::check_env_name;
-use habitat_api::item::TOTP;
+use habitat_api::item::{Preset, SESSION_TOKEN, TOTP};
 use habitat_api::limits::SECRETS_PER_CALL;
 use habitat_api::network::{Endpoint, HostRule};
 use habitat_api::tools::SecretUse;
-use habitat_api::{AskedItem, Code, Delivery, Fault, Library, Reference, Wanted};
+use habitat_api::{AskedItem, Code, Delivery, Fault, Item, Library, Reference, Wanted};
 use habitat_protocol::call::{Brokering, Masked, Part, SecretRole, Template};
 
 pub use self::typing::Typing;
@@ -80,7 +80,7 @@ impl Secrets {
         let name =
             Some(item.variable()).filter(is_free).unwrap_or_else(|| format!("TOKEN_FOR_ITEM_{}", item.id));
         if !is_usable
-            || item.delivery == Delivery::Brokered && check_env_name(&name).is_err()
+            || item.delivery != Delivery::SshAgent && check_env_name(&name).is_err()
             || self.items.iter().all(|known| known.id != item.id)
                 && self.add_as(name, sealed, item.usual_field(), true, false).is_err()
         {
@@ -188,21 +188,24 @@ impl Secrets {
                 .because(format!("two secrets would set {name}; give each its own variable"));
             return if is_attached { Ok(()) } else { Err(clash) };
         }
-        if self.roles.len() + self.plain.len() == SECRETS_PER_CALL {
+        if self.roles.len() + self.plain.len() >= SECRETS_PER_CALL {
             return Err(too_many_secrets());
+        }
+        if matches!(item.delivery, Delivery::Postgres | Delivery::Aws)
+            && !is_username
+            && field != item.usual_field()
+        {
+            return Err(Code::InvalidArguments.because(format!(
+                "the broker uses only the {:?} of the vault item {}; name the item without a field",
+                item.usual_field(),
+                item.id
+            )));
         }
         match &item.username {
             Some(username) if is_username => self.plain.push((name, username.clone())),
             _ => {
                 self.wanted.push(sealed.want(field)?);
-                let brokered = (item.delivery != Delivery::Injected).then(|| Brokering {
-                    item: item.id,
-                    delivery: item.delivery,
-                    hosts: item.hosts.clone(),
-                    header: item.header.clone(),
-                    username: item.username.clone(),
-                    signs_in_at: None,
-                });
+                let brokered = (item.delivery != Delivery::Injected).then(|| brokering(item));
                 // A User item could not be opened for later calls, and a code is soon worthless.
                 let lasts = !item.plain && item.library == Library::Agent && field != TOTP;
                 let injection = lasts.then(|| Injection {
@@ -217,6 +220,11 @@ impl Secrets {
                     masked: if item.plain { Masked::No } else { Masked::AsOwn },
                     brokered,
                 });
+                if item.delivery == Delivery::Aws && item.fields.iter().any(|name| name == SESSION_TOKEN) {
+                    self.wanted.push(sealed.want(SESSION_TOKEN)?);
+                    let brokered = Some(Brokering { is_session_token: true, ..brokering(item) });
+                    self.roles.push(SecretRole { brokered, ..SecretRole::only(Masked::AsOwn) });
+                }
             }
         }
         if self.items.iter().all(|known| known.id != item.id) {
@@ -224,15 +232,41 @@ impl Secrets {
             let named = AskedItem { id: item.id, title, delivery: item.delivery, hosts };
             self.unapproved.extend(asks.then(|| named.clone()));
             self.items.push(named);
-            let source = format!("it is a host of the vault item {:?}", item.title);
-            self.rules.extend(
-                item.hosts
-                    .iter()
-                    .map(|host| HostRule { is_item_host: true, ..HostRule::whole(host.clone(), &source) }),
-            );
+            self.rules.extend(rules_of(item));
         }
         Ok(())
     }
+}
+
+fn brokering(item: &Item) -> Brokering {
+    let usual_variable =
+        Preset::of(item).filter(|_| item.env_name.is_none()).and_then(|preset| preset.variable);
+    Brokering {
+        item: item.id,
+        delivery: item.delivery,
+        hosts: item.hosts.clone(),
+        header: item.header.clone(),
+        query: item.query.clone(),
+        in_path: item.in_path,
+        body_field: item.body_field.clone(),
+        username: item.username.clone(),
+        usual_variable: usual_variable.map(str::to_owned),
+        is_session_token: false,
+        signs_in_at: None,
+    }
+}
+
+/// What a call that uses the item may reach.
+fn rules_of(item: &Item) -> impl Iterator<Item = HostRule> {
+    let source = format!("it is a host of the vault item {:?}", item.title);
+    let downloads = Preset::of(item).map(Preset::download_hosts).unwrap_or_default();
+    item.hosts.iter().cloned().chain(downloads).map(move |host| {
+        // The owner has named the database's server itself, and it is seldom at a public address.
+        let is_dialled_as_named =
+            item.delivery == Delivery::Postgres || item.delivery == Delivery::Aws && host.is_loopback();
+        let connect = is_dialled_as_named.then(|| host.clone());
+        HostRule { is_item_host: true, connect, ..HostRule::whole(host, &source) }
+    })
 }
 
 /// Why a call gets an item.

@@ -139,9 +139,12 @@ impl Approvals {
                     .map(|()| DONE);
             }
             (State::Pending, _)
-                if matches!(ticket.question.subject, Subject::Permission) && (always || span.is_some()) =>
+                if matches!(ticket.question.subject, Subject::Permission | Subject::Push(_))
+                    && (always || span.is_some()) =>
             {
-                return Err(invalid("a permission is for this one request; leave out `for` and `always`"));
+                return Err(invalid(
+                    "a permission or a push is for this one request; leave out `for` and `always`",
+                ));
             }
             (State::Pending, Decision::Allow) if always => {
                 let Asker { workspace, main_worktree, .. } = &ticket.question.asker;

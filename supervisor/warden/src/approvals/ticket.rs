@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use habitat_api::network::Endpoint;
+use habitat_api::network::{Endpoint, Push};
 use habitat_api::{
     Allowance, Approval, ApprovalKind, ApprovalRequest, AskedItem, Digest, Grant, Json, Time, ToolInfo,
 };
@@ -24,6 +24,8 @@ const SECRET_WARNING: &str = "The caller learns only the item's id. Every caller
                                  allows the item can use it; without hosts, their commands get the value itself.";
 const PERMISSION_WARNING: &str =
     "The agent wrote this, and may do something else. A yes opens nothing that its jail keeps closed.";
+const PUSH_WARNING: &str =
+    "This is the remote's default branch. It may lose commits, and `anima undo` does not reach a remote.";
 const TOOLS_WARNING: &str =
     "The server wrote these texts. Every agent that may use its tools reads them, and may do as they say.";
 
@@ -48,6 +50,7 @@ pub enum Subject {
         tools: Vec<ToolInfo>,
     },
     Permission,
+    Push(Push),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -101,13 +104,18 @@ impl Question {
         match &self.subject {
             Subject::Items => self.items.iter().map(|item| Grant::Item(item.id)).collect(),
             Subject::Host(host) => vec![Grant::Host(host.clone())],
-            Subject::Secret | Subject::Tools { .. } | Subject::Permission => Vec::new(),
+            Subject::Secret | Subject::Tools { .. } | Subject::Permission | Subject::Push(_) => Vec::new(),
         }
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         (&self.asker, &self.tool, self.digest) == (&other.asker, &other.tool, other.digest)
             && self.grants() == other.grants()
+            && self.push() == other.push()
+    }
+
+    fn push(&self) -> Option<&Push> {
+        if let Subject::Push(push) = &self.subject { Some(push) } else { None }
     }
 }
 
@@ -127,6 +135,7 @@ impl Ticket {
             Subject::Secret => (ApprovalKind::Secret, None, SECRET_WARNING),
             Subject::Tools { .. } => (ApprovalKind::Tools, None, TOOLS_WARNING),
             Subject::Permission => (ApprovalKind::Permission, None, PERMISSION_WARNING),
+            Subject::Push(_) => (ApprovalKind::Push, None, PUSH_WARNING),
         };
         let request = ApprovalRequest {
             principal: asker.principal,
@@ -136,6 +145,7 @@ impl Ticket {
             arguments: arguments.unwrap_or_default(),
             items,
             host,
+            push: self.question.push().cloned(),
             warning: warning.to_owned(),
             allowed: if let State::Allowed(how) = self.state { Some(how) } else { None },
             expires_at: self.lapses_at,

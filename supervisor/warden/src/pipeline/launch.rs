@@ -18,7 +18,7 @@ use habitat_store::{Batch, Store, tables};
 use tokio::sync::MutexGuard;
 
 use super::call::CallInfo;
-use super::monitor::{Monitor, Started};
+use super::monitor::{Asking, Monitor, Started};
 use crate::admission::{Admission, Slot};
 use crate::approvals::{Approvals, Question, Subject};
 use crate::audit::{Audit, Entry};
@@ -184,8 +184,10 @@ impl Launcher {
         self.refuse_beside_another_service(hold.as_ref()).await?;
         let (workspace, limits, takes_input) =
             (jail.workspace.clone(), jail.limits, matches!(feed, Feed::Open(_)));
-        let question = jail.network.asks.then(|| info.question(&self.audit.key, &workspace));
-        if let Some(question) = &question {
+        let asks_about_hosts = jail.network.asks;
+        let may_ask = asks_about_hosts || jail.network.asks_about_pushes && jail.network.reaches_outside();
+        let question = may_ask.then(|| info.question(&self.audit.key, &workspace));
+        if let Some(question) = question.as_ref().filter(|_| asks_about_hosts) {
             self.open_allowed_ports(question, &mut jail.network).await?;
         }
         let has_masks =
@@ -246,17 +248,18 @@ impl Launcher {
 
         let label =
             info.input.0["command"].as_str().map_or(info.tool.clone(), |command| format!("{command:.200}"));
-        let question = question.map(|question| Question {
-            arguments: Question::shown(&info.input),
-            items: secrets.items,
-            call_id: Some(call_id),
-            ..question
+        let asking = question.map(|question| {
+            let (arguments, call_id) = (Question::shown(&info.input), Some(call_id));
+            Asking {
+                question: Question { arguments, items: secrets.items, call_id, ..question },
+                asks_about_hosts,
+            }
         });
         let facts =
             ProcessFacts { id: call_id, workspace, label, limits, timeout_ms, takes_input, is_background };
         let process = self
             .monitor
-            .follow(facts, Started { channel, slot, namespaces, hold, watched, masked_runner, question });
+            .follow(facts, Started { channel, slot, namespaces, hold, watched, masked_runner, asking });
         process.agent_socket.set(agent_socket);
         conversation.inspect(|conversation| conversation.adopt(&process));
         Ok(process)

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use habitat_api::Fault;
-use habitat_api::network::{APPROVAL_PENDING, Endpoint};
+use habitat_api::network::APPROVAL_PENDING;
 use habitat_policy::machine::Machine;
-use habitat_protocol::call::{CallControl, End, Outcome, Stream, Withheld};
+use habitat_protocol::call::{Attempt, CallControl, End, Outcome, Stream, Withheld};
 use habitat_protocol::channel::{AsyncChannel, log_end, out_of_turn};
 use habitat_protocol::checkpoints::CallSource;
 use habitat_protocol::message::{FromRunner, ToRunner};
@@ -38,8 +38,27 @@ pub(super) struct Started {
     pub hold: Option<Hold>,
     pub watched: Option<Watched>,
     pub masked_runner: Rc<MaskedRunner>,
-    /// Set if the owner is asked about hosts that no rule names.
-    pub question: Option<Question>,
+    pub asking: Option<Asking>,
+}
+
+/// For a call whose runner may ask the owner about pushes, and perhaps about hosts that no rule names.
+pub(super) struct Asking {
+    pub question: Question,
+    pub asks_about_hosts: bool,
+}
+
+impl Asking {
+    /// `None` if the runner may not ask this.
+    fn about(&self, attempt: &Attempt) -> Option<Question> {
+        let subject = match attempt {
+            Attempt::Connect(host) if self.asks_about_hosts && !host.is_wildcard() => {
+                Subject::Host(host.clone())
+            }
+            Attempt::Connect(_) => return None,
+            Attempt::Push(push) => Subject::Push(*push.clone()),
+        };
+        Some(Question { subject, ..self.question.clone() })
+    }
 }
 
 pub struct Monitor {
@@ -71,7 +90,7 @@ impl Monitor {
     }
 
     pub(super) fn follow(self: &Rc<Self>, facts: ProcessFacts, started: Started) -> Rc<Process> {
-        let Started { channel, slot, namespaces, hold, watched, masked_runner, question } = started;
+        let Started { channel, slot, namespaces, hold, watched, masked_runner, asking } = started;
         let transcript = self.audit.open_call(facts.id);
         let (process, mut controls) = Process::new(facts, slot, namespaces, &masked_runner, transcript);
         self.running.add(&process);
@@ -83,7 +102,7 @@ impl Monitor {
                 }
             };
             let outcome = tokio::select! {
-                outcome = monitor.listen(&followed, &channel, hold.as_ref(), question) => outcome,
+                outcome = monitor.listen(&followed, &channel, hold.as_ref(), asking) => outcome,
                 () = pass_on => None,
             };
             // A runner that loses its channel ends its jail.
@@ -103,7 +122,7 @@ impl Monitor {
         process: &Rc<Process>,
         runner: &AsyncChannel<ToRunner>,
         hold: Option<&Hold>,
-        question: Option<Question>,
+        asking: Option<Asking>,
     ) -> Option<Outcome> {
         let mut due = None;
         loop {
@@ -140,8 +159,10 @@ impl Monitor {
                 Some(Ok((FromRunner::DriverRequest(number, request), mut secret_channel))) => {
                     process.queue_driver_call((number, *request, secret_channel.pop()))?;
                 }
-                Some(Ok((FromRunner::MayConnect(host), _))) if question.is_some() && !host.is_wildcard() => {
-                    self.ask_about_host(process, host, question.as_ref()?).await;
+                Some(Ok((FromRunner::AskOwner(attempt), _)))
+                    if let Some(question) = asking.as_ref().and_then(|asking| asking.about(&attempt)) =>
+                {
+                    self.ask_about(process, attempt, question).await;
                 }
                 Some(other) => {
                     log_end(
@@ -211,46 +232,53 @@ impl Monitor {
     }
 
     /// The request is filed before this returns, since the command may already have failed and ended.
-    async fn ask_about_host(&self, process: &Rc<Process>, host: Endpoint, call: &Question) {
-        let question = Question { subject: Subject::Host(host.clone()), ..call.clone() };
+    async fn ask_about(&self, process: &Rc<Process>, attempt: Attempt, question: Question) {
         // A program that tries again and again waits only the first time.
-        let has_waited = process.pending_hosts.borrow().contains_key(&host);
+        let has_waited = process.pending_attempts.borrow().contains_key(&attempt);
         let answer = self.approvals.ask_owner(question.clone(), Instant::now(), pending(), drop).await;
         let (Ok(OwnerAnswer::Pending(id)), false) = (&answer, has_waited) else {
-            return send_verdict(process, host, answer);
+            return send_verdict(process, attempt, answer);
         };
-        process.pending_hosts.borrow_mut().insert(host.clone(), *id);
+        process.pending_attempts.borrow_mut().insert(attempt.clone(), *id);
         let (approvals, process, work) = (self.approvals.clone(), process.clone(), self.activity.work());
         tokio::task::spawn_local(async move {
-            let noted = |id| _ = process.pending_hosts.borrow_mut().insert(host.clone(), id);
+            let noted = |id| _ = process.pending_attempts.borrow_mut().insert(attempt.clone(), id);
             let answer =
                 approvals.ask_owner(question, Instant::now() + WAIT, process.runner_left(), noted).await;
-            send_verdict(&process, host, answer);
+            send_verdict(&process, attempt, answer);
             drop(work);
         });
     }
 }
 
-fn send_verdict(process: &Process, host: Endpoint, answer: Result<OwnerAnswer, Fault>) {
+fn send_verdict(process: &Process, attempt: Attempt, answer: Result<OwnerAnswer, Fault>) {
     let withheld = |reason: &str, fix, is_final| Err(Withheld { reason: reason.to_owned(), fix, is_final });
-    let mut pending = process.pending_hosts.borrow_mut();
+    let mut pending = process.pending_attempts.borrow_mut();
     let verdict = match answer {
         Ok(OwnerAnswer::Pending(id)) => {
-            pending.insert(host.clone(), id);
+            pending.insert(attempt.clone(), id);
             withheld(APPROVAL_PENDING, how_to_go_on(id), false)
         }
         Ok(OwnerAnswer::Allowed) => {
-            pending.remove(&host);
+            pending.remove(&attempt);
             Ok(())
         }
         Ok(_) => {
-            pending.remove(&host);
-            withheld("the owner has denied this host", "do without it, or ask the owner why".into(), true)
+            pending.remove(&attempt);
+            let what = if let Attempt::Push(_) = attempt { "push" } else { "host" };
+            withheld(
+                &format!("the owner has denied this {what}"),
+                "do without it, or ask the owner why".into(),
+                true,
+            )
         }
         Err(fault) => {
-            let fix = format!("the owner can run `{}`", host.allow_command());
+            let fix = match &attempt {
+                Attempt::Connect(host) => format!("the owner can run `{}`", host.allow_command()),
+                Attempt::Push(_) => "the owner can make this push".to_owned(),
+            };
             withheld(fault.message.trim_start_matches("blocked: "), fix, false)
         }
     };
-    process.control(CallControl::Verdict(host, verdict));
+    process.control(CallControl::Verdict(attempt, verdict));
 }

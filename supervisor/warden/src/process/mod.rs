@@ -12,9 +12,9 @@ use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
 use habitat_api::limits::DRIVER_REQUESTS_AT_ONCE;
-use habitat_api::network::{APPROVAL_PENDING, Endpoint};
+use habitat_api::network::APPROVAL_PENDING;
 use habitat_api::{Denial, DenialKind};
-use habitat_protocol::call::{CallControl, DriverRequest, End, Limits};
+use habitat_protocol::call::{Attempt, CallControl, DriverRequest, End, Limits};
 use tokio::sync::{Notify, SetOnce, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
@@ -50,7 +50,7 @@ pub struct Process {
     /// How many places of its output have been masked so far.
     pub(crate) masked: Cell<u64>,
     /// The hosts that the owner has not answered about, each with its approval.
-    pub(crate) pending_hosts: RefCell<BTreeMap<Endpoint, i64>>,
+    pub(crate) pending_attempts: RefCell<BTreeMap<Attempt, i64>>,
     pub(crate) queries: Queries,
     /// Has the runner's secret channel, until the call ends.
     pub(crate) masked_runner: Weak<MaskedRunner>,
@@ -92,7 +92,7 @@ impl Process {
             started: Instant::now(),
             written: Cell::new(0),
             masked: Cell::new(0),
-            pending_hosts: RefCell::default(),
+            pending_attempts: RefCell::default(),
             queries: Queries::default(),
             masked_runner: Rc::downgrade(masked_runner),
             driver_server: RefCell::default(),
@@ -183,22 +183,23 @@ impl Process {
         Returned::of(std::mem::take(&mut self.transcript.borrow_mut().unread))
     }
 
-    /// The hosts that it waits for, which explain why it may seem to hang.
+    /// The hosts and pushes that it waits for, which explain why it may seem to hang.
     pub(crate) fn awaited_approvals(&self) -> Vec<Denial> {
-        let denial = |(host, id): (&Endpoint, &i64)| Denial {
+        let denial = |(attempt, id): (&Attempt, &i64)| Denial {
             kind: DenialKind::Network,
-            target: host.to_string(),
+            target: attempt.host().to_string(),
             reason: APPROVAL_PENDING.to_owned(),
             fix: format!("the owner can answer with `anima approvals allow {id}`"),
         };
-        self.pending_hosts.borrow().iter().map(denial).collect()
+        self.pending_attempts.borrow().iter().map(denial).collect()
     }
 
-    /// Adds the approval's id to the denial of a host that was still pending when the command ended.
+    /// Adds the approval's id to the denial of an attempt that was still pending when the command ended.
     pub(crate) fn name_approvals(&self, denials: &mut [Denial]) {
-        for (host, id) in self.pending_hosts.borrow().iter() {
-            let is_its =
-                |denial: &&mut Denial| denial.reason == APPROVAL_PENDING && denial.target == host.to_string();
+        for (attempt, id) in self.pending_attempts.borrow().iter() {
+            let is_its = |denial: &&mut Denial| {
+                denial.reason.starts_with(APPROVAL_PENDING) && denial.target == attempt.host().to_string()
+            };
             denials.iter_mut().filter(is_its).for_each(|denial| denial.fix = how_to_go_on(*id));
         }
     }

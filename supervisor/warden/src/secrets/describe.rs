@@ -38,9 +38,16 @@ fn describe(item: &Item, condition: &str) -> String {
     let how = match item.delivery {
         Delivery::Injected => String::new(),
         Delivery::Brokered => {
-            let header = item.header.as_deref().unwrap_or("Authorization");
-            format!("; ${variable} is a placeholder that works in the {header} header and for git")
+            let mut places = format!("the {} header", item.header.as_deref().unwrap_or("Authorization"));
+            places.extend(item.query.iter().map(|name| format!(", the query parameter {name}")));
+            places.extend(item.in_path.then_some(", the path"));
+            places.extend(item.body_field.iter().map(|name| format!(", the body's field {name}")));
+            format!("; ${variable} is a placeholder that works in {places} and for git")
         }
+        Delivery::Postgres => {
+            format!("; ${variable} and the PG* variables connect to its PostgreSQL database")
+        }
+        Delivery::Aws => "; sets the AWS_* variables, for the aws command and the SDKs".to_owned(),
         Delivery::SshAgent => "; an ssh key, for ssh and git".to_owned(),
     };
     let site = item

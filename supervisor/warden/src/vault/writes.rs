@@ -139,7 +139,7 @@ impl Vault {
             },
             None => {
                 return Err(invalid(
-                    "a User item is sealed for its hosts, delivery and header; seal it anew with them",
+                    "a User item is sealed for its hosts, delivery, header and other places; seal it anew with them",
                 ));
             }
         };

@@ -4,16 +4,19 @@ mod proxy;
 mod resolver;
 mod verifier;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::net::IpAddr;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use habitat_api::network::{Endpoint, HostRule, PinnedAddress, Proxies, is_public};
+use habitat_protocol::mutex::lock;
 use hyper::body::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 use rustls::ClientConfig;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -22,7 +25,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use self::resolver::Resolver;
-use self::verifier::Verifier;
+use self::verifier::{Unverified, Verifier};
 use crate::host_policy::Route;
 use crate::tls::{HTTP1, HTTP2, crypto_provider};
 use crate::traffic_log::Refusal;
@@ -40,6 +43,19 @@ pub struct HostFiles {
     pub resolver_settings: Option<File>,
     pub hosts: Option<File>,
     pub roots: Option<File>,
+    pub known_hosts: Option<File>,
+}
+
+/// What is checked of a database server's certificate.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Check {
+    Nothing,
+    /// That it comes from an authority in `network.ca_file`, and perhaps that it has the host's name.
+    OwnRoots {
+        with_name: bool,
+    },
+    /// As for any other host.
+    Usual,
 }
 
 pub struct Dialer {
@@ -48,8 +64,7 @@ pub struct Dialer {
     more_roots: String,
     pinned: Vec<PinnedAddress>,
     resolver: OnceLock<Resolver>,
-    /// The client settings without HTTP/2, and with it.
-    tls: OnceLock<Option<[Arc<ClientConfig>; 2]>>,
+    tls: Mutex<HashMap<Check, Option<ClientConfig>>>,
 }
 
 pub struct Dialled {
@@ -74,7 +89,7 @@ impl Dialer {
             more_roots: more_roots.to_owned(),
             pinned: pinned.to_vec(),
             resolver: OnceLock::new(),
-            tls: OnceLock::new(),
+            tls: Mutex::default(),
         }
     }
 
@@ -100,21 +115,49 @@ impl Dialer {
         route: &Route,
         offers_http2: bool,
     ) -> Result<TlsStream<BufReader<TcpStream>>, Refusal> {
-        let stream = BufReader::with_capacity(READ_BYTES, self.dial(route).await?.stream);
-        let name = ServerName::try_from(route.target.host.clone()).map_err(unreachable)?;
-        let settings = self.tls.get_or_init(|| self.tls_settings()).as_ref().ok_or_else(|| {
-            Refusal::new(
+        let protocols: &[&[u8]] = if offers_http2 { &[HTTP2, HTTP1] } else { &[HTTP1] };
+        self.handshake(self.dial(route).await?.stream, &route.target, Check::Usual, protocols).await
+    }
+
+    /// For a protocol that agrees on TLS once it is connected.
+    pub async fn start_tls(
+        &self,
+        stream: TcpStream,
+        target: &Endpoint,
+        check: Check,
+    ) -> Result<TlsStream<BufReader<TcpStream>>, Refusal> {
+        self.handshake(stream, target, check, &[]).await
+    }
+
+    async fn handshake(
+        &self,
+        stream: TcpStream,
+        target: &Endpoint,
+        check: Check,
+        protocols: &[&[u8]],
+    ) -> Result<TlsStream<BufReader<TcpStream>>, Refusal> {
+        const NAME_IT: &str = "if its certificate is from an authority of your own, name that in `network.ca_file` in config.yaml";
+        let name = ServerName::try_from(target.host.clone()).map_err(unreachable)?;
+        let settings = lock(&self.tls).entry(check).or_insert_with(|| self.tls_settings(check)).clone();
+        let mut settings = settings.ok_or_else(|| match check {
+            Check::Usual => Refusal::new(
                 "this machine trusts no certificate authority",
                 "the owner can install `ca-certificates`",
-            )
+            ),
+            _ => Refusal::new(
+                "the URL asks for a certificate from an authority of your own, and the broker has none",
+                NAME_IT,
+            ),
         })?;
-        let connector = TlsConnector::from(settings[usize::from(offers_http2)].clone());
-        timeout(TIMEOUT, connector.connect(name, stream)).await.map_err(unreachable)?.map_err(|error| {
-            Refusal::new(
-                format!("TLS with the server failed: {error}"),
-                "if its certificate is from an authority of your own, name that in `network.ca_file` in config.yaml",
-            )
-        })
+        settings.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
+        let connect = TlsConnector::from(Arc::new(settings))
+            .connect(name, BufReader::with_capacity(READ_BYTES, stream));
+        let connected = timeout(TIMEOUT, connect).await.map_err(unreachable)?;
+        connected.map_err(|error| Refusal::new(format!("TLS with the server failed: {error}"), NAME_IT))
+    }
+
+    pub fn known_hosts(&self) -> String {
+        String::from_utf8_lossy(&read(&self.files.known_hosts)).into_owned()
     }
 
     /// Connects to an endpoint that the owner has named explicitly, so its address need not be public.
@@ -158,18 +201,17 @@ impl Dialer {
         }
     }
 
-    fn tls_settings(&self) -> Option<[Arc<ClientConfig>; 2]> {
-        let verifier = Verifier::new(&read(&self.files.roots), self.more_roots.as_bytes())?;
+    fn tls_settings(&self, check: Check) -> Option<ClientConfig> {
+        let own = self.more_roots.as_bytes();
+        let verifier: Arc<dyn ServerCertVerifier> = match check {
+            Check::Nothing => Arc::new(Unverified),
+            Check::OwnRoots { with_name } => Arc::new(Verifier::new(&[], own, with_name)?),
+            Check::Usual => Arc::new(Verifier::new(&read(&self.files.roots), own, true)?),
+        };
         let versions = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .ok()?;
-        let settings =
-            versions.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
-        Some([&[HTTP1][..], &[HTTP2, HTTP1]].map(|protocols| {
-            let mut settings = settings.clone();
-            settings.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
-            Arc::new(settings)
-        }))
+        Some(versions.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
     }
 }
 

@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{verify_tls12_signature, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use x509_cert::der::{Decode, Encode};
+
+use crate::tls::crypto_provider;
 
 /// Rustls's verifier, with one exception. `openssl req -x509` marks a self-signed certificate as an authority, and
 /// rustls refuses that from a server. It is accepted here if `network.ca_file` has that exact certificate.
@@ -14,20 +18,20 @@ use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, Sign
 pub struct Verifier {
     usual: Arc<WebPkiServerVerifier>,
     named: Vec<CertificateDer<'static>>,
+    checks_name: bool,
 }
 
 impl Verifier {
     /// Both are PEM. `None` if there is no root at all.
-    pub fn new(system_roots: &[u8], named_roots: &[u8]) -> Option<Self> {
+    pub fn new(system_roots: &[u8], named_roots: &[u8], checks_name: bool) -> Option<Self> {
         let named: Vec<_> = CertificateDer::pem_slice_iter(named_roots).flatten().collect();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             CertificateDer::pem_slice_iter(system_roots).flatten().chain(named.clone()),
         );
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::tls::crypto_provider())
-            .build()
-            .ok()?;
-        Some(Self { usual, named })
+        let usual =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().ok()?;
+        Some(Self { usual, named, checks_name })
     }
 }
 
@@ -40,7 +44,7 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.usual.verify_server_cert(own, chain, name, ocsp, now) {
+        let verdict = match self.usual.verify_server_cert(own, chain, name, ocsp, now) {
             // Rustls checks the dates before it gives this error, so only the name is left to check.
             Err(Error::InvalidCertificate(CertificateError::Other(error)))
                 if error.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
@@ -48,6 +52,13 @@ impl ServerCertVerifier for Verifier {
             {
                 verify_server_name(&own.try_into()?, name).map(|()| ServerCertVerified::assertion())
             }
+            verdict => verdict,
+        };
+        match verdict {
+            // The name is checked last.
+            Err(Error::InvalidCertificate(
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+            )) if !self.checks_name => Ok(ServerCertVerified::assertion()),
             verdict => verdict,
         }
     }
@@ -75,6 +86,54 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
+/// Takes any certificate whose key the server has, as PostgreSQL's `sslmode=require` does.
+#[derive(Debug)]
+pub struct Unverified;
+
+impl ServerCertVerifier for Unverified {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, own, signed, &crypto_provider().signature_verification_algorithms)
+    }
+
+    /// By the bare key, because rustls does not read the certificates of X.509's first version that people make by hand.
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let key = x509_cert::Certificate::from_der(own)
+            .and_then(|own| own.tbs_certificate.subject_public_key_info.to_der());
+        let key = key.map_err(|_| CertificateError::BadEncoding)?.into();
+        verify_tls13_signature_with_raw_key(
+            message,
+            &key,
+            signed,
+            &crypto_provider().signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        crypto_provider().signature_verification_algorithms.supported_schemes()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use rcgen::{BasicConstraints, Certificate, CertificateParams, IsCa, KeyPair, date_time_ymd};
@@ -92,7 +151,7 @@ mod tests {
     fn a_self_signed_certificate_counts_only_if_it_is_named_current_and_for_the_host() {
         let [named, expired, systems, unknown] = [4000, 2000, 4000, 4000].map(self_signed);
         let verifier =
-            Verifier::new(systems.pem().as_bytes(), (named.pem() + &expired.pem()).as_bytes()).unwrap();
+            Verifier::new(systems.pem().as_bytes(), (named.pem() + &expired.pem()).as_bytes(), true).unwrap();
         let passes = |certificate: &Certificate, host: &'static str| {
             verifier
                 .verify_server_cert(certificate.der(), &[], &host.try_into().unwrap(), &[], UnixTime::now())

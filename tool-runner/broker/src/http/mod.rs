@@ -1,5 +1,7 @@
 //! Serves an inspected HTTP connection. Each request is checked, given its credential, forwarded and recorded.
 
+mod credentials;
+mod push;
 mod reply;
 mod request;
 mod upload;
@@ -11,7 +13,7 @@ use std::io;
 use std::sync::Arc;
 
 use habitat_api::network::TrafficKind;
-use habitat_mask::Masks;
+use habitat_protocol::mutex::lock;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -22,7 +24,8 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 
-use self::upload::Upload;
+use self::credentials::Added;
+pub use self::upload::Upload;
 use self::upstream::Upstream;
 use crate::Broker;
 use crate::dial::Dialled;
@@ -34,7 +37,7 @@ const STREAMS_PER_CONNECTION: u32 = 100;
 const BUFFER_BYTES: usize = 128 << 10;
 const WRITE_BUFFER_BYTES: usize = 128 << 10;
 
-type Body = UnsyncBoxBody<Bytes, io::Error>;
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub enum Security {
     /// Holds the connection to the server, if one is already open.
@@ -48,8 +51,8 @@ struct Session {
     broker: Arc<Broker>,
     route: Arc<Route>,
     is_tls: bool,
-    /// Set if the server may know a brokered value.
-    masks: Option<Masks>,
+    /// The server may know a brokered value.
+    has_secrets: bool,
     upstream: Upstream,
 }
 
@@ -64,9 +67,9 @@ pub async fn serve(
         Security::Tls { is_http2 } => (true, is_http2),
     };
     let route = Arc::new(route);
-    let (masks, upstream) =
-        (broker.credentials.masks_for(&route.target), Upstream::new(broker, &route, security));
-    let session = Arc::new(Session { broker: broker.clone(), route, is_tls, masks, upstream });
+    let (has_secrets, upstream) =
+        (broker.credentials.has_any_for(&route.target), Upstream::new(broker, &route, security));
+    let session = Arc::new(Session { broker: broker.clone(), route, is_tls, has_secrets, upstream });
     // An upgraded connection goes on in a task of its own, and must keep counting as open.
     let (still_open, mut closed) = tokio::sync::mpsc::channel::<()>(1);
     let service = service_fn(move |request| session.clone().answer(request, still_open.clone()));
@@ -111,37 +114,45 @@ impl Session {
         still_open: tokio::sync::mpsc::Sender<()>,
     ) -> io::Result<Response<Body>> {
         let (traffic_log, target) = (&self.broker.traffic_log, &self.route.target);
-        let checked = request::check(&request, &self.route);
-        let swapped = checked.map(|()| {
-            let (credentials, address) = (&self.broker.credentials, request.uri().clone());
-            credentials.sign_in(request.headers_mut(), target, self.is_tls, address.path());
-            credentials.swap(request.headers_mut(), target, self.is_tls)
-        });
-        let record = traffic_log.open_with(TrafficKind::Request, target, |traffic| {
-            traffic.method = Some(request.method().to_string());
-            traffic.path = Some(request.uri().path().to_owned());
-            traffic.items = swapped.as_ref().map(|swapped| swapped.items.clone()).unwrap_or_default();
-        });
-        let permits = if self.masks.is_some() && websocket::is_asked_for(&request) {
+        if let Some(was_used) = lock(&self.broker.terminated).get_mut(target) {
+            *was_used = true;
+        }
+        let upgrade = websocket::is_asked_for(&request).then(|| hyper::upgrade::on(&mut request));
+        let permits = if self.has_secrets && upgrade.is_some() {
             &self.broker.websockets
         } else {
             &self.broker.requests
         };
         let permit = permits.clone().acquire_owned().await.map_err(io::Error::other)?;
+        let (mut head, body) = request.into_parts();
+        let (path, mut body) = (head.uri.path().to_owned(), Upload::new(body, &self.broker));
+        let added = match request::check(&head, &self.route) {
+            Ok(()) => self.add_credentials(&mut head, &mut body).await?,
+            Err(refusal) => Err(refusal),
+        };
+        let record = traffic_log.open_with(TrafficKind::Request, target, |traffic| {
+            (traffic.method, traffic.path) = (Some(head.method.to_string()), Some(path.clone()));
+            traffic.items = added.as_ref().map(Added::items).unwrap_or_default();
+        });
         let record = Arc::new(record.await.holding(permit));
-        let mut request = request.map(|body| Upload::new(body, &record, &self.broker.tasks));
-        match swapped {
+        body.count_in(&record);
+        let added = match added {
+            Ok(added) => added,
             Err(refusal) => return Ok(self.refuse(&record, StatusCode::FORBIDDEN, &refusal)),
-            Ok(swapped) if swapped.has_unswapped => traffic_log.deny(&target.to_string(), &not_swapped()),
-            Ok(_) => {}
+        };
+        request::prepare_for_server(&mut head, &self, upgrade.is_some())?;
+        if let Err(refusal) = self.check_push(&head, &path, &mut body).await? {
+            return Ok(self.refuse(&record, StatusCode::FORBIDDEN, &refusal));
         }
-
-        let upgrade = websocket::is_asked_for(&request).then(|| hyper::upgrade::on(&mut request));
-        let request = request::forwarded(request, &self, upgrade.is_some())?;
+        let body = match added.signed() {
+            Some(signed) => signed.sign_again(&mut head, body)?,
+            None => body.boxed_unsync(),
+        };
+        let request = Request::from_parts(head, body);
         let mut response = match self.upstream.send(request).await {
             Ok(response) => response,
             Err(error) => {
-                if let Some(refusal) = error.source().and_then(|source| source.downcast_ref()) {
+                if let Some(refusal) = refusal_in(&error) {
                     return Ok(self.refuse(&record, StatusCode::BAD_GATEWAY, refusal));
                 }
                 let cause = error.source().map_or(error.to_string(), ToString::to_string);
@@ -151,16 +162,14 @@ impl Session {
             }
         };
         record.update(|traffic| traffic.status = Some(response.status().as_u16()));
+        added.explain(response.status()).inspect(|denial| traffic_log.deny(&target.to_string(), denial));
+        let masks = self.broker.credentials.masks_for(target);
         if let Some(client) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
-            let carry = websocket::carry(
-                client,
-                hyper::upgrade::on(&mut response),
-                self.masks.clone(),
-                record.clone(),
-            );
+            let carry =
+                websocket::carry(client, hyper::upgrade::on(&mut response), masks.clone(), record.clone());
             self.broker.tasks.spawn(async move { (carry.await, still_open) });
         }
-        match reply::forwarded(response, &self, record.clone()).await? {
+        match reply::forwarded(response, &self, masks, added, record.clone()).await? {
             Ok(response) => Ok(response),
             Err(refusal) => Ok(self.refuse(&record, StatusCode::BAD_GATEWAY, &refusal)),
         }
@@ -181,9 +190,9 @@ fn whole(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }
 
-fn not_swapped() -> Refusal {
-    Refusal::new(
-        "a placeholder was sent as it is: it is swapped only over TLS, for its item's hosts, and in its item's header",
-        "send it as `Authorization: Bearer …`; for another header or host, the owner adds the item with --header or --host",
-    )
+/// Dialling fails with a refusal, and so does a body that cannot be signed.
+fn refusal_in<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Refusal> {
+    std::iter::successors(Some(error), |error| (*error).source()).find_map(|error| {
+        error.downcast_ref().or_else(|| error.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref())
+    })
 }

@@ -16,6 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead};
 use tokio::time::timeout;
 use tokio_util::io::{ReaderStream, StreamReader};
 
+use super::credentials::Added;
 use super::request::{drop_hop_by_hop, listed};
 use super::{Body, Session, whole};
 use crate::traffic_log::{Record, Refusal};
@@ -31,6 +32,8 @@ const IDLE_FLUSH: Duration = Duration::from_millis(25);
 pub async fn forwarded(
     response: Response<Incoming>,
     session: &Session,
+    masks: Option<Masks>,
+    added: Added,
     record: Arc<Record>,
 ) -> io::Result<Result<Response<Body>, Refusal>> {
     let (mut head, body) = response.into_parts();
@@ -52,12 +55,14 @@ pub async fn forwarded(
         frame
     });
     let mut body = counted.map_err(io::Error::other).boxed_unsync();
-    let Some(masks) = &session.masks else { return Ok(Ok(Response::from_parts(head, body))) };
+    let Some(masks) = &masks else { return Ok(Ok(Response::from_parts(head, body))) };
 
     // The extensions hold the server's reason phrase, which could echo a secret.
     head.extensions.clear();
     head.headers = masked_headers(head.headers, masks);
-    if body.is_end_stream() {
+    // A stored object keeps its own encoding, and its checksum is of that. The key that signed was never sent.
+    let is_stored = head.status.is_success() && added.signed().is_some_and(|signed| !signed.is_for_sts());
+    if body.is_end_stream() || is_stored && !codings.is_empty() {
         return Ok(Ok(Response::from_parts(head, body)));
     }
     if !codings.is_empty() {
@@ -79,6 +84,10 @@ pub async fn forwarded(
         head.headers.remove(CONTENT_ENCODING);
         head.headers.remove(CONTENT_LENGTH);
     }
+    let body = match session.keep_issued(added, &head, body).await {
+        Ok(body) => body,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
     let body =
         match head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok()) {
             None => masked(body, masks.stream()),

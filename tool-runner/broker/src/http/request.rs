@@ -7,10 +7,11 @@ use hyper::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderName, HeaderValue,
     PROXY_AUTHORIZATION, SEC_WEBSOCKET_EXTENSIONS, TE, TRANSFER_ENCODING, UPGRADE,
 };
+use hyper::http::request::Parts;
 use hyper::http::uri::PathAndQuery;
-use hyper::{HeaderMap, Method, Request, Uri, Version};
+use hyper::{HeaderMap, Method, Uri, Version};
 
-use super::{Session, Upload};
+use super::Session;
 use crate::host_policy::Route;
 use crate::requests;
 use crate::traffic_log::Refusal;
@@ -19,11 +20,11 @@ use crate::traffic_log::Refusal;
 const OVERRIDES: [&str; 5] =
     ["x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url"];
 
-pub fn check<B>(request: &Request<B>, route: &Route) -> Result<(), Refusal> {
-    let (headers, target) = (request.headers(), &route.target);
+pub fn check(request: &Parts, route: &Route) -> Result<(), Refusal> {
+    let (headers, target) = (&request.headers, &route.target);
     let hosts = headers.get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default());
-    let mut named = hosts.chain(request.uri().authority().map(|authority| authority.as_str()));
-    if request.method() == Method::CONNECT
+    let mut named = hosts.chain(request.uri.authority().map(|authority| authority.as_str()));
+    if request.method == Method::CONNECT
         || !named.all(|host| Endpoint::parse(host, target.port).as_ref() == Ok(target))
     {
         return Err(Refusal::new(
@@ -31,7 +32,7 @@ pub fn check<B>(request: &Request<B>, route: &Route) -> Result<(), Refusal> {
             "connect to a host by its own name, and not as a proxy",
         ));
     }
-    let (method, path) = (request.method().as_str(), request.uri().path());
+    let (method, path) = (request.method.as_str(), request.uri.path());
     // CGI-style servers treat `_` in a header's name as `-`.
     let is_overridden = route.is_narrowed()
         && headers.keys().any(|name| OVERRIDES.contains(&&*name.as_str().replace('_', "-")));
@@ -51,12 +52,7 @@ pub fn check<B>(request: &Request<B>, route: &Route) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub fn forwarded(
-    request: Request<Upload>,
-    session: &Session,
-    is_websocket: bool,
-) -> io::Result<Request<Upload>> {
-    let (mut head, body) = request.into_parts();
+pub fn prepare_for_server(head: &mut Parts, session: &Session, is_websocket: bool) -> io::Result<()> {
     let (scheme, port) = if session.is_tls { ("https", HTTPS_PORT) } else { ("http", HTTP_PORT) };
     let path = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
     let uri =
@@ -95,14 +91,14 @@ pub fn forwarded(
         }
     }
     head.version = Version::HTTP_11;
-    if session.masks.is_some() {
+    if session.has_secrets {
         // The reply must come in a form that can be masked.
         let takes_gzip = listed(headers, ACCEPT_ENCODING).any(|coding| coding.starts_with("gzip"));
         headers
             .insert(ACCEPT_ENCODING, HeaderValue::from_static(if takes_gzip { "gzip" } else { "identity" }));
         headers.remove(SEC_WEBSOCKET_EXTENSIONS);
     }
-    Ok(Request::from_parts(head, body))
+    Ok(())
 }
 
 /// The entries of a header that is a list, in lower case.

@@ -16,7 +16,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use super::{BUFFER_BYTES, Security, Upload};
+use super::{BUFFER_BYTES, Body, Security};
 use crate::Broker;
 use crate::host_policy::Route;
 use crate::tls::HTTP2;
@@ -25,7 +25,7 @@ use crate::traffic_log::Refusal;
 const MAX_IDLE: usize = 8;
 
 pub struct Upstream {
-    client: Client<Connector, Upload>,
+    client: Client<Connector, Body>,
     proxy_password: Option<HeaderValue>,
 }
 
@@ -55,7 +55,7 @@ impl Upstream {
     }
 
     /// If the server could not be connected to, the error's source is a [`Refusal`].
-    pub async fn send(&self, mut request: Request<Upload>) -> Result<Response<Incoming>, Error> {
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, Error> {
         request
             .headers_mut()
             .extend(self.proxy_password.clone().map(|password| (PROXY_AUTHORIZATION, password)));

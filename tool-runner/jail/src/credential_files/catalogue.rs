@@ -48,7 +48,7 @@ pub const CATALOGUE: &[Kind] = &[
     kind(&[".composer/auth.json", ".config/composer/auth.json"], "tokens for Composer repositories", INJECTED),
     kind(&[".docker/config.json", ".config/containers/auth.json", ".config/helm/registry/config.json"], "logins for container registries", INJECTED),
 
-    kind(&[".aws/credentials", ".aws/sso/cache/", ".aws/cli/cache/", ".s3cfg", ".boto"], "AWS keys", "add aws --env AWS_SECRET_ACCESS_KEY"),
+    kind(&[".aws/credentials", ".aws/sso/cache/", ".aws/cli/cache/", ".s3cfg", ".boto"], "AWS keys", "add aws --preset aws --username KEY_ID"),
     kind(
         &[".config/gcloud/credentials.db", ".config/gcloud/access_tokens.db", ".config/gcloud/legacy_credentials/",
           ".config/gcloud/application_default_credentials.json"],

@@ -31,6 +31,7 @@ pub const TOOLS: &[Tool] = &[
         ..TOOL
     },
     Tool { settings: &[(Ssh, "~/.ssh/config"), (Text, "~/.ssh/id_*.pub")], ..TOOL },
+    Tool { settings: &[(Ini, "~/.aws/config")], ..TOOL },
 
     Tool {
         settings: &[(Ini, "$npm_config_userconfig"), (Ini, "$NPM_CONFIG_USERCONFIG"), (Ini, "~/.npmrc")],

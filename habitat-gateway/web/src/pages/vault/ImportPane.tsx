@@ -9,6 +9,7 @@ import { announce, Facts, Output, Pane, Section } from "../../ui/parts";
 import { count, size } from "../../ui/text";
 import { type Entry, type Export, findRepeats, readExport } from "../../vault/import";
 import { type Details, plainBody, sealedBodies } from "../../vault/items";
+import { brokeringOf } from "../../vault/masterKey";
 import type { Remark } from "../../vault/wasm";
 import { LIBRARIES } from "./ItemForm";
 import { Locked } from "./Master";
@@ -50,10 +51,10 @@ export function ImportPane({ back, ...props }: Props & { back: string }) {
   );
 }
 
-/** The route takes no timestamps, and decides for itself which variables are plain. */
+/** The route takes no timestamps. */
 function detailsOf({ item }: Entry): Details {
-  const { item_type, title, url, uris, username, tags, env_name, hosts, delivery, header } = item;
-  return { item_type, title, url, uris, username, tags, env_name, hosts, delivery, header, plain: false };
+  const { item_type, title, url, uris, username, tags, env_name, plain } = item;
+  return { item_type, title, url, uris, username, tags, env_name, plain, ...brokeringOf(item) };
 }
 
 /** Seals in batches, so that the page stays responsive. */
@@ -129,7 +130,9 @@ function Preview({ read, existing, onImported }: Props & { read: Export }) {
       {library === "agent" && (
         <>
           {where.fields}
-          <small>A command that uses one of these gets the value itself.</small>
+          <small>
+            Database URLs, AWS keys and well-known tokens are brokered. A command gets any other value itself.
+          </small>
         </>
       )}
       {repeats.size > 0 && (

@@ -9,7 +9,7 @@ import { useLoad } from "../../ui/load";
 import { Await, announce, Pane } from "../../ui/parts";
 import { splitList } from "../../ui/text";
 import type { Fields } from "../../vault/fields";
-import { canonicalHosts, withPort } from "../../vault/hosts";
+import { canonicalHosts, recognize, withPort } from "../../vault/hosts";
 import { addItem, changeItem, type Details, openItem } from "../../vault/items";
 import { DELIVERIES } from "../names";
 import { type Edited, FieldsEditor } from "./FieldsEditor";
@@ -95,6 +95,8 @@ function textsOf(item: Item | undefined) {
     tags: item?.tags.join(", ") ?? "",
     hosts: item?.hosts.map((host) => (item.delivery === "ssh_agent" ? withPort(host) : host)).join(", ") ?? "",
     header: item?.header ?? "",
+    query: item?.query ?? "",
+    bodyField: item?.body_field ?? "",
     variable: item?.env_name ?? "",
   };
 }
@@ -108,7 +110,14 @@ function ItemForm({ library, item, old, onSave, onCancel }: Props) {
   const [plain, setPlain] = useState(item?.plain ?? false);
   const [values, setValues] = useState(old);
   const where = usePlacement(item);
-  const delivery = chosen ?? (texts.hosts.trim() ? "brokered" : "injected");
+  const [inPath, setInPath] = useState(item?.in_path ?? false);
+  const hasHosts = texts.hosts.trim() !== "";
+  const recognized = recognize(texts.username, values.get("password"));
+  const isNewAndKnown = !item && !plain && recognized && (!hasHosts || recognized.delivery !== "brokered");
+  const delivery = chosen ?? (isNewAndKnown ? recognized.delivery : hasHosts ? "brokered" : "injected");
+  // A database's host is always the one in its URL.
+  const preset = recognized?.delivery === delivery && (!hasHosts || delivery === "postgres") ? recognized : null;
+  const place = (text: string) => (delivery === "brokered" && text.trim()) || null;
   const bind = (name: keyof typeof texts) => ({
     value: texts[name],
     onInput: (value: string) => setTexts((texts) => ({ ...texts, [name]: value })),
@@ -125,9 +134,12 @@ function ItemForm({ library, item, old, onSave, onCancel }: Props) {
       tags: item && texts.tags === textsOf(item).tags ? item.tags : splitList(texts.tags),
       env_name: texts.variable.trim() || null,
       plain: plain && delivery === "injected",
-      hosts: canonicalHosts(splitList(texts.hosts), delivery),
+      hosts: preset?.hosts ?? canonicalHosts(splitList(texts.hosts), delivery),
       delivery,
-      header: (delivery === "brokered" && texts.header.trim().toLowerCase()) || null,
+      header: place(texts.header.toLowerCase()) ?? preset?.header ?? null,
+      query: place(texts.query),
+      in_path: inPath && delivery === "brokered",
+      body_field: place(texts.bodyField),
       ...(library === "agent" && where.placement()),
     };
     const changes: Fields = new Map();
@@ -152,7 +164,12 @@ function ItemForm({ library, item, old, onSave, onCancel }: Props) {
         keepsLineEnds
       />
       <FieldsEditor usual={TYPES[type][1]} values={values} onChange={setValues} />
-      <Field label="Hosts" hint="Where a command may use it, with commas between them." {...bind("hosts")} />
+      <Field
+        label="Hosts"
+        hint="Where a command may use it, with commas between them."
+        placeholder={preset?.hosts.join(", ")}
+        {...bind("hosts")}
+      />
       <Select
         label="In a call"
         value={delivery}
@@ -161,8 +178,15 @@ function ItemForm({ library, item, old, onSave, onCancel }: Props) {
       />
       <div class="columns">
         <Field label="Variable" placeholder="From the title" {...bind("variable")} />
-        {delivery === "brokered" && <Field label="Header" placeholder="Authorization" {...bind("header")} />}
+        {delivery === "brokered" && (
+          <>
+            <Field label="Header" placeholder={preset?.header ?? "Authorization"} {...bind("header")} />
+            <Field label="Query parameter" {...bind("query")} />
+            <Field label="Body field" {...bind("bodyField")} />
+          </>
+        )}
       </div>
+      {delivery === "brokered" && <Check label="A URL's path carries it" isOn={inPath} onChange={setInPath} />}
       {library === "agent" && where.fields}
       {delivery === "injected" && (
         <Check label="Not secret: do not mask it in output" isOn={plain} onChange={setPlain} />

@@ -100,7 +100,7 @@ function ItemRow({ item }: { item: Item }) {
   const below = [username, url?.replace(/^https:\/\//, "") ?? hosts.join(", "), ...tags];
   return (
     <Row title={title} below={below.some(Boolean) ? below : [words(item_type)]}>
-      {delivery !== "injected" && <Badge tone="good">{delivery === "brokered" ? "brokered" : "ssh key"}</Badge>}
+      {delivery !== "injected" && <Badge tone="good">{delivery === "ssh_agent" ? "ssh key" : "brokered"}</Badge>}
       <Badge tone={library === "user" ? "busy" : "plain"}>{library}</Badge>
     </Row>
   );

@@ -39,6 +39,9 @@ pub struct Arguments {
     /// Give each login its own addresses as hosts, so that it is brokered
     #[arg(long)]
     hosts: bool,
+    /// Broker no value that is recognized, such as a database's URL, an AWS key or a GitHub token
+    #[arg(long, conflicts_with = "hosts")]
+    inject: bool,
     /// What the file is, if that cannot be told from it
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
@@ -53,11 +56,15 @@ pub async fn run(
     arguments: Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let Arguments { path, library, dry_run, hosts, format, workspaces } = arguments;
+    let Arguments { path, library, dry_run, hosts, inject, format, workspaces } = arguments;
     let mut reading = Progress::new("reading");
     let read = habitat_importers::read(&path, format, &mut |done, total| reading.show(done, total));
     drop(reading);
-    let Import { source, mut entries, mut skipped, mut adjusted } = read.context("nothing was imported")?;
+    let mut import = read.context("nothing was imported")?;
+    if !inject {
+        import.broker_known_values();
+    }
+    let Import { source, mut entries, mut skipped, mut adjusted } = import;
     entries.iter_mut().for_each(|entry| entry.item.library = library.unwrap_or(entry.item.library));
     let has_agents = entries.is_empty() || entries.iter().any(|entry| entry.item.library == Library::Agent);
     let placement =
