@@ -94,7 +94,8 @@ fn hosts_are_offered_and_set_only_when_asked_and_of_use() {
     let items = items(&owner);
     assert_eq!([4, 5, 6, 7].map(|row| &items[row]["hosts"]), [&host, &none, &none, &none]);
     let seen = owner.anima(&["run", "--secret", &items[4]["id"].to_string(), "--", "printenv", "GOOD"]);
-    assert_has(seen.ok(), "anima_placeholder_");
+    // The value itself would read `***`.
+    assert!(seen.ok().ends_with(|last: char| last.is_ascii_digit()));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Unmodified clients, with no flag for trust or for a proxy.
 
-use habitat_tests::assert_lacks;
 use habitat_tests::network::{Network, SECRET};
+use habitat_tests::{assert_has, assert_lacks};
 
 use super::scripts::*;
 
@@ -108,4 +108,31 @@ fn a_commands_first_act_may_be_to_connect() {
         anima run --allow-host db.example.test:7000 -- bash -c 'read -r line < /dev/tcp/db.example.test/7000; echo $line' &
     done; wait";
     assert_eq!(network.shell(script).ok(), ["hello"; 12].join("\n"));
+}
+
+#[test]
+fn httplib2_and_chromium_trust_the_calls_authority() {
+    let mut network = Network::new();
+    network.borrow_clients();
+    network.add_item("token", "--host api.example.test");
+    let script = r#"/usr/bin/python3 -c 'import httplib2; print(httplib2.Http().request("https://api.example.test/")[1].decode())'
+        chromium --headless --dump-dom https://api.example.test/ 2> /dev/null | grep -o '>ok'"#;
+    assert_eq!(network.run("--secret token", script).ok(), "ok\n\n>ok");
+}
+
+#[test]
+fn a_client_with_a_bundle_of_its_own_is_told_why_it_fails() {
+    let network = Network::new();
+    network.add_item("token", "--host api.example.test");
+    network.on_server(&format!("cp tls/authority.pem {}/own.pem", network.workspace.display()));
+    for client in [
+        r#"/usr/bin/python3 -c 'import requests, sys; requests.get("https://api.example.test/", verify=sys.argv[1])'"#,
+        r#"node -e 'https.get("https://api.example.test/", {ca: fs.readFileSync(process.argv[1])}, (reply) => reply.resume())'"#,
+    ] {
+        assert_has(
+            network.run("--secret token", &format!("{client} own.pem")).fails(1),
+            "a bundle of its own",
+        );
+        network.run("--secret token", &format!("{client} $SSL_CERT_FILE")).ok();
+    }
 }

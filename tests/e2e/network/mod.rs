@@ -1,14 +1,19 @@
 //! The network broker, against servers in a network namespace of each test's own.
 
 mod audit;
+mod aws;
 mod clients;
 mod conversations;
+mod databases;
 mod fixture;
 mod git;
 mod names;
 mod placeholders;
+mod places;
 mod ports;
 mod proxies;
+mod pushes;
+mod recognized;
 mod replies;
 mod residue;
 mod rules;

@@ -29,6 +29,17 @@ fn file_holds(path: &Path, wanted: &[u8]) -> bool {
     memchr::memmem::find(&fs::read(path).unwrap(), wanted).is_some()
 }
 
+/// Runs `script` with the item. Then `value` is in no file of the jail, no reply, no record, and no memory but the runner's.
+pub fn assert_only_the_runner_has(network: &Network, item: &str, script: &str, value: &str) {
+    let script =
+        format!(". clients/functions.sh\nseen=$(set -e; {script}\nenv); echo \"$seen\" > /tmp/seen\n{KEEP}");
+    let call = OpenCall::start(network, &["--secret", item], &script);
+    assert_eq!(holders(network, value.as_bytes()), ["runner"]);
+    call.finish().ok();
+    assert!(!file_holds(&network.workspace.join("files.tar"), value.as_bytes()));
+    assert_lacks(network.anima(&["audit", "export"]).ok() + &network.log(), value);
+}
+
 /// Returns the holders of the secret while the call runs, and whether one of the jail's files has it.
 fn use_in_every_way(network: &Network, item: &str) -> (Vec<String>, bool, Ran) {
     let script = format!(

@@ -115,6 +115,43 @@ fn an_alias_and_a_port_from_the_owners_settings_hold_and_the_denial_names_them()
     network.write(network.home.join(".ssh/config"), settings);
     let ssh = || network.run("--secret ed25519", "ssh forge echo in");
     assert_has(ssh().fails(255), "`anima allow git.example.test:2222`");
-    network.anima(&["allow", "git.example.test:2222"]).ok();
+    network.anima(&["vault", "edit", "ed25519", "--host", "git.example.test:2222"]).ok();
     assert_eq!(ssh().ok(), "in");
+}
+
+#[test]
+fn a_key_signs_a_login_only_at_its_own_hosts_whatever_the_client() {
+    let mut network = with_sshd();
+    network.borrow_clients();
+    add_key(&network, "ed25519", "git.example.test");
+    // Without the owner's file, only what the broker has seen on its own connections counts.
+    network.shell("rm ~/.ssh/known_hosts").ok();
+    let ssh = "ssh -o StrictHostKeyChecking=no -l tester";
+    let paramiko = "/usr/bin/python3 -c 'import paramiko, sys; ssh = paramiko.SSHClient(); ssh.set_missing_host_key_policy(paramiko.AutoAddPolicy())
+ssh.connect(sys.argv[1], username=\"tester\"); print(ssh.exec_command(\"echo in\")[1].read().decode())'";
+    for client in [ssh, &format!("{ssh} -o KexAlgorithms=diffie-hellman-group-exchange-sha256"), paramiko] {
+        // The two names are of one server, with one host key.
+        let script =
+            format!("for host in git other; do {client} $host.example.test echo in || echo out; done");
+        let ran = network.run("--secret ed25519 --allow-host other.example.test:22", &script);
+        assert_has(&ran.stderr, "signs a login only at its own hosts");
+        assert_eq!(Vec::from_iter(ran.ok().split_whitespace()), ["in", "out"]);
+    }
+}
+
+#[test]
+fn behind_a_jump_host_the_owners_known_hosts_say_which_host_it_is() {
+    let network = with_sshd();
+    add_key(&network, "ed25519", "inner.example.test");
+    let jump = "ssh -o StrictHostKeyChecking=no -o 'ProxyCommand=socat - TCP:other.example.test:22' tester@inner.example.test echo in";
+    let run = || network.run("--secret ed25519 --allow-host other.example.test:22", jump);
+    let list_as = |name: &str| {
+        network.on_server(&format!(
+            "echo {name} $(cat ssh/host.pub) > ~/.ssh/known_hosts; ssh-keygen -qHf ~/.ssh/known_hosts"
+        ))
+    };
+    list_as("other.example.test");
+    assert_has(run().fails(255), "signs a login only at its own hosts");
+    list_as("inner.example.test");
+    assert_eq!(run().ok(), "in");
 }

@@ -56,7 +56,7 @@ const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
             ("Output", 0),
             ("Traffic", 0),
             ("Worker", 0),
-            ("MayConnect", 0),
+            ("AskOwner", 0),
             ("Answered", 0),
             ("DriverRequest", 1),
             ("HeldBack", 0),
@@ -181,7 +181,10 @@ fn a_tokens_client_can_send_a_signal_but_not_the_wardens_control_messages() {
         receive::<ToClient>(&socket).map(|message| message.name())
     };
     let host = "example.test".to_owned().try_into().unwrap();
-    for order in [CallControl::Verdict(host, Ok(())), CallControl::Pause(true)] {
+    for order in [
+        CallControl::Verdict(habitat_protocol::call::Attempt::Connect(host), Ok(())),
+        CallControl::Pause(true),
+    ] {
         assert_eq!(answer_after(ToRunner::CallControl(order).into()), None);
     }
     assert_eq!(

@@ -1,12 +1,14 @@
 //! What must hold for any input. `tests/fuzz` feeds each function from libFuzzer, and the test here feeds it the files
 //! in `seeds/`, where each finding stays.
 
+mod brokers;
 mod channel;
 mod files;
 mod network;
 mod output;
 mod shell;
 
+pub use self::brokers::{databases, key_exchanges, placeholders, pushes, signatures};
 pub use self::channel::messages;
 pub use self::files::{git_settings, imports, profiles};
 pub use self::network::{hosts, names, paths};
@@ -33,4 +35,5 @@ mod tests {
     }
 
     replay!(commands, git_settings, hosts, imports, masking, messages, names, paths, profiles, worker_events);
+    replay!(databases, key_exchanges, placeholders, pushes, signatures);
 }

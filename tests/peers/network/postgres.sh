@@ -5,5 +5,6 @@ PATH=$(echo "$usr"/lib/postgresql/*/bin):$PATH
 initdb --no-sync --auth=trust --username=tester database > /dev/null
 echo 'host all all all trust' >> database/pg_hba.conf
 (until pg_isready -q -h "$PWD"; do kill -0 $$ && sleep 0.05; done && touch postgres.ready) &
-exec postgres -D database -h '*' -k "$PWD" -l -c fsync=off -c shared_buffers=8MB \
+echo 'ssl = on' >> database/postgresql.conf
+exec postgres -D database -h '*' -k "$PWD" -c fsync=off -c shared_buffers=8MB \
     -c ssl_cert_file="$PWD/tls/server.pem" -c ssl_key_file="$PWD/tls/server.key"

@@ -17,6 +17,7 @@ impl Network {
     /// - `request {host, method, path, version, headers, sni, peer}`, with the client's port as `peer`
     /// - `body {text}`, for a path that has no route of its own
     /// - `chat {body, at}`, for a request to the scripted model
+    /// - `issued {token}`
     /// - `proxied {by, target, login}`
     pub fn logged(&self, kind: &str) -> Vec<Value> {
         let entries = self.received();

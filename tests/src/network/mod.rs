@@ -12,6 +12,7 @@
 //! | 3128, 1080 | an HTTP proxy and a SOCKS5 proxy |
 
 mod log;
+mod stores;
 mod usage;
 
 use std::fs::{self, File};
@@ -25,6 +26,7 @@ use std::process::{Child, Command, Stdio};
 use nix::sys::signal::{SIGTERM, kill};
 use nix::unistd::Pid;
 
+pub use self::stores::{DATABASE_PASSWORD, S3, database_url};
 use crate::{Http, Owner, Ran, wait_until};
 
 /// The credential that the servers accept.

@@ -133,7 +133,10 @@ impl<M: Message> From<M> for Sample {
 pub fn samples<M: Message>() -> Vec<Sample> {
     let (sender, receiver) = socket::pair().unwrap();
     let sample = |(number, name): (u8, &&str)| match *name {
-        "MayConnect" => FromRunner::MayConnect("example.test".to_owned().try_into().unwrap()).into(),
+        "AskOwner" => FromRunner::AskOwner(habitat_protocol::call::Attempt::Connect(
+            "example.test".to_owned().try_into().unwrap(),
+        ))
+        .into(),
         "Answered" => FromRunner::Answered(0, Box::default()).into(),
         _ => {
             let decoded = (0..1024).find_map(|zeros| {

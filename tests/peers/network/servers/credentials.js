@@ -1,4 +1,4 @@
-const SECRET = process.argv[2];
+export const SECRET = process.argv[2];
 
 // What the request presents: a token, a key in `X-Api-Key`, or the decoded `user:password` of Basic.
 export function credential({ headers }) {

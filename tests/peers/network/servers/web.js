@@ -11,6 +11,7 @@ import { mcp } from "./mcp.js";
 import { npm, pip } from "./packages.js";
 import { site } from "./site.js";
 import * as streams from "./streams.js";
+import { byToken, keyed, oauth, registryToken } from "./tokens.js";
 
 const guarded = (route) => (request, response, url) => {
   if (isAuthorized(request)) return route(request, response, url);
@@ -19,7 +20,6 @@ const guarded = (route) => (request, response, url) => {
 
 const BY_HOST = {
   "api.github.com": guarded(github),
-  localhost: guarded(npm),
   "npm.example.test": guarded(npm),
   "pypi.example.test": guarded(pip),
 };
@@ -29,6 +29,9 @@ const BY_PATH = {
   "/last": (_, response) => response.writeHead(200, { connection: "close" }).end("bye\n"),
   "/cut": (request, response) => response.write("start", () => request.socket.destroy()),
   "/echo": echo,
+  "/oauth/token": oauth,
+  "/v2/token": registryToken,
+  "/by-token": byToken,
   "/v1/chat/completions": chat,
   "/mcp": guarded(mcp),
   "/events": streams.events,
@@ -51,11 +54,18 @@ function noteRequest(request) {
   return new URL(`https://${host}${path}`);
 }
 
+function routeOf(url) {
+  const { hostname, pathname } = url;
+  if (pathname.includes(".git/")) return guarded(git);
+  if (pathname.startsWith("/keyed")) return keyed;
+  if (hostname === "localhost" && pathname.startsWith("/@acme")) return guarded(npm);
+  return BY_HOST[hostname] ?? BY_PATH[pathname] ?? site(url) ?? ordinary;
+}
+
 export async function answer(request, response) {
   try {
     const url = noteRequest(request);
-    const route = url.pathname.includes(".git/") ? guarded(git) : BY_HOST[url.hostname] ?? BY_PATH[url.pathname] ?? site(url);
-    await (route ?? ordinary)(request, response, url);
+    await routeOf(url)(request, response, url);
   } catch (error) {
     console.error(request.url, error);
     response.destroy();

@@ -13,10 +13,11 @@ mod others;
 mod rounds;
 mod scale;
 mod settings;
+mod stores;
 mod work;
 
-const USAGE: &str = "usage: tests/bench [calls|guard|settings|work|network] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
-const PARTS: [Part; 11] = [
+const USAGE: &str = "usage: tests/bench [calls|guard|settings|work|network|stores] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
+const PARTS: [Part; 12] = [
     ("calls", calls::measure, 500),
     ("load", load::measure, 60),
     ("work", work::measure, 7),
@@ -26,6 +27,7 @@ const PARTS: [Part; 11] = [
     ("settings", settings::measure, 500),
     ("idle", idle::measure, 60),
     ("network", network::measure, 7),
+    ("stores", stores::measure, 5),
     ("import", import::measure, 10_000),
     ("audit", audit::measure, 100_000),
 ];

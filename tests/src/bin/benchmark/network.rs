@@ -116,7 +116,7 @@ impl Way {
     }
 }
 
-fn runner_peak_kib(network: &Network) -> u64 {
+pub fn runner_peak_kib(network: &Network) -> u64 {
     let runner =
         network.processes().into_iter().find(|process| process.role == "runner" && process.call.is_some());
     runner.unwrap().kib("VmHWM")
