@@ -1,4 +1,4 @@
-// The requests that the popup can send to the worker. Only the worker talks to the service, and no password goes to the popup.
+// The requests that the popup can send to the worker. Only the worker talks to the service.
 
 import { Client, hasStatus } from "../../web/src/api/client";
 import type { Item } from "../../web/src/api/types";
@@ -80,15 +80,16 @@ export const actions = {
     if (!top?.result) throw new Error("this page cannot be filled");
     const { item, fields } = await openLogin(id, top.result);
     const [filled] = await chrome.scripting.executeScript({
-      target: { tabId, documentIds: [top.documentId] },
+      // Older versions of Firefox give no id. `fillLogin` checks the origin again.
+      target: top.documentId ? { tabId, documentIds: [top.documentId] } : { tabId },
       func: fillLogin,
       args: [top.result, item.username ?? "", valueOfField(fields, "password")],
     });
     if (!filled?.result) throw new Error("this page shows no login form of its own");
   },
 
-  async code(tabId: number, id: number): Promise<string> {
-    return valueOfField((await openLogin(id, await originOfTab(tabId))).fields, "totp");
+  async value(tabId: number, id: number, field: "password" | "totp"): Promise<string> {
+    return valueOfField((await openLogin(id, await originOfTab(tabId))).fields, field);
   },
 };
 

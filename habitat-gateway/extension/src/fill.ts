@@ -29,26 +29,72 @@ export function fillLogin(origin: string, username: string, password: string): b
     input.value = value;
     for (const name of ["input", "change"]) input.dispatchEvent(new Event(name, { bubbles: true }));
   };
-  const isText = (input: HTMLInputElement) => ["text", "email", "tel"].includes(input.type);
+  const wordsOf = (element: Element | null) =>
+    ["id", "name", "class", "action", "placeholder", "aria-label", "role"]
+      .map((name) => element?.getAttribute(name))
+      .join(" ");
+  const isForAnotherPurpose = (input: HTMLInputElement) =>
+    /^(q|s|query)$/i.test(input.name) ||
+    /search|newsletter|subscribe|captcha|coupon|one-time-code/i.test(`${wordsOf(input)} ${input.autocomplete}`) ||
+    /\bsearch\b|newsletter|subscribe/i.test(wordsOf(input.form)) ||
+    !!input.closest("search, [role=search]");
+  const isText = (input: HTMLInputElement) =>
+    ["text", "email", "tel"].includes(input.type) && !isForAnotherPurpose(input);
+  /** 2 if the page says that it takes a user name, 1 if it looks so. */
+  const likeness = (input: HTMLInputElement) =>
+    input.autocomplete.includes("username")
+      ? 2
+      : Number(
+          input.type === "email" ||
+            /user|login|e-?mail|account|identifier/i.test(`${wordsOf(input)} ${input.autocomplete}`),
+        );
+  const best = <T>(all: T[], score: (one: T) => number) => all.toSorted((one, other) => score(other) - score(one))[0];
 
-  const pages = documents(window).map((page) =>
-    [...page.querySelectorAll("input")].filter((input) => !input.disabled && !input.readOnly && isVisible(input)),
-  );
-  for (const inputs of pages) {
-    const passwords = inputs.filter((input) => input.type === "password");
-    const secret = passwords.find((input) => !input.autocomplete.includes("new-password")) ?? passwords[0];
-    if (!secret) continue;
-    const name = inputs
-      .slice(0, inputs.indexOf(secret))
-      .findLast((input) => input.form === secret.form && isText(input));
-    if (name && username) type(name, username);
-    type(secret, password);
-    return true;
-  }
+  const inputs = documents(window)
+    .flatMap((page) => [...page.querySelectorAll("input")])
+    .filter((input) => !input.disabled && !input.readOnly && isVisible(input));
+  /** Its form or, without one, the nearest element around it that has a text field or a button too. */
+  const formOf = (input: HTMLInputElement): Element => {
+    let around: Element = input;
+    const isWhole = () =>
+      around.querySelector("button[type=submit]") ||
+      inputs.some((other) => other !== input && isText(other) && !other.form && around.contains(other));
+    while (!input.form && around.parentElement && !isWhole()) around = around.parentElement;
+    return input.form ?? around;
+  };
+  const loginOf = (field: HTMLInputElement) => {
+    const form = formOf(field);
+    const own = inputs.filter((input) => input.form === field.form && (field.form || form.contains(input)));
+    const passwords = own.filter((input) => input.type === "password");
+    const secret = field.type === "password" ? field : undefined;
+    const name = secret ? best(own.slice(0, own.indexOf(secret)).filter(isText).reverse(), likeness) : field;
+    const buttons = [...form.querySelectorAll<HTMLInputElement>("button, [type=submit]")];
+    const said = `${wordsOf(form)} ${buttons[0]?.textContent} ${buttons[0]?.value}`;
+    const isSignUp =
+      field.autocomplete.includes("new-password") || passwords.length > 1 || /sign.?up|regist|create|join/i.test(said);
+    const isCurrent = field.autocomplete.includes("current-password");
+    const signs = [
+      isCurrent || !isSignUp,
+      own.some(
+        (input) => input === input.ownerDocument.activeElement && input.ownerDocument === document && !input.autofocus,
+      ),
+      isCurrent,
+      !!secret,
+      /log.?in|sign.?in/i.test(said),
+    ];
+    // Each sign outweighs all that follow it.
+    const score = signs.reduce((sum, sign) => sum * 2 + Number(sign), 0) * 3 + (name ? likeness(name) : 0);
+    return { name, secret, score, isWhole: !!secret || (passwords.length === 0 && !!username) };
+  };
   // Some sites ask for the name first, and for the password on the next page.
-  const name = pages
-    .flat()
-    .find((input) => isText(input) && (input.type === "email" || input.autocomplete.includes("username")));
-  if (name && username) type(name, username);
-  return !!name && !!username;
+  const fields = inputs.filter((input) => input.type === "password" || (isText(input) && likeness(input) > 0));
+  const hasPassword = fields.some((input) => input.type === "password");
+  const candidates = fields.filter((input) => input.type === "password" || !hasPassword || likeness(input) === 2);
+  const login = best(
+    candidates.map(loginOf).filter(({ isWhole }) => isWhole),
+    ({ score }) => score,
+  );
+  if (login?.name && username) type(login.name, username);
+  if (login?.secret) type(login.secret, password);
+  return !!login;
 }

@@ -86,13 +86,20 @@ function Unlock({ onDone }: { onDone(): unknown }) {
 function Login({ item: { id, title, username, fields }, tabId }: { item: Item; tabId: number }) {
   const action = useAction();
   return (
-    <li class="row">
+    <li class="row login">
       <span class="lines">
         <span>{title}</span>
         <small>{username}</small>
       </span>
       {fields.includes("totp") && (
-        <CopyButton verb="Copy code" label={`Copy code for ${title}`} text={() => ask("code", tabId, id)} />
+        <CopyButton verb="Copy code" label={`Copy code for ${title}`} text={() => ask("value", tabId, id, "totp")} />
+      )}
+      {fields.includes("password") && (
+        <CopyButton
+          verb="Copy password"
+          label={`Copy password for ${title}`}
+          text={() => ask("value", tabId, id, "password")}
+        />
       )}
       {fields.includes("password") && (
         <Button

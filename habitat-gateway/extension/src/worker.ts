@@ -7,7 +7,8 @@ const loaded = loadWasm(fetch("vault.wasm"));
 
 chrome.alarms.onAlarm.addListener(forgetKey);
 // Keep the token from the script that is injected to fill a page, which could otherwise read this storage.
-chrome.storage.local.setAccessLevel({ accessLevel: "TRUSTED_CONTEXTS" }).catch(console.warn);
+// Firefox has no such setting.
+chrome.storage.local.setAccessLevel?.({ accessLevel: "TRUSTED_CONTEXTS" }).catch(console.warn);
 
 chrome.runtime.onMessage.addListener(({ name, given }: { name: keyof Actions; given: unknown[] }, sender, reply) => {
   if (sender.origin !== location.origin) return false;

@@ -1,18 +1,22 @@
 //! The job routes whose JSON differs from the warden's request.
 
-use axum::http::HeaderName;
 use habitat_api::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::admission;
 use super::exchange::Exchange;
+use super::idempotency::idempotency_key;
 
 type Controlled = Result<JobWith<Warning>, Fault>;
 
 pub async fn submit(mut exchange: Exchange, mut submit: JobSubmit) -> Result<Job, Fault> {
     submit.idempotency_key = idempotency_key(&mut exchange, submit.idempotency_key).await?;
     exchange.ask(submit, &[]).await
+}
+
+pub async fn submit_as_owner(mut exchange: Exchange, mut submit: JobSubmit) -> Result<Job, Fault> {
+    submit.idempotency_key = idempotency_key(&mut exchange, submit.idempotency_key).await?;
+    exchange.ask(SubmitAsOwner(submit), &[]).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,21 +40,6 @@ pub async fn message(mut exchange: Exchange, body: FollowUp) -> Result<Job, Faul
         ..JobControl::of(body.id, JobAction::Message)
     };
     exchange.ask(control, &[]).await.map(|(job, _)| job)
-}
-
-/// Takes the key from the header or the body. If both have one, they must agree.
-async fn idempotency_key(exchange: &mut Exchange, in_body: Option<String>) -> Result<Option<String>, Fault> {
-    let name = HeaderName::from_static("idempotency-key");
-    if !exchange.head.headers.contains_key(&name) {
-        return Ok(in_body);
-    }
-    let key = admission::only(&exchange.head.headers, name).map(str::to_owned);
-    if key.is_none() || in_body.is_some() && in_body != key {
-        return Err(exchange
-            .refuse(Code::InvalidRequest.because("give one idempotency key, in ASCII"))
-            .await);
-    }
-    Ok(key)
 }
 
 pub async fn get(mut exchange: Exchange, get: JobGet) -> Result<JobWith<JobContent>, Fault> {

@@ -1,8 +1,8 @@
 //! The routes that import items, and that supply a secret which an agent has requested.
 
+use std::num::NonZeroU32;
 use std::os::fd::AsFd;
 
-use habitat_api::classify::is_plain_setting;
 use habitat_api::*;
 use habitat_protocol::vault::SecretChannel;
 use schemars::JsonSchema;
@@ -22,22 +22,28 @@ pub struct Import {
     user: Vec<CreateSealed>,
     /// Of the master key.
     salt: Option<Bytes>,
-    /// The Agent items are the variables of a `.env` file. Those that clearly hold settings are marked plain.
+    /// For each entry, those of `agent` first: null, or the item that it replaces whole.
     #[serde(default)]
-    detect_plain: bool,
+    replaces: Vec<Option<Replaced>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Replaced {
+    id: NonZeroU32,
+    /// The item must still have it.
+    version: i64,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Imported {
-    /// The new items' ids, those of the Agent items first.
+    /// The items' ids, those of the Agent items first.
     items: Vec<i64>,
-    /// The titles of those that are plain, and so not masked.
-    plain: Vec<String>,
 }
 
 pub async fn import(
     mut exchange: Exchange,
-    Import { agent, user, salt, detect_plain }: Import,
+    Import { agent, user, salt, replaces }: Import,
 ) -> Result<Imported, Fault> {
     exchange.authorize().await?;
     let (mut items, mut values, mut in_own_workspace) = (Vec::new(), Vec::new(), Vec::new());
@@ -46,23 +52,23 @@ pub async fn import(
         fields.retain(|_, value| !value.expose().is_empty());
         let item = Item { fields: fields.keys().cloned().collect(), ..Item::default() };
         in_own_workspace.extend((!details.says_where()).then_some(items.len()));
-        let mut item = details.applied_to(&item);
-        item.plain |= detect_plain
-            && item.hosts.is_empty()
-            && fields.values().all(|value| is_plain_setting(&item.title, value.expose()));
-        items.push((item, None));
+        items.push((details.applied_to(&item), None));
         values.push(fields);
     }
     for body in user {
-        let AddItem { details, sealed } = body.check()?;
-        let (names, envelope) = sealed.map(|sealed| (sealed.names, sealed.envelope)).unzip();
-        let fields = names.flatten().unwrap_or_else(|| vec!["password".to_owned()]);
-        items.push((details.applied_to(&Item { fields, ..Item::default() }), envelope));
+        let (details, ClientSealed { names, envelope, .. }) = body.check()?;
+        let fields = names.unwrap_or_else(|| vec!["password".to_owned()]);
+        items.push((details.applied_to(&Item { fields, ..Item::default() }), Some(envelope)));
     }
-    let plain = items.iter().filter(|(item, _)| item.plain).map(|(item, _)| item.title.clone()).collect();
+    if !replaces.is_empty() && replaces.len() != items.len() {
+        return Err(Code::InvalidRequest.because("`replaces` must have one member for each entry"));
+    }
+    for ((item, _), old) in items.iter_mut().zip(replaces) {
+        (item.id, item.version) = old.map_or((0, 0), |old| (old.id.get().into(), old.version));
+    }
     let secret_channel = SecretChannel::of_items(&values).map_err(no_secret_channel)?;
     let import = ImportItems { all: StageItems { items, salt }, in_own_workspace };
-    Ok(Imported { items: exchange.ask(import, &[secret_channel.as_fd()]).await?, plain })
+    Ok(Imported { items: exchange.ask(import, &[secret_channel.as_fd()]).await? })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 
 use super::exchange::{Exchange, Needs};
 use super::route::{Route, converted, handled, local, relayed};
-use super::vault::{self, CreateSealed, Find, PatchSealed};
-use super::{console, events, jobs, new_items, openapi, probes, tools};
+use super::vault::{self, Find, PatchSealed};
+use super::{console, events, jobs, new_items, openapi, probes, reveal, tools};
 
 const READ: &[&str] = &["GET", "HEAD"];
 const WRITE: &[&str] = &["POST"];
@@ -43,6 +43,13 @@ pub fn all() -> Vec<Route> {
             jobs::submit,
             "Queue a job; Idempotency-Key is honoured",
         ),
+        handled(
+            WRITE,
+            "jobs/submitAsOwner",
+            Scope::Full,
+            jobs::submit_as_owner,
+            "Queue a job that outlasts the token",
+        ),
         relayed::<JobList>(READ, "jobs/list", "List jobs, without their input and output"),
         handled(
             READ,
@@ -74,6 +81,7 @@ pub fn all() -> Vec<Route> {
         handled(WRITE, "approvals/supply", Scope::Admin, new_items::supply, "Give a requested secret"),
         handled(WRITE, "console/signIn", Needs::Nothing, console::sign_in, "Trade a code for a token"),
         relayed::<ListProcesses>(READ, "processes/list", "List the service's processes, parents first"),
+        relayed::<StopCall>(WRITE, "processes/stop", "End a running call"),
         relayed::<ListProfiles>(READ, "profiles/list", "List the profiles as they resolve"),
         relayed::<GetStatus>(READ, "status/get", "Show the service's state"),
         converted(READ, "vault/list", Find::list, "List vault items, without their values"),
@@ -82,10 +90,17 @@ pub fn all() -> Vec<Route> {
             WRITE,
             "vault/get/{id}",
             Scope::Vault,
-            vault::get,
+            reveal::get,
             "Give an item with its values or its envelope",
         ),
-        converted(WRITE, "vault/create", CreateSealed::check, "Add a User item that the client has sealed"),
+        handled(WRITE, "vault/reveal", Scope::Vault, reveal::page, "Give a page of items with their values"),
+        handled(
+            WRITE,
+            "vault/create",
+            Scope::Vault,
+            vault::create_sealed,
+            "Add a User item that the client has sealed",
+        ),
         converted(WRITE, "vault/patch/{id}", PatchSealed::check, "Change a User item"),
         handled(WRITE, "vault/createPlain", Scope::Vault, vault::create_plain, "Add an Agent item"),
         handled(WRITE, "vault/patchPlain", Scope::Vault, vault::patch_plain, "Change an Agent item"),
@@ -96,6 +111,7 @@ pub fn all() -> Vec<Route> {
         relayed::<InitMaster>(WRITE, "vault/crypto/init", "Set the master password's salt and verifier"),
         relayed::<ChangeMaster>(WRITE, "vault/crypto/change", "Change the master key and all under it"),
         handled(WRITE, "vault/import", Scope::Vault, new_items::import, "Add many items, all or none"),
+        relayed::<LockLibrary>(WRITE, "vault/lock", "Lock the User library everywhere"),
         relayed::<OfferPage>(WRITE, "vault/openings/offer", "Offer to open User items for calls"),
         relayed::<AnswerOpenings>(WRITE, "vault/openings/answer", "Answer openings, and wait for more"),
         relayed::<ListServers>(READ, "mcpServers/list", "List the hosted MCP servers with their state"),

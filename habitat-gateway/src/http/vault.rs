@@ -10,9 +10,10 @@ use habitat_api::network::Endpoint;
 use habitat_api::*;
 use habitat_protocol::vault::SecretChannel;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::exchange::Exchange;
+use super::idempotency::idempotency_key;
 
 /// Declares a body with an item's metadata, and further members. Serde cannot flatten and refuse unknown keys.
 macro_rules! item_bodies {
@@ -117,7 +118,14 @@ item_bodies! {
 pub async fn create_plain(mut exchange: Exchange, body: CreatePlain) -> Result<Item, Fault> {
     exchange.authorize().await?;
     let (details, fields) = body.check()?;
-    exchange.ask(AddItem { details, sealed: None }, &[pack(fields)?.as_fd()]).await
+    let idempotency_key = idempotency_key(&mut exchange, None).await?;
+    exchange.ask(AddItem { details, sealed: None, idempotency_key }, &[pack(fields)?.as_fd()]).await
+}
+
+pub async fn create_sealed(mut exchange: Exchange, body: CreateSealed) -> Result<Item, Fault> {
+    exchange.authorize().await?;
+    let ((details, sealed), idempotency_key) = (body.check()?, idempotency_key(&mut exchange, None).await?);
+    exchange.ask(AddItem { details, sealed: Some(sealed), idempotency_key }, &[]).await
 }
 
 pub async fn patch_plain(mut exchange: Exchange, mut body: PatchPlain) -> Result<Item, Fault> {
@@ -134,11 +142,11 @@ impl CreatePlain {
 }
 
 impl CreateSealed {
-    pub fn check(mut self) -> Result<AddItem, Fault> {
+    pub fn check(mut self) -> Result<(ItemChanges, ClientSealed), Fault> {
         let details = titled(self.changes(Library::User)?)?;
         let Self { secrets_enc, dek_wrapped, fields: names, salt, .. } = self;
         let envelope = Envelope { secrets_enc, dek_wrapped };
-        Ok(AddItem { details, sealed: Some(ClientSealed { envelope, names, changed: None, salt }) })
+        Ok((details, ClientSealed { envelope, names, changed: None, salt }))
     }
 }
 
@@ -200,44 +208,6 @@ impl Find {
     pub fn search(Search(find): Search) -> Result<ListItems, Fault> {
         if find.query.is_none() { Err(invalid("in the URL: missing field `query`")) } else { find.list() }
     }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Get {
-    id: Reference,
-    /// Default: true.
-    include_secrets: Option<bool>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct WholeItem {
-    #[serde(flatten)]
-    item: Item,
-    /// Of an Agent item.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    secrets: Option<Secrets>,
-    /// Of a User item.
-    #[serde(flatten)]
-    envelope: Option<Envelope>,
-}
-
-pub async fn get(mut exchange: Exchange, Get { id, include_secrets }: Get) -> Result<WholeItem, Fault> {
-    let item = exchange.ask(ShowItem { item: id }, &[]).await?;
-    if include_secrets == Some(false) {
-        return Ok(WholeItem { item, secrets: None, envelope: None });
-    }
-    if item.library == Library::Agent && !exchange.is_local() {
-        return Err(Code::LoopbackOnly.because(
-            "an Agent item's values are given only on the plain loopback port, and through no proxy; send include_secrets: false for the rest",
-        ));
-    }
-    let (secret_channel, other_end) = SecretChannel::pair().map_err(no_secret_channel)?;
-    let reveal = RevealItem { item: Reference(item.id.to_string()), field: None };
-    let Revealed { item, envelope } = exchange.ask(reveal, &[other_end.as_fd()]).await?;
-    let fields =
-        envelope.is_none().then(|| secret_channel.take_items()).transpose().map_err(no_secret_channel)?;
-    Ok(WholeItem { item, secrets: fields.and_then(|mut all| all.pop()).map(Secrets), envelope })
 }
 
 /// Writes the fields to a new secret channel. The vault-keeper validates them again, more strictly.

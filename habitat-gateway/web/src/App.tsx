@@ -1,4 +1,4 @@
-import { useEffect } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { connection, follow, kinds } from "./events";
 import { onShortcut } from "./keys";
 import { Activity } from "./pages/Activity";
@@ -6,17 +6,18 @@ import { Approvals } from "./pages/Approvals";
 import { Jobs } from "./pages/Jobs";
 import { Tokens } from "./pages/names";
 import { Overview } from "./pages/Overview";
-import { SignIn } from "./pages/SignIn";
+import { SignIn, SignInAgain } from "./pages/SignIn";
 import { Settings } from "./pages/settings/Settings";
 import { unlocked } from "./pages/vault/unlocked";
 import { Vault } from "./pages/vault/Vault";
 import { link, route } from "./route";
 import { api, session, signOut } from "./session";
 import { useStore } from "./store";
-import { Confirm } from "./ui/forms";
+import { Confirm, Problem } from "./ui/forms";
 import { Icon } from "./ui/Icon";
 import { useLoad } from "./ui/load";
 import { Await, Empty, PageHead, Toast } from "./ui/parts";
+import { hasUnsaved, mayDiscard } from "./ui/unsaved";
 import { afterLoad } from "./vault/wasm";
 
 const PAGES = {
@@ -34,10 +35,19 @@ const CONNECTION = { connecting: "Connecting", live: "Live", lost: "Not connecte
 
 export function App() {
   const { token, problem } = useStore(session);
-  return token ? <Console key={token} /> : <SignIn problem={problem} />;
+  // Another token starts with a fresh page, unless that would drop what has been typed.
+  const shown = useRef({ token, key: token });
+  if (token !== shown.current.token) shown.current = { token, key: hasUnsaved() ? shown.current.key : token };
+  if (!shown.current.key) return <SignIn problem={problem} />;
+  return (
+    <>
+      <Console key={shown.current.key} token={token} problem={problem} />
+      {!token && <SignInAgain problem={problem} />}
+    </>
+  );
 }
 
-function Console() {
+function Console({ token, problem }: { token: string | null; problem: string | undefined }) {
   const here = useStore(route);
   const state = useStore(connection);
   const isUnlocked = useStore(unlocked) !== null;
@@ -50,7 +60,7 @@ function Console() {
   const waiting = approvals.value?.length ?? 0;
   const title = NAMES.includes(here.page as Page) ? PAGES[here.page as Page] : "Not found";
 
-  useEffect(follow, []);
+  useEffect(() => (token ? follow() : undefined), [token]);
   useEffect(() => {
     const listener = (event: KeyboardEvent) => onShortcut(event, NAMES);
     addEventListener("keydown", listener);
@@ -89,11 +99,11 @@ function Console() {
         </nav>
         <div class="row spread foot">
           <span class={`connection ${state}`}>{CONNECTION[state]}</span>
-          <Confirm verb="Sign out" look="quiet" question="Sign out?" onConfirm={signOut}>
+          <Confirm verb="Sign out" look="quiet" question="Sign out?" onConfirm={() => mayDiscard() && signOut()}>
             <p>
               {session.value.ownId === undefined
                 ? "This tab forgets its token, which stays valid."
-                : "This tab's token is revoked, which cancels any job that you submitted here and that has not ended."}
+                : "This tab's token is revoked. Your jobs go on."}
             </p>
           </Confirm>
         </div>
@@ -104,6 +114,7 @@ function Console() {
             The service does not answer, so this page may be out of date. It keeps trying.
           </p>
         )}
+        {token && <Problem text={problem} />}
         <Tokens.Provider value={tokens.value ?? []}>
           {NAMES.includes(here.page as Page) ? (
             pages[here.page as Page]

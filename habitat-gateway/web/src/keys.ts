@@ -6,7 +6,7 @@ const find = (selector: string) => document.querySelector<HTMLElement>(selector)
 
 export function onShortcut(event: KeyboardEvent, pages: string[]) {
   const target = event.target as HTMLElement;
-  if (event.ctrlKey || event.metaKey || event.altKey || target.closest("input, textarea, select, dialog")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || target.closest("input, textarea, select, form, dialog")) return;
   const row = target.closest(".rows li");
   const page = pages[Number(event.key) - 1];
   if (page) {
@@ -14,7 +14,7 @@ export function onShortcut(event: KeyboardEvent, pages: string[]) {
   } else if (event.key === "/") {
     find("main input[type=search]")?.focus();
   } else if (event.key === "Escape") {
-    if (!target.closest("form")) find(".pane .close")?.click();
+    find(".pane .close")?.click();
   } else if (event.key === "j" || (row && event.key === "ArrowDown")) {
     (row ? row.nextElementSibling?.querySelector("a") : (find(".rows [aria-current]") ?? find(".rows a")))?.focus();
   } else if (event.key === "k" || (row && event.key === "ArrowUp")) {

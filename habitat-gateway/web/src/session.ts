@@ -1,6 +1,6 @@
 // Who is signed in. The token is kept for this tab only.
 
-import { Client, messageOf } from "./api/client";
+import { Client, hasStatus, messageOf } from "./api/client";
 import type { TokenInfo } from "./api/types";
 import { Store } from "./store";
 
@@ -27,31 +27,39 @@ export const api = new Client(
 
 export const isOwnToken = ({ prefix }: TokenInfo) => !!session.value.token?.startsWith(`${prefix}_`);
 
-/** If the address has a code from `anima console`, removes it from there and exchanges it for a token. */
-export async function signInByLink() {
-  const code = location.hash.match(/^#code=(.*)/)?.[1];
-  if (code === undefined) return;
-  history.replaceState(null, "", location.pathname);
-  try {
-    const { token, plaintext } = await new Client("", () => null).post("console/signIn", { code });
-    session.set({ token: plaintext, ownId: token.id });
-  } catch (error) {
-    session.set({ ...session.value, problem: messageOf(error) });
-  }
-}
+const codeIn = (link: string) => link.match(/#code=(.*)/)?.[1];
 
-export async function signInByToken(token: string) {
-  if (!/^fa_at_[\w-]+$/.test(token)) throw new Error("a token is one word that starts with `fa_at_`");
-  const probe = await new Client("", () => token).send("health/probe");
-  if (!(await probe.json()).authed) throw new Error("this token is unknown, has expired or was revoked");
-  session.set({ token });
-}
-
-export async function signOut() {
+/** Nobody else has the token that this tab has made, so it is revoked when the tab stops using it. */
+async function replaceSession(next: Session) {
   const { token, ownId } = session.value;
-  session.set({ token: null });
+  session.set(next);
   if (ownId === undefined) return;
   await new Client("", () => token).post("tokens/revoke", { id: ownId }).catch((error) => {
-    session.set({ token: null, problem: `token ${ownId} could not be revoked: ${messageOf(error)}` });
+    if (hasStatus(error, 401)) return;
+    session.set({ ...session.value, problem: `token ${ownId} could not be revoked: ${messageOf(error)}` });
   });
 }
+
+async function signInByCode(code: string) {
+  const { token, plaintext } = await new Client("", () => null).post("console/signIn", { code });
+  await replaceSession({ token: plaintext, ownId: token.id });
+}
+
+/** If the address has a code from `anima console`, exchanges it for a token, and goes back to the address before. */
+export async function signInByLink(before = location.pathname) {
+  const code = codeIn(location.hash);
+  if (code === undefined) return;
+  history.replaceState(null, "", before);
+  await signInByCode(code).catch((error) => session.set({ ...session.value, problem: messageOf(error) }));
+}
+
+export async function signInWith(tokenOrLink: string) {
+  const code = codeIn(tokenOrLink);
+  if (code !== undefined) return signInByCode(code);
+  if (!/^fa_at_[\w-]+$/.test(tokenOrLink)) throw new Error("a token is one word that starts with `fa_at_`");
+  const probe = await new Client("", () => tokenOrLink).send("health/probe");
+  if (!(await probe.json()).authed) throw new Error("this token is unknown, has expired or was revoked");
+  await replaceSession({ token: tokenOrLink });
+}
+
+export const signOut = () => replaceSession({ token: null });

@@ -27,6 +27,11 @@ pub struct ListAudit {
     /// What was refused, or was denied something.
     #[serde(default)]
     pub denied: bool,
+    /// Only calls, and no changes.
+    #[serde(default)]
+    pub calls: bool,
+    /// Only calls whose `command` has this text, in any letter case.
+    pub command: Option<String>,
 }
 
 /// The same records whole. A page may be shorter than its `limit`.

@@ -25,6 +25,13 @@ pub struct ListProcesses {}
 #[serde(deny_unknown_fields)]
 pub struct ListRunningCalls {}
 
+/// Ends a running call with all its processes.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StopCall {
+    pub id: i64,
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListCommands {

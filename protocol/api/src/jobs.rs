@@ -148,6 +148,10 @@ pub struct JobSubmit {
     pub idempotency_key: Option<String>,
 }
 
+/// The job belongs to the owner, and so outlasts the token that submits it.
+#[derive(Serialize, Deserialize)]
+pub struct SubmitAsOwner(pub JobSubmit);
+
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobList {

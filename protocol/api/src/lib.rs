@@ -113,6 +113,7 @@ requests! {
     ExportAudit -> List<AuditDetail>, Some(Scope::Read);
     ListEvents -> Events, Some(Scope::Read);
     JobSubmit -> Job, Some(Scope::Submit);
+    SubmitAsOwner -> Job, Some(Scope::Full);
     JobList -> List<Job>, Some(Scope::Read);
     JobGet -> (Job, JobContent), Some(Scope::Read);
     JobControl -> (Job, Warning), Some(Scope::Control);
@@ -136,6 +137,7 @@ requests! {
     ListItems -> List<Item>, Some(Scope::Vault);
     ShowItem -> Item, Some(Scope::Vault);
     RevealItem -> Revealed, Some(Scope::Vault);
+    RevealItems -> List<Revealed>, Some(Scope::Vault);
     RemoveItem -> Item, Some(Scope::Vault);
     ListRevisions -> List<Revision>, Some(Scope::Vault);
     RestoreRevision -> Item, Some(Scope::Vault);
@@ -143,19 +145,19 @@ requests! {
     InitMaster -> Done, Some(Scope::Vault);
     ChangeMaster -> Done, Some(Scope::Vault);
     ImportItems -> Vec<i64>, Some(Scope::Vault);
+    LockLibrary -> Locked, Some(Scope::Vault);
     OfferPage -> Lease, Some(Scope::Vault);
     AnswerOpenings -> List<Opening>, Some(Scope::Vault);
     ListRunningCalls -> List<AuditRecord>, Some(Scope::Read);
+    StopCall -> Done, Some(Scope::Admin);
     ListCommands -> List<CallCommand>, Some(Scope::Read);
     CountCalls -> List<CallCount>, Some(Scope::Admin);
     ListProcesses -> List<crate::ProcessInfo>, Some(Scope::Admin);
     ListProfiles -> List<ResolvedProfile>, Some(Scope::Admin);
     MakeSignInCode -> String, None;
     SignIn -> CreatedToken, None;
-    LockPages -> bool, None;
     VerifyAudit -> Verdict, Some(Scope::Admin);
     SummarizeAudit -> AuditSummary, None;
-    RevealItems -> List<Revealed>, None;
     StageItems -> Done, None;
     CommitItems -> Vec<i64>, None;
     ListSettingsNaming -> Vec<String>, None;

@@ -55,3 +55,12 @@ pub const PACKET_BYTES: usize = 96 * KIB;
 pub const MESSAGE_BYTES: usize = 48 * MIB;
 /// Those that `anima run` passes on besides the three streams.
 pub const DESCRIPTORS_PER_CALL: usize = 16;
+
+pub fn check_idempotency_key(key: Option<&String>) -> Result<(), crate::Fault> {
+    const KEY_BYTES: usize = 255;
+    if key.is_some_and(|key| !(1..=KEY_BYTES).contains(&key.len())) {
+        let problem = format!("an idempotency key must have 1 to {KEY_BYTES} bytes");
+        return Err(crate::Code::InvalidRequest.because(problem));
+    }
+    Ok(())
+}

@@ -148,6 +148,12 @@ pub struct OpeningAnswer {
     pub problem: Option<String>,
 }
 
-/// Tells every console that has unlocked the library to forget the key. The reply is whether there was any.
-#[derive(Serialize, Deserialize)]
-pub struct LockPages {}
+/// Tells the key-holder and every console to forget the master key.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LockLibrary {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Locked {
+    pub was_unlocked: bool,
+}

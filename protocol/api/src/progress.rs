@@ -89,7 +89,7 @@ impl Request {
             PatchSection(_) | ReplaceSection(_) => Effect::Recorded("config.changed"),
             AddGrant(_) => Effect::Recorded("grant.added"),
             RemoveGrant(_) => Effect::Recorded("grant.removed"),
-            JobSubmit(_) => Effect::Recorded("job.queued"),
+            JobSubmit(_) | SubmitAsOwner(_) => Effect::Recorded("job.queued"),
             ListTools(_)
             | CreateConversation(_)
             | CloseConversation(_)
@@ -121,7 +121,7 @@ impl Request {
             | OfferToOpen(_)
             | AwaitOpenings(_)
             | AnswerOpenings(_)
-            | LockPages(_)
+            | LockLibrary(_)
             | ListRunningCalls(_)
             | ListCommands(_)
             | CountCalls(_)

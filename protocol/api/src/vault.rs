@@ -26,6 +26,8 @@ pub struct ClientSealed {
 pub struct AddItem {
     pub details: ItemChanges,
     pub sealed: Option<ClientSealed>,
+    /// The same caller's key gives the same item again, and adds nothing.
+    pub idempotency_key: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,15 +72,20 @@ pub struct Revealed {
     pub envelope: Option<Envelope>,
 }
 
-/// One page of whole items, for an export or to compare an import with. The secret channel gets the Agent items' fields.
-#[derive(Clone, Serialize, Deserialize)]
+/// One page of whole items, for an export or to compare an import with.
+// The secret channel gets the Agent items' fields.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct RevealItems {
     pub library: Library,
-    /// Up to [`Self::MOST_TITLES`]. If there are none, every item is meant.
+    /// Up to 200. If there are none, every item is meant.
     pub titles: Vec<String>,
     /// Earlier versions, in place of the current ones.
+    #[serde(default)]
     pub revisions: bool,
     /// The id and version of the last item of the previous page.
+    #[serde(default)]
+    #[schemars(with = "[i64; 2]")]
     pub after: (i64, i64),
 }
 
@@ -120,7 +127,8 @@ pub struct RestoreRevision {
 /// A part of an import. Nothing is stored before `CommitItems` on the same connection.
 #[derive(Serialize, Deserialize)]
 pub struct StageItems {
-    /// Each User item with its envelope. The secret channel has the fields of the others.
+    /// Each User item with its envelope. The secret channel has the fields of the others. An item with an id
+    /// replaces the vault's, which must still have the same version.
     pub items: Vec<(Item, Option<Envelope>)>,
     /// Of the master key.
     pub salt: Option<Bytes>,

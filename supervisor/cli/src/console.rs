@@ -87,7 +87,8 @@ fn write_extension(folder: &Path) -> anyhow::Result<()> {
     fs::create_dir_all(folder)?;
     EXTENSION.iter().try_for_each(|(name, content)| fs::write(folder.join(name), content))?;
     print::notice(format_args!(
-        "in chrome://extensions, turn on developer mode and load {} unpacked; keep it outside every workspace",
+        "load {} unpacked in chrome://extensions, with developer mode on, or in Firefox's about:debugging; keep it \
+         outside every workspace",
         folder.display()
     ));
     Ok(())

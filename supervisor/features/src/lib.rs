@@ -86,6 +86,9 @@ impl Features for AllFeatures {
             }
             Request::Run(run) => Reply::Run(self.run.run(who, run, descriptors, caller).await?),
             Request::JobSubmit(submit) => Reply::JobSubmit(jobs.submit(who, submit).await?),
+            Request::SubmitAsOwner(submit) => {
+                Reply::SubmitAsOwner(jobs.submit_as_owner(who, submit.0).await?)
+            }
             Request::JobList(list) => Reply::JobList(List { items: jobs.list(who, list).await? }),
             Request::JobGet(get) => Reply::JobGet(jobs.get(who, get).await?),
             Request::JobControl(control) => Reply::JobControl(jobs.control(who, control, None).await?),

@@ -123,6 +123,11 @@ impl Principal {
         }
     }
 
+    /// The owner, for an owner's token with every scope. It can answer any request for approval, so it gains nothing.
+    pub fn as_owner(&self) -> Option<Self> {
+        (self.speaks_for_the_owner() && self.has(Scope::Full)).then(|| Self::owner(self.context.clone()))
+    }
+
     pub fn is_owner(&self) -> bool {
         self.identity == Identity::Owner
     }

@@ -130,7 +130,9 @@ fn only_the_store_contains_sql() {
 #[test]
 fn only_the_store_depends_on_a_database_crate() {
     let checked = WORKSPACE.members().filter(|package| !may_use_sql(package));
-    assert_none(checked.flat_map(|package| WORKSPACE.direct_uses(package, DATABASE_CRATES)));
+    let uses = checked.flat_map(|package| WORKSPACE.direct_uses(package, DATABASE_CRATES));
+    // The broker signs in to a command's database with it. It has the wire format, and neither connections nor SQL.
+    assert_none(uses.filter(|edge| edge != "habitat-broker -> postgres-protocol"));
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod sys;
 mod tasks;
 mod tls;
 mod traffic_log;
+mod upload;
 mod variables;
 
 use std::collections::{BTreeSet, HashMap, HashSet};

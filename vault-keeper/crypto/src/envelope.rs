@@ -16,6 +16,9 @@ use crate::totp;
 pub const ITEM_KEY: &[u8] = b"habitat item key 1";
 /// The longest JSON escape of one byte, as in `\u0001`.
 const ESCAPED: usize = 6;
+/// How an OpenSSH key starts in Base64: `openssh-key-v1`, and then the name of its cipher, which may be `none`.
+const SSH_KEY: &str = "b3BlbnNzaC1rZXktdjEA";
+const SSH_KEY_WITHOUT_CIPHER: &str = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU";
 
 /// Returns the sealed fields and the fresh key that opens them.
 pub fn seal(binding: &Binding, fields: &Fields) -> anyhow::Result<(Bytes, Secret)> {
@@ -33,15 +36,20 @@ pub fn seal(binding: &Binding, fields: &Fields) -> anyhow::Result<(Bytes, Secret
 }
 
 /// Checks that the default field, which a call gets when it names none, can be delivered in this way.
-fn check_delivery(binding: &Binding, fields: &Fields) -> anyhow::Result<()> {
+pub fn check_delivery(binding: &Binding, fields: &Fields) -> anyhow::Result<()> {
     let usual = fields.iter().find(|(name, _)| *name == "password" || fields.len() == 1 && *name != TOTP);
     let Some(text) = usual.map(|(_, value)| String::from_utf8_lossy(value.expose())) else { return Ok(()) };
     match binding.delivery {
         Delivery::Injected => {}
-        Delivery::SshAgent => ensure!(
-            text.starts_with("-----BEGIN OPENSSH PRIVATE KEY"),
-            "the value is no private key in OpenSSH's format"
-        ),
+        Delivery::SshAgent => {
+            let encoded =
+                text.strip_prefix("-----BEGIN OPENSSH PRIVATE KEY-----").unwrap_or_default().trim_start();
+            ensure!(encoded.starts_with(SSH_KEY), "the value is no private key in OpenSSH's format");
+            ensure!(
+                encoded.starts_with(SSH_KEY_WITHOUT_CIPHER),
+                "the key has a passphrase, which no call can give; `anima vault add TITLE --preset ssh` asks for it once"
+            );
+        }
         Delivery::Postgres => {
             let server = DatabaseUrl::parse(&text).map_err(anyhow::Error::msg)?.server;
             ensure!(

@@ -48,9 +48,10 @@ export class Client {
   async post<R extends keyof Writes>(
     route: R,
     body?: Writes[R] extends { request: infer Body } ? Body : never,
-    signal?: AbortSignal,
+    { signal, idempotencyKey }: { signal?: AbortSignal; idempotencyKey?: string } = {},
   ): Promise<Writes[R]["response"]> {
-    return (await this.send(route, { method: "POST", body: JSON.stringify(body ?? {}), signal })).json();
+    const headers: HeadersInit = idempotencyKey ? { "idempotency-key": idempotencyKey } : {};
+    return (await this.send(route, { method: "POST", body: JSON.stringify(body ?? {}), headers, signal })).json();
   }
 
   /** Every page of a list. */
@@ -71,7 +72,8 @@ export class Client {
 
   async send(route: string, init: RequestInit = {}): Promise<Response> {
     const token = this.token();
-    const headers: HeadersInit = token ? { authorization: `Bearer ${token}` } : {};
+    const headers = new Headers(init.headers);
+    if (token) headers.set("authorization", `Bearer ${token}`);
     const options: RequestInit = { ...init, headers, credentials: "omit", redirect: "error" };
     const response = await fetch(`${this.address}/rpc/v1/${route}`, options).catch(() => {
       throw new Fault(0, "unreachable", "the service does not answer; start it with `anima service start`");

@@ -274,6 +274,51 @@ export interface Routes {
       };
       response: Job;
     };
+    "jobs/submitAsOwner": {
+      request: {
+        /**
+         * For the `command` worker: a line, split as a shell would quote it, or a list of words.
+         */
+        command?: string | string[] | null;
+        /**
+         * For a worker that is an agent.
+         */
+        prompt?: string | null;
+        /**
+         * It chooses the worker. Default: the caller's.
+         */
+        profile?: string | null;
+        /**
+         * Have a shell run the line.
+         */
+        shell?: boolean;
+        /**
+         * Inside the workspace.
+         */
+        workdir?: string | null;
+        /**
+         * In seconds, not counting pauses. Default: none.
+         */
+        timeout?: number | null;
+        /**
+         * Vault items for its environment.
+         */
+        secrets?: SecretUse[];
+        /**
+         * Only for the owner: the chat worker takes the prompt, whatever the profile's worker is.
+         */
+        chat?: boolean;
+        /**
+         * Narrows the tools that its worker may call.
+         */
+        capability_mask?: CapabilityMask | null;
+        /**
+         * The same key with the same arguments gives the same job again, and starts nothing.
+         */
+        idempotency_key?: string | null;
+      };
+      response: Job;
+    };
     "jobs/pause": {
       request: {
         id: number | string;
@@ -368,6 +413,15 @@ export interface Routes {
       };
       response: CreatedToken;
     };
+    "processes/stop": {
+      /**
+       * Ends a running call with all its processes.
+       */
+      request: {
+        id: number;
+      };
+      response: Done;
+    };
     "vault/get/{id}": {
       request: {
         id?: number | string;
@@ -377,6 +431,30 @@ export interface Routes {
         include_secrets?: boolean | null;
       };
       response: WholeItem;
+    };
+    "vault/reveal": {
+      /**
+       * One page of whole items, for an export or to compare an import with.
+       */
+      request: {
+        library: Library;
+        /**
+         * Up to 200. If there are none, every item is meant.
+         */
+        titles: string[];
+        /**
+         * Earlier versions, in place of the current ones.
+         */
+        revisions?: boolean;
+        /**
+         * The id and version of the last item of the previous page.
+         *
+         * @minItems 2
+         * @maxItems 2
+         */
+        after?: number[];
+      };
+      response: WholeItemList;
     };
     "vault/create": {
       request: {
@@ -645,11 +723,18 @@ export interface Routes {
          */
         salt?: string | null;
         /**
-         * The Agent items are the variables of a `.env` file. Those that clearly hold settings are marked plain.
+         * For each entry, those of `agent` first: null, or the item that it replaces whole.
          */
-        detect_plain?: boolean;
+        replaces?: (Replaced | null)[];
       };
       response: Imported;
+    };
+    "vault/lock": {
+      /**
+       * Tells the key-holder and every console to forget the master key.
+       */
+      request: {};
+      response: Locked;
     };
     "vault/openings/offer": {
       /**
@@ -2028,6 +2113,15 @@ export interface WholeItem {
   dek_wrapped?: string;
 }
 /**
+ * One page of a list. The next starts `after` the id of the last item.
+ *
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "WholeItemList".
+ */
+export interface WholeItemList {
+  items: WholeItem[];
+}
+/**
  * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "MasterState".
  */
@@ -2133,17 +2227,31 @@ export interface CreateSealed {
 }
 /**
  * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "Replaced".
+ */
+export interface Replaced {
+  id: number;
+  /**
+   * The item must still have it.
+   */
+  version: number;
+}
+/**
+ * This interface was referenced by `Routes`'s JSON-Schema
  * via the `definition` "Imported".
  */
 export interface Imported {
   /**
-   * The new items' ids, those of the Agent items first.
+   * The items' ids, those of the Agent items first.
    */
   items: number[];
-  /**
-   * The titles of those that are plain, and so not masked.
-   */
-  plain: string[];
+}
+/**
+ * This interface was referenced by `Routes`'s JSON-Schema
+ * via the `definition` "Locked".
+ */
+export interface Locked {
+  was_unlocked: boolean;
 }
 /**
  * This interface was referenced by `Routes`'s JSON-Schema
@@ -2331,4 +2439,12 @@ export interface ListAudit {
    * What was refused, or was denied something.
    */
   denied?: boolean;
+  /**
+   * Only calls, and no changes.
+   */
+  calls?: boolean;
+  /**
+   * Only calls whose `command` has this text, in any letter case.
+   */
+  command?: string | null;
 }

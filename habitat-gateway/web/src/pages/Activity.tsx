@@ -20,11 +20,13 @@ import { exportRecords } from "./records";
 const LINKED: Record<string, (value: string) => string> = {
   workspace: (path) => `in ${path}`,
   conversation_id: (id) => `conversation ${id}`,
+  calls: () => "only calls",
   job: (id) => `job ${id}`,
   item: (id) => `item ${id}`,
   since: (time) => `since ${Date.parse(time) ? formatTime(time) : time}`,
   until: (time) => `until ${Date.parse(time) ? formatTime(time) : time}`,
 };
+const SEARCH_PAUSE_MS = 300;
 const SPANS = [
   ["", "Since…"],
   ["1", "An hour ago"],
@@ -93,6 +95,7 @@ function Filters({ query }: { query: Route["query"] }) {
   const set = (changes: Query) => go("activity", undefined, { ...query, ...changes });
   return (
     <search class="row filters">
+      <CommandSearch text={query.command ?? ""} onSearch={(command) => set({ command })} />
       <Segments label="Show" value={query.denied ?? ""} options={KINDS} onChange={(denied) => set({ denied })} />
       <Select
         label="Caller"
@@ -123,6 +126,27 @@ function Filters({ query }: { query: Route["query"] }) {
         );
       })}
     </search>
+  );
+}
+
+/** Searches after a pause in typing, since the service has to open every command. */
+function CommandSearch({ text, onSearch }: { text: string; onSearch(text: string): void }) {
+  const [typed, setTyped] = useState<string>();
+  useEffect(() => {
+    if (typed === undefined) return;
+    if (typed === text) return setTyped(undefined);
+    const timer = setTimeout(() => onSearch(typed), SEARCH_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [typed, text]);
+  return (
+    <input
+      type="search"
+      aria-label="Search commands"
+      placeholder="Search commands"
+      spellcheck={false}
+      value={typed ?? text}
+      onInput={(event) => setTyped(event.currentTarget.value)}
+    />
   );
 }
 

@@ -1,29 +1,17 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Approval, ApprovalRequest, Routes } from "../api/types";
+import type { Approval, Routes } from "../api/types";
 import { kinds } from "../events";
-import { link } from "../route";
 import { api } from "../session";
 import { useAction } from "../ui/action";
 import { Button, Confirm, Problem, Prose } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
-import { Await, announce, Card, Empty, Facts, PageHead, Relative } from "../ui/parts";
-import { commandLine, escapeNonAscii, withoutDefaults } from "../ui/text";
-import { ChangedTools } from "./ChangedTools";
-import { Lines, Part } from "./Lines";
-import { DELIVERIES } from "./names";
-import { isExternalTool } from "./outcome";
+import { Await, announce, Card, Empty, PageHead, Relative } from "../ui/parts";
+import { escapeNonAscii } from "../ui/text";
+import { ApprovalDetails, headline } from "./ApprovalDetails";
 import { SecretForm } from "./SecretForm";
 
 /** How long a request ignores clicks after it appears or moves, since such a click was meant for another one. */
 const CLICK_DELAY_MS = 800;
-const TEXTS = {
-  command: "Command",
-  argv: "Command",
-  code: "Code",
-  prompt: "Prompt",
-  stdin: "Its input",
-  reason: "Reason",
-};
 
 type Answer = Omit<Routes["post"]["approvals/decide"]["request"], "id">;
 
@@ -64,29 +52,6 @@ export function Approvals({ approvals }: { approvals: Loaded<Approval[]> }) {
   );
 }
 
-function requester({ token_name, principal }: ApprovalRequest): string {
-  if (token_name !== null) return `The token “${escapeNonAscii(token_name)}”`;
-  if (principal === "worker") return "A job's agent";
-  return principal === "owner" ? "Your own command" : "An MCP agent";
-}
-
-function headline({ kind, request, change, workspace }: Approval): string {
-  const path = change?.path.startsWith(`${workspace}/`) ? change.path.slice(workspace.length + 1) : change?.path;
-  if (!request) return `A change to ${escapeNonAscii(path ?? "")} was held back`;
-  if (kind === "tools")
-    return `The tools of the server “${escapeNonAscii(String(request.arguments.server))}” have changed`;
-  if (kind === "permission") return `${requester(request)} asks for permission`;
-  if (request.host) return `${requester(request)} asks to connect to ${request.host}`;
-  if (request.push) {
-    const { host, repository, branch, new: commit } = request.push;
-    const what = escapeNonAscii(`${branch} of ${host}${repository}`);
-    return `${requester(request)} asks to ${commit ? "overwrite" : "delete"} ${what}`;
-  }
-  if (kind === "secret")
-    return `${requester(request)} asks for a new secret, “${escapeNonAscii(String(request.arguments.title))}”`;
-  return `${requester(request)} asks to use ${request.items.map(({ title }) => `“${escapeNonAscii(title)}”`).join(", ")}`;
-}
-
 export function PendingApproval({
   approval,
   place,
@@ -96,7 +61,7 @@ export function PendingApproval({
   place: number;
   onDecided(): void;
 }) {
-  const { id, kind, request, change, call_id } = approval;
+  const { id, kind, request, change } = approval;
   const action = useAction();
   const [stablePosition, setStablePosition] = useState<number>();
   useEffect(() => {
@@ -125,25 +90,7 @@ export function PendingApproval({
           <Relative time={approval.created_at} />
         </small>
       </header>
-      {request &&
-        (kind === "tools" ? <ChangedTools {...request.arguments} /> : <Arguments request={request} kind={kind} />)}
-      {change && <Lines text={change.diff.trimEnd()} isDiff />}
-      <Facts
-        facts={[
-          ["Why", change?.reason],
-          [
-            request?.host || request?.push ? "It has" : "Items",
-            request?.items.map((item) => <RequestedItem key={item.id} item={item} />),
-          ],
-          ["Commits", request?.push && `From ${request.push.old} to ${request.push.new ?? "none"}`],
-          ["Workspace", <code key="path">{escapeNonAscii(approval.workspace)}</code>],
-          [
-            "Asked by",
-            request && `${request.principal}, with ${request.tool}, in the profile ${escapeNonAscii(request.profile)}`,
-          ],
-          ["Call", call_id && <a href={link("activity", call_id)}>{`Call ${call_id}`}</a>],
-        ]}
-      />
+      <ApprovalDetails approval={approval} />
       {request && (
         <p class="note">
           <span>
@@ -181,37 +128,6 @@ export function PendingApproval({
         </>
       )}
     </article>
-  );
-}
-
-function Arguments({ request, kind }: { request: ApprovalRequest; kind: Approval["kind"] }) {
-  const said = isExternalTool(request.tool) ? request.arguments : withoutDefaults(request.arguments);
-  const titles: Record<string, string> =
-    kind === "permission" ? { title: "What it says it will do" } : isExternalTool(request.tool) ? {} : TEXTS;
-  const texts = Object.entries(titles).filter(([name]) => name in said);
-  const rest = Object.entries(said).filter(([name]) => !Object.hasOwn(titles, name));
-  return (
-    <>
-      {texts.map(([name, title]) => (
-        <Part key={name} title={title}>
-          <Lines text={commandLine(said[name])} isProse={name === "reason"} />
-        </Part>
-      ))}
-      {kind !== "secret" && rest.length > 0 && (
-        <Part title="Arguments">
-          <Lines text={JSON.stringify(Object.fromEntries(rest))} />
-        </Part>
-      )}
-    </>
-  );
-}
-
-function RequestedItem({ item }: { item: ApprovalRequest["items"][number] }) {
-  return (
-    <p>
-      <a href={link("vault", item.id)}>{escapeNonAscii(item.title)}</a> · {DELIVERIES[item.delivery]}
-      {item.hosts.length > 0 && ` · opens ${item.hosts.join(", ")}`}
-    </p>
   );
 }
 

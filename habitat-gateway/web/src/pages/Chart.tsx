@@ -14,7 +14,11 @@ export function Chart({ counts, stepSeconds, range }: { counts: CallCount[]; ste
   const show = (event: MouseEvent) => {
     const since = (event.target as HTMLElement).closest<HTMLElement>("[data-at]")?.dataset.at;
     if (since)
-      go("activity", undefined, { since, until: new Date(Date.parse(since) + stepSeconds * 1000).toISOString() });
+      go("activity", undefined, {
+        calls: true,
+        since,
+        until: new Date(Date.parse(since) + stepSeconds * 1000).toISOString(),
+      });
   };
   const busiest = counts.reduce((one, other) => (other.calls > one.calls ? other : one));
   const summary = busiest.calls

@@ -6,12 +6,15 @@ import { link } from "../route";
 import { api } from "../session";
 import { useAction } from "../ui/action";
 import { Button, Field, Form, Problem } from "../ui/forms";
+import { useIdempotent } from "../ui/idempotency";
 import { type Loaded, useLoad } from "../ui/load";
-import { Await, Output, StatusBadge } from "../ui/parts";
+import { Output, plainLog } from "../ui/Output";
+import { Await, StatusBadge } from "../ui/parts";
 import { count, words } from "../ui/text";
 import { PendingApproval } from "./Approvals";
 import { ACTIVE_STATUSES, ResultProblems, ToolCalls } from "./outcome";
 import { checkPrompt } from "./prompt";
+import { BackgroundProcesses } from "./StopCall";
 
 const TURNS_AT_ONCE = 20;
 
@@ -65,6 +68,7 @@ export function Conversation({ job, approvals, onChanged }: Props) {
           ))}
       </ul>
       <Composer job={job} onChanged={onChanged} />
+      <BackgroundProcesses job={job} />
     </>
   );
 }
@@ -84,13 +88,13 @@ function Reply({ attempt: { status, failure, call_id }, detail }: { attempt: Att
         <details>
           <summary>{tool_calls.length > 0 ? count(tool_calls.length, "tool call") : "Its log"}</summary>
           <div class="stack tight">
-            <Output text={output} />
+            <Output text={output} isLog />
             <ToolCalls calls={tool_calls} />
             <a href={link("activity", call_id)}>Its whole record</a>
           </div>
         </details>
       )}
-      {(answer || output) && <p class="reply">{(answer || output).trimEnd()}</p>}
+      {(answer || output) && <p class="reply">{(answer || plainLog(output)).trimEnd()}</p>}
       <ResultProblems result={result} />
       {status !== "succeeded" && (
         <p class="row tight">
@@ -106,6 +110,7 @@ function Reply({ attempt: { status, failure, call_id }, detail }: { attempt: Att
 function Composer({ job, onChanged }: Omit<Props, "approvals">) {
   const action = useAction();
   const [message, setMessage] = useState("");
+  const once = useIdempotent();
   const box = useRef<HTMLDivElement>(null);
   const isVisible = useRef(true);
   useLayoutEffect(() => {
@@ -130,7 +135,7 @@ function Composer({ job, onChanged }: Omit<Props, "approvals">) {
   }, []);
   const send = async () => {
     await checkPrompt(job.worker, message);
-    await api.post("jobs/message", { id: job.id, message });
+    await once(message, (idempotencyKey) => api.post("jobs/message", { id: job.id, message }, { idempotencyKey }));
     setMessage((now) => (now === message ? "" : now));
     onChanged();
   };

@@ -5,7 +5,8 @@ import { api } from "../session";
 import { useAction } from "../ui/action";
 import { Button, Confirm, Field, Problem, Select } from "../ui/forms";
 import { type Loaded, useLoad } from "../ui/load";
-import { Await, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
+import { Output } from "../ui/Output";
+import { Await, Facts, Pane, Section, StatusBadge } from "../ui/parts";
 import { formatTime, size, words } from "../ui/text";
 import { Changes } from "./Changes";
 import { Conversation } from "./Conversation";
@@ -125,7 +126,7 @@ function Progress({ job, attempt }: { job: JobDetail; attempt: string }) {
               The first {size(job.offset)} are in <a href={link("activity", call)}>its record</a>.
             </small>
           )}
-          {job.output ? <Output text={job.output} follows /> : <small>It has printed nothing.</small>}
+          {job.output ? <Output text={job.output} isLog follows /> : <small>It has printed nothing.</small>}
         </Section>
       )}
     </>

@@ -1,8 +1,9 @@
-import { useContext, useState } from "preact/hooks";
+import { useContext, useRef, useState } from "preact/hooks";
 import type { ResolvedProfile, TokenInfo } from "../api/types";
 import { go, link } from "../route";
 import { api, isOwnToken } from "../session";
 import { Check, Field, Form, Select } from "../ui/forms";
+import { useIdempotent } from "../ui/idempotency";
 import { useLoad } from "../ui/load";
 import { Await, Pane } from "../ui/parts";
 import { splitList } from "../ui/text";
@@ -10,9 +11,14 @@ import { Tokens } from "./names";
 import { checkPrompt } from "./prompt";
 import { useSections } from "./settings/sections";
 
+const OWNER_SUBJECT = 1;
+
 export function NewJob({ back, isChat }: { back: string; isChat: boolean }) {
   const profiles = useLoad("", () => api.get("profiles/list"));
-  const token = useContext(Tokens).find(isOwnToken);
+  // The form stays while the tab signs in again.
+  const known = useRef<TokenInfo>(undefined);
+  known.current = useContext(Tokens).find(isOwnToken) ?? known.current;
+  const token = known.current;
   return (
     <Pane title={isChat ? "New chat" : "New job"} back={back}>
       {isChat && <ChatModel />}
@@ -53,6 +59,7 @@ function JobForm({ profiles, token, isChat }: { profiles: ResolvedProfile[]; tok
   const [text, setText] = useState("");
   const [shell, setShell] = useState(true);
   const [secrets, setSecrets] = useState("");
+  const once = useIdempotent();
   if (!token.workspace) {
     return (
       <p class="note">
@@ -67,7 +74,10 @@ function JobForm({ profiles, token, isChat }: { profiles: ResolvedProfile[]; tok
   const submit = async () => {
     if (!isCommand) await checkPrompt(isChat ? "chat" : workerOf(profile), text);
     const work = isCommand ? { command: text, shell } : { prompt: text, chat: isChat || undefined };
-    const job = await api.post("jobs/submit", { ...work, profile, secrets: splitList(secrets).map((id) => ({ id })) });
+    const body = { ...work, profile, secrets: splitList(secrets).map((id) => ({ id })) };
+    const route =
+      token.subject_id === OWNER_SUBJECT && token.scopes.includes("full") ? "jobs/submitAsOwner" : "jobs/submit";
+    const job = await once(body, (idempotencyKey) => api.post(route, body, { idempotencyKey }));
     go("jobs", job.id);
   };
   const options = names.map(

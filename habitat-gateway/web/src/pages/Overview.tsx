@@ -38,7 +38,7 @@ export function Overview({ approvals }: { approvals: Loaded<Approval[]> }) {
   const running = useLoad("", () => api.get("audit/running").then(withCommands), { on: onCalls });
   const denied = useLoad(
     "",
-    () => api.get("audit/list", { denied: true, newest_first: true, limit: 3 }).then(withCommands),
+    () => api.get("audit/list", { denied: true, calls: true, newest_first: true, limit: 3 }).then(withCommands),
     {
       on: onCalls,
     },
@@ -61,11 +61,15 @@ export function Overview({ approvals }: { approvals: Loaded<Approval[]> }) {
       <div class="figures">
         <Figure label="Waiting for you" value={waiting} href={link("approvals")} isUrgent={!!waiting} />
         <Figure label="Running now" value={running.value?.length} href={link("activity")} />
-        <Figure label={`Calls, last ${range}`} value={total("calls")} href={link("activity", undefined, { since })} />
+        <Figure
+          label={`Calls, last ${range}`}
+          value={total("calls")}
+          href={link("activity", undefined, { since, calls: true })}
+        />
         <Figure
           label={`Denied, last ${range}`}
           value={total("denied")}
-          href={link("activity", undefined, { since, denied: true })}
+          href={link("activity", undefined, { since, calls: true, denied: true })}
         />
       </div>
       <Card title="Calls" tools={<Segments label="Range" value={range} options={CHOICES} onChange={setRange} />}>

@@ -1,16 +1,19 @@
-import { useState } from "preact/hooks";
-import type { AuditDetail, Traffic } from "../api/types";
+import { useRef, useState } from "preact/hooks";
+import type { Approval, AuditDetail, Traffic } from "../api/types";
 import { link } from "../route";
 import { api } from "../session";
 import { Button } from "../ui/forms";
 import { useLoad } from "../ui/load";
-import { Await, Badge, Facts, Output, Pane, Section, StatusBadge } from "../ui/parts";
+import { Output } from "../ui/Output";
+import { Await, Badge, Facts, Pane, Section, StatusBadge } from "../ui/parts";
 import { count, formatDuration, formatTime, size } from "../ui/text";
+import { ApprovalDetails, headline } from "./ApprovalDetails";
 import { Changes } from "./Changes";
 import { ItemLink, useCallerNames } from "./names";
 import { Input, Members, OtherArguments, ResultProblems, ToolCalls } from "./outcome";
 import { changeTitle } from "./RecordRow";
 import { withAllPages } from "./records";
+import { StopCall } from "./StopCall";
 
 const STREAMS = { stdin: "Input", stdout: "Output", stderr: "Error output" } as const;
 /** The members of a result that are left out of its generic list. */
@@ -25,26 +28,38 @@ const SHOWN_ELSEWHERE = [
   "jail",
   "unrecorded_bytes",
 ];
+const ALLOWANCES: Record<string, string> = { once: "Once", timed: "For a while", always: "From then on" };
 const CONNECTIONS_AT_FIRST = 50;
 
 export function RecordPane({ id, back }: { id: number; back: string }) {
-  const [isWhole, setWhole] = useState(false);
+  const isWhole = useRef(false);
   const detail = useLoad(
-    `${isWhole}`,
-    () => api.get(`audit/get/${id}`).then((first) => (isWhole ? withAllPages(first) : first)),
+    "",
+    () => api.get(`audit/get/${id}`).then((first) => (isWhole.current ? withAllPages(first) : first)),
     { on: ({ record }) => record === id },
   );
+  const loadRest = () => {
+    isWhole.current = true;
+    if (detail.value?.next_after) detail.reload();
+  };
   const record = detail.value?.record;
   const title = !record ? `Record ${id}` : record.status ? `Call ${id}` : changeTitle(record);
   return (
     <Pane title={title} back={back} badge={record?.status && <StatusBadge status={record.status} />}>
-      <Await loaded={detail}>{(detail) => <RecordDetail detail={detail} />}</Await>
-      {detail.value?.next_after && <Button onClick={() => setWhole(true)}>Load the rest of the output</Button>}
+      <Await loaded={detail}>{(detail) => <RecordDetail detail={detail} loadRest={loadRest} />}</Await>
+      {detail.value?.next_after && <Button onClick={loadRest}>Load the rest of the output</Button>}
     </Pane>
   );
 }
 
-function RecordDetail({ detail }: { detail: AuditDetail }) {
+/** The audit keeps what the owner was shown, unless that has been pruned. */
+function approvalOf({ record, input }: AuditDetail): Approval | undefined {
+  const isKept = record.kind.startsWith("approval.") && (input?.request || input?.change);
+  return isKept ? (input as unknown as Approval) : undefined;
+}
+
+function RecordDetail({ detail, loadRest }: { detail: AuditDetail; loadRest(): void }) {
+  const approval = approvalOf(detail);
   const { record, input, result, network } = detail;
   const { facts, workspace, conversation_id } = record;
   const items = facts?.items ?? (facts?.item ? [facts.item] : []);
@@ -54,13 +69,20 @@ function RecordDetail({ detail }: { detail: AuditDetail }) {
   return (
     <>
       {detail.pruned && <p class="note">The audit no longer keeps all of its input and output.</p>}
-      <Input input={input} />
+      {record.status === "running" && !facts?.job && (
+        <div class="row">
+          <StopCall id={record.id} />
+        </div>
+      )}
+      {approval && <p>{headline(approval)}.</p>}
+      {approval ? <ApprovalDetails approval={approval} /> : <Input input={input} />}
       <ResultProblems result={result} />
       <Facts
         facts={[
           ["When", formatTime(record.at)],
           ["By", useCallerNames()(record.principal)],
-          ["Workspace", filter("workspace", workspace)],
+          ["Allowed", ALLOWANCES[String(facts?.allowed)]],
+          ["Workspace", !approval && filter("workspace", workspace)],
           ["Conversation", filter("conversation_id", conversation_id)],
           ["Tool", facts?.tool],
           ["Profile", facts?.profile],
@@ -81,16 +103,20 @@ function RecordDetail({ detail }: { detail: AuditDetail }) {
         (stream) =>
           detail[stream] && (
             <Section key={stream} title={STREAMS[stream]}>
-              <Output text={detail[stream]} />
+              <Output text={detail[stream]} isLog={stream !== "stdin"} loadRest={loadRest} />
             </Section>
           ),
       )}
       {unrecorded > 0 && <p class="note">A further {size(unrecorded)} of output were not recorded.</p>}
       <ToolCalls calls={detail.tool_calls} />
       {network.length > 0 && <Connections network={network} />}
-      <OtherArguments title={record.status ? "Arguments" : "Content"} input={input} tool={facts?.tool} />
+      {!approval && <OtherArguments title={record.status ? "Arguments" : "Content"} input={input} tool={facts?.tool} />}
       <Members title="Result" object={result} except={SHOWN_ELSEWHERE} />
-      <Members title="Details" object={facts} except={["tool", "profile", "items", "item", "job"]} />
+      <Members
+        title="Details"
+        object={facts}
+        except={["tool", "profile", "items", "item", "job", "approval", "allowed", "request"]}
+      />
     </>
   );
 }

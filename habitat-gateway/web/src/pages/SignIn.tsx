@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
-import { signInByToken } from "../session";
-import { Field, Form, Problem } from "../ui/forms";
+import { signInWith } from "../session";
+import { Dialog, Field, Form, Problem } from "../ui/forms";
 
 export function SignIn({ problem }: { problem: string | undefined }) {
   const [token, setToken] = useState("");
@@ -15,7 +15,7 @@ export function SignIn({ problem }: { problem: string | undefined }) {
       <pre class="output">anima console</pre>
       <details>
         <summary>Use a token instead</summary>
-        <Form submit="Sign in" onSubmit={() => signInByToken(token.trim())}>
+        <Form submit="Sign in" isPrompt onSubmit={() => signInWith(token.trim())}>
           <Field
             label="Token"
             hint="From `anima token create --name console --subject-id 1`. It is kept in this tab only."
@@ -27,5 +27,27 @@ export function SignIn({ problem }: { problem: string | undefined }) {
         </Form>
       </details>
     </main>
+  );
+}
+
+/** Covers a page whose token has ended while a form held unsaved text. */
+export function SignInAgain({ problem }: { problem: string | undefined }) {
+  const [link, setLink] = useState("");
+  return (
+    <Dialog title="Sign in again">
+      <Problem text={problem} />
+      <Form submit="Sign in" isPrompt onSubmit={() => signInWith(link.trim())}>
+        <p>What you have typed is still in this tab.</p>
+        <Field
+          label="Link or token"
+          hint="`anima console --no-open` prints a link."
+          value={link}
+          onInput={setLink}
+          isSecret
+          isRequired
+          hasFocus
+        />
+      </Form>
+    </Dialog>
   );
 }

@@ -4,8 +4,10 @@ import type { CallResult, JsonObject } from "../api/json";
 import type { WorkerToolCall } from "../api/types";
 import { link } from "../route";
 import { Prose } from "../ui/forms";
-import { Facts, Output, Section, StatusBadge } from "../ui/parts";
+import { Output } from "../ui/Output";
+import { Facts, Section, StatusBadge } from "../ui/parts";
 import { commandLine, sentence, withoutDefaults } from "../ui/text";
+import { inPageWords } from "../ui/wording";
 
 export const ACTIVE_STATUSES = ["queued", "running", "paused"];
 const TEXTS = { command: "Command", argv: "Command", prompt: "Prompt", code: "Code", content: "Content" };
@@ -66,7 +68,7 @@ export function ResultProblems({ result }: { result: CallResult | null }) {
       {typeof result?.error === "string" && (
         <p class="note bad">
           <span>
-            <Prose text={sentence(result.error)} />
+            <Prose text={sentence(inPageWords(result.error))} />
           </span>
         </p>
       )}

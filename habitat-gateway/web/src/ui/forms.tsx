@@ -2,6 +2,8 @@ import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Action, useAction } from "./action";
 import { sentence } from "./text";
+import { hasUnsaved, markEdited, markSaved, mayDiscard } from "./unsaved";
+import { inPageWords } from "./wording";
 
 /** Renders a message, with text between backquotes as code. */
 export function Prose({ text }: { text: string }) {
@@ -13,7 +15,7 @@ export function Problem({ text, children }: { text: string | undefined; children
   return (
     <p class="note bad" role="alert">
       <span>
-        <Prose text={sentence(text)} />
+        <Prose text={sentence(inPageWords(text))} />
       </span>
       {children}
     </p>
@@ -69,30 +71,66 @@ interface FormProps {
   /** Lets buttons outside the form share its busy and error state. */
   action?: Action;
   isDanger?: boolean;
+  /** It asks only for a password or a token, which is no work to lose. */
+  isPrompt?: boolean;
+  /** Adds a Cancel button. */
+  onCancel?(): void;
   buttons?: ComponentChildren;
   children?: ComponentChildren;
 }
 
 /** No control has a `name`, so a native submit could never send their values. */
-export function Form({ submit, busy, onSubmit, action: shared, isDanger, buttons, children }: FormProps) {
+export function Form({
+  submit,
+  busy,
+  onSubmit,
+  action: shared,
+  isDanger,
+  isPrompt,
+  onCancel,
+  buttons,
+  children,
+}: FormProps) {
   const own = useAction();
   const action = shared ?? own;
+  const [form, edits] = [useRef<HTMLFormElement>(null), useRef(0)];
+  useLayoutEffect(() => {
+    const shown = form.current;
+    return () => markSaved(shown);
+  }, []);
+  const onEdit = ({ currentTarget }: { currentTarget: HTMLFormElement }) => {
+    edits.current += 1;
+    if (!isPrompt) markEdited(currentTarget);
+  };
   const run = (event: Event) => {
     event.preventDefault();
-    action.run(onSubmit);
+    action.run(async () => {
+      const submitted = edits.current;
+      await onSubmit();
+      if (edits.current === submitted) markSaved(form.current);
+    });
   };
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key === "Enter" && event.ctrlKey && event.target instanceof HTMLTextAreaElement)
       event.target.form?.requestSubmit();
   };
   return (
-    <form class="stack" onSubmit={run} onKeyDown={onKeyDown} autocomplete="off">
+    <form
+      ref={form}
+      class="stack"
+      onSubmit={run}
+      onInput={onEdit}
+      onPaste={onEdit}
+      onKeyDown={onKeyDown}
+      autocomplete="off"
+    >
       {children}
       <Problem text={action.problem} />
       <div class="row">
         <button type="submit" class={isDanger ? "danger" : "primary"} aria-disabled={action.isBusy}>
           {(action.isBusy && busy) || submit}
         </button>
+        {onCancel && <Button onClick={() => mayDiscard(form.current) && onCancel()}>Cancel</Button>}
         {buttons}
       </div>
     </form>
@@ -141,7 +179,10 @@ export function Field({ label, value, onInput, hint, lines, isSecret, hasFocus, 
     "aria-describedby": hint && `${id}-hint`,
     onInput: (event: Event) => onInput((event.currentTarget as HTMLInputElement).value),
   };
-  const rows = lines ?? (value.includes("\n") ? 4 : 0);
+  // It stays a text area, because replacing the element would take the focus from whoever types over the value.
+  const hasHadLines = useRef(false);
+  hasHadLines.current ||= value.includes("\n");
+  const rows = lines ?? (hasHadLines.current ? 4 : 0);
   const oneLine = { ...common, onPaste: more.keepsLineEnds ? onPaste : undefined };
   const input = isSecret ? (
     <input type="password" autocomplete="off" {...oneLine} />
@@ -242,7 +283,8 @@ export function Switch({ label, isOn, onChange }: { label: string; isOn: boolean
 
 interface DialogProps {
   title: string;
-  onClose(): void;
+  /** Without it, Escape does not close the dialog. */
+  onClose?(): void;
   isLarge?: boolean;
   children: ComponentChildren;
 }
@@ -257,8 +299,20 @@ export function Dialog({ title, onClose, isLarge, children }: DialogProps) {
       if (opener instanceof HTMLElement) opener.focus();
     };
   }, []);
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key !== "Escape" || (onClose && !hasUnsaved(dialog.current))) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (mayDiscard(dialog.current)) onClose?.();
+  };
   return (
-    <dialog ref={dialog} class={isLarge ? "large" : undefined} aria-label={title} onClose={onClose}>
+    <dialog
+      ref={dialog}
+      class={isLarge ? "large" : undefined}
+      aria-label={title}
+      onClose={onClose}
+      onKeyDown={onKeyDown}
+    >
       <div class="stack">
         <h2>{title}</h2>
         {children}

@@ -1,11 +1,11 @@
 import { type ComponentChildren, Fragment } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { Store, useStore } from "../store";
 import { Button, Problem, Prose } from "./forms";
 import { Icon, type IconName } from "./Icon";
 import type { Loaded } from "./load";
 import { useNow } from "./now";
-import { count, formatDuration, words } from "./text";
+import { formatDuration, words } from "./text";
 
 type Children = { children?: ComponentChildren };
 export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
@@ -162,31 +162,6 @@ export function Relative({ time }: { time: string }) {
     <time dateTime={time} title={new Date(time).toLocaleString()}>
       {passed < -5000 && passed > -60_000 ? "within a minute" : text}
     </time>
-  );
-}
-
-const SHOWN_AT_ONCE = 100_000;
-
-/** A command's input or output. With `follows` it keeps scrolling to the end, unless the user has scrolled up. */
-export function Output({ text, follows }: { text: string; follows?: boolean }) {
-  const [shown, setShown] = useState(SHOWN_AT_ONCE);
-  const box = useRef<HTMLPreElement>(null);
-  const isAtEnd = useRef(true);
-  useLayoutEffect(() => {
-    if (follows && isAtEnd.current) box.current?.scrollTo(0, box.current.scrollHeight);
-  });
-  const onScroll = ({ currentTarget: box }: { currentTarget: HTMLElement }) => {
-    isAtEnd.current = box.scrollHeight - box.scrollTop - box.clientHeight < 24;
-  };
-  const hidden = follows ? 0 : text.length - shown;
-  return (
-    <>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, also by keyboard */}
-      <pre ref={box} class="output" tabIndex={0} onScroll={onScroll}>
-        {(follows ? text : text.slice(0, shown)).replaceAll("\r\n", "\n")}
-      </pre>
-      {hidden > 0 && <Button onClick={() => setShown(shown * 3)}>Show more of {count(hidden, "character")}</Button>}
-    </>
   );
 }
 

@@ -1,7 +1,7 @@
 // Reads and writes an item's values, in either library.
 
 import type { Client } from "../api/client";
-import type { CreatePlain, CreateSealed, Envelope, Item, Library } from "../api/types";
+import type { CreatePlain, CreateSealed, Envelope, Item, Library, WholeItem } from "../api/types";
 import { type Fields, fromSecrets, toSecrets } from "./fields";
 import { withPort } from "./hosts";
 import { type Brokering, brokeringOf, type MasterKey } from "./masterKey";
@@ -19,7 +19,11 @@ export type KeySource = () => MasterKey;
 
 /** The service records each use of this in the audit. */
 export async function openItem(api: Client, id: number, key: KeySource): Promise<{ item: Item; fields: Fields }> {
-  const { secrets, secrets_enc = "", dek_wrapped = "", ...item } = await api.post(`vault/get/${id}`);
+  return fieldsOf(await api.post(`vault/get/${id}`), key);
+}
+
+export function fieldsOf(whole: WholeItem, key: KeySource): { item: Item; fields: Fields } {
+  const { secrets, secrets_enc = "", dek_wrapped = "", ...item } = whole;
   const fields = item.library === "agent" ? fromSecrets(secrets ?? {}) : key().open(item, { secrets_enc, dek_wrapped });
   return { item, fields };
 }
@@ -55,9 +59,10 @@ export function addItem(
   details: Details,
   fields: Fields,
   key: KeySource,
+  idempotencyKey: string,
 ): Promise<Item> {
-  if (library === "agent") return api.post("vault/createPlain", plainBody(details, fields));
-  return api.post("vault/create", sealedBody(details, fields, key()));
+  if (library === "agent") return api.post("vault/createPlain", plainBody(details, fields), { idempotencyKey });
+  return api.post("vault/create", sealedBody(details, fields, key()), { idempotencyKey });
 }
 
 /** In `changes`, an empty value removes its field. `old.fields` is empty if the values could not be read. */

@@ -2,7 +2,13 @@
 
 import type { Binding, Bound, Delivery, Envelope, Item, MasterLock, Opening, Secrets } from "../api/types";
 
-type TextFields = [name: string, value: string][];
+export type TextFields = [name: string, value: string][];
+
+/** Where an import is to go, and what is there under its titles. */
+export interface Destination extends Pick<Item, "library" | "workspaces" | "everywhere"> {
+  items: [Item, TextFields][];
+  revisions: [Item, TextFields][];
+}
 
 export interface Remark {
   place: string;
@@ -12,13 +18,13 @@ export interface Remark {
 
 /** The operations of `respond` in web/wasm/src/lib.rs. Times are whole seconds since 1970. */
 interface Operations {
-  read_export(fileName: string): {
+  read_export(file: { name: string; folder?: string; destination?: Destination }): {
     source: string;
     entries: { place: string; item: Item; fields: TextFields }[];
     skipped: Remark[];
     adjusted: Remark[];
+    repeats: number;
   };
-  find_repeats(items: { existing: Item[]; imported: Item[] }): boolean[];
   canonical_hosts(given: [hosts: string[], Delivery]): string[];
   recognize(given: [username: string | null, TextFields]): Item | null;
   flatten_secrets(secrets: Secrets): TextFields;

@@ -1,11 +1,30 @@
 //! Operations on another program's export.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use habitat_api::item::Item;
-use habitat_importers::{Entry, Import, Remark, apply_delivery_rules, read_upload, repeats};
+use habitat_api::item::{Item, Library};
+use habitat_importers::{Entry, Import, KnownItems, Remark, apply_delivery_rules, read_upload};
 use serde::{Deserialize, Serialize};
 
-use crate::vault::{TextFields, to_text};
+use crate::vault::{TextFields, from_text, to_text};
+
+#[derive(Deserialize)]
+pub struct Upload {
+    name: String,
+    folder: Option<String>,
+    destination: Option<Destination>,
+}
+
+/// Where the entries are to go, and what is there under their titles.
+#[derive(Deserialize)]
+struct Destination {
+    library: Library,
+    workspaces: Vec<PathBuf>,
+    everywhere: bool,
+    items: Vec<(Item, TextFields)>,
+    revisions: Vec<(Item, TextFields)>,
+}
 
 #[derive(Serialize)]
 pub struct Export {
@@ -13,6 +32,8 @@ pub struct Export {
     entries: Vec<TextEntry>,
     skipped: Vec<Remark>,
     adjusted: Vec<Remark>,
+    /// How many of the skipped entries the vault has already.
+    repeats: usize,
 }
 
 #[derive(Serialize)]
@@ -22,21 +43,24 @@ struct TextEntry {
     fields: TextFields,
 }
 
-pub fn read_export(name: &str, content: &[u8]) -> Result<Export> {
-    let mut import = read_upload(name, content)?;
+pub fn read_export(Upload { name, folder, destination }: Upload, content: &[u8]) -> Result<Export> {
+    let mut import = read_upload(&name, content, folder)?;
     import.broker_known_values();
+    let repeats = destination.map_or(0, |destination| compare(&mut import, destination));
     let Import { source, mut entries, skipped, mut adjusted } = import;
     adjusted.extend(entries.iter_mut().filter_map(|entry| apply_delivery_rules(entry, false)));
     let convert = |Entry { place, item, fields }| TextEntry { place, item, fields: to_text(fields) };
-    Ok(Export { source, entries: entries.into_iter().map(convert).collect(), skipped, adjusted })
+    Ok(Export { source, entries: entries.into_iter().map(convert).collect(), skipped, adjusted, repeats })
 }
 
-#[derive(Deserialize)]
-pub struct Comparison {
-    existing: Vec<Item>,
-    imported: Vec<Item>,
-}
-
-pub fn find_repeats(Comparison { existing, imported }: Comparison) -> Result<Vec<bool>> {
-    Ok(repeats::match_metadata(&existing, &imported))
+fn compare(import: &mut Import, destination: Destination) -> usize {
+    let Destination { library, workspaces, everywhere, items, revisions } = destination;
+    for Entry { item, .. } in &mut import.entries {
+        (item.library, item.workspaces, item.everywhere) = (library, workspaces.clone(), everywhere);
+        item.tidy();
+    }
+    let mut known = KnownItems::new(import);
+    items.into_iter().for_each(|(item, fields)| known.add(item, from_text(fields)));
+    revisions.into_iter().for_each(|(item, fields)| known.add_revision(item, &from_text(fields)));
+    import.compare_with(&mut known)
 }

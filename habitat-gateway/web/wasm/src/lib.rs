@@ -19,8 +19,7 @@ use serde_json::{Value, json};
 /// with that key. Keys stay out of the JSON because JavaScript cannot wipe a string.
 fn respond(operation: &[u8], arguments: &[u8], bytes: &mut Secret) -> Value {
     let result = match operation {
-        b"read_export" => call(arguments, |name: String| import::read_export(&name, bytes.expose())),
-        b"find_repeats" => call(arguments, import::find_repeats),
+        b"read_export" => call(arguments, |upload| import::read_export(upload, bytes.expose())),
         b"canonical_hosts" => call(arguments, vault::canonical_hosts),
         b"recognize" => call(arguments, vault::recognize),
         b"flatten_secrets" => call(arguments, vault::flatten_secrets),

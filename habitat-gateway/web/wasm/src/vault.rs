@@ -18,7 +18,7 @@ pub fn to_text(fields: Fields) -> TextFields {
     fields.into_iter().map(|(name, value)| (name, text(&value))).collect()
 }
 
-fn from_text(fields: TextFields) -> Fields {
+pub fn from_text(fields: TextFields) -> Fields {
     fields.into_iter().map(|(name, value)| (name, Secret::new(value))).collect()
 }
 

@@ -9,17 +9,16 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::draft::{ARCHIVED, Draft, NOTES, PASSWORD, time};
-use crate::json::{self, Head};
+use crate::json::{self, Head, List, text};
 use crate::labels::bounded;
 use crate::{Format, Import};
 
-type List<T> = Option<Vec<T>>;
 type Parts = Option<BTreeMap<String, Value>>;
 
 #[derive(Deserialize)]
 struct Export {
-    folders: List<Folder>,
-    collections: List<Folder>,
+    folders: List<Option<Folder>>,
+    collections: List<Option<Folder>>,
     items: Vec<Cipher>,
 }
 
@@ -36,8 +35,8 @@ struct Cipher {
     name: Option<String>,
     notes: Option<String>,
     folder_id: Option<String>,
-    collection_ids: List<String>,
-    fields: List<CustomField>,
+    collection_ids: List<Option<String>>,
+    fields: List<Option<CustomField>>,
     login: Option<Login>,
     card: Parts,
     identity: Parts,
@@ -56,7 +55,7 @@ struct Cipher {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Login {
-    uris: List<Address>,
+    uris: List<Option<Address>>,
     username: Option<String>,
     password: Option<String>,
     totp: Option<String>,
@@ -84,7 +83,7 @@ pub fn read(text: &str) -> Result<Import> {
         "this Bitwarden export is encrypted; export again, and choose \".json\" instead of \".json (Encrypted)\""
     );
     let Export { folders, collections, items } = json::parse(text, "Bitwarden's export")?;
-    let folders = folders.into_iter().chain(collections).flatten();
+    let folders = folders.into_iter().chain(collections).flatten().flatten();
     let folders = HashMap::from_iter(folders.filter_map(|folder| folder.id.zip(folder.name)));
     let mut import = Import::new("Bitwarden JSON");
     for (cipher, number) in items.into_iter().zip(1..) {
@@ -96,12 +95,12 @@ pub fn read(text: &str) -> Result<Import> {
 impl Cipher {
     fn draft(self, place: String, folders: &HashMap<String, String>) -> Draft {
         let login = self.login.unwrap_or_default();
-        let folder_ids = self.folder_id.iter().chain(self.collection_ids.iter().flatten());
+        let folder_ids = self.folder_id.iter().chain(self.collection_ids.iter().flatten().flatten());
         let mut draft = Draft {
             place,
             title: Some(self.name.unwrap_or_default()),
             username: login.username.unwrap_or_default(),
-            addresses: login.uris.into_iter().flatten().filter_map(|address| address.uri).collect(),
+            addresses: login.uris.into_iter().flatten().filter_map(|address| address?.uri).collect(),
             tags: folder_ids.filter_map(|id| folders.get(id)).map(|name| bounded(name).to_owned()).collect(),
             created_at: time(&self.creation_date.unwrap_or_default()),
             updated_at: time(&self.revision_date.unwrap_or_default()),
@@ -124,15 +123,13 @@ impl Cipher {
         draft.item_type = item_type;
         for (name, value) in parts.into_iter().flatten() {
             // A call gets `password` when it names no field.
-            if name == "privateKey"
-                && draft.own.iter().all(|(own, value)| own != PASSWORD || value.is_empty())
-            {
+            if name == "privateKey" && !draft.has(PASSWORD) {
                 draft.set(PASSWORD, text(value));
             } else {
                 draft.custom.push((format!("{prefix}{}", snake_case(&name)), text(value)));
             }
         }
-        let fields = self.fields.unwrap_or_default();
+        let fields = Vec::from_iter(self.fields.into_iter().flatten().flatten());
         let left_behind = [
             ("passkeys", is_filled(&login.fido2_credentials)),
             ("attachments", is_filled(&self.attachments)),
@@ -151,14 +148,6 @@ impl Cipher {
 
 fn is_filled(list: &List<IgnoredAny>) -> bool {
     list.as_ref().is_some_and(|list| !list.is_empty())
-}
-
-fn text(value: Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text,
-        other => other.to_string(),
-    }
 }
 
 fn snake_case(camel_case: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use habitat_api::Time;
 use habitat_api::item::{
@@ -47,6 +47,10 @@ pub struct Draft {
 impl Draft {
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.own.push((name.to_owned(), value.into()));
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.own.iter().any(|(own, value)| own == name && !value.is_empty())
     }
 
     pub fn remark(&mut self, reason: impl Into<String>) {
@@ -165,6 +169,8 @@ impl Import {
 
     /// The only way into `entries`. What breaks a rule is skipped.
     pub(crate) fn admit(&mut self, place: String, mut item: Item, fields: Fields) -> bool {
+        // Only a comparison with the vault makes an entry replace an item.
+        item.id = 0;
         item.fields = fields.keys().cloned().collect();
         item.tidy();
         let seed = fields.get(TOTP);
@@ -199,4 +205,11 @@ pub fn time(text: &str) -> Time {
     let since_1970 =
         humantime::parse_rfc3339(text).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     Time(0).after(since_1970.unwrap_or_default())
+}
+
+/// A time before 1970 or after 9999 gives the zero that stands for an unknown time.
+pub fn unix_time(seconds: i64) -> Time {
+    const YEAR_10000: u64 = 253_402_300_800;
+    let seconds = u64::try_from(seconds).ok().filter(|seconds| *seconds < YEAR_10000);
+    Time(0).after(Duration::from_secs(seconds.unwrap_or(0)))
 }

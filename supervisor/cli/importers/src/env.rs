@@ -11,6 +11,7 @@ use crate::Import;
 use crate::draft::{Draft, PASSWORD};
 use crate::text::line_ends;
 
+pub const SOURCE: &str = ".env";
 const BLANKS: [char; 2] = [' ', '\t'];
 
 struct Variable<'a> {
@@ -38,12 +39,14 @@ pub fn values(text: &str) -> Result<HashMap<String, String>> {
     Ok(values)
 }
 
-pub fn read(text: &str, folder: Option<String>) -> Result<Import> {
+pub fn read(text: &str, file_name: &str, folder: Option<String>) -> Result<Import> {
     let text = with_plain_line_ends(text)?;
     let variables = variables(&text)?;
     let last_lines: HashMap<_, _> = variables.iter().map(|variable| (variable.name, variable.line)).collect();
-    let tags = Vec::from_iter(folder);
-    let mut import = Import::new(".env");
+    // `.env.production` has the same variables as the `.env` beside it, and must not replace their values.
+    let own_name = folder.is_some().then(|| file_name.to_owned()).filter(|name| name != SOURCE);
+    let tags = Vec::from_iter(folder.into_iter().chain(own_name));
+    let mut import = Import::new(SOURCE);
     for Variable { line, name, value } in variables {
         let mut draft = Draft {
             place: format!("line {line}"),

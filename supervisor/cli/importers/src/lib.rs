@@ -6,18 +6,22 @@
 
 mod address;
 mod bitwarden;
+mod comparison;
 mod delivery;
+mod detection;
 mod draft;
 mod env;
 #[cfg(unix)]
 mod files;
 mod habitat;
 mod json;
+#[cfg(unix)]
+mod keepass;
 mod known_values;
 mod labels;
+mod one_password;
 #[cfg(unix)]
 mod pass;
-pub mod repeats;
 mod table;
 pub mod text;
 
@@ -26,9 +30,10 @@ use habitat_api::item::{Fields, Item};
 use serde::Serialize;
 
 pub use self::address::suggested_hosts;
+pub use self::comparison::KnownItems;
 pub use self::delivery::apply_delivery_rules;
 #[cfg(unix)]
-pub use self::files::{read, read_variables};
+pub use self::files::{is_keepass, read, read_keepass, read_variables};
 pub use self::habitat::Exporter;
 
 #[derive(Debug, PartialEq)]
@@ -55,6 +60,9 @@ pub enum Format {
     Csv,
     Env,
     Pass,
+    #[strum(serialize = "1pux")]
+    OnePassword,
+    Kdbx,
 }
 
 #[derive(Debug, PartialEq)]
@@ -81,43 +89,38 @@ impl Import {
 
 const MOST_ENTRIES: usize = 250_000;
 
-/// Reads a file that the owner has chosen in the console.
-pub fn read_upload(name: &str, content: &[u8]) -> Result<Import> {
-    let text = text::decode(content)?;
-    let format = choose_format(None, name, &text)?;
+/// Reads a file that the owner has chosen in the console. `folder` is as the owner gives it, since a browser does not.
+pub fn read_upload(name: &str, content: &[u8], folder: Option<String>) -> Result<Import> {
+    let import = parse(name, content, None, folder)?;
     // It can set hosts and workspaces, which the console's preview does not show.
-    ensure!(format != Format::Habitat, "this is Habitat's own export, which `anima vault import` reads");
-    parse(&text, format, None)?.check_size()
+    ensure!(
+        import.source != habitat::SOURCE,
+        "this is Habitat's own export, which `anima vault import` reads"
+    );
+    import.check_size()
 }
 
-/// `folder` becomes the tag of a `.env` file's items.
-fn parse(text: &str, format: Format, folder: Option<String>) -> Result<Import> {
-    match format {
+/// `folder` becomes a tag of a `.env` file's items.
+fn parse(
+    name: &str,
+    content: impl AsRef<[u8]>,
+    format: Option<Format>,
+    folder: Option<String>,
+) -> Result<Import> {
+    match Format::of_binary(content.as_ref()) {
+        Some(Format::Kdbx) => {
+            bail!("this is a KeePass database, which `anima vault import FILE` opens with its password")
+        }
+        Some(_) => return one_password::read_archive(content.as_ref()),
+        None => {}
+    }
+    let text = &text::decode(content.as_ref())?;
+    drop(content);
+    match Format::of_text(format, name, text)? {
         Format::Habitat => habitat::read(text),
         Format::BitwardenJson => bitwarden::read(text),
-        Format::Env => env::read(text, folder),
-        _ => table::read(text),
+        Format::OnePassword => one_password::read(text),
+        Format::Env => env::read(text, name, folder),
+        Format::Csv | Format::Pass | Format::Kdbx => table::read(text),
     }
-}
-
-/// The `given` format, or else the one that the file's name and content suggest.
-fn choose_format(given: Option<Format>, name: &str, text: &str) -> Result<Format> {
-    ensure!(!text.trim().is_empty(), "it is empty");
-    if let Some(format) = given {
-        return Ok(format);
-    }
-    let name = name.to_lowercase();
-    Ok(if text.trim_start().starts_with('{') {
-        json::Head::of(text)?.format()?
-    } else if name.ends_with(".csv") || name.ends_with(".tsv") {
-        Format::Csv
-    } else if name.starts_with(".env") || name.ends_with(".env") {
-        Format::Env
-    } else if table::has_header(text) {
-        Format::Csv
-    } else if env::starts_with_variable(text) {
-        Format::Env
-    } else {
-        bail!("expected a JSON export of Habitat or Bitwarden, a CSV export with its header, or a .env file")
-    })
 }

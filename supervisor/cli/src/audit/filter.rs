@@ -34,12 +34,18 @@ pub struct Filter {
     /// Only what was refused, or was denied something
     #[arg(long)]
     denied: bool,
+    /// Only calls, and no changes
+    #[arg(long)]
+    calls: bool,
+    /// Only calls whose command has this text, in any letter case
+    #[arg(long, value_name = "TEXT")]
+    command: Option<String>,
 }
 
 impl Filter {
     /// Builds the request for the first page. The item or workspace in the filter may no longer exist.
     pub async fn first_page(self, session: &Session) -> anyhow::Result<ListAudit> {
-        let Self { workspace, conversation, job, token, item, since, until, denied } = self;
+        let Self { workspace, conversation, job, token, item, since, until, denied, calls, command } = self;
         let item = match item.map(Reference) {
             Some(item) if item.as_id().is_none() => Some(session.ask(ShowItem { item }).await?.id),
             item => item.and_then(|item| item.as_id()),
@@ -59,6 +65,8 @@ impl Filter {
             since,
             until,
             denied,
+            calls,
+            command,
         })
     }
 }

@@ -179,7 +179,10 @@ async fn add(session: &Session, title: &str, Key { value, hosts, header, .. }: K
     let (title, tags) = (Some(title.to_owned()), Some(vec![TAG.to_owned()]));
     let details = ItemChanges { title, tags, hosts: Some(hosts), header, ..ItemChanges::default() };
     let secret_channel = SecretChannel::of_items(&[Fields::from([("password".to_owned(), value)])])?;
-    Ok(session.ask_with(AddItem { details, sealed: None }, &[secret_channel.as_fd()]).await?.id)
+    Ok(session
+        .ask_with(AddItem { details, sealed: None, idempotency_key: None }, &[secret_channel.as_fd()])
+        .await?
+        .id)
 }
 
 fn report(outcomes: &[Outcome], dry_run: bool) -> anyhow::Result<()> {

@@ -136,7 +136,11 @@ async fn store(session: &Session, login: &Login, stored: Option<i64>) -> anyhow:
             };
             session.ask_with(edit, &[value.as_fd()]).await?
         }
-        None => session.ask_with(AddItem { details, sealed: None }, &[value.as_fd()]).await?,
+        None => {
+            session
+                .ask_with(AddItem { details, sealed: None, idempotency_key: None }, &[value.as_fd()])
+                .await?
+        }
     };
     Ok(item.id)
 }

@@ -1,6 +1,7 @@
 //! `anima service`.
 
 pub mod install;
+mod last_start;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::process::ExitCode;
@@ -31,7 +32,7 @@ pub enum Command {
     Start(Start),
     /// Stop it, after giving running calls ten seconds
     Stop,
-    /// Stop it and start it again, which applies config.yaml
+    /// Stop it and start it again at the same address, which applies config.yaml
     Restart(Start),
     /// Apply config.yaml's allowed hosts and origins; only HTTP requests that are under way end
     Reload,
@@ -68,10 +69,13 @@ pub async fn run(here: &Environment, command: Command, json: bool) -> anyhow::Re
         Command::Reload => return session::reload(&here.home).map(|()| ExitCode::SUCCESS),
         Command::Install(_) => install::for_the_user(here).await?,
         Command::Uninstall => return install::uninstall(here).map(|()| ExitCode::SUCCESS),
-        Command::Restart(arguments) => {
+        Command::Restart(mut arguments) => {
             // Check the settings first, so that a mistake in them does not stop the running service.
-            config::load(&here.home)?.listen(arguments.host, arguments.port)?;
-            unit_to_start(&here.home, &arguments)?;
+            let config = config::load(&here.home)?;
+            if unit_to_start(&here.home, &arguments)?.is_none() {
+                last_start::keep_address(here, &config, &mut arguments).await;
+            }
+            config.listen(arguments.host, arguments.port)?;
             stop(&here.home).await?;
             start(here, &arguments).await.context("the service is stopped, and did not start again")?;
         }
@@ -133,6 +137,7 @@ pub async fn start(here: &Environment, arguments: &Start) -> anyhow::Result<()> 
         for warning in config.warnings.iter().chain(&config::exposures(&listen)) {
             print::notice(format_args!("warning: {}; {}", warning.problem, warning.fix));
         }
+        last_start::note(&here.home, &config, arguments);
         if arguments.foreground {
             return Err(session::start_in_the_foreground(&here.home, config, listen));
         }

@@ -48,12 +48,16 @@ pub async fn run(
     let item = match library {
         Library::Agent => {
             session
-                .ask_with(AddItem { details, sealed: None }, &[SecretChannel::of_items(&[fields])?.as_fd()])
+                .ask_with(
+                    AddItem { details, sealed: None, idempotency_key: None },
+                    &[SecretChannel::of_items(&[fields])?.as_fd()],
+                )
                 .await?
         }
         Library::User => {
             let item = Item { library, ..details.clone().applied_to(&Item::default()) };
-            session.ask(AddItem { details, sealed: Some(master.seal_one(&item, &fields).await?) }).await?
+            let sealed = Some(master.seal_one(&item, &fields).await?);
+            session.ask(AddItem { details, sealed, idempotency_key: None }).await?
         }
     };
     if json { print::json(&item) } else { print::line(item.id) }?;

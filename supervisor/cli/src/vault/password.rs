@@ -52,7 +52,8 @@ impl Passwords {
         Ok(password)
     }
 
-    fn next(&mut self, prompt: &str) -> anyhow::Result<Option<Secret>> {
+    /// `None` if stdin has no further line.
+    pub fn next(&mut self, prompt: &str) -> anyhow::Result<Option<Secret>> {
         // From here on this process holds keys. Keep them from core dumps and from debuggers of the same
         // account.
         set_dumpable(false)?;

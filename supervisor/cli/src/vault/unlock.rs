@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use habitat_api::{
-    Bytes, ChangeMaster, Fault, ForgetMaster, GetMaster, InitMaster, LockPages, MasterLock, MasterState,
+    Bytes, ChangeMaster, Fault, ForgetMaster, GetMaster, InitMaster, LockLibrary, MasterLock, MasterState,
     Method,
 };
 use habitat_crypto::master_key::MasterKey;
@@ -43,7 +43,7 @@ pub async fn lock(here: &Environment) -> anyhow::Result<()> {
     let had_holder = key_holder::end(&here.home)?;
     let tell_pages = async {
         match Session::if_running(here).await? {
-            Some(session) => session.ask(LockPages {}).await,
+            Some(session) => session.ask(LockLibrary {}).await.map(|locked| locked.was_unlocked),
             None => Ok(false),
         }
     };

@@ -77,12 +77,19 @@ fn refuse_placeholder_in_url(secrets: &Secrets) -> Result<(), Fault> {
     let url = secrets.templates.iter().filter(|template| template.target == Target::Variable(URL.to_owned()));
     let brokered = url.flat_map(|url| &url.parts).find_map(|part| {
         let Part::Secret(slot) = part else { return None };
-        secrets.roles.iter().find(|role| role.env_name.as_ref() == Some(slot))?.brokered.as_ref()
+        secrets
+            .roles
+            .iter()
+            .find(|role| role.env_name.as_ref() == Some(slot))?
+            .brokered
+            .as_ref()
+            .filter(|brokering| brokering.query.is_none() && !brokering.in_path)
     });
     brokered.map_or(Ok(()), |brokering| {
         let id = brokering.item;
         Err(blocked(&format!(
-            "a brokered item works only in a header; for `url`, run `anima vault edit {id} --inject`"
+            "this brokered item works only in a header; for `url`, run `anima vault edit {id}` with `--query NAME`, \
+             `--in-path` or `--inject`"
         )))
     })
 }

@@ -46,6 +46,8 @@ impl HostedServers {
         if server.is_enabled() {
             let profiles = self.profiles.load().await?;
             let profile = who.workspace().and_then(|_| who.profile(&profiles, None))?;
+            // The owner is not asked about the server's items, in the console as little as in a terminal.
+            let who = &who.as_owner().unwrap_or_else(|| who.clone());
             if who.speaks_for_the_owner()
                 && matches!(self.approvals.tools_request(name).await?, Some(OwnerAnswer::Denied))
             {

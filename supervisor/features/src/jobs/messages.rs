@@ -1,12 +1,12 @@
 //! Follow-up messages. Each becomes an attempt that goes on with the worker's own conversation.
 
+use habitat_api::limits::check_idempotency_key;
 use habitat_api::{CapabilityMask, Code, Fault, Job};
 use habitat_policy::principal::Principal;
 use habitat_store::damaged;
 
 use super::Jobs;
 use super::plan::check_prompt;
-use super::requests::check_key;
 use super::states::Step;
 use super::turn::FollowUp;
 
@@ -19,7 +19,7 @@ impl Jobs {
         mask: CapabilityMask,
         key: Option<&String>,
     ) -> Result<Job, Fault> {
-        check_prompt("message", text).and(check_key(key))?;
+        check_prompt("message", text).and(check_idempotency_key(key))?;
         self.profiles.check_presets(&mask.presets).await?;
         let masked = self.mask_for(job, text.to_owned()).await?;
         let _lock = self.lock.lock().await;

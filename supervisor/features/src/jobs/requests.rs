@@ -1,6 +1,6 @@
 //! Submitting, listing and reading jobs.
 
-use habitat_api::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS};
+use habitat_api::limits::{JOBS_QUEUED_PER_CALLER, OUTPUT_RETURNED_CHARS, check_idempotency_key};
 use habitat_api::{Code, Fault, Job, JobContent, JobGet, JobList, JobStatus, JobSubmit, Time};
 use habitat_policy::principal::Principal;
 use habitat_store::tables::jobs::JobFilter;
@@ -9,17 +9,6 @@ use habitat_store::{has_raced, json, page_size, tables};
 use super::rows::{caller_of, read_job};
 use super::turn::Submitted;
 use super::{Jobs, rows};
-
-const KEY_BYTES: usize = 255;
-
-pub fn check_key(key: Option<&String>) -> Result<(), Fault> {
-    if key.is_some_and(|key| !(1..=KEY_BYTES).contains(&key.len())) {
-        return Err(
-            Code::InvalidRequest.because(format!("an idempotency key must have 1 to {KEY_BYTES} bytes"))
-        );
-    }
-    Ok(())
-}
 
 /// Leaves out unused members that newer releases added, so that an idempotency key from an older release still matches.
 fn comparable(request: &JobSubmit) -> serde_json::Value {
@@ -35,11 +24,29 @@ fn comparable(request: &JobSubmit) -> serde_json::Value {
 }
 
 impl Jobs {
-    pub async fn submit(&self, who: &Principal, mut request: JobSubmit) -> Result<Job, Fault> {
+    pub async fn submit(&self, who: &Principal, request: JobSubmit) -> Result<Job, Fault> {
+        self.submit_for(who, who, request).await
+    }
+
+    pub async fn submit_as_owner(&self, token: &Principal, request: JobSubmit) -> Result<Job, Fault> {
+        let owner = token.as_owner().ok_or_else(|| {
+            Code::ScopeForbidden
+                .because("only an owner's token can submit a job as the owner; use jobs/submit")
+        })?;
+        self.submit_for(&owner, token, request).await
+    }
+
+    /// The job is `who`'s, under a profile that the `submitter` may use.
+    async fn submit_for(
+        &self,
+        who: &Principal,
+        submitter: &Principal,
+        mut request: JobSubmit,
+    ) -> Result<Job, Fault> {
         let key = request.idempotency_key.take();
-        check_key(key.as_ref())?;
+        check_idempotency_key(key.as_ref())?;
         let (profiles, workspace, now) = (self.profiles.load().await?, who.workspace()?, Time::now());
-        let profile = who.profile(&profiles, request.profile.as_deref())?;
+        let profile = submitter.profile(&profiles, request.profile.as_deref())?;
         let job = Job {
             service: self.audit.service,
             principal: who.name.clone(),
@@ -69,7 +76,7 @@ impl Jobs {
         }
         self.check_room_for(&job).await?;
         let job = Job { id: self.store.next_id("jobs").await?, ..job };
-        let entry = rows::entry(&job, "job.queued", &who.name).payload(masked.0.to_string());
+        let entry = rows::entry(&job, "job.queued", &submitter.name).payload(masked.0.to_string());
         let submitted = Submitted {
             request,
             masked,

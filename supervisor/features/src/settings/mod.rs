@@ -6,6 +6,7 @@ mod recipient;
 mod resolve;
 mod server_changes;
 mod shape;
+mod usable;
 
 use std::rc::Rc;
 
@@ -119,10 +120,12 @@ impl Settings {
                         "{path}: {MASK} keeps a stored value only as a read gave it; give the value"
                     )));
                 }
-                None => self
-                    .check_references(text)
-                    .await
-                    .map_err(|fault| Fault { message: format!("{path}: {fault}"), ..fault })?,
+                None => {
+                    let checked = self.check_references(text).await;
+                    checked.map_err(|fault| Fault { message: format!("{path}: {fault}"), ..fault })?;
+                    usable::check_text(section, &pointer, text)
+                        .map_err(|problem| invalid(format!("{path}: {problem}")))?;
+                }
             }
             if pointer.split('/').nth(2) == Some("args") && text.contains("vault(") {
                 warnings.push(format!("{path}: unless the item is brokered, `ps` shows its value to every account on this machine; prefer `env`"));
@@ -132,6 +135,7 @@ impl Settings {
             }
         }
         refuse_moved_secrets(section, &old, &new, &kept).map_err(invalid)?;
+        usable::check_folders(section, &old, &new).map_err(invalid)?;
         let servers = (section == Section::McpServers).then(|| ServerChanges::between(&old, &new));
         let (sealed, value) = (self.audit.key.seal_json(&place(section), &new), shown(section, new)?);
         let entry = Entry::new("config.changed", owner.origin())
@@ -162,7 +166,7 @@ impl Settings {
                     .vault
                     .item_of_setting(item)
                     .await
-                    .is_ok_and(|found| found.item.delivery == Delivery::Brokered),
+                    .is_ok_and(|found| found.item.delivery != Delivery::Injected),
             };
             if !is_safe {
                 return true;

@@ -9,6 +9,27 @@ use super::Settings;
 
 const ENDS_OF_HOST: [char; 3] = ['/', '?', '#'];
 
+/// Whether this start of an address reaches past its host.
+pub fn has_host(start: &str) -> bool {
+    start.split_once("://").is_some_and(|(_, rest)| rest.contains(ENDS_OF_HOST))
+}
+
+pub fn server_of(address: &str) -> Result<Endpoint, String> {
+    let address = address.to_ascii_lowercase();
+    let (port, rest) = match address.split_once("://") {
+        Some(("https", rest)) => (HTTPS_PORT, rest),
+        Some(("http", rest)) => (HTTP_PORT, rest),
+        _ => return Err("an address must start with https:// or http://".to_owned()),
+    };
+    let host = rest.split(ENDS_OF_HOST).next().unwrap_or_default();
+    if host.contains(['@', '*']) {
+        return Err(
+            "an address must name one host, with no account; give that in an Authorization header".to_owned()
+        );
+    }
+    Endpoint::parse(host, port)
+}
+
 impl Settings {
     /// Fills in `env()`, in a setting that is no secret. `what` names it in an error.
     pub async fn plain_text(&self, what: &str, text: &str) -> Result<String, Fault> {
@@ -17,21 +38,8 @@ impl Settings {
 
     /// Lets a call reach the host of `url`. A rule of its profile for that host still decides.
     pub async fn open_address(&self, url: &str, network: &mut Network, source: &str) -> Result<(), Fault> {
-        let has_host =
-            |start: &str| start.split_once("://").is_some_and(|(_, rest)| rest.contains(ENDS_OF_HOST));
-        let start = self.plain_start("an address's host", url, has_host).await?.to_ascii_lowercase();
-        let (port, rest) = match start.split_once("://") {
-            Some(("https", rest)) => (HTTPS_PORT, rest),
-            Some(("http", rest)) => (HTTP_PORT, rest),
-            _ => return Err(blocked("an address must start with https:// or http://")),
-        };
-        let host = rest.split(ENDS_OF_HOST).next().unwrap_or_default();
-        if host.contains(['@', '*']) {
-            return Err(blocked(
-                "an address must name one host, with no account; give that in an Authorization header",
-            ));
-        }
-        match Endpoint::parse(host, port).map_err(|problem| blocked(&problem))? {
+        let start = self.plain_start("an address's host", url, has_host).await?;
+        match server_of(&start).map_err(|problem| blocked(&problem))? {
             local if local.is_loopback() => network.host_ports.push(local.port),
             remote => network.rules.push(HostRule { is_item_host: true, ..HostRule::whole(remote, source) }),
         }

@@ -71,6 +71,7 @@ row! {
     }
 }
 
+#[derive(Clone)]
 pub struct RecordFilter<'a> {
     /// Both bounds are excluded.
     pub above: i64,
@@ -80,6 +81,7 @@ pub struct RecordFilter<'a> {
     /// Index keys that a record must all have. The rarest should be first.
     pub keys: Vec<i64>,
     pub principal: Option<&'a str>,
+    pub only_calls: bool,
 }
 
 pub fn insert(entry: EntryRow, batch: &mut Batch) {
@@ -186,6 +188,9 @@ pub async fn records(store: &Store, filter: RecordFilter<'_>) -> Result<Vec<Reco
             from = if is_filtered { from } else { "audit INDEXED BY audit_by_principal" };
             conditions += &format!(" AND principal = {name}");
         }
+    }
+    if filter.only_calls {
+        conditions += " AND kind = 'call'";
     }
     let statement = format!(
         "{RECORDS} FROM {from} WHERE parent IS NULL AND {range}{conditions} ORDER BY {order} LIMIT $3"

@@ -1,7 +1,9 @@
 //! The index that filters use. It is brought up to date when one is asked for, so that no call pays for it.
 
 use habitat_api::{Fault, ListAudit, Time};
+use habitat_policy::principal::Principal;
 use habitat_policy::tool_mask::job_of;
+use habitat_store::tables::audit::RecordFilter;
 use habitat_store::tables::audit_index::IndexedEntry;
 use habitat_store::{Batch, from_json, tables};
 use serde_json::Value;
@@ -27,6 +29,30 @@ impl Audit {
             self.index_new_entries().await?;
         }
         Ok(keys)
+    }
+
+    /// Stands for a caller's idempotency key in the fact `request` of the change that it has made.
+    pub fn request_digest(&self, who: &Principal, key: &str) -> String {
+        hex::encode(&self.key.sign(&[b"request", who.name.as_bytes(), key.as_bytes()])[..16])
+    }
+
+    /// The facts of the latest change with this `request`, or null.
+    pub async fn facts_of_request(&self, digest: &str) -> Result<Value, Fault> {
+        self.index_new_entries().await?;
+        let keys = vec![self.index_key(&format!("request {digest}"))];
+        let filter = RecordFilter {
+            above: 0,
+            below: i64::MAX,
+            limit: 1,
+            newest_first: true,
+            keys,
+            principal: None,
+            only_calls: false,
+        };
+        tables::audit::records(&self.store, filter)
+            .await?
+            .pop()
+            .map_or(Ok(Value::Null), |row| from_json(&row.facts))
     }
 
     /// The id of the last entry from before `time`, as long as the clock has not been set back.
@@ -79,6 +105,7 @@ fn index_texts(entry: IndexedEntry) -> Result<(i64, Vec<String>), Fault> {
         let job = facts["job"].as_i64().or(conversation.as_deref().and_then(job_of));
         keys.extend(conversation.map(|id| format!("conversation {id}")));
         keys.extend(job.map(|id| format!("job {id}")));
+        keys.extend(facts["request"].as_str().map(|digest| format!("request {digest}")));
         let items = facts["items"].as_array().into_iter().flatten().chain([&facts["item"]]);
         keys.extend(items.filter_map(Value::as_i64).map(|id| format!("item {id}")));
     }

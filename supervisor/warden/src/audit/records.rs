@@ -17,6 +17,7 @@ use super::{Audit, frames, worker};
 
 /// A page of a record's output ends at the first entry past this.
 const DETAIL_BYTES: usize = 4 << 20;
+const SEARCHED_AT_ONCE: i64 = 500;
 
 /// A range of what a call printed, stdout and stderr in the order that they came.
 pub struct Printed {
@@ -42,16 +43,30 @@ impl Audit {
             Some(after) if list.newest_first => high = high.min(after),
             after => low = low.max(after.unwrap_or(0)),
         }
-        let filter = RecordFilter {
+        let (limit, wanted) = (page_size(list.limit)?, list.command.as_deref().map(str::to_lowercase));
+        let mut filter = RecordFilter {
             above: low,
             below: high,
-            limit: page_size(list.limit)?,
+            limit: if wanted.is_some() { SEARCHED_AT_ONCE } else { limit },
             newest_first: list.newest_first,
             keys: self.index_keys(&list).await?,
             principal: (!principal.sees_everything()).then_some(&principal.name),
+            only_calls: list.calls || wanted.is_some(),
         };
-        let rows = tables::audit::records(&self.store, filter).await?;
-        Ok(List { items: self.read_records(rows).await? })
+        // Commands are sealed, so the store cannot search them.
+        let has_text = |record: &AuditRecord| {
+            let command = record.command.as_deref().unwrap_or_default();
+            wanted.as_ref().is_none_or(|text| command.to_lowercase().contains(text))
+        };
+        let mut items = Vec::new();
+        loop {
+            let page = self.read_records(tables::audit::records(&self.store, filter.clone()).await?).await?;
+            let last = page.last().map(|last| last.id).filter(|_| page.len() as i64 == filter.limit);
+            items.extend(page.into_iter().filter(has_text).take(limit as usize - items.len()));
+            let Some(last) = last.filter(|_| items.len() < limit as usize) else { return Ok(List { items }) };
+            *if list.newest_first { &mut filter.below } else { &mut filter.above } = last;
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Another principal's record is reported as missing.

@@ -81,6 +81,7 @@ impl<F: Features> Service<F> {
             | Request::CallTool(_)
             | Request::Run(_)
             | Request::JobSubmit(_)
+            | Request::SubmitAsOwner(_)
             | Request::JobList(_)
             | Request::JobGet(_)
             | Request::JobControl(_)
@@ -173,7 +174,7 @@ impl<F: Features> Service<F> {
             Request::AnswerOpenings(wait) => {
                 Reply::AnswerOpenings(warden.vault.answer_openings(who, wait, caller).await?)
             }
-            Request::LockPages(_) => Reply::LockPages(warden.vault.lock_pages(who).await?),
+            Request::LockLibrary(_) => Reply::LockLibrary(warden.vault.lock_library(who).await?),
             Request::ImportItems(all) => {
                 Reply::ImportItems(warden.vault.import_items(who, all, secret_channel()?).await?)
             }
@@ -181,6 +182,7 @@ impl<F: Features> Service<F> {
                 let ids = warden.running.all().iter().map(|process| process.id).collect();
                 Reply::ListRunningCalls(List { items: warden.audit.records_among(who, ids).await? })
             }
+            Request::StopCall(stop) => Reply::StopCall(self.stop_call(who, stop.id).await?),
             Request::ListCommands(list) => {
                 Reply::ListCommands(List { items: warden.audit.list_commands(who, &list.ids).await? })
             }

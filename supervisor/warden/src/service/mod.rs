@@ -5,6 +5,7 @@ mod connections;
 mod dispatch;
 mod peers;
 mod revocation;
+mod stop_call;
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;

@@ -6,7 +6,7 @@ use habitat_policy::items::Sealed;
 use habitat_policy::principal::Principal;
 use habitat_protocol::vault::{SealedFields, Sealing};
 use habitat_store::tables::items::{RevisionRow, Table};
-use habitat_store::{from_json, tables};
+use habitat_store::{Batch, from_json, tables};
 use serde_json::json;
 
 use super::rows::{read_checked, read_unchecked};
@@ -40,17 +40,22 @@ impl Vault {
         let sealed = Sealed { item: new.clone(), envelope: fields.envelope };
         sealed.check_size()?;
         entry.facts["item"] = json!(id);
-        let (key, last_dropped) = (&self.audit.key, version - 1 - REVISIONS_PER_ITEM);
         let write =
             self.audit.record(entry.payload(json!({ "changed_fields": changed }).to_string()), |batch| {
                 keys.guard(batch);
-                tables::items::delete_current(id, batch);
-                rows::insert(sealed, key, batch);
-                rows::insert_revision(old, &new, &changed, key, batch);
-                tables::items::delete_revisions(id, last_dropped, batch);
-                tables::injections::delete_versions(id, last_dropped, batch);
+                self.write_version(old, sealed, &changed, batch);
             });
         write.await.map(|()| new)
+    }
+
+    pub(super) fn write_version(&self, old: Sealed, new: Sealed, changed: &[String], batch: &mut Batch) {
+        let (id, key, last_dropped) = (old.item.id, &self.audit.key, old.item.version - REVISIONS_PER_ITEM);
+        let next = new.item.clone();
+        tables::items::delete_current(id, batch);
+        rows::insert(new, key, batch);
+        rows::insert_revision(old, &next, changed, key, batch);
+        tables::items::delete_revisions(id, last_dropped, batch);
+        tables::injections::delete_versions(id, last_dropped, batch);
     }
 
     pub async fn list_revisions(&self, name: &Reference) -> Result<Vec<Revision>, Fault> {

@@ -5,7 +5,9 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use habitat_api::{AwaitOpenings, Bytes, Code, DONE, Done, Fault, Library, OfferToOpen, Opening, Wanted};
+use habitat_api::{
+    AwaitOpenings, Bytes, Code, DONE, Done, Fault, Library, Locked, OfferToOpen, Opening, Wanted,
+};
 use habitat_policy::faults::failed;
 use habitat_policy::principal::Principal;
 use habitat_protocol::vault::Source;
@@ -109,6 +111,15 @@ impl Vault {
             ours()?;
         }
         Ok(holder.take_unsent())
+    }
+
+    pub async fn lock_library(&self, owner: &Principal) -> Result<Locked, Fault> {
+        let was_unlocked = self.holding.is_unlocked();
+        self.holding.dismiss();
+        if was_unlocked {
+            self.audit.append(vec![Entry::new("vault.locked", owner.origin())], |_, _| {}).await?;
+        }
+        Ok(Locked { was_unlocked })
     }
 
     /// Fails as a call should, while the User library is locked.

@@ -1,10 +1,12 @@
 //! An import arrives in parts, which are sealed and kept in memory, and is then stored in one transaction.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::fd::OwnedFd;
 
-use habitat_api::{Bytes, Code, DONE, Done, Envelope, Fault, ImportItems, Item, Library, StageItems, Time};
+use habitat_api::{
+    Bytes, Code, DONE, Done, Envelope, Fault, ImportItems, Item, Library, Reference, StageItems, Time,
+};
 use habitat_policy::items::Sealed;
 use habitat_policy::principal::Principal;
 use habitat_protocol::vault::Sealing;
@@ -81,19 +83,17 @@ impl Vault {
         mut items: Vec<(Item, Option<Envelope>)>,
         secret_channel: OwnedFd,
     ) -> Result<Vec<Sealed>, Fault> {
-        let (first, now) = (self.store.next_ids("items", items.len() as i64).await?, Time::now());
-        for (id, (item, envelope)) in (first..).zip(&mut items) {
+        let new_ones = items.iter().filter(|(item, _)| item.id == 0).count();
+        let (mut ids, now) = (self.store.next_ids("items", new_ones as i64).await?.., Time::now());
+        for (item, envelope) in &mut items {
             let library = if envelope.is_some() { Library::User } else { Library::Agent };
             let [created_at, updated_at] =
                 [item.created_at, item.updated_at].map(|time| if time == Time(0) { now } else { time });
-            *item = Item {
-                id,
-                version: 1,
-                library,
-                created_at,
-                updated_at,
-                made_by: None,
-                ..std::mem::take(item)
+            *item = match (Item { library, made_by: None, ..std::mem::take(item) }) {
+                new if new.id == 0 => {
+                    Item { id: ids.next().unwrap_or(0), version: 1, created_at, updated_at, ..new }
+                }
+                new => Item { version: new.version.max(1).saturating_add(1), updated_at: now, ..new },
             };
             item.tidy();
             item.check().map_err(invalid)?;
@@ -132,12 +132,34 @@ impl Vault {
             self.check_master(salt.as_ref()).await?;
         }
         let ids = Vec::from_iter(items.iter().map(|sealed| sealed.item.id));
-        let entry = Entry::new("items.imported", owner.origin())
-            .facts(json!({ "count": ids.len(), "first": ids.first(), "last": ids.last() }));
-        let write = self.audit.record(entry, |batch| {
+        let (added, updated): (Vec<_>, Vec<_>) = items.into_iter().partition(|new| new.item.version == 1);
+        let mut versions = BTreeMap::new();
+        for mut new in updated {
+            let (id, old) = (new.item.id, self.find_item(&Reference(new.item.id.to_string())).await?);
+            new.item.created_at = old.item.created_at;
+            let is_next = (old.item.library, old.item.version + 1) == (new.item.library, new.item.version);
+            if !is_next || versions.insert(id, (old, new)).is_some() {
+                return Err(Code::Conflict.because(format!(
+                    "vault item {id} has changed meanwhile, so nothing was imported; try again"
+                )));
+            }
+        }
+        let [first, last] = [added.first(), added.last()].map(|new| Some(new?.item.id));
+        let facts = json!({ "count": added.len(), "first": first, "last": last, "items": Vec::from_iter(versions.keys()) });
+        let write = self.audit.record(Entry::new("items.imported", owner.origin()).facts(facts), |batch| {
             keys.guard(batch);
-            items.into_iter().for_each(|sealed| rows::insert(sealed, &self.audit.key, batch))
+            added.into_iter().for_each(|sealed| rows::insert(sealed, &self.audit.key, batch));
+            for (old, new) in versions.into_values() {
+                let changed = changed_members(&old.item, &new.item);
+                self.write_version(old, new, &changed, batch);
+            }
         });
         write.await.map(|()| ids)
     }
+}
+
+/// The values are not compared here, so of several fields the history can only say `secrets`.
+fn changed_members(old: &Item, new: &Item) -> Vec<String> {
+    let field = if old.fields == new.fields && new.fields.len() == 1 { new.usual_field() } else { "secrets" };
+    old.differences(new).into_iter().chain([field.to_owned()]).collect()
 }

@@ -115,14 +115,4 @@ impl Vault {
         page.lapses.set(Instant::now() + RETURN);
         Ok(List { items })
     }
-
-    pub async fn lock_pages(&self, owner: &Principal) -> Result<bool, Fault> {
-        let pages = &self.holding.pages;
-        let was_unlocked = pages.newest().is_some();
-        pages.dismiss();
-        if was_unlocked {
-            self.audit.append(vec![Entry::new("vault.locked", owner.origin())], |_, _| {}).await?;
-        }
-        Ok(was_unlocked)
-    }
 }

@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use habitat_api::item::does_not_open;
-use habitat_api::limits::{FIELDS_PER_ITEM, ITEM_BYTES};
+use habitat_api::limits::{FIELDS_PER_ITEM, ITEM_BYTES, check_idempotency_key};
 use habitat_api::{
     AddItem, Binding, ClientSealed, Code, EditItem, Envelope, Fault, Item, Library, Reference, Time,
 };
@@ -30,8 +30,31 @@ impl Vault {
     ) -> Result<Item, Fault> {
         let keys = self.lock().await?;
         let item = add.details.added_in(owner.context.project()).applied_to(&Item::default());
+        check_idempotency_key(add.idempotency_key.as_ref())?;
+        let request = add.idempotency_key.map(|key| self.audit.request_digest(owner, &key));
+        if let Some(earlier) = self.added_by(request.as_deref()).await? {
+            let is_same = item
+                .differences(&Item {
+                    workspaces: item.workspaces.clone(),
+                    everywhere: item.everywhere,
+                    ..earlier.clone()
+                })
+                .is_empty();
+            let problem = format!(
+                "vault item {} has this idempotency key and other details; use a new key",
+                earlier.id
+            );
+            return if is_same { Ok(earlier) } else { Err(Code::Conflict.because(problem)) };
+        }
         let new = self.seal_new(&keys, item, add.sealed, secret_channel).await?;
-        self.store_new(&keys, new, owner.origin(), None, |_| {}).await
+        self.store_added(&keys, new, owner.origin(), request, None, |_| {}).await
+    }
+
+    /// The item that the request with this digest has added, unless it has been removed since.
+    async fn added_by(&self, request: Option<&str>) -> Result<Option<Item>, Fault> {
+        let Some(request) = request else { return Ok(None) };
+        let Some(id) = self.audit.facts_of_request(request).await?["item"].as_i64() else { return Ok(None) };
+        Ok(self.items_named(&Reference(id.to_string())).await?.pop().map(|found| found.item))
     }
 
     /// It is a User item if `sealed` is there.
@@ -74,9 +97,24 @@ impl Vault {
         cause: Option<Entry>,
         also: impl FnOnce(&mut Batch),
     ) -> Result<Item, Fault> {
+        self.store_added(keys, new, origin, None, cause, also).await
+    }
+
+    async fn store_added(
+        &self,
+        keys: &Keys,
+        new: Sealed,
+        origin: Origin,
+        request: Option<String>,
+        cause: Option<Entry>,
+        also: impl FnOnce(&mut Batch),
+    ) -> Result<Item, Fault> {
         new.check_size()?;
         let item = new.item.clone();
-        let entry = Entry::new("item.added", origin).facts(json!({ "item": item.id }));
+        let mut entry = Entry::new("item.added", origin).facts(json!({ "item": item.id }));
+        if let Some(request) = request {
+            entry.facts["request"] = json!(request);
+        }
         let write = |_, batch: &mut _| {
             keys.guard(batch);
             rows::insert(new, &self.audit.key, batch);

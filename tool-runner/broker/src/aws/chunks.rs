@@ -13,8 +13,8 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
 use super::signature::Signature;
-use crate::http::{Body, Upload};
 use crate::traffic_log::Refusal;
+use crate::upload::{Body, Upload};
 
 /// A signature comes before its chunk, which is therefore held whole. The SDKs send up to 1 MiB in one.
 pub const CHUNK_BYTES: usize = 2 << 20;

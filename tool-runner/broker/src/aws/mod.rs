@@ -20,8 +20,8 @@ use sha2::{Digest, Sha256};
 use self::chunks::ChunkSigner;
 use self::signature::{CONTENT_HASH, Key, PathStyle, SESSION_TOKEN, Signature};
 use crate::credentials::{Credential, Credentials, placeholder};
-use crate::http::{Body, Upload};
 use crate::traffic_log::Refusal;
+use crate::upload::{Body, Upload};
 
 /// Outside S3 a signature covers the body's hash, so the body is held until it is whole. Lambda takes the largest.
 const HELD_BYTES: usize = 72 << 20;

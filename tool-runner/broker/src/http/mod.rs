@@ -4,7 +4,6 @@ mod credentials;
 mod push;
 mod reply;
 mod request;
-mod upload;
 mod upstream;
 mod websocket;
 
@@ -14,7 +13,6 @@ use std::sync::Arc;
 
 use habitat_api::network::TrafficKind;
 use habitat_protocol::mutex::lock;
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
@@ -25,19 +23,17 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 
 use self::credentials::Added;
-pub use self::upload::Upload;
 use self::upstream::Upstream;
 use crate::Broker;
 use crate::dial::Dialled;
 use crate::host_policy::Route;
 use crate::traffic_log::{Record, Refusal};
+use crate::upload::{Body, Upload};
 
 const STREAMS_PER_CONNECTION: u32 = 100;
 /// The buffer for one request, in each direction.
 const BUFFER_BYTES: usize = 128 << 10;
 const WRITE_BUFFER_BYTES: usize = 128 << 10;
-
-pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub enum Security {
     /// Holds the connection to the server, if one is already open.

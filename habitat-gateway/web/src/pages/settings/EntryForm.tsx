@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Entry } from "../../api/json";
 import { api } from "../../session";
-import { Button, Check, Dialog, Field, Form, Segments, Select } from "../../ui/forms";
+import { Check, Dialog, Field, Form, Segments, Select } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { objectOf, type Pair, Pairs, Texts } from "./lists";
 import { mergePatch, REFERENCE_HINT, withEntered } from "./sections";
@@ -47,7 +47,7 @@ export function EntryForm({ title, isServer, name: oldName, entry, onSave, onClo
   };
   return (
     <Dialog title={title} onClose={onClose} isLarge>
-      <Form submit="Save" onSubmit={save} buttons={<Button onClick={onClose}>Cancel</Button>}>
+      <Form submit="Save" onSubmit={save} onCancel={onClose}>
         {!oldName && (
           <Field label="Name" hint="Letters, digits, `_` and `-`." value={name} onInput={setName} isRequired hasFocus />
         )}

@@ -6,7 +6,8 @@ import { api } from "../../session";
 import { useAction } from "../../ui/action";
 import { Button, Problem } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
-import { announce, Output, StatusBadge } from "../../ui/parts";
+import { Output } from "../../ui/Output";
+import { announce, StatusBadge } from "../../ui/parts";
 import { baseName, count } from "../../ui/text";
 import { Entries } from "./Entries";
 import { useSections } from "./sections";
@@ -71,7 +72,7 @@ function Details({ server: { status, tools, processes, error } }: { server: Host
         </p>
       )}
       {status === "denied" && <p class="note warn">You have refused its changed tools. Check it to be asked again.</p>}
-      {error && <Output text={error} />}
+      {error && <Output text={error} isLog />}
       {processes.map(({ call_id, workspace }) => (
         <small key={call_id}>
           <a href={link("activity", call_id)}>Call {call_id}</a> runs it in {baseName(workspace)}

@@ -52,7 +52,7 @@ function ThisConsole() {
           facts={[
             ["1 to 6", "Go to a page"],
             ["j and k", "Move down and up a list; Enter opens the row"],
-            ["/", "Search the vault"],
+            ["/", "Search the vault or the commands"],
             ["Ctrl+Enter", "Send a message or a command"],
             ["Escape", "Close what is open"],
           ]}
@@ -61,7 +61,7 @@ function ThisConsole() {
       <Card title="Browser extension">
         <p>
           It fills logins from the User library when you click it. <code>anima console --extension DIR</code> writes it
-          to a folder, which Chromium loads unpacked.
+          to a folder, which Chromium and Firefox can load.
         </p>
       </Card>
       <small>

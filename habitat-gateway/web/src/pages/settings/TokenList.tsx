@@ -135,7 +135,7 @@ function NewToken({ onClose }: { onClose(): void }) {
           </div>
         </>
       ) : (
-        <Form submit="Make the token" onSubmit={create} buttons={<Button onClick={onClose}>Cancel</Button>}>
+        <Form submit="Make the token" onSubmit={create} onCancel={onClose}>
           <Field label="Name" value={name} onInput={setName} isRequired hasFocus />
           <Select label="For" value={purpose} options={purposes} onChange={setPurpose} />
           <Select label="Lasts" value={expires} options={LIFETIMES} onChange={setExpires} />

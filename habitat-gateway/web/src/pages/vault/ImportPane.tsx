@@ -1,15 +1,16 @@
-import { useMemo, useState } from "preact/hooks";
-import type { CreateSealed, Item, Library } from "../../api/types";
-import { go } from "../../route";
+import { useState } from "preact/hooks";
+import type { Item, Library } from "../../api/types";
+import { link } from "../../route";
 import { api } from "../../session";
-import { sleep, useStore } from "../../store";
+import { useStore } from "../../store";
 import { useAction } from "../../ui/action";
-import { Check, Form, Problem, Segments } from "../../ui/forms";
-import { announce, Facts, Output, Pane, Section } from "../../ui/parts";
-import { count, size } from "../../ui/text";
-import { type Entry, type Export, findRepeats, readExport } from "../../vault/import";
-import { type Details, plainBody, sealedBodies } from "../../vault/items";
-import { brokeringOf } from "../../vault/masterKey";
+import { Field, Form, Problem, Segments } from "../../ui/forms";
+import { useLoad } from "../../ui/load";
+import { Output } from "../../ui/Output";
+import { Await, Facts, Pane, Section } from "../../ui/parts";
+import { baseName, count, size } from "../../ui/text";
+import { inPageWords } from "../../ui/wording";
+import { compare, type Entry, type Export, isUpdate, readExport, store, type Upload } from "../../vault/import";
 import type { Remark } from "../../vault/wasm";
 import { LIBRARIES } from "./ItemForm";
 import { Locked } from "./Master";
@@ -18,143 +19,155 @@ import { masterKey, unlocked } from "./unlocked";
 
 /** The limit of one request, which has to hold the whole import. */
 const MOST_BYTES = 16 << 20;
-const SEALED_AT_ONCE = 200;
 
-interface Props {
-  existing: Item[] | undefined;
-  onImported(): void;
-}
+const isEnv = ({ source }: Export) => source === ".env";
 
-export function ImportPane({ back, ...props }: Props & { back: string }) {
-  const [read, setRead] = useState<Export>();
+export function ImportPane({ back, existing, onImported }: { back: string; existing?: Item[]; onImported(): void }) {
+  const [chosen, setChosen] = useState<{ upload: Upload; read: Export }>();
+  const [done, setDone] = useState<Export>();
   const action = useAction();
-  const choose = async (file: File | undefined) => {
-    setRead(undefined);
+  const choose = async (input: HTMLInputElement) => {
+    const file = input.files?.[0];
     if (!file) return;
+    setChosen(undefined);
+    setDone(undefined);
+    // Otherwise choosing the same file again, after it has changed, would do nothing.
+    input.value = "";
     if (file.size > MOST_BYTES) throw new Error(`it is over ${size(MOST_BYTES)}; use \`anima vault import\``);
-    setRead(readExport(file.name, new Uint8Array(await file.arrayBuffer())));
+    const upload = { name: file.name, content: new Uint8Array(await file.arrayBuffer()) };
+    setChosen({ upload, read: readExport(upload) });
+  };
+  const finish = (imported: Export) => {
+    setChosen(undefined);
+    setDone(imported);
+    onImported();
   };
   return (
     <Pane title="Import" back={back}>
       <p>
-        A JSON export of Bitwarden, a CSV export of KeePassXC, 1Password, Bitwarden, Chrome or Firefox, or a{" "}
-        <code>.env</code> file. It is read in this page. For <code>pass</code>, use <code>anima vault import</code>.
+        Bitwarden's JSON, 1Password's 1PUX, a password manager's or a browser's CSV, or a <code>.env</code> file. It is
+        read in this page. For a KeePass database or <code>pass</code>, use <code>anima vault import</code>.
       </p>
       <input
         type="file"
         aria-label="Exported file"
-        onChange={({ currentTarget }) => action.run(() => choose(currentTarget.files?.[0]))}
+        onChange={({ currentTarget }) => action.run(() => choose(currentTarget))}
       />
       <Problem text={action.problem} />
-      {read && <Preview read={read} {...props} />}
+      {chosen && existing && <Preview {...chosen} existing={existing} onDone={finish} />}
+      {done && <Done imported={done} />}
     </Pane>
   );
 }
 
-/** The route takes no timestamps. */
-function detailsOf({ item }: Entry): Details {
-  const { item_type, title, url, uris, username, tags, env_name, plain } = item;
-  return { item_type, title, url, uris, username, tags, env_name, plain, ...brokeringOf(item) };
+interface PreviewProps {
+  upload: Upload;
+  read: Export;
+  existing: Item[];
+  onDone(imported: Export): void;
 }
 
-/** Seals in batches, so that the page stays responsive. */
-async function sealEntries(entries: Entry[]): Promise<CreateSealed[]> {
-  const bodies: CreateSealed[] = [];
-  while (bodies.length < entries.length) {
-    const batch = entries.slice(bodies.length, bodies.length + SEALED_AT_ONCE);
-    bodies.push(
-      ...sealedBodies(
-        batch.map((entry) => [detailsOf(entry), new Map(entry.fields)]),
-        masterKey(),
-      ),
-    );
-    await sleep(0);
-  }
-  return bodies;
-}
-
-interface KindsProps {
-  plain: string[];
-  secret: string[];
-}
-
-/** Shows which variables of a `.env` file the service has classified as secrets, and which as plain settings. */
-function Kinds({ plain, secret }: KindsProps) {
+function Preview({ upload, read, existing, onDone }: PreviewProps) {
+  const [library, setLibrary] = useState<Library>(read.entries[0]?.item.library ?? "user");
+  const isLocked = useStore(unlocked) === null && library === "user";
+  const where = usePlacement();
+  const [typedFolder, setFolder] = useState<string>();
+  const folder = typedFolder ?? baseName(where.workspaces[0] ?? where.own ?? "");
+  const destination = { library, workspaces: where.workspaces, everywhere: where.everywhere };
+  const compareWith = (items: Item[]) => compare(api, { ...upload, folder }, destination, items, masterKey);
+  const key = JSON.stringify([destination, folder, isLocked]);
+  const plan = useLoad(key, async () => (isLocked ? null : compareWith(existing)));
+  const submit = async () => {
+    if (library === "agent") where.placement();
+    // The vault may have changed since the preview, as by this very import if its reply was lost.
+    const compared = await compareWith(await api.all("vault/list", { library }));
+    await store(api, compared.entries, masterKey);
+    onDone(compared);
+  };
   return (
     <>
-      <Facts
-        facts={[
-          ["Secrets, masked in output", secret.join(", ") || "None"],
-          ["Plain settings, not masked", plain.join(", ") || "None"],
-        ]}
-      />
-      <small>To correct one, edit its item.</small>
+      <p role="status">
+        <strong>{upload.name}</strong>: {read.source} with{" "}
+        {count(read.entries.length + read.skipped.length, "entry", "entries")}.
+      </p>
+      <Segments label="Put them in" value={library} options={LIBRARIES} onChange={setLibrary} />
+      {isLocked && <Locked />}
+      <Form
+        submit={plan.value ? `Import ${count(plan.value.entries.length, "item")}` : "Import"}
+        busy="Importing…"
+        onSubmit={submit}
+      >
+        {library === "agent" && where.fields}
+        {isEnv(read) && (
+          <Field
+            label="The name of the file's folder"
+            hint="It becomes a tag. A later import with the same folder and workspace updates these items."
+            value={folder}
+            onInput={setFolder}
+            isRequired
+          />
+        )}
+        {library === "agent" && (
+          <small>
+            Database URLs, AWS keys and well-known tokens are brokered. A command gets any other value itself.
+          </small>
+        )}
+        <Await loaded={plan}>
+          {(compared) => (
+            <>
+              {compared?.entries.length === 0 && <p class="note">There is nothing new to import.</p>}
+              <Outcome imported={compared ?? read} />
+            </>
+          )}
+        </Await>
+      </Form>
     </>
   );
 }
 
-function Preview({ read, existing, onImported }: Props & { read: Export }) {
-  const isEnv = read.source === ".env";
-  const [library, setLibrary] = useState<Library>(read.entries[0]?.item.library ?? "user");
-  const [takesRepeats, setTakesRepeats] = useState(false);
-  const isLocked = useStore(unlocked) === null && library === "user";
-  const where = usePlacement();
-  const [kinds, setKinds] = useState<KindsProps>();
-  const repeats = useMemo(
-    () => findRepeats(read.entries, existing ?? [], library, where.workspaces),
-    [read, existing, library, where.workspaces.join("\n")],
-  );
-  const wanted = read.entries.filter((entry) => takesRepeats || !repeats.has(entry));
-  const wantedPlaces = new Set(wanted.map(({ place }) => place));
-  const submit = async () => {
-    const placement = library === "agent" && where.placement();
-    const bodies = placement
-      ? { agent: wanted.map((entry) => plainBody({ ...detailsOf(entry), ...placement }, new Map(entry.fields))) }
-      : { user: await sealEntries(wanted), salt: masterKey().salt };
-    const { items, plain } = await api.post("vault/import", { ...bodies, detect_plain: isEnv });
-    announce(`Imported ${count(items.length, "item")}. The file holds them in the clear, so delete it.`);
-    onImported();
-    if (!isEnv) return go("vault");
-    const titles = wanted.map(({ item }) => item.title);
-    setKinds({ plain, secret: titles.filter((title) => !plain.includes(title)) });
-  };
-  if (kinds) return <Kinds {...kinds} />;
+function Done({ imported }: { imported: Export }) {
+  const { entries, skipped, adjusted, repeats } = imported;
+  const updated = entries.filter(isUpdate).length;
+  const isWhole = skipped.length === repeats && adjusted.length === 0;
   return (
     <>
-      <p role="status">
-        <strong>{read.source}</strong> with {count(read.entries.length + read.skipped.length, "entry", "entries")}.
+      <p class="note good" role="status">
+        Added {count(entries.length - updated, "item")}, and updated {updated}.{" "}
+        {!isEnv(imported) &&
+          (isWhole
+            ? "The file holds them in the clear, so delete it."
+            : "The file holds them in the clear, but keep it until you have checked the entries below.")}
       </p>
-      <Remarks title="Skipped" remarks={read.skipped} />
-      <Remarks title="Adjusted" remarks={read.adjusted.filter(({ place }) => wantedPlaces.has(place))} />
-      <Segments label="Put them in" value={library} options={LIBRARIES} onChange={setLibrary} />
-      {library === "agent" && (
-        <>
-          {where.fields}
-          <small>
-            Database URLs, AWS keys and well-known tokens are brokered. A command gets any other value itself.
-          </small>
-        </>
-      )}
-      {repeats.size > 0 && (
-        <Check
-          label={`Also add ${count(repeats.size, "entry", "entries")} with the title, user name and addresses of an item that is there. Values are not compared.`}
-          isOn={takesRepeats}
-          onChange={setTakesRepeats}
+      <Outcome imported={imported} />
+      <a href={link("vault")}>Back to the vault</a>
+    </>
+  );
+}
+
+function Outcome({ imported }: { imported: Export }) {
+  const titles = (wanted: (entry: Entry) => boolean) =>
+    imported.entries.flatMap((entry) => (wanted(entry) ? entry.item.title : [])).join(", ");
+  return (
+    <>
+      {isEnv(imported) && (
+        <Facts
+          facts={[
+            ["Secrets, masked in output", titles(({ item }) => !item.plain)],
+            ["Plain settings, not masked", titles(({ item }) => item.plain)],
+            ["Changed, with the old value in their history", titles(isUpdate)],
+          ]}
         />
       )}
-      {wanted.length === 0 ? (
-        <p class="note">There is nothing new to import.</p>
-      ) : isLocked ? (
-        <Locked />
-      ) : (
-        existing && <Form submit={`Import ${count(wanted.length, "item")}`} busy="Importing…" onSubmit={submit} />
-      )}
+      <Remarks title="Skipped" remarks={imported.skipped} />
+      <Remarks title="Adjusted" remarks={imported.adjusted} />
     </>
   );
 }
 
 function Remarks({ title, remarks }: { title: string; remarks: Remark[] }) {
-  const lines = remarks.map(({ place, title, reason }) => `${place}${title ? `, ${title}` : ""}: ${reason}`);
+  const lines = remarks.map(
+    ({ place, title, reason }) => `${place}${title ? `, ${title}` : ""}: ${inPageWords(reason)}`,
+  );
   return (
     lines.length > 0 && (
       <Section title={title}>

@@ -4,7 +4,8 @@ import type { Delivery, Item, ItemType, Library } from "../../api/types";
 import { go } from "../../route";
 import { api } from "../../session";
 import { useStore } from "../../store";
-import { Button, Check, Field, Form, Segments, Select } from "../../ui/forms";
+import { Check, Field, Form, Segments, Select } from "../../ui/forms";
+import { useIdempotent } from "../../ui/idempotency";
 import { useLoad } from "../../ui/load";
 import { Await, announce, Pane } from "../../ui/parts";
 import { splitList } from "../../ui/text";
@@ -36,8 +37,11 @@ const TYPES: Record<ItemType, [string, string[]]> = {
 export function NewItem({ library: first, back, onAdded }: { library: Library; back: string; onAdded(): void }) {
   const [library, setLibrary] = useState(first);
   const isLocked = useStore(unlocked) === null && library === "user";
+  const once = useIdempotent();
   const add = async (details: Details, fields: Fields) => {
-    const { id } = await addItem(api, library, details, fields, masterKey);
+    const { id } = await once([library, details, [...fields]], (key) =>
+      addItem(api, library, details, fields, masterKey, key),
+    );
     announce("The item is added");
     onAdded();
     go("vault", id);
@@ -48,7 +52,8 @@ export function NewItem({ library: first, back, onAdded }: { library: Library; b
         <Segments label="Put it in" value={library} options={LIBRARIES} onChange={setLibrary} />
         <small>{ABOUT[library]}</small>
       </div>
-      {isLocked ? <Locked /> : <ItemForm library={library} old={new Map()} onSave={add} onCancel={() => go("vault")} />}
+      {isLocked && <Locked />}
+      <ItemForm library={library} old={new Map()} onSave={add} onCancel={() => go("vault")} />
     </Pane>
   );
 }
@@ -150,7 +155,7 @@ function ItemForm({ library, item, old, onSave, onCancel }: Props) {
   };
   const types = Object.entries(TYPES).map(([type, [text]]) => [type as ItemType, text] as const);
   return (
-    <Form submit="Save" onSubmit={save} buttons={<Button onClick={onCancel}>Cancel</Button>}>
+    <Form submit="Save" onSubmit={save} onCancel={onCancel}>
       <div class="columns">
         <Field label="Title" {...bind("title")} isRequired hasFocus />
         <Select label="Type" value={type} options={types} onChange={setType} />

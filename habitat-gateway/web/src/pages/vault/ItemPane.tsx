@@ -7,6 +7,7 @@ import { Button, Confirm } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { Await, announce, Badge, chips, Facts, Pane, Relative, Section } from "../../ui/parts";
 import { formatTime, words } from "../../ui/text";
+import { hasUnsaved } from "../../ui/unsaved";
 import { DELIVERIES, useCallerNames, withCommands } from "../names";
 import { RecordList } from "../RecordRow";
 import { EditItem } from "./ItemForm";
@@ -42,8 +43,13 @@ export function ItemPane({ id, back, onChanged }: { id: number; back: string; on
     <Pane title={loaded.value?.title ?? `Item ${id}`} back={back} badge={badge}>
       <Await loaded={loaded}>
         {(item) =>
-          isEditing && !isLocked ? (
-            <EditItem item={item} onDone={changed} />
+          isEditing && (!isLocked || hasUnsaved()) ? (
+            <>
+              {isLocked && <Locked />}
+              <div hidden={isLocked}>
+                <EditItem item={item} onDone={changed} />
+              </div>
+            </>
           ) : (
             <>
               {isLocked ? <Locked /> : <Values key={item.version} item={item} />}

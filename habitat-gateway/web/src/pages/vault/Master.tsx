@@ -1,16 +1,17 @@
 // Setting, giving and changing the master password.
 
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { kinds } from "../../events";
 import { api } from "../../session";
 import { useStore } from "../../store";
-import { Button, Dialog, Field, Form } from "../../ui/forms";
+import { useAction } from "../../ui/action";
+import { Button, Dialog, Field, Form, Problem } from "../../ui/forms";
 import { Icon } from "../../ui/Icon";
 import { useLoad } from "../../ui/load";
 import { useNow } from "../../ui/now";
 import { Await, announce } from "../../ui/parts";
 import { SHORTEST_PASSWORD, UNLOCK_MINUTES } from "../../vault/masterKey";
-import { changePassword, lock, setPassword, unlock, unlocked } from "./unlocked";
+import { changePassword, lockEverywhere, setPassword, unlock, unlocked } from "./unlocked";
 
 const DERIVING = "Deriving the key…";
 
@@ -23,13 +24,20 @@ export function MasterButton() {
   const [isOpen, setOpen] = useState(false);
   const now = useNow(10_000);
   const close = () => setOpen(false);
+  const action = useAction();
+  const lockButton = (
+    <>
+      <Button onClick={() => action.run(lockEverywhere)}>
+        <Icon name="unlocked" /> Lock
+      </Button>
+      <Problem text={action.problem} />
+    </>
+  );
   if (held) {
     return (
       <>
         <small>Locks in {Math.ceil((held.until - now) / 60_000)} min</small>
-        <Button onClick={lock}>
-          <Icon name="unlocked" /> Lock
-        </Button>
+        {lockButton}
       </>
     );
   }
@@ -37,6 +45,7 @@ export function MasterButton() {
     state && (
       <>
         {state.unlocked && <small>Unlocked elsewhere</small>}
+        {state.unlocked && lockButton}
         <Button onClick={() => setOpen(true)}>
           <Icon name="locked" /> {state.config ? "Unlock" : "Set a master password"}
         </Button>
@@ -73,22 +82,19 @@ function MasterForm({ onDone }: { onDone(): void }) {
   const [fresh, setFresh] = useState("");
   const [again, setAgain] = useState("");
   const isNew = state.value?.config === null;
+  const [closing] = useState(() => new AbortController());
+  useLayoutEffect(() => () => closing.abort(), []);
   const submit = async () => {
-    if (!isNew && !isChanging) return unlock(old).then(onDone);
+    if (!isNew && !isChanging) return unlock(old, closing.signal).then(onDone);
     if (fresh !== again) throw new Error("the two passwords differ");
-    await (isNew ? setPassword(fresh) : changePassword(old, fresh));
+    await (isNew ? setPassword(fresh, closing.signal) : changePassword(old, fresh, closing.signal));
     announce(isNew ? "The master password is set" : "The master password is changed, and the library is locked");
     onDone();
   };
-  const buttons = (
-    <>
-      <Button onClick={onDone}>Cancel</Button>
-      {!isNew && !isChanging && (
-        <Button look="quiet" onClick={() => setChanging(true)}>
-          Change the password
-        </Button>
-      )}
-    </>
+  const buttons = !isNew && !isChanging && (
+    <Button look="quiet" onClick={() => setChanging(true)}>
+      Change the password
+    </Button>
   );
   return (
     <Await loaded={state}>
@@ -97,7 +103,9 @@ function MasterForm({ onDone }: { onDone(): void }) {
           submit={isNew ? "Set it" : isChanging ? "Change it" : "Unlock"}
           busy={DERIVING}
           onSubmit={submit}
+          onCancel={onDone}
           buttons={buttons}
+          isPrompt
         >
           <p>
             The password stays in this page. For {UNLOCK_MINUTES} minutes, the page opens the items that calls are

@@ -40,7 +40,7 @@ export function usePlacement(old?: Placement) {
       )}
     </>
   );
-  return { placement, fields, workspaces };
+  return { placement, fields, workspaces, everywhere: choice === "all", own };
 }
 
 export const describePlacement = ({ workspaces, everywhere }: Placement) =>

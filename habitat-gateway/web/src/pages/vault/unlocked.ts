@@ -14,6 +14,7 @@ interface Unlocked {
 }
 
 const RETRY_MS = 1000;
+const CLICKS_MS = 50;
 
 export const unlocked = new Store<Unlocked | null>(null);
 
@@ -21,6 +22,12 @@ export function lock() {
   unlocked.value?.master.wipe();
   unlocked.value?.controller.abort();
   unlocked.set(null);
+}
+
+/** Also ends an unlock at the command line, and in other tabs. */
+export async function lockEverywhere() {
+  lock();
+  await api.post("vault/lock");
 }
 
 session.listen(lock);
@@ -61,8 +68,8 @@ async function answerCalls({ master, controller: { signal } }: Unlocked, firstLe
   let answers: OpeningAnswer[] = [];
   while (!signal.aborted) {
     try {
-      lease ??= (await api.post("vault/openings/offer", { salt: master.salt }, signal)).lease;
-      const { items } = await api.post("vault/openings/answer", { lease, answers }, signal);
+      lease ??= (await api.post("vault/openings/offer", { salt: master.salt }, { signal })).lease;
+      const { items } = await api.post("vault/openings/answer", { lease, answers }, { signal });
       answers = items.map(answer);
     } catch (error) {
       if (signal.aborted) return;
@@ -73,8 +80,16 @@ async function answerCalls({ master, controller: { signal } }: Unlocked, firstLe
   }
 }
 
-export async function setPassword(password: string) {
+/** Deriving a key blocks the page. A click on Cancel meanwhile is handled only now, and must still count. */
+async function wipeIfCanceled(master: MasterKey, canceled: AbortSignal) {
+  await sleep(CLICKS_MS);
+  if (canceled.aborted) master.wipe();
+  canceled.throwIfAborted();
+}
+
+export async function setPassword(password: string, canceled: AbortSignal) {
   const { master, lock } = await MasterKey.create(password);
+  await wipeIfCanceled(master, canceled);
   await api.post("vault/crypto/init", lock);
   await keepUnlocked(master);
 }
@@ -85,8 +100,10 @@ async function keyOf(password: string): Promise<MasterKey> {
   return MasterKey.unlock(password, config);
 }
 
-export async function unlock(password: string) {
-  await keepUnlocked(await keyOf(password));
+export async function unlock(password: string, canceled: AbortSignal) {
+  const master = await keyOf(password);
+  await wipeIfCanceled(master, canceled);
+  await keepUnlocked(master);
 }
 
 /** Each check costs a key derivation, so only one-line texts are checked. It is false without the `vault` scope. */
@@ -111,7 +128,7 @@ export async function isMasterPassword(text: string): Promise<boolean> {
 }
 
 /** Wraps the key of every item and revision under the new master key, in one request. */
-export async function changePassword(oldPassword: string, newPassword: string) {
+export async function changePassword(oldPassword: string, newPassword: string, canceled: AbortSignal) {
   const old = await keyOf(oldPassword);
   try {
     const { master, lock: fresh } = await MasterKey.create(newPassword);
@@ -122,6 +139,7 @@ export async function changePassword(oldPassword: string, newPassword: string) {
     );
     const rewrapped = keys.map((key, index) => ({ ...key, dek_wrapped: wrapped[index] as string }));
     master.wipe();
+    await wipeIfCanceled(old, canceled);
     await api.post("vault/crypto/change", { ...fresh, old_salt: old.salt, rewrapped });
     lock();
   } finally {

@@ -4,6 +4,7 @@ mod entry;
 mod gpg;
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,14 @@ pub fn read(store: &Path, progress: &mut dyn FnMut(usize, usize)) -> Result<Impo
     for (done, file) in files.iter().enumerate() {
         progress(done, files.len());
         let place = shown(&file.with_extension(""));
-        let plain = gpg::decrypt(&store.join(file)).with_context(|| format!("cannot decrypt {place}"))?;
+        let plain = match gpg::decrypt(&store.join(file)) {
+            // Editors and file managers leave such files beside the entries.
+            Err(_) if file.file_name().is_some_and(is_hidden) => {
+                import.skip(place, None, "it is a hidden file that does not decrypt");
+                continue;
+            }
+            plain => plain.with_context(|| format!("cannot decrypt {place}"))?,
+        };
         let tags = Vec::from_iter(file.parent().map(shown));
         let mut draft = Draft { title: Some(place.clone()), place, tags, ..Draft::default() };
         match plain.as_deref().map(str::from_utf8) {
@@ -49,13 +57,17 @@ fn files(store: &Path, import: &mut Import) -> Result<Vec<PathBuf>> {
         names.sort();
         for name in names {
             let (within, path) = (folder.join(&name), path.join(&name));
-            let is_hidden = name.as_encoded_bytes().starts_with(b".");
+            let (is_hidden, is_entry) =
+                (is_hidden(&name), path.is_file() && path.extension() == Some("gpg".as_ref()));
             match path.is_dir() {
                 true if name == ".git" || name == ".extensions" => {}
                 true if is_hidden => import.skip(shown(&within), None, "it is a hidden folder"),
                 true if path.is_symlink() => linked_folders.push(within),
                 true => folders.push(within),
-                false if path.is_file() && path.extension() == Some("gpg".as_ref()) => files.push(within),
+                false if is_entry && path.metadata()?.len() == 0 => {
+                    import.skip(shown(&within), None, "it is empty")
+                }
+                false if is_entry => files.push(within),
                 false if is_hidden => {}
                 false => import.skip(shown(&within), None, "it is not a .gpg file"),
             }
@@ -63,6 +75,10 @@ fn files(store: &Path, import: &mut Import) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
 }
 
 fn shown(path: &Path) -> String {

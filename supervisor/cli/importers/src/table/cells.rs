@@ -29,6 +29,7 @@ pub fn place(draft: &mut Draft, column: Column, name: &str, cell: &str) {
     match column {
         Column::Title => draft.title = Some(cell.to_owned()),
         Column::Username => draft.username = cell.to_owned(),
+        Column::Email if draft.username.is_empty() => draft.username = cell.to_owned(),
         Column::Password => draft.set(PASSWORD, cell),
         Column::Notes => draft.set(NOTES, cell),
         Column::Totp => draft.set(TOTP, cell),
@@ -36,6 +37,10 @@ pub fn place(draft: &mut Draft, column: Column, name: &str, cell: &str) {
             draft.title = Some("Firefox Accounts".to_owned());
             draft.skip = Some("it is Firefox's internal row");
         }
+        // LastPass writes these in place of an address.
+        Column::Address if cell == "http://sn" => draft.item_type = ItemType::SecureNote,
+        Column::Address if cell == "http://group" => draft.skip = Some("it is LastPass's row for a folder"),
+        Column::Address if cell == "http://" => {}
         Column::Address => draft.addresses.push(cell.to_owned()),
         Column::Addresses => draft.addresses.extend(addresses(cell)),
         Column::Folder => draft.tags.push(cell.to_owned()),
@@ -48,7 +53,9 @@ pub fn place(draft: &mut Draft, column: Column, name: &str, cell: &str) {
         Column::Fields => fields(draft, cell),
         Column::Created => draft.created_at = timestamp(cell),
         Column::Updated => draft.updated_at = timestamp(cell),
-        Column::Custom => draft.custom.push((bounded(name).trim().to_owned(), cell.to_owned())),
+        Column::Custom | Column::Email => {
+            draft.custom.push((bounded(name).trim().to_owned(), cell.to_owned()))
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub fn warning(password: &str) -> Option<&'static str> {
         "its password is a KeePass reference to another entry, and is kept as written"
     } else if password.starts_with("=\"") && password.ends_with('"') || password.starts_with("'=") {
         "its password is kept as written, though it starts as a spreadsheet marks text"
+    } else if ["&amp;", "&lt;", "&gt;"].iter().any(|entity| password.contains(entity)) {
+        "its password is kept as written, though it looks like HTML, as when an export is copied from a page"
     } else if looks_encoded_twice(password) {
         "its password is kept as written, though it looks like UTF-8 that was opened in a Windows code page"
     } else {

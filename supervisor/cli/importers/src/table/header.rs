@@ -12,6 +12,8 @@ const SEARCHED_BYTES: usize = 64 * 1024;
 pub enum Column {
     Title,
     Username,
+    /// The user name of a row that has no other.
+    Email,
     Password,
     Notes,
     Totp,
@@ -53,6 +55,24 @@ const COMMON: Names = &[
     ("folder", Folder),
 ];
 
+/// A column of such a name has this meaning only if no other column has it.
+const SYNONYMS: [(Column, &[&str]); 9] = [
+    (
+        Title,
+        &["account", "accountname", "entry", "entryname", "itemname", "sitename", "passwordname", "label"],
+    ),
+    (Username, &["login", "loginname", "loginusername", "user", "userid"]),
+    (Email, &["email", "emailaddress"]),
+    (Password, &["pwd", "pass", "passwd"]),
+    (Address, &["uri", "site", "link", "webaddress", "loginurl", "passwordurl", "websiteurl"]),
+    (Notes, &["comments", "comment", "extra", "description", "remarks"]),
+    (Totp, &["otpsecret", "otpurl", "otp", "totpsecret", "authenticatorkey"]),
+    (Folder, &["grouping", "group", "category", "foldername", "vault"]),
+    (Tags, &["labels"]),
+];
+
+pub const KEEPASS_1: &str = "KeePass 1.x CSV";
+
 struct Exporter {
     source: &'static str,
     /// The columns that identify this program's export.
@@ -60,7 +80,7 @@ struct Exporter {
     columns: Names,
 }
 
-const EXPORTERS: [Exporter; 5] = [
+const EXPORTERS: [Exporter; 9] = [
     Exporter {
         source: "Bitwarden CSV",
         signature: &["loginpassword"],
@@ -98,6 +118,14 @@ const EXPORTERS: [Exporter; 5] = [
             ("formactionorigin", Ignored),
             ("guid", Ignored),
         ],
+    },
+    Exporter { source: KEEPASS_1, signature: &["account", "loginname", "website"], columns: &[] },
+    Exporter { source: "LastPass CSV", signature: &["grouping", "extra"], columns: &[("fav", Ignored)] },
+    Exporter { source: "Dashlane CSV", signature: &["username2", "category"], columns: &[] },
+    Exporter {
+        source: "Proton Pass CSV",
+        signature: &["createtime", "modifytime"],
+        columns: &[("type", Type), ("url", Addresses), ("createtime", Ignored), ("modifytime", Ignored)],
     },
     Exporter { source: "Chrome CSV", signature: &["name", "url", "username"], columns: &[] },
 ];
@@ -141,8 +169,14 @@ impl Header {
             unused.retain(|(_, other)| *other != column || column == Ignored);
             columns.push(column);
         }
-        let is_header =
-            columns.contains(&Password) && [Title, Username, Address].iter().any(|one| columns.contains(one));
+        for (column, synonyms) in SYNONYMS {
+            let found = synonyms.iter().find_map(|name| keys.iter().position(|key| key == name));
+            if let Some(at) = found.filter(|at| columns[*at] == Custom && !columns.contains(&column)) {
+                columns[at] = column;
+            }
+        }
+        let is_header = columns.contains(&Password)
+            && [Title, Username, Email, Address].iter().any(|one| columns.contains(one));
         let source = exporter.map_or("CSV", |exporter| exporter.source);
         is_header.then_some(Self { source, separator, offset, names, columns })
     }

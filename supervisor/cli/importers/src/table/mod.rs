@@ -3,11 +3,12 @@
 mod cells;
 mod damage;
 mod header;
+mod keepass1;
 mod rows;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::header::{Column, Header};
+use self::header::{Column, Header, KEEPASS_1};
 use self::rows::{Row, rows};
 use crate::Import;
 use crate::draft::Draft;
@@ -23,6 +24,9 @@ pub fn read(text: &str) -> Result<Import> {
         "it has no header with a `password` column and one of `title`, `name`, `url` and `username`; add one",
     )?;
     let (above, table) = text.split_at(header.offset);
+    let is_escaped = header.source == KEEPASS_1 && table.contains('\\');
+    let unescaped = is_escaped.then(|| keepass1::without_escapes(table, line_ends(above) + 1)).transpose()?;
+    let table = unescaped.as_deref().unwrap_or(table);
     let password_at = header.columns.iter().take_while(|column| **column != Column::Password).count();
     let mut import = Import::new(header.source);
     // A row above the header that has a password is an entry which a spreadsheet has sorted there. Others are titles.
@@ -75,7 +79,9 @@ fn check(header: &Header, row: &Row, password_at: usize) -> Result<()> {
 
 fn draft(header: &Header, row: &Row, place: String, has_crlf: bool) -> Draft {
     let mut draft = Draft { place, ..Draft::default() };
-    for ((&column, name), cell) in header.columns.iter().zip(&header.names).zip(&row.cells) {
+    let mut cells = Vec::from_iter(header.columns.iter().zip(&header.names).zip(&row.cells));
+    cells.sort_by_key(|((column, _), _)| **column == Column::Email);
+    for ((&column, name), cell) in cells {
         if column == Column::Password {
             draft.remarks.extend(damage::warning(cell).map(str::to_owned));
         } else if let Some(what) = damage::by_spreadsheet(cell)

@@ -6,6 +6,7 @@ mod env;
 mod fitting;
 mod habitat;
 mod hosts;
+mod one_password;
 mod samples;
 mod table;
 

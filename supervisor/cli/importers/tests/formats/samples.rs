@@ -1,11 +1,16 @@
 //! The sample exports give what `expected.json` lists.
 
 use habitat_api::item::Library;
+use habitat_importers::Import;
 use serde_json::Value;
 
 use crate::{assert_refused, assert_remarks, fields, import};
 
-pub const SAMPLES: [(&str, &str); 4] = [
+pub const SAMPLES: [(&str, &str); 8] = [
+    ("dashlane.csv", include_str!("../samples/dashlane.csv")),
+    ("keepass1.csv", include_str!("../samples/keepass1.csv")),
+    ("lastpass.csv", include_str!("../samples/lastpass.csv")),
+    ("null-collection.json", include_str!("../samples/null-collection.json")),
     ("app.env", include_str!("../samples/app.env")),
     ("bitwarden.json", include_str!("../samples/bitwarden.json")),
     ("firefox.csv", include_str!("../samples/firefox.csv")),
@@ -17,7 +22,9 @@ fn each_sample_gives_what_is_expected_whatever_it_is_called() {
     let expected: Value = serde_json::from_str(include_str!("../samples/expected.json")).unwrap();
     for (name, text) in SAMPLES {
         let (found, expected) = (import(name, text), expected[name].as_array().unwrap());
-        assert_eq!(found, import("export.txt", text));
+        let values =
+            |import: &Import| Vec::from_iter(import.entries.iter().map(|entry| entry.fields.clone()));
+        assert_eq!(values(&found), values(&import("export.txt", text)));
         assert_remarks(&found.adjusted, &[]);
         assert_eq!(found.entries.len(), expected.len(), "{name}");
         for (entry, expected) in found.entries.iter().zip(expected) {
@@ -25,7 +32,8 @@ fn each_sample_gives_what_is_expected_whatever_it_is_called() {
             values.push(("title", &entry.item.title));
             values.extend(entry.item.username.as_deref().map(|name| ("username", name)));
             for (key, value) in expected.as_object().unwrap() {
-                assert!(values.contains(&(key, value.as_str().unwrap())), "{name}: {key} in {values:?}");
+                let is_it = |(own, found): &(&str, &str)| own == key && (value == found || value == "*");
+                assert!(values.iter().any(is_it), "{name}: {key} in {values:?}");
             }
             assert_eq!(entry.item.library == Library::Agent, name == "app.env");
         }

@@ -73,7 +73,10 @@ fn an_unknown_or_second_column_is_a_secret_field() {
 
 #[test]
 fn a_spreadsheets_layout_changes_nothing() {
-    let texts = SAMPLES.iter().filter(|(name, _)| name.ends_with(".csv")).map(|(_, text)| *text);
+    let texts = SAMPLES
+        .iter()
+        .filter(|(name, _)| name.ends_with(".csv") && *name != "keepass1.csv")
+        .map(|(_, text)| *text);
     let contents = |text: &[u8]| {
         let found = import("a.txt", text);
         let entries = Vec::from_iter(found.entries.into_iter().map(|entry| (entry.item, entry.fields)));
@@ -138,4 +141,52 @@ fn a_doubtful_cell_is_kept_with_a_remark() {
     }
     let found = import("a.csv", "username,password\n4.9E+11,päss");
     assert_remarks(&found.adjusted, &[("line 2", "\"username\" into a rounded number")]);
+}
+
+#[test]
+fn other_managers_headers_put_each_cell_in_its_place() {
+    for header in [
+        "Account,Login Name,Password,Web Site,Comments,otpSecret,Group",
+        "Name,Login,Pwd,Url,Note,OTP,Folder",
+        "entry,e-mail,pass,uri,description,TOTP secret,category",
+        "name,username,password,url,extra,totp,grouping",
+    ] {
+        let found =
+            import("a.csv", format!("{header}\nBank,me,hunter2,https://a.test,n,JBSWY3DPEHPK3PXP,Home"));
+        let item = &found.entries[0].item;
+        let metadata = (&*item.title, item.username.as_deref(), item.url.as_deref(), item.tags.concat());
+        assert_eq!(metadata, ("Bank", Some("me"), Some("https://a.test"), "Home".to_owned()), "{header}");
+        assert_eq!(
+            fields(&found.entries[0]),
+            [("notes", "n"), ("password", "hunter2"), ("totp", "JBSWY3DPEHPK3PXP")]
+        );
+    }
+    // Beside a title and a user name, these may be secrets.
+    let found =
+        import("a.csv", "Account,email,title,username,password\n12345,a@b.test,Bank,me,p\n,a@b.test,Mail,,p");
+    assert_eq!(fields(&found.entries[0]), [("Account", "12345"), ("email", "a@b.test"), ("password", "p")]);
+    assert_eq!(found.entries[1].item.username.as_deref(), Some("a@b.test"));
+}
+
+#[test]
+fn lastpasss_notes_and_folders_are_no_logins() {
+    let rows = "http://sn,,,text,Gate,Home\nhttp://group,,,,,Empty\nhttp://,me,a&amp;b,,Shop,";
+    let found = import("a.csv", format!("url,username,password,extra,name,grouping\n{rows}"));
+    let [note, login] = &found.entries[..] else { panic!("{found:?}") };
+    assert_eq!((note.item.item_type, &note.item.url, &login.item.url), (ItemType::SecureNote, &None, &None));
+    assert_remarks(&found.skipped, &[("line 3", "folder")]);
+    assert_remarks(&found.adjusted, &[("line 4", "HTML")]);
+}
+
+#[test]
+fn keepass_ones_escapes_are_read_or_the_file_is_refused() {
+    let file = |cell: &str| {
+        format!("\"Account\",\"Login Name\",\"Password\",\"Web Site\"\n\"a\",\"\",{cell},\"\"\n")
+    };
+    for (cell, password) in [(r#""\\""#, "\\"), (r#""\"a\",\\\"""#, r#""a",\""#), (r#""a""b""#, "a\"b")] {
+        assert_eq!(fields(&import("a.csv", file(cell)).entries[0]), [("password", password)]);
+    }
+    for cell in [r#""hunter2\x""#, r"hunter2\\", r#""hunter2\\""b""#] {
+        assert_refused("a.csv", file(cell), "line 2: the header is KeePass 1.x's");
+    }
 }

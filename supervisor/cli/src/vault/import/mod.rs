@@ -1,15 +1,14 @@
 //! `anima vault import`. The warden stages the items in batches, and commits all of them or none.
 
+mod comparison;
 mod progress;
-mod repeats;
 mod report;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use habitat_api::{CommitItems, Library, StageItems};
 use habitat_importers::{Entry, Format, Import, apply_delivery_rules};
 use habitat_protocol::vault::SecretChannel;
@@ -17,6 +16,7 @@ use habitat_protocol::vault::SecretChannel;
 use self::progress::Progress;
 use self::report::Report;
 use super::master::Master;
+use super::password::Passwords;
 use super::workspaces::Workspaces;
 use crate::choice::one_of;
 use crate::environment::Environment;
@@ -28,7 +28,7 @@ const PART_BYTES: usize = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The exported file, or the folder of a `pass` store
+    /// The exported file, a KeePass database, or the folder of a `pass` store
     path: PathBuf,
     /// The library to add to [default: agent for a .env file, user for a password manager's export]
     #[arg(long, value_parser = one_of::<Library>())]
@@ -45,6 +45,9 @@ pub struct Arguments {
     /// What the file is, if that cannot be told from it
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
+    /// The key file of a KeePass database
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
     #[command(flatten)]
     workspaces: Workspaces,
 }
@@ -56,20 +59,17 @@ pub async fn run(
     arguments: Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let Arguments { path, library, dry_run, hosts, inject, format, workspaces } = arguments;
-    let mut reading = Progress::new("reading");
-    let read = habitat_importers::read(&path, format, &mut |done, total| reading.show(done, total));
-    drop(reading);
-    let mut import = read.context("nothing was imported")?;
+    let Arguments { path, library, dry_run, hosts, inject, format, key_file, workspaces } = arguments;
+    let mut import = read(&path, format, key_file.as_deref()).context("nothing was imported")?;
     if !inject {
         import.broker_known_values();
     }
-    let Import { source, mut entries, mut skipped, mut adjusted } = import;
+    let entries = &mut import.entries;
     entries.iter_mut().for_each(|entry| entry.item.library = library.unwrap_or(entry.item.library));
     let has_agents = entries.is_empty() || entries.iter().any(|entry| entry.item.library == Library::Agent);
     let placement =
         workspaces.of_a_new_item(here, if has_agents { Library::Agent } else { Library::User })?;
-    for Entry { item, .. } in &mut entries {
+    for Entry { item, .. } in entries.iter_mut() {
         // Habitat's own export says where each item belongs.
         if workspaces.is_given() || item.workspaces.is_empty() && !item.everywhere {
             *item = placement.clone().applied_to(item);
@@ -83,13 +83,27 @@ pub async fn run(
     let import_lock = File::create(here.home.run().join("import.lock"))?;
     import_lock.lock()?;
     let title_clashes =
-        repeats::remove(session, master, &mut entries, &mut skipped).await.context("nothing was imported")?;
-    let places = HashSet::<_>::from_iter(entries.iter().map(|entry| &entry.place));
-    adjusted.retain(|remark| places.contains(&remark.place));
+        comparison::compare(session, master, &mut import).await.context("nothing was imported")?;
+    let Import { source, mut entries, skipped, mut adjusted } = import;
     adjusted.extend(entries.iter_mut().filter_map(|entry| apply_delivery_rules(entry, hosts)));
     let ids =
         if dry_run || entries.is_empty() { Vec::new() } else { store(session, master, &entries).await? };
     Report::new(source, dry_run, &entries, &ids, skipped, adjusted, title_clashes).print(json)
+}
+
+fn read(path: &Path, format: Option<Format>, key_file: Option<&Path>) -> anyhow::Result<Import> {
+    if habitat_importers::is_keepass(path, format) {
+        let password = Passwords::from_stdin()?.next("Password of the KeePass database: ")?;
+        let password = password.filter(|password| !password.expose().is_empty());
+        ensure!(
+            password.is_some() || key_file.is_some(),
+            "expected the database's password as a line on stdin"
+        );
+        return habitat_importers::read_keepass(path, password.as_ref(), key_file);
+    }
+    ensure!(key_file.is_none(), "--key-file is for a KeePass database, and {} is none", path.display());
+    let mut reading = Progress::new("reading");
+    habitat_importers::read(path, format, &mut |done, total| reading.show(done, total))
 }
 
 async fn store(session: &Session, master: &mut Master<'_>, entries: &[Entry]) -> anyhow::Result<Vec<i64>> {

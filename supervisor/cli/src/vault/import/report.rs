@@ -15,6 +15,8 @@ pub struct Report {
     source: &'static str,
     dry_run: bool,
     added: Vec<Added>,
+    /// The items that have a new value, with the old one in their history.
+    updated: Vec<Updated>,
     skipped: Vec<Remark>,
     adjusted: Vec<Remark>,
     #[serde(skip)]
@@ -37,6 +39,13 @@ struct Added {
     offered_hosts: Vec<Endpoint>,
 }
 
+#[derive(Serialize)]
+struct Updated {
+    id: i64,
+    title: String,
+    place: String,
+}
+
 impl Report {
     pub fn new(
         source: &'static str,
@@ -47,18 +56,35 @@ impl Report {
         adjusted: Vec<Remark>,
         title_clashes: usize,
     ) -> Self {
-        let added = entries.iter().enumerate().map(|(index, Entry { item, .. })| Added {
-            id: ids.get(index).copied(),
-            library: item.library,
-            title: item.title.clone(),
-            plain: item.plain,
-            hosts: item.hosts.clone(),
-            offered_hosts: if item.hosts.is_empty() { suggested_hosts(item) } else { Vec::new() },
-        });
+        let updated =
+            entries.iter().filter(|entry| entry.is_update()).map(|Entry { item, place, .. }| Updated {
+                id: item.id,
+                title: item.title.clone(),
+                place: place.clone(),
+            });
+        let added = entries.iter().enumerate().filter(|(_, entry)| !entry.is_update()).map(
+            |(index, Entry { item, .. })| Added {
+                id: ids.get(index).copied(),
+                library: item.library,
+                title: item.title.clone(),
+                plain: item.plain,
+                hosts: item.hosts.clone(),
+                offered_hosts: if item.hosts.is_empty() { suggested_hosts(item) } else { Vec::new() },
+            },
+        );
         let placements =
             BTreeSet::from_iter(entries.iter().filter_map(|entry| workspaces::explain(&entry.item, "these")));
         let placement = placements.first().filter(|_| placements.len() == 1).cloned();
-        Self { source, dry_run, added: added.collect(), skipped, adjusted, title_clashes, placement }
+        Self {
+            source,
+            dry_run,
+            added: added.collect(),
+            updated: updated.collect(),
+            skipped,
+            adjusted,
+            title_clashes,
+            placement,
+        }
     }
 
     pub fn print(&self, json: bool) -> anyhow::Result<()> {
@@ -85,6 +111,11 @@ impl Report {
                 },
             )?;
         }
+        let (add, update) = if self.dry_run { ("would add", "would update") } else { ("added", "updated") };
+        for Updated { id, title, place } in &self.updated {
+            let line = format!("{update} {place} ({title}): `anima vault history {id}` keeps its old value");
+            print::line(print::one_line(&line))?;
+        }
         for (what, remarks) in [("skipped", &self.skipped), ("adjusted", &self.adjusted)] {
             for Remark { place, title, reason } in remarks {
                 let title = title.as_ref().map(|title| format!(" ({title})"));
@@ -92,8 +123,8 @@ impl Report {
             }
         }
         let (added, skipped) = (self.added.len(), self.skipped.len());
-        let verb = if self.dry_run { "would add" } else { "added" };
-        print::line(format_args!("{}: {verb} {added}, skipped {skipped}", self.source))?;
+        let updated = (!self.updated.is_empty()).then(|| format!(", {update} {}", self.updated.len()));
+        print::line(format_args!("{}: {add} {added}{}, skipped {skipped}", self.source, or_blank(updated)))?;
         if self.added.iter().any(|added| added.plain) {
             print::notice(
                 "a plain setting is not masked; `anima vault edit ID --masked` or `--plain` corrects a kind",

@@ -7,12 +7,16 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::{Body as _, Bytes, Frame, Incoming, SizeHint};
 use hyper::rt::Executor;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::Broker;
 use crate::traffic_log::Record;
+
+/// What the broker sends on, in either direction.
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 const LINGER: Duration = Duration::from_secs(10);
 
@@ -80,7 +84,7 @@ impl Upload {
     }
 }
 
-impl Body for Upload {
+impl hyper::body::Body for Upload {
     type Data = Bytes;
     type Error = io::Error;
 
@@ -103,7 +107,9 @@ impl Body for Upload {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.ahead.is_empty() && self.trailers.is_none() && self.body.as_ref().is_none_or(Body::is_end_stream)
+        self.ahead.is_empty()
+            && self.trailers.is_none()
+            && self.body.as_ref().is_none_or(Incoming::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
