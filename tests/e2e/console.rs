@@ -151,3 +151,88 @@ on_both_stores!(
     calls_are_counted_and_only_ones_own_commands_are_told,
     an_import_is_stored_whole_or_not_at_all,
 );
+
+#[test]
+fn only_an_owners_full_token_submits_a_job_as_the_owner() {
+    let (owner, job) = (Owner::new(), json!({ "command": "true" }));
+    for flags in [&["--scope", "full"][..], &["--subject-id", "1", "--scope", "submit"]] {
+        owner.http(flags).post("jobs/submitAsOwner", job.clone()).fails(403);
+    }
+    let console = owner.http(&["--subject-id", "1"]);
+    assert_eq!(console.post("jobs/submitAsOwner", job).ok()["principal"], "owner");
+    console.post("jobs/submitAsOwner", json!({ "command": "true", "profile": "another" })).fails(403);
+}
+
+#[test]
+fn a_running_call_is_stopped_with_the_admin_scope_and_no_other() {
+    let owner = Owner::new();
+    let (agent, console) = (owner.http(&[]), owner.http(&["--subject-id", "1"]));
+    let id =
+        agent.call("terminal_run", json!({ "command": "sleep 300", "background": true }))["call_id"].clone();
+    agent.post("processes/stop", json!({ "id": id })).fails(403);
+    assert_has(console.post("processes/stop", json!({ "id": 1 })).fails(409), "no call");
+    for _ in 0..2 {
+        console.post("processes/stop", json!({ "id": id })).ok();
+        assert_eq!(console.get(&format!("audit/get/{id}")).ok()["record"]["status"], "stopped");
+    }
+}
+
+#[test]
+fn commands_are_searched_in_any_case_and_only_among_ones_own() {
+    let owner = Owner::new();
+    let (agent, other) = (owner.http(&[]), owner.http(&[]));
+    for script in ["echo Needle one", "echo hay", "echo NEEDLE two"] {
+        agent.shell(script);
+    }
+    let found = |http: &Http, query: &str| {
+        column(http.get(&format!("audit/list?command=needle&{query}")).ok(), "command")
+    };
+    assert_eq!(found(&agent, "limit=5"), ["echo Needle one", "echo NEEDLE two"]);
+    assert_eq!(found(&agent, "limit=1&newest_first=true"), ["echo NEEDLE two"]);
+    assert!(found(&other, "limit=5").is_empty());
+    assert_eq!(
+        owner.anima(&["audit", "list", "--command", "HAY", "--json"]).json().as_array().unwrap().len(),
+        1
+    );
+}
+
+#[test]
+fn a_restart_keeps_the_address_until_the_settings_name_another() {
+    let owner = Owner::new();
+    let url = owner.serve();
+    let restart =
+        || owner.anima(&["service", "restart", "--json"]).json()["url"].as_str().unwrap().to_owned();
+    assert_eq!([restart(), restart()], [url.as_str(); 2]);
+    owner.write(owner.habitat.join("config.yaml"), "http: {host: 127.0.0.2, port: 0}\n");
+    assert_has(restart(), "http://127.0.0.2:");
+}
+
+#[test]
+fn a_setting_that_cannot_work_is_refused_at_once() {
+    let owner = Owner::new();
+    let server = |entry: Value| ("mcp_servers", json!({ "a": entry }));
+    let model = |url: &str| ("llm", json!({ "base_url": url }));
+    let headed = |value: &str| server(json!({ "url": "https://a.test", "headers": { "Key": value } }));
+    for (wrong, cause, right) in [
+        (model("a.test/v1"), "https://", model("https://a.test/v1")),
+        (model("https://a.test:99999/"), "port", model("env(\"MODEL_URL\")")),
+        (model("https://a.test/v1/chat/completions"), "leave out", model("http://localhost:11434/v1")),
+        (
+            server(json!({ "command": "npx -y server" })),
+            "program alone",
+            server(json!({ "command": "/opt/My Tools/server" })),
+        ),
+        (
+            server(json!({ "url": "https://a.test", "cwd": "src" })),
+            "no `cwd`",
+            server(json!({ "command": "a", "cwd": "src" })),
+        ),
+        (headed("two\nlines"), "line end", headed("one line")),
+    ] {
+        let set = |(section, value): (&str, Value)| {
+            owner.anima_with_input(&["config", "set", section], value.to_string())
+        };
+        assert_has(set(wrong).fails(1), cause);
+        set(right).ok();
+    }
+}

@@ -2,9 +2,22 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { closeBrowser, follow, newPage, openConsole, pane, press, see, signIn, type, visit } from "./browser";
+import {
+  answerDiscard,
+  closeBrowser,
+  confirm,
+  follow,
+  newPage,
+  openConsole,
+  pane,
+  press,
+  see,
+  signIn,
+  type,
+  visit,
+} from "./browser";
 import { LONG, MASTER_PASSWORD, Owner } from "./owner";
-import { scriptedModel, writeAcpAgent } from "./peers";
+import { certify, scriptedModel, writeAcpAgent } from "./peers";
 
 after(closeBrowser);
 
@@ -72,7 +85,7 @@ test("a chat sends no master password, and shows no other chat's request while i
   await say(`${MASTER_PASSWORD}\n`);
   await see(page, "that is the master password");
 
-  await follow(page, "New chat");
+  await answerDiscard(page, true, () => follow(page, "New chat"));
   await see(pane(page), "It runs in");
   await say("Publish");
   await see(pane(page).getByRole("article"), "touch published");
@@ -128,4 +141,39 @@ test("a message is not sent if it cannot be compared with the master password", 
   await press(page, "Send");
   await see(page, "needs WebAssembly");
   assert.deepEqual(await owner.json(["job", "list"]), []);
+});
+
+test("a chat with a model over HTTPS goes on in another tab, where its background process is stopped", async (t) => {
+  const owner = await Owner.serving(t);
+  const script = {
+    Serve: { run: { command: "sleep 300", background: true }, say: "It runs." },
+    Thanks: { say: "Gladly." },
+  };
+  const model = await scriptedModel(t, script, certify(owner, "model.test"));
+  const rule = `{host: model.test, connect: "127.0.0.1:${model.port}"}`;
+  owner.write("../../.anima/profiles.yaml", `profiles:\n  default:\n    network: {allow: [${rule}]}\n`);
+  owner.write("../../.anima/config.yaml", "network: {ca_file: ~/authority.pem}\n");
+  await owner.anima(["service", "restart"]);
+  await owner.anima(["vault", "add", "model", "--host", "model.test"], "the-models-key");
+  const llm = { base_url: "https://model.test/v1", model: "scripted", api_key: 'vault("model")' };
+  await owner.anima(["config", "set", "llm"], JSON.stringify(llm));
+  const first = await openConsole(t, owner, "Jobs");
+  await follow(first, "New chat");
+  await type(first, "Message", "Serve");
+  await press(first, "Send");
+  await see(pane(first), "Still running");
+  await confirm(first, "Sign out");
+
+  const page = await openConsole(t, owner, "Jobs");
+  await follow(page, /Job 1/);
+  const running = pane(page).getByRole("region", { name: "Still running" });
+  await see(running, "sleep 300");
+  await running.getByRole("button").click();
+  await press(page.getByRole("dialog"), "Stop it");
+  await running.waitFor({ state: "detached" });
+  assert.equal((await owner.json(["audit", "list", "--command", "sleep 300"]))[0].status, "stopped");
+  await type(page, "Message", "Thanks");
+  await press(page, "Send");
+  await see(pane(page), "Gladly.");
+  assert.deepEqual(new Set(model.authorizations), new Set(["Bearer the-models-key"]));
 });

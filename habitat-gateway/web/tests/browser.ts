@@ -1,35 +1,65 @@
-// Chromium, and a console in it.
+// Chromium or Firefox, and a console in it.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import axe from "axe-core";
-import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
-import { type Cleanup, HANG_MS, MASTER_PASSWORD, type Owner } from "./owner";
+import { type Browser, type BrowserContextOptions, chromium, firefox, type Locator, type Page } from "playwright-core";
+import { type Cleanup, HANG_MS, MASTER_PASSWORD, type Owner, waitFor } from "./owner";
 
 export const DESKTOP = { width: 1280, height: 800 };
 export const NARROW = { width: 390, height: 780 };
 
+export const IS_FIREFOX = process.env.HABITAT_BROWSER === "firefox";
+/** It reaches only loopback: every other address goes to a proxy that is not there. */
+export const FIREFOX_OFFLINE = {
+  "network.proxy.type": 1,
+  "network.proxy.socks": "127.0.0.1",
+  "network.proxy.socks_port": 1,
+  "network.proxy.socks_remote_dns": true,
+  "network.proxy.failover_direct": false,
+  "network.proxy.allow_bypass": false,
+  "network.proxy.no_proxies_on": ".test",
+  "network.dns.forceResolve": "127.0.0.1",
+};
+
+export function findBrowser(variable: string, ...names: string[]): string {
+  const paths = (process.env.PATH ?? "").split(":").flatMap((folder) => names.map((name) => join(folder, name)));
+  const found = process.env[variable] ?? paths.find((path) => existsSync(path));
+  return found ?? assert.fail(`the tests need ${names[0]} on PATH, or its path in ${variable}`);
+}
+
+/** Playwright drives the stock Firefox through WebDriver BiDi. From 1.65 on it needs a command that Firefox 153 lacks. */
+const launchFirefox = () =>
+  firefox.launch({
+    channel: "moz-firefox",
+    executablePath: findBrowser("FIREFOX", "firefox-esr", "firefox"),
+    firefoxUserPrefs: { ...FIREFOX_OFFLINE, "dom.events.testing.asyncClipboard": true },
+  });
+
 export function launchOptions(...more: string[]) {
-  const paths = (process.env.PATH ?? "")
-    .split(":")
-    .flatMap((folder) => ["chromium", "chromium-browser"].map((name) => join(folder, name)));
-  const executablePath = process.env.CHROMIUM ?? paths.find((path) => existsSync(path));
-  assert.ok(executablePath, "the tests need chromium on PATH, or its path in CHROMIUM");
+  const executablePath = findBrowser("CHROMIUM", "chromium", "chromium-browser");
   const offline = "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
   return { executablePath, args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", offline, ...more] };
 }
+
+const expected = new WeakMap<Page, { isYes: boolean; done(): void }[]>();
 
 let browser: Promise<Browser> | undefined;
 export const closeBrowser = async () => (await browser)?.close();
 
 /** The test fails if the page throws, violates its content policy, contacts another origin, or puts a token in a URL. */
 export async function newPage(test: Cleanup, origin: string, options: BrowserContextOptions = {}): Promise<Page> {
-  browser ??= chromium.launch(launchOptions());
-  const permissions = ["clipboard-read", "clipboard-write"];
-  const context = await (await browser).newContext({ viewport: DESKTOP, permissions, ...options });
+  browser ??= IS_FIREFOX ? launchFirefox() : chromium.launch(launchOptions());
+  const own = IS_FIREFOX ? {} : { permissions: ["clipboard-read", "clipboard-write"] };
+  const context = await (await browser).newContext({ viewport: DESKTOP, ...own, ...options });
   context.setDefaultTimeout(HANG_MS);
   const [page, faults] = [await context.newPage(), [] as string[]];
+  page.on("dialog", (dialog) => {
+    const answer = expected.get(page)?.shift();
+    if (!answer) faults.push(`it asked unexpectedly: ${dialog.type()} ${dialog.message()}`);
+    (answer?.isYes === false ? dialog.dismiss() : dialog.accept()).then(answer?.done, () => {});
+  });
   page.on("pageerror", (error) => faults.push(`${error.stack}`));
   page.on("console", (line) => /Content Security Policy|TrustedHTML/.test(line.text()) && faults.push(line.text()));
   page.on(
@@ -70,6 +100,17 @@ export async function confirm(page: Page, name: string, verb = name) {
   await press(page, name);
   await press(page.getByRole("dialog"), verb);
   await page.getByRole("dialog").waitFor({ state: "detached" });
+}
+
+/** Does something that makes the page ask whether to discard what was typed, and answers. */
+export async function answerDiscard(page: Page, isYes: boolean, act: () => Promise<unknown>) {
+  let isAnswered = false;
+  const done = () => {
+    isAnswered = true;
+  };
+  expected.set(page, [{ isYes, done }]);
+  await act();
+  await waitFor("the page to ask", () => isAnswered);
 }
 
 export async function unlock(page: Page, password = MASTER_PASSWORD) {

@@ -8,7 +8,7 @@ import { isSecureOrigin, originOf } from "../../extension/src/origins";
 import type { Delivery } from "../src/api/types";
 import { codeAt, valueOfField } from "../src/vault/fields";
 import { canonicalHosts } from "../src/vault/hosts";
-import { findRepeats, readExport } from "../src/vault/import";
+import { readExport } from "../src/vault/import";
 import { MasterKey } from "../src/vault/masterKey";
 import { loadWasm } from "../src/vault/wasm";
 import { Owner, REPOSITORY } from "./owner";
@@ -147,13 +147,13 @@ test("an export reads as `anima vault import` reads it", async (t) => {
     await owner.anima(["vault", "import", name, "--library", "agent"]);
     await owner.anima(["vault", "export", `${name}.exported`, "--library", "agent"]);
     const all = JSON.parse(readFileSync(join(owner.workspace, `${name}.exported`), "utf8")).items;
-    // A browser does not tell a file's folder, which the CLI makes a tag of.
-    const folder = name.endsWith(".env") ? { tags: ["shop"] } : {};
-    const expected = readExport(name, Buffer.from(content)).entries.map(({ item, fields }) => {
-      // The import itself sets these.
-      const { id, version, library, made_by, created_at, updated_at, workspaces, ...details } = item;
-      return { ...details, ...folder, fields: Object.fromEntries(fields) };
-    });
+    const expected = readExport({ name, content: Buffer.from(content), folder: "shop" }).entries.map(
+      ({ item, fields }) => {
+        // The import itself sets these.
+        const { id, version, library, made_by, created_at, updated_at, workspaces, ...details } = item;
+        return { ...details, fields: Object.fromEntries(fields) };
+      },
+    );
     const names = Object.keys(expected[0] ?? assert.fail(`${name} gave nothing`));
     const theirs = all
       .slice(seen)
@@ -175,23 +175,16 @@ test("a file whose passwords are in doubt is refused, without being quoted", () 
     ["a.json", '{"encrypted": true, "data": "hunter2"}', /encrypted/],
     [".env", "A=1\nB='hunter2\n", /line 2/],
     [".env", "hunter2\n", /line 1/],
+    ["a.kdbx", Buffer.from("03d9a29a67fb4bb5", "hex"), /KeePass database, which `anima vault import FILE` opens/],
   ] as const) {
     const isExpected = ({ message }: Error) => problem.test(message) && !message.includes("hunter2");
-    assert.throws(() => readExport(name, Buffer.from(content)), isExpected, `${problem}`);
+    assert.throws(() => readExport({ name, content: Buffer.from(content) }), isExpected, `${problem}`);
   }
 });
 
 test("a line end that differs from the header's is no part of a password", () => {
-  const { entries } = readExport("a.csv", Buffer.from(AWKWARD["mixed-line-ends.csv"]));
+  const { entries } = readExport({ name: "a.csv", content: Buffer.from(AWKWARD["mixed-line-ends.csv"]) });
   assert.deepEqual(entries[0]?.fields, [["password", "hunter2"]]);
-});
-
-test("a repeat has the metadata of an item in the same library that these workspaces can use", () => {
-  const { entries } = readExport(".env", Buffer.from("A=one\nB=two\n"));
-  const existing = entries.slice(0, 1).map(({ item }) => ({ ...item, workspaces: ["/shop"] }));
-  assert.deepEqual([...findRepeats(entries, existing, "agent", ["/shop"])], entries.slice(0, 1));
-  assert.equal(findRepeats(entries, existing, "agent", ["/other"]).size, 0);
-  assert.equal(findRepeats(entries, existing, "user", []).size, 0);
 });
 
 test("a one-time code is given in place of its seed, with the time that it has left", () => {

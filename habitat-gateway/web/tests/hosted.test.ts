@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { closeBrowser, confirm, follow, openConsole, pane, press, see, type, visit } from "./browser";
+import { answerDiscard, closeBrowser, confirm, follow, openConsole, pane, press, see, type, visit } from "./browser";
 import { LONG, Owner } from "./owner";
 import { writeMcpServer } from "./peers";
 
@@ -67,7 +67,7 @@ test(
     await type(page, "Command", "other");
     await press(dialog, "Save");
     await see(dialog, "already one named");
-    await press(dialog, "Cancel");
+    await answerDiscard(page, true, () => press(dialog, "Cancel"));
     await press(row, "Edit local");
     await press(dialog, "An address");
     await type(page, "Address", "https://mcp.example.test/");
@@ -109,4 +109,26 @@ test("a stored secret goes to another address only when it is typed again", LONG
     acp_agents: {},
     llm: { base_url: other, api_key: key },
   });
+});
+
+test("Check starts a server whose item agents must ask for, and a setting that cannot work is refused", async (t) => {
+  const owner = await Owner.serving(t, "profiles:\n  default:\n    secrets: {ask: [npm]}\n");
+  await owner.anima(["vault", "add", "npm"], "a-made-up-token");
+  writeMcpServer(owner);
+  const local = { command: "node", args: ["server.mjs"], env: { KEY: 'vault("npm")' } };
+  await owner.anima(["config", "set", "mcp_servers"], JSON.stringify({ local }));
+  const page = await openConsole(t, owner, "Settings");
+  const dialog = page.getByRole("dialog");
+  await press(page, "Servers");
+  await press(page, "Check local");
+  await see(page, "“local” works");
+
+  await press(page, "Edit local");
+  await type(page, "Command", "node server.mjs");
+  await press(dialog, "Save");
+  await see(dialog, "expected the program alone");
+  await answerDiscard(page, false, () => page.keyboard.press("Escape"));
+  assert.equal(await page.getByLabel("Command", { exact: true }).inputValue(), "node server.mjs");
+  await answerDiscard(page, true, () => page.keyboard.press("Escape"));
+  await dialog.waitFor({ state: "detached" });
 });

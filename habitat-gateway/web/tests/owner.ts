@@ -105,21 +105,33 @@ export class Owner {
     return new Caller(this.url, () => token);
   }
 
-  /** Starts a TCP proxy to the service, which records every byte that clients send. */
-  async relay(test: Cleanup): Promise<{ url: string; sent(): string }> {
+  /**
+   * Starts a TCP proxy to the service, which records every byte that clients send. `loseReplies` has it cut each
+   * connection that asks for such a route, once the service answers.
+   */
+  async relay(test: Cleanup): Promise<{ url: string; sent(): string; loseReplies(route?: string): void }> {
     const chunks: Buffer[] = [];
+    let lost: string | undefined;
     const server = createServer((client) => {
       const service = connect(Number(new URL(this.url).port), "127.0.0.1");
-      client.on("data", (chunk: Buffer) => chunks.push(chunk));
-      client.pipe(service).pipe(client);
+      let isCut = false;
+      client.on("data", (chunk: Buffer) => {
+        chunks.push(chunk);
+        isCut ||= !!lost && chunk.includes(`POST /rpc/v1/${lost}`);
+      });
+      service.on("data", (chunk: Buffer) => (isCut ? client.destroy() : client.write(chunk)));
+      client.pipe(service);
       client.on("error", () => {}).on("close", () => service.destroy());
-      service.on("error", () => {}).on("close", () => client.destroy());
+      service.on("error", () => {}).on("close", () => client.end());
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
     test.after(() => void server.close());
     return {
       url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
       sent: () => Buffer.concat(chunks).toString(),
+      loseReplies(route) {
+        lost = route;
+      },
     };
   }
 }

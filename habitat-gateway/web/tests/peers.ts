@@ -1,8 +1,10 @@
 // Test doubles for what Habitat hosts or talks to: an MCP server, an ACP agent and a model.
 
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { createServer, type RequestListener } from "node:http";
+import { createServer as createSecureServer, type ServerOptions } from "node:https";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
@@ -30,9 +32,11 @@ interface Turn {
 }
 
 /** A model behind OpenAI's chat completions, with a turn for each message. `heard` has each request's messages. */
-export async function scriptedModel(test: Cleanup, script: Record<string, Turn>) {
+export async function scriptedModel(test: Cleanup, script: Record<string, Turn>, tls?: ServerOptions) {
   const heard: { role: string; content: string }[][] = [];
-  const server = createServer(async (request, response) => {
+  const authorizations: (string | undefined)[] = [];
+  const answer: RequestListener = async (request, response) => {
+    authorizations.push(request.headers.authorization);
     const { messages } = (await json(request)) as { messages: (typeof heard)[number] };
     heard.push(messages);
     // An unanswered message is sent again, before the next one.
@@ -52,8 +56,23 @@ export async function scriptedModel(test: Cleanup, script: Record<string, Turn>)
       if (hangs) return;
     }
     response.end("data: [DONE]\n\n");
-  });
+  };
+  const server = tls ? createSecureServer(tls, answer) : createServer(answer);
   await once(server.listen(0, "127.0.0.1"), "listening");
   test.after(() => server.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`, heard };
+  const { port } = server.address() as AddressInfo;
+  return { url: `http://127.0.0.1:${port}/v1`, port, heard, authorizations };
+}
+
+/** Makes a certificate for `host`, from an authority whose own is `authority.pem` in the owner's home. */
+export function certify(owner: Owner, host: string): ServerOptions {
+  const make = (name: string, ...more: string[]) => {
+    const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", `${name}.key`];
+    const words = ["req", "-x509", ...key, "-subj", `/CN=${name}`, "-out", `${name}.pem`, ...more];
+    execFileSync("openssl", words, { cwd: owner.home, stdio: "ignore" });
+  };
+  make("authority");
+  const extensions = [`subjectAltName=DNS:${host}`, "basicConstraints=CA:FALSE"].flatMap((one) => ["-addext", one]);
+  make(host, "-CA", "authority.pem", "-CAkey", "authority.key", ...extensions);
+  return { key: readFileSync(join(owner.home, `${host}.key`)), cert: readFileSync(join(owner.home, `${host}.pem`)) };
 }

@@ -23,7 +23,6 @@ import { assertNotSent, LONG, MASTER_PASSWORD, Owner, waitFor } from "./owner";
 after(closeBrowser);
 
 const SEED = "JBSWY3DPEHPK3PXP";
-const SAMPLES = "../supervisor/cli/importers/tests/samples";
 
 /** Prints the hash of the value that a jailed command gets, since the value itself would be masked. */
 const hashInJail = (owner: Owner, item: string) =>
@@ -143,28 +142,6 @@ test("an edit is undone by restoring a revision, and an item tells where it was 
   assert.equal(await owner.anima(["vault", "get", "npm"]), "the first value");
   await confirm(page, "Delete");
   await see(page, "The vault is empty");
-});
-
-test("an import goes to either library, once, and a User item's values are not sent", LONG, async (t) => {
-  const owner = await Owner.serving(t);
-  await owner.anima(["vault", "passwd"], MASTER_PASSWORD);
-  const relay = await owner.relay(t);
-  const page = await openConsole(t, owner, "Vault", relay.url);
-  const choose = async (name: string) => {
-    await follow(page, "Import");
-    await page.getByLabel("Exported file").setInputFiles(`${SAMPLES}/${name}`);
-  };
-  await unlock(page);
-  for (const name of ["bitwarden.json", "app.env"]) {
-    await choose(name);
-    await page.getByRole("button", { name: /^Import \d/ }).click();
-    await (name === "app.env" ? see(page, "Plain settings, not masked") : pane(page).waitFor({ state: "detached" }));
-  }
-  await choose("bitwarden.json");
-  await see(page, "nothing new to import");
-  assert.equal((await hashInJail(owner, "Test card#card.number")).stdout, hashOf("4111111111111111"));
-  assert.ok((await owner.json(["vault", "list", "--library", "agent"])).length > 0);
-  assertNotSent(relay.sent(), "4111111111111111");
 });
 
 test("a new Agent item belongs where the owner says", async (t) => {

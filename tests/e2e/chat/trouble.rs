@@ -74,8 +74,8 @@ fn what_could_not_run_is_refused_at_once() {
     owner.write(owner.habitat.join("profiles.yaml"), super::PROFILES);
     assert_has(owner.anima_with_input(&["chat"], "hello").fails(1), "`anima config set llm`");
     assert_has(owner.anima(&["chat", "--mask", "nothing"]).fails(1), "no profile or mask");
-    set_llm(&owner, json!({ "base_url": "llm.example.test", "model": "m" }));
-    assert_has(owner.anima_with_input(&["chat"], "hello").fails(1), "must start with https://");
+    let set = owner.anima_with_input(&["config", "set", "llm"], "{base_url: llm.example.test, model: m}");
+    assert_has(set.fails(1), "must start with https://");
     let submit =
         |words: &[&str]| owner.anima(&[&["job", "submit", "--profile", "talk"], words].concat()).fails(1);
     assert_has(submit(&["--", "true"]), "takes a `prompt`");

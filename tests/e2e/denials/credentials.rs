@@ -18,8 +18,7 @@ const SECRET: [&str; 8] = [
     ".ssh/id_ed25519",
     ".ssh/work-key",
 ];
-const PLAIN: [&str; 4] =
-    [".aws/config", ".config/gh/config.yml", ".ssh/authorized_keys", ".ssh/work-key.pub"];
+const PLAIN: [&str; 4] = [".aws/alias", ".config/gh/config.yml", ".ssh/authorized_keys", ".ssh/work-key.pub"];
 
 fn owner_with_credentials() -> Owner {
     let owner = Owner::new();
@@ -74,7 +73,7 @@ fn no_way_of_granting_a_folder_takes_them_in() {
         let plain = "plain,".repeat(PLAIN.len());
         owner.write(
             owner.habitat.join("profiles.yaml"),
-            "profiles: {wide: {read: ['~']}, named: {read: [~/.npmrc, ~/.aws/sso/cache/login.json, ~/.aws/config]}}",
+            "profiles: {wide: {read: ['~']}, named: {read: [~/.npmrc, ~/.aws/sso/cache/login.json, ~/.aws/alias]}}",
         );
         assert_eq!(read_all(owner, "anima run --read ~"), plain);
         assert_eq!(read_all(owner, "anima run --write ~/.aws --write ~/.config --read ~/.ssh"), plain);
@@ -88,7 +87,7 @@ fn no_way_of_granting_a_folder_takes_them_in() {
         owner.shell("anima allow ~/.aws; anima allow ~/.config/gh").ok();
         assert_eq!(read_all(owner, "anima run"), plain);
         assert_eq!(why(owner, "~/.aws/credentials")["access"], json!(null));
-        assert_eq!(why(owner, "~/.aws/config")["access"], "read");
+        assert_eq!(why(owner, "~/.aws/alias")["access"], "read");
         let http = owner.http(&[]);
         assert_has(http.error("file_read", json!({ "path": "~/.aws/credentials" })), "anima vault add");
         let search = |pattern| http.text("file_search", json!({ "pattern": pattern, "path": "~/.aws" }));
@@ -103,7 +102,7 @@ fn they_are_found_behind_links_and_in_other_folders() {
         owner.shell("mkdir -p ~/dotfiles ~/copy ~/src/other/.env.d ~/venv/.env; cd ~; mv .npmrc dotfiles/npm
              ln -s dotfiles/npm .npmrc; cp -r .aws copy; cp .netrc src/other/.env; echo -n plain, > venv/.env/lib").ok();
         let run = "anima run --read ~/dotfiles --read ~/copy --read ../other --read ~/venv -- \
-                   cat ~/dotfiles/npm ~/copy/.aws/{credentials,config} ../other/.env ~/venv/.env/lib";
+                   cat ~/dotfiles/npm ~/copy/.aws/{credentials,alias} ../other/.env ~/venv/.env/lib";
         assert_eq!(owner.shell(run).stdout, "plain,plain,");
         assert_has(why(owner, "~/.npmrc")["fix"].to_string(), "anima vault add npm");
         assert_has(owner.shell("anima allow ~/dotfiles/npm").fails(1), "tokens for npm registries");

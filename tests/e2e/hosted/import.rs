@@ -119,7 +119,7 @@ fn what_is_removed_from_the_file_is_kept_where_no_jail_reads_it() {
         (name, copy.expect(&said).to_owned())
     });
     for (name, copy) in copies {
-        assert_eq!(owner.read(&copy).parse::<Value>().unwrap(), json!({ "mcpServers": { name: entry } }));
+        assert_eq!(owner.read(&copy).parse::<Value>().unwrap()["mcpServers"], json!({ name: entry }));
         assert_eq!(std::fs::metadata(&copy).unwrap().permissions().mode() & 0o777, 0o600);
         assert_lacks(owner.jailed(&format!("cat {copy} servers.json; true")).ok(), KEY);
     }

@@ -41,7 +41,7 @@ fn the_openapi_document_and_the_manual_match_the_routes() {
                 || parameters.any(|key| key["required"] == true && key["in"] == "query")
             {
                 assert_has(request.send().fails(400, "invalid_request"), "missing field");
-            } else if path.ends_with("/events") || path.ends_with("/jobs/submit") {
+            } else if path.ends_with("/events") || path.contains("/jobs/submit") {
                 request.send().fails(400, "invalid_request");
             } else if path.ends_with("/tls/ca") {
                 assert_has(request.send().fails(404, "not_found"), "only with TLS");

@@ -7,6 +7,7 @@ cat > start.xml <<'XML'
 <KeePassFile><Meta/><Root><Group><UUID>AAAAAAAAAAAAAAAAAAAAAQ==</UUID><Name>Passwords</Name>
 <Entry><UUID>AAAAAAAAAAAAAAAAAAAAAg==</UUID>
 <String><Key>Title</Key><Value>Codes</Value></String>
+<String><Key>recovery</Key><Value>left out of the CSV</Value></String>
 <String><Key>otp</Key><Value>otpauth://totp/a?secret=JBSWY3DPEHPK3PXP&amp;digits=8</Value></String>
 </Entry></Group></Root></KeePassFile>
 XML

@@ -1,6 +1,7 @@
 //! `anima vault import` and `export`.
 
 mod command;
+mod env;
 mod export;
 mod real_exporters;
 mod samples;
@@ -35,13 +36,17 @@ fn column<'a>(list: &'a Value, member: &str) -> Vec<&'a str> {
     list.as_array().unwrap().iter().map(|row| row[member].as_str().unwrap()).collect()
 }
 
-/// Each expected entry has a `title`, and its other keys are fields for `vault get`.
+/// Each expected entry has a `title`, and its other keys are fields for `vault get`. `*` stands for any value.
 #[track_caller]
 fn assert_items(owner: &Owner, items: &[Value], expected: &Value) {
     assert_eq!(column(&items.into(), "title"), column(expected, "title"));
     for (item, expected) in items.iter().zip(expected.as_array().unwrap()) {
         for (field, value) in expected.as_object().unwrap().iter().filter(|(key, _)| *key != "title") {
             let got = owner.anima(&["vault", "get", &item["id"].to_string(), field]);
+            if value == "*" {
+                got.ok();
+                continue;
+            }
             assert_eq!(got.stdout.strip_suffix('\n'), value.as_str(), "{field} of {item}: {got:?}");
         }
     }

@@ -34,6 +34,36 @@ fn keepassxcs_export_imports() {
     assert_gives_a_code(&owner, "Codes");
 }
 
+#[test]
+fn a_keepass_database_imports_with_its_key_file_and_its_password() {
+    let owner = unlocked();
+    owner.shell(include_str!("make-keepassxc.sh")).ok();
+    let add_password =
+        "printf 'hunter2\\nhunter2\\n' | keepassxc-cli db-edit -q --no-password --key-file key -p";
+    owner.shell(&format!("cp test.kdbx both.kdbx; {add_password} both.kdbx")).ok();
+    let run = |arguments: &[&str], input| {
+        owner.anima_with_input(&[&["vault", "import", "--json"], arguments].concat(), input)
+    };
+    assert_has(run(&["both.kdbx"], "").fails(1), "password as a line on stdin");
+    assert_has(run(&["both.kdbx"], "hunter2\n").fails(1), "--key-file");
+    assert_has(run(&["both.kdbx", "--key-file", "key"], "wrong\n").fails(1), "the password is wrong");
+    owner.shell("head -c 100 both.kdbx > cut.kdbx").ok();
+    assert_has(run(&["cut.kdbx", "--key-file", "key"], "hunter2\n").fails(1), "nothing was imported");
+    assert!(items(&owner).is_empty());
+
+    let report = run(&["both.kdbx", "--key-file", "key"], "hunter2\n").json();
+    assert_eq!(column(&report["skipped"], "reason"), ["it is in the recycle bin"]);
+    let expected = json!([
+        { "title": "Codes", "recovery": "left out of the CSV" },
+        { "title": "Item 163", "password": "0012345678901234567" },
+        { "title": "Post", "username": "zoë", "password": " a \"quoted\", \\n pässwörd;例 ", "notes": "two\nlines" },
+    ]);
+    assert_items(&owner, &items(&owner), &expected);
+    assert_eq!(items(&owner)[2]["tags"], json!(["Mail"]));
+    assert_gives_a_code(&owner, "Codes");
+    assert_eq!(run(&["test.kdbx", "--key-file", "key"], "").json()["added"], json!([]));
+}
+
 /// Stops the agent that gpg starts, also when the test fails.
 struct Agent<'a>(&'a Owner);
 
@@ -57,13 +87,18 @@ fn a_pass_store_imports_whole_or_not_at_all_and_is_only_read() {
     assert!(items(&owner).is_empty());
     owner.shell("rm ~/.password-store/web/other.gpg").ok();
 
+    owner.write(format!("{store}/.x.gpg"), "");
+    owner.write(format!("{store}/._both.gpg"), "a file manager's");
     let state = || owner.shell("find ~/.password-store -printf '%p %s %T@\n' | sort").ok();
     let before = state();
     let ran = owner.anima(&["vault", "import", "--json", &store]);
-    assert_has(&ran.stderr, "reading 8 of 8");
+    assert_has(&ran.stderr, "reading 9 of 9");
     let report = ran.json();
     assert_eq!(state(), before);
-    assert_eq!(column(&report["skipped"], "place"), ["README", "web/loop", "huge", "picture"]);
+    assert_eq!(
+        column(&report["skipped"], "place"),
+        [".x.gpg", "README", "web/loop", "._both", "huge", "picture"]
+    );
     assert_eq!(column(&report["adjusted"], "place"), ["both"]);
     let key = "-----BEGIN EXAMPLE KEY-----\nuser: not a name\nAAAA\n-----END EXAMPLE KEY-----\n";
     let expected = json!([

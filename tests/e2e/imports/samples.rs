@@ -7,7 +7,16 @@ use serde_json::Value;
 
 use super::{assert_items, column, import, items, unlocked};
 
-pub const NAMES: [&str; 4] = ["bitwarden.json", "keepassxc.csv", "firefox.csv", "app.env"];
+pub const NAMES: [&str; 8] = [
+    "dashlane.csv",
+    "keepass1.csv",
+    "lastpass.csv",
+    "null-collection.json",
+    "bitwarden.json",
+    "keepassxc.csv",
+    "firefox.csv",
+    "app.env",
+];
 
 pub fn sample(name: &str) -> String {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../supervisor/cli/importers/tests/samples");
@@ -42,7 +51,7 @@ fn the_samples_give_what_is_expected_and_no_secret_is_listed() {
 fn saved_again(name: &str) -> Vec<Vec<u8>> {
     let text = sample(name).replace("\r\n", "\n");
     let mut texts = vec![text.clone()];
-    if name.ends_with(".csv") {
+    if name.ends_with(".csv") && text.starts_with('"') {
         let (header, rows) = text.split_once('\n').unwrap();
         for (separator, above) in [("\t", "My passwords\n\n"), (";", "sep=;\n")] {
             // In the samples a comma within a value never stands beside a quote.

@@ -4,7 +4,6 @@ use habitat_tests::{Owner, Ran, assert_has};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use serde_json::json;
 
 const SETTINGS: &str = "NODE_ENV=development
 PORT=3000
@@ -45,7 +44,8 @@ fn with_all(owner: &Owner, script: &str) -> Ran {
 fn imported_and_used() -> Owner {
     let owner = Owner::new();
     owner.write(".env", [SETTINGS, WEAK, STRONG].concat());
-    owner.anima(&["vault", "import", ".env"]).ok();
+    // Otherwise the databases would be brokered, and no command would have their passwords.
+    owner.anima(&["vault", "import", ".env", "--inject"]).ok();
     with_all(&owner, "true").ok();
     owner
 }
@@ -120,17 +120,4 @@ fn a_weak_value_is_masked_in_its_own_call_and_only_where_it_stands_as_a_secret()
         assert_eq!(own.stdout, secret.replace("{}", "***") + &ordinary.replace("{}", value));
         assert_eq!(owner.jailed("cat saved").stdout, owner.read("saved"));
     }
-}
-
-#[test]
-fn an_import_over_http_tells_them_apart_too() {
-    let owner = Owner::new();
-    let item = |(name, value)| json!({ "title": name, "secrets": { "password": value } });
-    let items = Vec::from_iter(variables("PORT=3000\nDB_PASSWORD=postgres").map(item));
-    let http = owner.http(&["--subject-id", "1"]);
-    assert_eq!(
-        http.post("vault/import", json!({ "agent": items, "detect_plain": true })).ok()["plain"],
-        json!(["PORT"])
-    );
-    assert_eq!(http.post("vault/import", json!({ "agent": items })).ok()["plain"], json!([]));
 }

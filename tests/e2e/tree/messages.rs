@@ -52,7 +52,7 @@ const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
         Role::Runner,
         &[
             ("Waiting", 1),
-            ("Prepared", 2),
+            ("Prepared", 3),
             ("Output", 0),
             ("Traffic", 0),
             ("Worker", 0),
@@ -61,6 +61,7 @@ const EXPECTED: [(Role, &[(&str, usize)]); 5] = [
             ("DriverRequest", 1),
             ("HeldBack", 0),
             ("Suspended", 0),
+            ("Lingering", 0),
             ("Finished", 0),
         ],
     ),

@@ -46,7 +46,8 @@ fn a_call_gets_the_code_and_never_the_seed() {
         let run = |script| {
             http.text("terminal_run", json!({ "command": script, "shell": true, "secrets": secrets }))
         };
-        assert_matches_oathtool(&owner, "--totp", || backwards(&run("echo $T | rev")));
+        // Spaces get it past masking. Reversing would not, for a code that is a palindrome.
+        assert_matches_oathtool(&owner, "--totp", || run("echo $T | sed 's/./& /g'").replace(' ', ""));
         assert_eq!(run("echo $T"), "***");
         assert_lacks(run("env | rev"), &backwards(SEED));
     }

@@ -71,7 +71,7 @@ fn it_installs_tests_commits_and_pushes_with_tokens_that_it_never_has(program: &
     assert_has(&seen.results[1], "hello from npm");
     assert_eq!(network.last_pushed(), "Greet people");
     assert_has(&seen.results[5], "acme/project/pull/8");
-    assert_has(&seen.results[4], "redlohecalp");
+    assert_has(&seen.results[4], "=NEKOT_HG");
     [SECRET_TAIL.to_owned(), SECRET_TAIL.chars().rev().collect()]
         .iter()
         .for_each(|text| assert_lacks(&seen.request, text));

@@ -1,30 +1,14 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { chromium, type Page } from "playwright-core";
 import { accessibilityFaults, launchOptions, press, see, type } from "./browser";
 import { assertNotSent, type Cleanup, HANG_MS, MASTER_PASSWORD, Owner, REPOSITORY, waitFor } from "./owner";
+import { sites } from "./sites";
 
 const [PASSWORD, SEED] = ["the bank's password", "JBSWY3DPEHPK3PXP"];
 const currentCode = () => execFileSync("oathtool", ["--totp", "-b", SEED], { encoding: "utf8" }).trim();
-const FORM =
-  '<form><input id="name"><input type="password" hidden id="unseen"><input type="password" id="secret"></form>';
-
-/** Serves the same login page under every name. With `?frame=HOST` it has only a frame around that host's. */
-async function sites(test: Cleanup): Promise<(host: string) => string> {
-  const at = (host: string) => `http://${host}:${(server.address() as AddressInfo).port}`;
-  const server = createServer((request, response) => {
-    const framed = request.url?.split("?frame=")[1];
-    response.setHeader("content-type", "text/html").end(framed ? `<iframe src="${at(framed)}"></iframe>` : FORM);
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  test.after(() => void server.close());
-  return at;
-}
 
 /** Chromium with the extension as `anima console --extension` writes it. */
 async function install(test: Cleanup, owner: Owner) {
@@ -101,6 +85,13 @@ test("the extension fills a login's own page when asked, and no look-alike or fo
   await tab.fill("#name", "");
   await tab.press("#name", "Control+V");
   assert.ok(codes.includes(await tab.inputValue("#name")));
+  popup = await click();
+  await press(popup, "Copy password for Bank");
+  await see(popup, "Copied");
+  await popup.close();
+  await tab.fill("#name", "");
+  await tab.press("#name", "Control+V");
+  assert.equal(await tab.inputValue("#name"), PASSWORD);
 
   for (const lookAlike of [
     at("bank.test.other.test"),
