@@ -20,6 +20,7 @@ mod jail;
 mod jobs;
 mod later_calls;
 mod limits;
+mod manual;
 mod masking;
 mod mcp;
 mod network;
