@@ -74,7 +74,8 @@ fn the_placeholder_is_useless_as_another_user_for_another_database_at_another_ho
     for (words, cause) in [
         ("psql -U other", r#"for the user "other""#),
         ("psql -d other", r#"the database "other""#),
-        ("psql 'replication=true'", "physical replication"),
+        ("psql 'replication=true'", "replication session"),
+        ("psql 'replication=database'", "replication session"),
         ("psql -h other.example.test", "password authentication failed"),
         ("PGPASSWORD=$(cat old) psql", "not this call's placeholder"),
     ] {

@@ -30,6 +30,7 @@ fn a_push_that_drops_nothing_from_the_default_branch_is_not_asked_about() {
     let (network, http) = with_clone();
     // Long, like messages make git send commits as deltas. The last two are on the remote before `main` moves.
     let script = "for n in $(seq 20); do commit $(seq 200) $n; done; git push -q -o note
+        commit fix; commit release; git tag -am one v1; git push -q --follow-tags
         head -c 5M /dev/urandom > large; git add large; commit large; git push -q
         git switch -qc topic; commit one; git push -q origin topic; git commit -q --allow-empty --amend -m two; git push -qf origin topic
         commit three; git push -q origin topic topic:spare; git push -q origin topic:main; git push -q origin :spare
@@ -74,6 +75,11 @@ fn a_push_that_rewrites_or_deletes_the_default_branch_waits_for_the_owner() {
     assert_eq!(network.last_pushed(), "last");
     let packed = "echo 0000 | gzip | curl -sS -u a:$TOKEN -H Content-Encoding:gzip --data-binary @- $(git remote get-url origin)/git-receive-pack";
     assert_has(as_agent(&http, packed)["denials"].to_string(), "cannot be checked");
+    let zeros = "0".repeat(40);
+    let blind = format!(
+        "printf '0065{zeros} {zeros} refs/heads/main0000' | curl -sS -u a:$TOKEN --data-binary @- $(git remote get-url origin)/git-receive-pack"
+    );
+    assert_has(as_agent(&http, &blind)["denials"].to_string(), "without naming its commit");
 }
 
 #[test]

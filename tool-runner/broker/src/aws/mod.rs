@@ -110,6 +110,11 @@ fn not_this_calls() -> Refusal {
 }
 
 impl Signed {
+    /// Whether a successful reply can hold no secret. The key is never sent, but a session token is.
+    pub fn cannot_be_echoed_by(&self, target: &Endpoint) -> bool {
+        !self.is_for_sts() && (self.key.session_token.is_none() || is_object_store(&target.host))
+    }
+
     /// Whether the reply may hold a temporary key.
     pub fn is_for_sts(&self) -> bool {
         self.signature.service.eq_ignore_ascii_case("sts")
@@ -170,5 +175,26 @@ impl Signed {
             true => ChunkSigner::new(&signature, &secret, seed).applied_to(body),
             false => body.boxed_unsync(),
         })
+    }
+}
+
+/// Goes by the host, because the command chooses the service that a signature names.
+fn is_object_store(host: &str) -> bool {
+    let is_aws = [".amazonaws.com", ".amazonaws.com.cn", ".aws"].iter().any(|end| host.ends_with(end));
+    !is_aws || host.split('.').any(|label| label == "s3" || label.starts_with("s3-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_awss_hosts_only_s3s_are_object_stores() {
+        for host in ["s3.amazonaws.com", "things.s3.eu-west-1.amazonaws.com", "localhost"] {
+            assert!(is_object_store(host), "{host}");
+        }
+        for host in ["a1b2.execute-api.eu-west-1.amazonaws.com", "a1b2.lambda-url.eu-west-1.on.aws"] {
+            assert!(!is_object_store(host), "{host}");
+        }
     }
 }

@@ -49,7 +49,7 @@ impl Exchange {
                     _ => return Reply::Unchanged,
                 };
                 let Ok(text) = str::from_utf8(start) else { return Reply::Unchanged };
-                (Vec::from_iter(names.into_keys()), json_members(text, 0))
+                (Vec::from_iter(names.into_keys()), json_members(text, 0, |_| true))
             }
             Some(_) if !self.is_form => return Reply::Unchanged,
             Some(_) if has_ended && let Ok(text) = str::from_utf8(start) => {
@@ -77,7 +77,7 @@ impl Exchange {
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let has_nothing_else =
             names.iter().all(|name| TOKENS.contains(&&**name) || BESIDE_A_TOKEN.contains(&&**name));
-        self.is_post && has("access_token") && (self.is_login || has("token_type"))
+        self.is_post && has("access_token") && (self.is_login || has("token_type") || has_nothing_else)
             || self.is_login && has_nothing_else
     }
 
@@ -128,6 +128,7 @@ mod tests {
         ));
         assert!(!shows_it(false, true, r#"{"access_token":"TK","token_type":"Bearer"}"#));
         assert!(!shows_it(true, true, "access_token=TK&scope=repo"));
+        assert!(!shows_it(false, true, r#"{"access_token":"TK","expires_in":3600}"#));
         assert!(shows_it(true, false, r#"{"items":[],"token":"TK"}"#));
         assert!(shows_it(true, false, r#"{"name":"a stored file","access_token":"TK"}"#));
         assert!(shows_it(false, false, r#"{"access_token":"TK","token_type":"Bearer"}"#));

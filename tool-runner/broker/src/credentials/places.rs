@@ -14,6 +14,8 @@ const IN_A_FORM: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(
 const IN_A_PATH: &AsciiSet = &IN_A_FORM.remove(b':').remove(b'=').remove(b'+').remove(b'@');
 /// How far down a JSON body is searched for a placeholder, to name its field in a denial.
 const NAMED_DEPTH: usize = 4;
+/// More than fit in a reply that may hold a token. Each costs a copy of its whole name.
+const MAX_JSON_MEMBERS: usize = 16_384;
 
 /// A value in a form or in JSON, and where it is spelled.
 pub struct Member {
@@ -31,11 +33,15 @@ pub fn form_members(text: &str) -> impl Iterator<Item = Member> {
     })
 }
 
-/// The strings in a JSON object, down to `depth` objects beneath it. Their names are joined with dots.
-pub fn json_members(text: &str, depth: usize) -> Vec<Member> {
+/// The strings in a JSON object, down to `depth` objects beneath it. Their names are joined with dots. Only
+/// values whose spelling is `wanted` are looked at.
+pub fn json_members(text: &str, depth: usize, wanted: impl Fn(&str) -> bool) -> Vec<Member> {
+    let mut room = MAX_JSON_MEMBERS;
     let (mut members, mut open) = (Vec::new(), vec![(String::new(), text, depth)]);
     while let Some((path, object, depth)) = open.pop() {
-        for (name, raw) in serde_json::from_str::<HashMap<String, &RawValue>>(object).unwrap_or_default() {
+        let all = serde_json::from_str::<HashMap<String, &RawValue>>(object).unwrap_or_default();
+        for (name, raw) in all.into_iter().filter(|(_, raw)| wanted(raw.get())).take(room) {
+            room -= 1;
             let (name, raw) = (format!("{path}{name:.200}"), raw.get());
             match serde_json::from_str(raw) {
                 Ok(value) => {
@@ -111,15 +117,17 @@ impl Swapper<'_> {
     pub fn in_body(&mut self, body: &str, kind: &str) -> Option<String> {
         let kind = kind.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
         let is_json = body.trim_start().starts_with('{');
+        let all = self.credentials.all();
+        let has_placeholder = |text: &str| all.iter().any(|one| text.contains(one.unescaped_end()));
         // `curl -d` labels JSON as a form, and some hosts go by the content.
         match kind.as_str() {
-            _ if !self.credentials.all().iter().any(|one| body.contains(one.unescaped_end())) => None,
+            _ if !has_placeholder(body) => None,
             "application/x-www-form-urlencoded" if !is_json => {
                 self.in_members(body, form_members(body), Place::Form)
             }
             "application/x-www-form-urlencoded" if body.contains('&') => None,
             kind if kind.ends_with("json") || kind.ends_with("urlencoded") || kind.is_empty() => {
-                self.in_members(body, json_members(body, NAMED_DEPTH), Place::Json)
+                self.in_members(body, json_members(body, NAMED_DEPTH, has_placeholder), Place::Json)
             }
             _ => None,
         }

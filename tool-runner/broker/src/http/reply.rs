@@ -60,8 +60,9 @@ pub async fn forwarded(
     // The extensions hold the server's reason phrase, which could echo a secret.
     head.extensions.clear();
     head.headers = masked_headers(head.headers, masks);
-    // A stored object keeps its own encoding, and its checksum is of that. The key that signed was never sent.
-    let is_stored = head.status.is_success() && added.signed().is_some_and(|signed| !signed.is_for_sts());
+    // A stored object keeps its own encoding, and its checksum is of that.
+    let is_stored = head.status.is_success()
+        && added.signed().is_some_and(|signed| signed.cannot_be_echoed_by(&session.route.target));
     if body.is_end_stream() || is_stored && !codings.is_empty() {
         return Ok(Ok(Response::from_parts(head, body)));
     }

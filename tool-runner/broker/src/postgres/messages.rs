@@ -25,7 +25,7 @@ pub struct StartupMessage {
     pub version: u32,
     pub user: String,
     pub database: String,
-    pub is_physical_replication: bool,
+    pub is_replication: bool,
     /// All parameters but the user and the database.
     pub others: Vec<(String, String)>,
 }
@@ -81,13 +81,12 @@ impl Startup {
                 (_, value) => others.push((name.to_owned(), value)),
             }
         }
-        let is_physical = |(name, value): &(String, String)| {
-            name.eq_ignore_ascii_case("replication")
-                && !["database", "false", "off", "no", "0"].contains(&&**value)
+        let asks_for_it = |(name, value): &(String, String)| {
+            name.eq_ignore_ascii_case("replication") && !["false", "off", "no", "0"].contains(&&**value)
         };
         let database = if database.is_empty() { user.clone() } else { database };
-        let is_physical_replication = others.iter().any(is_physical);
-        Some(Self::Session(StartupMessage { version, user, database, is_physical_replication, others }))
+        let is_replication = others.iter().any(asks_for_it);
+        Some(Self::Session(StartupMessage { version, user, database, is_replication, others }))
     }
 }
 

@@ -176,8 +176,9 @@ impl Broker {
                 "connect with the item's URL or the PG* variables; for another user or database, the owner adds another item",
             ));
         };
-        if message.is_physical_replication {
-            let reason = "physical replication would read every database of the server";
+        if message.is_replication {
+            // One for logical replication takes `BASE_BACKUP` too.
+            let reason = "a replication session could read every database of the server";
             return Err(Failure::new(INVALID_AUTHORIZATION, reason, "use pg_dump, or an item with --inject"));
         }
         // Before the password is asked for, because `pg_isready` takes that question for a server that is up.

@@ -23,7 +23,11 @@ pub fn read(mut start: &[u8]) -> Result<(Vec<Update>, &[u8]), &'static str> {
         match Vec::from_iter(str::from_utf8(line).map_err(|_| UNREADABLE)?.splitn(3, ' '))[..] {
             ["shallow", _] => {}
             ["push-cert"] => return Err("it is a signed push"),
-            [old, new, name] => updates.push(Update { name: name.to_owned(), old: id(old)?, new: id(new)? }),
+            [old, new, name] => match (id(old)?, id(new)?) {
+                // Git deletes the ref whatever it holds. Its own client never sends this.
+                (None, None) => return Err("it deletes a ref without naming its commit"),
+                (old, new) => updates.push(Update { name: name.to_owned(), old, new }),
+            },
             _ => return Err(UNREADABLE),
         }
     }
@@ -76,6 +80,7 @@ mod tests {
             &whole[..100],
             "0001",
             "+004",
+            &format!("{}0000", line(&format!("{none} {none} refs/heads/main"))),
             &line("push-cert\0"),
             &format!("{}0000", line("a b refs/heads/a")),
         ] {

@@ -13,6 +13,7 @@ const HEADER_BYTES: usize = 12;
 const INFLATED_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 256;
 const COMMIT: u8 = 1;
+const TAG: u8 = 4;
 const DELTA_BY_OFFSET: u8 = 6;
 const DELTA_BY_ID: u8 = 7;
 
@@ -28,7 +29,8 @@ impl Commits {
             let kind = rest.first()? >> 4 & 7;
             number(&mut rest)?;
             let base: Option<&Rc<[u8]>> = match kind {
-                COMMIT => None,
+                // Git puts tags among the commits. Hashed as a commit, one is an entry that nothing leads to.
+                COMMIT | TAG => None,
                 DELTA_BY_OFFSET => Some(by_offset.get(&offset.checked_sub(distance(&mut rest)?)?)?),
                 DELTA_BY_ID => Some(commits.0.get(&hex::encode(rest.split_off(..id_digits / 2)?))?),
                 _ => return None,
