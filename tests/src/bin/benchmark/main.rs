@@ -4,6 +4,7 @@ mod audit;
 mod calls;
 mod chart;
 mod checkpoints;
+mod growth;
 mod guard;
 mod idle;
 mod import;
@@ -16,12 +17,13 @@ mod settings;
 mod stores;
 mod work;
 
-const USAGE: &str = "usage: tests/bench [calls|guard|settings|work|network|stores] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
-const PARTS: [Part; 12] = [
+const USAGE: &str = "usage: tests/bench [calls|growth|guard|settings|work|network|stores] [ROUNDS], load|idle [SECONDS] or scale|checkpoints|import|audit [SIZE]";
+const PARTS: [Part; 13] = [
     ("calls", calls::measure, 500),
     ("load", load::measure, 60),
     ("work", work::measure, 7),
     ("scale", scale::measure, 100_000),
+    ("growth", growth::measure, 200),
     ("checkpoints", checkpoints::measure, 100_000),
     ("guard", guard::measure, 500),
     ("settings", settings::measure, 500),
