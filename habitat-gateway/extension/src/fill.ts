@@ -35,11 +35,14 @@ export function fillLogin(origin: string, username: string, password: string): b
       .join(" ");
   const isForAnotherPurpose = (input: HTMLInputElement) =>
     /^(q|s|query)$/i.test(input.name) ||
-    /search|newsletter|subscribe|captcha|coupon|one-time-code/i.test(`${wordsOf(input)} ${input.autocomplete}`) ||
-    /\bsearch\b|newsletter|subscribe/i.test(wordsOf(input.form)) ||
+    /(?<!re)search|newsletter|subscribe(?!r)|captcha|coupon|one-time-code/i.test(
+      `${wordsOf(input)} ${input.autocomplete}`,
+    ) ||
+    /\bsearch\b|newsletter|subscribe(?!r)/i.test(wordsOf(input.form)) ||
     !!input.closest("search, [role=search]");
   const isText = (input: HTMLInputElement) =>
-    ["text", "email", "tel"].includes(input.type) && !isForAnotherPurpose(input);
+    ["text", "email", "tel"].includes(input.type) &&
+    (input.autocomplete.includes("username") || !isForAnotherPurpose(input));
   /** 2 if the page says that it takes a user name, 1 if it looks so. */
   const likeness = (input: HTMLInputElement) =>
     input.autocomplete.includes("username")

@@ -21,6 +21,7 @@ const PAGES = {
     <form><input type="email" data-gets="ada"></form>`,
   "a first step beside a sign-up form": `<form><input><input type="password" autocomplete="new-password"></form>
     <form><input autocomplete="username" data-gets="ada"></form>`,
+  "words that only contain those": `<form action="/subscriber"><input placeholder="you@research.test" data-gets="ada">${SECRET}</form>`,
   "no login at all": '<form role="search"><input></form><form class="subscribe"><input type="email"></form>',
 };
 

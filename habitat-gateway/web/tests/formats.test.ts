@@ -10,7 +10,7 @@ import { codeAt, valueOfField } from "../src/vault/fields";
 import { canonicalHosts } from "../src/vault/hosts";
 import { readExport } from "../src/vault/import";
 import { MasterKey } from "../src/vault/masterKey";
-import { loadWasm } from "../src/vault/wasm";
+import { call, loadWasm } from "../src/vault/wasm";
 import { Owner, REPOSITORY } from "./owner";
 
 const MODULE = readFileSync("web/dist/vault.wasm");
@@ -147,13 +147,17 @@ test("an export reads as `anima vault import` reads it", async (t) => {
     await owner.anima(["vault", "import", name, "--library", "agent"]);
     await owner.anima(["vault", "export", `${name}.exported`, "--library", "agent"]);
     const all = JSON.parse(readFileSync(join(owner.workspace, `${name}.exported`), "utf8")).items;
-    const expected = readExport({ name, content: Buffer.from(content), folder: "shop" }).entries.map(
-      ({ item, fields }) => {
-        // The import itself sets these.
-        const { id, version, library, made_by, created_at, updated_at, workspaces, ...details } = item;
-        return { ...details, fields: Object.fromEntries(fields) };
-      },
-    );
+    const place = { library: "agent" as const, workspaces: [owner.workspace], everywhere: false };
+    const destination = { ...place, items: [], revisions: [] };
+    const expected = call(
+      "read_export",
+      { name, folder: owner.workspace, destination },
+      Buffer.from(content),
+    ).entries.map(({ item, fields }) => {
+      // The import itself sets these.
+      const { id, version, library, made_by, created_at, updated_at, workspaces, ...details } = item;
+      return { ...details, fields: Object.fromEntries(fields) };
+    });
     const names = Object.keys(expected[0] ?? assert.fail(`${name} gave nothing`));
     const theirs = all
       .slice(seen)

@@ -6,7 +6,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import type { Page } from "playwright-core";
-import { closeBrowser, follow, openConsole, pane, see, type, unlock } from "./browser";
+import { closeBrowser, follow, openConsole, pane, press, see, type, unlock } from "./browser";
 import { assertNotSent, MASTER_PASSWORD, Owner, REPOSITORY } from "./owner";
 
 after(closeBrowser);
@@ -23,6 +23,8 @@ async function importFile(page: Page, path: string, prepare = async () => {}) {
       .innerText()
   ).trim();
 }
+
+const ownFolder = (page: Page) => () => press(page, "This tab's workspace");
 
 async function exported(owner: Owner) {
   await owner.anima(["vault", "unlock"], MASTER_PASSWORD);
@@ -48,7 +50,11 @@ test("the page and the command line import every sample to the same items, once"
   execFileSync("zip", ["-q", "a.1pux", "export.data"], { cwd: twin.workspace });
   for (const name of [...names, "a.1pux"]) {
     const { added } = await twin.json(["vault", "import", name]);
-    assert.match(await importFile(page, join(twin.workspace, name)), new RegExp(`^Added ${added.length} item`), name);
+    assert.match(
+      await importFile(page, join(twin.workspace, name), name.endsWith(".env") ? ownFolder(page) : undefined),
+      new RegExp(`^Added ${added.length} item`),
+      name,
+    );
   }
   assert.match(await importFile(page, join(SAMPLES, "bitwarden.json")), /^Added 0 items/);
   assert.deepEqual(await exported(owner), await exported(twin));
@@ -58,7 +64,7 @@ test("the page and the command line import every sample to the same items, once"
 test("a changed `.env` updates its item, and another project's gets its own", async (t) => {
   const owner = await Owner.serving(t);
   const page = await openConsole(t, owner, "Vault");
-  const again = (value: string, prepare?: () => Promise<void>) => {
+  const again = (value: string, prepare = ownFolder(page)) => {
     owner.write(".env", `API_KEY=${value}\n`);
     return importFile(page, join(owner.workspace, ".env"), prepare);
   };
@@ -67,7 +73,7 @@ test("a changed `.env` updates its item, and another project's gets its own", as
   assert.equal(await again("second-value"), "Added 0 items, and updated 1.");
   assert.equal((await owner.json(["vault", "import", ".env"])).skipped.length, 1);
   assert.equal(
-    await again("other-value", () => type(page, "Workspaces", "/src/other")),
+    await again("other-value", () => type(page, "The file's folder", "/src/other/shop")),
     "Added 1 item, and updated 0.",
   );
   const values = () => Promise.all(["1", "2"].map((id) => owner.anima(["vault", "get", id])));

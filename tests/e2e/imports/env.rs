@@ -42,16 +42,28 @@ fn a_changed_value_updates_its_item_and_the_old_one_is_in_its_history() {
 #[test]
 fn another_project_and_another_file_get_items_of_their_own() {
     let owner = Owner::new();
-    let files =
-        ["project/.env", "project/.env.production", "project/api/.env", "other/.env", "more/project/.env"];
+    // Each is a project, and a file as it is named from there.
+    let files = [
+        ("project", ".env"),
+        ("project", ".env.production"),
+        ("project", "project/.env"),
+        ("project", "a/config/.env"),
+        ("project", "b/config/.env"),
+        ("project", "../elsewhere/project/.env"),
+        ("other", ".env"),
+        ("more/project", ".env"),
+    ];
     let import_all = |round: &str| {
-        for (number, file) in files.iter().enumerate() {
-            let (project, name) = file.split_at(if number == 4 { 12 } else { file.find('/').unwrap() });
-            owner.write(format!("../{file}"), format!("API_KEY={round}-{number}\n"));
-            owner.shell(&format!("cd ../{project} && git init -q && anima vault import .{name}")).ok();
+        for (number, (project, file)) in (1..).zip(files) {
+            let write = format!("mkdir -p $(dirname {file}); echo API_KEY={round}-{number} > {file}");
+            owner
+                .shell(&format!(
+                    "mkdir -p ../{project}; cd ../{project}; git init -q; {write}; anima vault import {file}"
+                ))
+                .ok();
         }
         assert_eq!(items(&owner).len(), files.len());
-        (0..5).for_each(|number| assert_eq!(value(&owner, number + 1), format!("{round}-{number}")));
+        (1..=files.len() as i64).for_each(|id| assert_eq!(value(&owner, id), format!("{round}-{id}")));
     };
     import_all("first");
     import_all("second");
@@ -88,4 +100,39 @@ fn an_import_over_http_replaces_only_the_version_that_it_has_seen() {
     let earlier =
         http.post("vault/reveal", json!({ "library": "agent", "titles": ["key"], "revisions": true })).ok();
     assert_eq!(earlier["items"][0]["secrets"]["password"], "first");
+}
+
+#[test]
+fn a_pipe_updates_nothing_and_neither_does_a_file_that_two_items_could_be_from() {
+    let owner = Owner::new();
+    for stage in ["staging", "production"] {
+        owner.shell(&format!("anima vault import <(echo API_KEY=for-{stage}) --format env")).ok();
+    }
+    for id in ["1", "2"] {
+        owner.anima(&["vault", "edit", id, "--tag", "project"]).ok();
+    }
+    owner.write(".env", "API_KEY=for-development\n");
+    assert_has(import(&owner, &[".env"])["skipped"].to_string(), "item 1 or of item 2");
+    assert_eq!([1, 2].map(|id| value(&owner, id)), ["for-staging", "for-production"]);
+}
+
+#[test]
+fn a_token_that_replaces_a_dummy_is_brokered_and_a_stores_key_follows_its_server() {
+    let owner = Owner::new();
+    for (token, server) in
+        [("changeme-please".to_owned(), "old"), (format!("ghp_{}", "a1B".repeat(12)), "new")]
+    {
+        let aws = format!("AWS_ACCESS_KEY_ID={server}\nAWS_SECRET_ACCESS_KEY=key-for-{server}\n");
+        owner.write(
+            ".env",
+            format!("GITHUB_TOKEN={token}\n{aws}AWS_ENDPOINT_URL=https://{server}.example.test\n"),
+        );
+        import(&owner, &[".env"]);
+        let items = items(&owner);
+        assert_eq!(items[0]["delivery"], if server == "new" { "brokered" } else { "injected" });
+        assert_eq!(
+            (&items[2]["hosts"], &items[2]["username"]),
+            (&json!([format!("{server}.example.test")]), &json!(server))
+        );
+    }
 }

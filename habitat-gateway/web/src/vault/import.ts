@@ -13,7 +13,7 @@ export type Entry = Export["entries"][number];
 export interface Upload {
   name: string;
   content: Uint8Array;
-  /** Of a `.env` file. A browser does not tell it. */
+  /** The whole path of a `.env` file's folder. A browser does not tell it. */
   folder?: string;
 }
 

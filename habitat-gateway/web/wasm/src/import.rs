@@ -12,7 +12,8 @@ use crate::vault::{TextFields, from_text, to_text};
 #[derive(Deserialize)]
 pub struct Upload {
     name: String,
-    folder: Option<String>,
+    /// A whole path.
+    folder: Option<PathBuf>,
     destination: Option<Destination>,
 }
 
@@ -44,21 +45,25 @@ struct TextEntry {
 }
 
 pub fn read_export(Upload { name, folder, destination }: Upload, content: &[u8]) -> Result<Export> {
-    let mut import = read_upload(&name, content, folder)?;
+    let folders_name =
+        folder.as_ref().and_then(|folder| Some(folder.file_name()?.to_string_lossy().into_owned()));
+    let mut import = read_upload(&name, content, folders_name)?;
     import.broker_known_values();
-    let repeats = destination.map_or(0, |destination| compare(&mut import, destination));
+    let file = folder.map(|folder| folder.join(name));
+    let repeats = destination.map_or(0, |destination| compare(&mut import, file, destination));
     let Import { source, mut entries, skipped, mut adjusted } = import;
     adjusted.extend(entries.iter_mut().filter_map(|entry| apply_delivery_rules(entry, false)));
     let convert = |Entry { place, item, fields }| TextEntry { place, item, fields: to_text(fields) };
     Ok(Export { source, entries: entries.into_iter().map(convert).collect(), skipped, adjusted, repeats })
 }
 
-fn compare(import: &mut Import, destination: Destination) -> usize {
+fn compare(import: &mut Import, file: Option<PathBuf>, destination: Destination) -> usize {
     let Destination { library, workspaces, everywhere, items, revisions } = destination;
     for Entry { item, .. } in &mut import.entries {
         (item.library, item.workspaces, item.everywhere) = (library, workspaces.clone(), everywhere);
         item.tidy();
     }
+    file.inspect(|file| import.tag_with_origin(file));
     let mut known = KnownItems::new(import);
     items.into_iter().for_each(|(item, fields)| known.add(item, from_text(fields)));
     revisions.into_iter().for_each(|(item, fields)| known.add_revision(item, &from_text(fields)));

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
 
-use habitat_api::item::{Delivery, Fields, Item, SESSION_TOKEN};
+use habitat_api::item::{Delivery, Fields, Item, ItemChanges, SESSION_TOKEN, is_aws_key_id};
 use habitat_crypto::envelope::check_delivery;
 use sha2::{Digest, Sha256};
 
+use crate::draft::PASSWORD;
 use crate::{Entry, Import, Remark, env};
 
 /// The vault's items that share a title with an entry, and their revisions.
@@ -53,16 +54,17 @@ impl KnownItems {
         self.ids.get_mut(&fingerprint(item, fields))?.extract_if(.., is_available).next()
     }
 
-    /// The item that an earlier import of the same file has made for this variable. Of several, it is one that has
-    /// the value, or else the newest.
-    fn item_of_variable(&self, Entry { item: new, fields, .. }: &Entry) -> Option<(&Item, &Fields)> {
-        let versions = self.versions.get(&new.title)?.iter().filter(|old| is_from_the_same_file(old, new));
-        let found = versions.filter_map(|old| self.current.get(&old.id).zip(self.values.get(&old.id)));
+    /// The items that earlier imports of the same file have made for this variable. If one has the value, only that.
+    fn items_of_variable(&self, Entry { item: new, fields, .. }: &Entry) -> Vec<(&Item, &Fields)> {
+        let versions = self.versions.get(&new.title).into_iter().flatten();
+        let ids =
+            BTreeSet::from_iter(versions.filter(|old| is_from_the_same_file(old, new)).map(|old| old.id));
+        let found = ids.iter().filter_map(|id| self.current.get(id).zip(self.values.get(id)));
         // An agent has chosen where the value of its own item goes.
         let is_owners = |old: &Item| old.made_by.is_none() && !old.has_agents_title && !old.has_agents_tags;
-        found.filter(|(old, _)| is_owners(old) && covers(old, new)).max_by_key(|(old, values)| {
-            (fields.iter().all(|(name, new)| values.get(name) == Some(new)), old.id)
-        })
+        let found = Vec::from_iter(found.filter(|(old, _)| is_owners(old) && covers(old, new)));
+        let equal = found.iter().copied().find(|(_, values)| values.get(PASSWORD) == fields.get(PASSWORD));
+        equal.map_or(found, |one| vec![one])
     }
 }
 
@@ -76,9 +78,13 @@ impl Import {
                 repeats += 1;
                 format!("it is in the vault already, as item {id}")
             };
-            let reason = match known.item_of_variable(&entry) {
-                None => known.take_equal(&entry).map(already),
-                Some((old, values)) => {
+            let reason = match known.items_of_variable(&entry)[..] {
+                [] => known.take_equal(&entry).map(already),
+                [(one, _), (other, _), ..] => Some(format!(
+                    "its new value could be that of item {} or of item {}; edit the right one, or remove the other",
+                    one.id, other.id
+                )),
+                [(old, values)] => {
                     entry.change(old, values);
                     if entry.fields == *values
                         && (&entry.item.username, &entry.item.hosts) == (&old.username, &old.hosts)
@@ -116,8 +122,22 @@ impl Entry {
         match (old.delivery, new.delivery) {
             (Delivery::Postgres, Delivery::Postgres) => self.item.hosts = new.hosts,
             (Delivery::Aws, Delivery::Aws) => {
+                // The hosts of a key of AWS itself are not in the file, and the owner may have narrowed them.
+                if ![&old.username, &new.username].into_iter().flatten().all(|id| is_aws_key_id(id)) {
+                    self.item.hosts = new.hosts;
+                }
                 self.item.username = new.username;
                 fields.remove(SESSION_TOKEN);
+            }
+            // A real token has taken the place of a value such as `changeme`.
+            (Delivery::Injected, delivery)
+                if delivery != Delivery::Injected
+                    && old.hosts.is_empty()
+                    && values.get(PASSWORD) != self.fields.get(PASSWORD)
+                    && ItemChanges::default().recognizing(values) == ItemChanges::default() =>
+            {
+                let Item { hosts, header, username, .. } = new;
+                self.item = Item { delivery, hosts, header, username, ..take(&mut self.item) };
             }
             _ => {}
         }
@@ -127,16 +147,12 @@ impl Entry {
     }
 }
 
-/// The tags name the file's folder, and the workspaces its project.
+/// The tags name the file, and the workspaces its project. What has come through a pipe has no tags.
 fn is_from_the_same_file(old: &Item, new: &Item) -> bool {
-    let has_same_place = match (old.workspaces.is_empty(), new.workspaces.is_empty()) {
-        (false, true) => false,
-        (true, false) => !new.tags.is_empty(),
-        _ => covers(old, new),
-    };
-    has_same_place
-        && (old.library, &old.env_name, &old.tags, old.everywhere)
-            == (new.library, &new.env_name, &new.tags, new.everywhere)
+    !new.tags.is_empty()
+        && covers(old, new)
+        && (old.library, &old.env_name, &old.tags, old.everywhere, old.workspaces.is_empty())
+            == (new.library, &new.env_name, &new.tags, new.everywhere, new.workspaces.is_empty())
 }
 
 /// An item that belongs only to other workspaces is no repeat, because agents in those of `new` would not get it.

@@ -1,15 +1,17 @@
 //! `.env` files. The libraries for them expand `$`, which would alter passwords.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use habitat_api::classify::is_plain_setting;
 use habitat_api::env_name::{assignment, check_env_name};
-use habitat_api::item::{Item, Library};
+use habitat_api::item::{Item, LABEL_CHARS, Library};
 
-use crate::Import;
 use crate::draft::{Draft, PASSWORD};
+use crate::labels::one_line;
 use crate::text::line_ends;
+use crate::{Entry, Import};
 
 pub const SOURCE: &str = ".env";
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -39,13 +41,11 @@ pub fn values(text: &str) -> Result<HashMap<String, String>> {
     Ok(values)
 }
 
-pub fn read(text: &str, file_name: &str, folder: Option<String>) -> Result<Import> {
+pub fn read(text: &str, folder: Option<String>) -> Result<Import> {
     let text = with_plain_line_ends(text)?;
     let variables = variables(&text)?;
     let last_lines: HashMap<_, _> = variables.iter().map(|variable| (variable.name, variable.line)).collect();
-    // `.env.production` has the same variables as the `.env` beside it, and must not replace their values.
-    let own_name = folder.is_some().then(|| file_name.to_owned()).filter(|name| name != SOURCE);
-    let tags = Vec::from_iter(folder.into_iter().chain(own_name));
+    let tags = Vec::from_iter(folder);
     let mut import = Import::new(SOURCE);
     for Variable { line, name, value } in variables {
         let mut draft = Draft {
@@ -68,6 +68,20 @@ pub fn read(text: &str, file_name: &str, folder: Option<String>) -> Result<Impor
         );
     }
     Ok(import)
+}
+
+impl Import {
+    /// Tags a `.env` file's items with its path, so that no other file's variables replace their values. The path is
+    /// from the item's workspace, where a plain `.env` needs no tag, so call this once the items are placed.
+    pub fn tag_with_origin(&mut self, file: &Path) {
+        for Entry { item, .. } in self.entries.iter_mut().filter(|_| self.source == SOURCE) {
+            let within = item.workspaces.iter().find_map(|workspace| file.strip_prefix(workspace).ok());
+            let path = one_line(&within.unwrap_or(file).to_string_lossy(), usize::MAX);
+            let tag = String::from_iter(path.chars().skip(path.chars().count().saturating_sub(LABEL_CHARS)));
+            item.tags.extend((tag != SOURCE).then_some(tag));
+            item.tidy();
+        }
+    }
 }
 
 fn with_plain_line_ends(text: &str) -> Result<String> {

@@ -120,7 +120,7 @@ fn parse(
         Format::Habitat => habitat::read(text),
         Format::BitwardenJson => bitwarden::read(text),
         Format::OnePassword => one_password::read(text),
-        Format::Env => env::read(text, name, folder),
+        Format::Env => env::read(text, folder),
         Format::Csv | Format::Pass | Format::Kdbx => table::read(text),
     }
 }

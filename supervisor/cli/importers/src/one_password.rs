@@ -194,7 +194,13 @@ impl Field {
             ("reference", _) => return draft.remark("a link to another item cannot come along"),
             ("totp", _) => (TOTP, text(value)),
             ("sshKey", _) => {
-                (PASSWORD, value.get_mut("privateKey").map(Value::take).map(text).unwrap_or_default())
+                let member = |pointer| value.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+                draft.custom.extend(member("/metadata/publicKey").map(|key| ("public_key".to_owned(), key)));
+                // The first is in OpenSSH's format, and the second in PKCS #8.
+                (
+                    PASSWORD,
+                    member("/metadata/privateKey").or_else(|| member("/privateKey")).unwrap_or_default(),
+                )
             }
             ("email", _) if value.is_object() => ("", text(value["email_address"].take())),
             ("date", Some(seconds)) => {

@@ -4,11 +4,11 @@ import { link } from "../../route";
 import { api } from "../../session";
 import { useStore } from "../../store";
 import { useAction } from "../../ui/action";
-import { Field, Form, Problem, Segments } from "../../ui/forms";
+import { Button, Field, Form, Problem, Segments } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
 import { Output } from "../../ui/Output";
 import { Await, Facts, Pane, Section } from "../../ui/parts";
-import { baseName, count, size } from "../../ui/text";
+import { count, size } from "../../ui/text";
 import { inPageWords } from "../../ui/wording";
 import { compare, type Entry, type Export, isUpdate, readExport, store, type Upload } from "../../vault/import";
 import type { Remark } from "../../vault/wasm";
@@ -71,14 +71,15 @@ function Preview({ upload, read, existing, onDone }: PreviewProps) {
   const [library, setLibrary] = useState<Library>(read.entries[0]?.item.library ?? "user");
   const isLocked = useStore(unlocked) === null && library === "user";
   const where = usePlacement();
-  const [typedFolder, setFolder] = useState<string>();
-  const folder = typedFolder ?? baseName(where.workspaces[0] ?? where.own ?? "");
+  const [typedFolder, setFolder] = useState("");
+  const folder = typedFolder.trim() || undefined;
   const destination = { library, workspaces: where.workspaces, everywhere: where.everywhere };
   const compareWith = (items: Item[]) => compare(api, { ...upload, folder }, destination, items, masterKey);
   const key = JSON.stringify([destination, folder, isLocked]);
   const plan = useLoad(key, async () => (isLocked ? null : compareWith(existing)));
   const submit = async () => {
     if (library === "agent") where.placement();
+    if (isEnv(read) && !folder?.startsWith("/")) throw new Error("give the folder's whole path, from /");
     // The vault may have changed since the preview, as by this very import if its reply was lost.
     const compared = await compareWith(await api.all("vault/list", { library }));
     await store(api, compared.entries, masterKey);
@@ -100,12 +101,14 @@ function Preview({ upload, read, existing, onDone }: PreviewProps) {
         {library === "agent" && where.fields}
         {isEnv(read) && (
           <Field
-            label="The name of the file's folder"
-            hint="It becomes a tag. A later import with the same folder and workspace updates these items."
-            value={folder}
+            label="The file's folder"
+            hint="Its whole path, which a browser does not tell. A later import of the same file updates these items."
+            value={typedFolder}
             onInput={setFolder}
             isRequired
-          />
+          >
+            {where.own && <Button onClick={() => setFolder(where.own ?? "")}>This tab's workspace</Button>}
+          </Field>
         )}
         {library === "agent" && (
           <small>

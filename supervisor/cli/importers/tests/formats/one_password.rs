@@ -85,7 +85,10 @@ fn cards_credentials_and_keys_get_the_usual_fields() {
         field("username", json!({ "string": "bot" })),
         field("credential", json!({ "concealed": "hunter2" })),
     ];
-    let key = [field("private_key", json!({ "sshKey": { "privateKey": "private", "metadata": {} } }))];
+    let key = [field(
+        "private_key",
+        json!({ "sshKey": { "privateKey": "pkcs8", "metadata": { "privateKey": "private", "publicKey": "public" } } }),
+    )];
     let found = import(
         "a.1pux",
         export(json!([
@@ -100,7 +103,7 @@ fn cards_credentials_and_keys_get_the_usual_fields() {
     assert_eq!(card.item.item_type, ItemType::Card);
     assert_eq!(fields(card), [("card.exp_month", "2"), ("card.exp_year", "2030"), ("card.number", "4111")]);
     assert_eq!((api.item.username.as_deref(), fields(api)), (Some("bot"), vec![("password", "hunter2")]));
-    assert_eq!(fields(key), [("password", "private")]);
+    assert_eq!(fields(key), [("password", "private"), ("public_key", "public")]);
     assert_remarks(&found.skipped, &[("item 4", "trash"), ("item 5", "document")]);
 }
 

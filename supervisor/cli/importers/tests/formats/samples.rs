@@ -1,7 +1,6 @@
 //! The sample exports give what `expected.json` lists.
 
 use habitat_api::item::Library;
-use habitat_importers::Import;
 use serde_json::Value;
 
 use crate::{assert_refused, assert_remarks, fields, import};
@@ -22,9 +21,7 @@ fn each_sample_gives_what_is_expected_whatever_it_is_called() {
     let expected: Value = serde_json::from_str(include_str!("../samples/expected.json")).unwrap();
     for (name, text) in SAMPLES {
         let (found, expected) = (import(name, text), expected[name].as_array().unwrap());
-        let values =
-            |import: &Import| Vec::from_iter(import.entries.iter().map(|entry| entry.fields.clone()));
-        assert_eq!(values(&found), values(&import("export.txt", text)));
+        assert_eq!(found, import("export.txt", text));
         assert_remarks(&found.adjusted, &[]);
         assert_eq!(found.entries.len(), expected.len(), "{name}");
         for (entry, expected) in found.entries.iter().zip(expected) {

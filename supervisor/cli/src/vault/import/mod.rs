@@ -79,6 +79,7 @@ pub async fn run(
     if !dry_run && entries.iter().any(|entry| entry.item.library == Library::User) {
         master.require().await.context("nothing was imported")?;
     }
+    origin(here, &path).inspect(|file| import.tag_with_origin(file));
     // Two imports of one file at once would each find it new.
     let import_lock = File::create(here.home.run().join("import.lock"))?;
     import_lock.lock()?;
@@ -104,6 +105,17 @@ fn read(path: &Path, format: Option<Format>, key_file: Option<&Path>) -> anyhow:
     ensure!(key_file.is_none(), "--key-file is for a KeePass database, and {} is none", path.display());
     let mut reading = Progress::new("reading");
     habitat_importers::read(path, format, &mut |done, total| reading.show(done, total))
+}
+
+/// A regular file's whole path. One in a linked worktree counts as the main worktree's, to which its items belong.
+fn origin(here: &Environment, path: &Path) -> Option<PathBuf> {
+    let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
+    let file = folder.join(path.file_name().filter(|_| path.is_file())?);
+    let in_project = || {
+        let context = here.workspace_context(None).ok()?;
+        Some(context.project()?.join(file.strip_prefix(context.workspace.as_ref()?).ok()?))
+    };
+    Some(in_project().unwrap_or(file))
 }
 
 async fn store(session: &Session, master: &mut Master<'_>, entries: &[Entry]) -> anyhow::Result<Vec<i64>> {
