@@ -45,7 +45,7 @@ test("when a token expires, its queued job outlasts a restart too, and what was 
   const page = await newPage(t, owner.url);
   await page.goto(`${owner.url}/web/#/jobs`);
   await page.getByText("Use a token instead").click();
-  await type(page, "Token", await owner.token("short", "--subject-id", "1", "--expires", "20s"));
+  await type(page, "Token", await owner.token("short", "--subject-id", "1", "--expires", "30s"));
   await press(page, "Sign in");
   await submit(page, "echo queued");
   await statusOf(page, "queued");

@@ -1,8 +1,8 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Item, Library } from "../../api/types";
 import { link } from "../../route";
 import { api } from "../../session";
-import { useStore } from "../../store";
+import { sleep, useStore } from "../../store";
 import { useAction } from "../../ui/action";
 import { Button, Field, Form, Problem, Segments } from "../../ui/forms";
 import { useLoad } from "../../ui/load";
@@ -19,6 +19,7 @@ import { masterKey, unlocked } from "./unlocked";
 
 /** The limit of one request, which has to hold the whole import. */
 const MOST_BYTES = 16 << 20;
+const TYPING_PAUSE_MS = 300;
 
 const isEnv = ({ source }: Export) => source === ".env";
 
@@ -76,7 +77,13 @@ function Preview({ upload, read, existing, onDone }: PreviewProps) {
   const destination = { library, workspaces: where.workspaces, everywhere: where.everywhere };
   const compareWith = (items: Item[]) => compare(api, { ...upload, folder }, destination, items, masterKey);
   const key = JSON.stringify([destination, folder, isLocked]);
-  const plan = useLoad(key, async () => (isLocked ? null : compareWith(existing)));
+  const latest = useRef(key);
+  latest.current = key;
+  // Each comparison reads values and is recorded, so it waits for a pause in typing.
+  const plan = useLoad(key, async () => {
+    await sleep(TYPING_PAUSE_MS);
+    return isLocked || latest.current !== key ? null : compareWith(existing);
+  });
   const submit = async () => {
     if (library === "agent") where.placement();
     if (isEnv(read) && !folder?.startsWith("/")) throw new Error("give the folder's whole path, from /");
