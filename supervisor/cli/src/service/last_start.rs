@@ -1,7 +1,9 @@
 //! Remembers the address that the service was started with, so that a restart does not strand its clients.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -33,7 +35,8 @@ fn path(home: &Home) -> PathBuf {
 pub fn note(home: &Home, config: &Config, arguments: &Start) {
     let last = LastStart { configured: (config.host, config.port), host: arguments.host };
     let _a_full_disk_must_not_prevent_the_start = make_private_folder(&home.run())
-        .and_then(|()| fs::write(path(home), serde_json::json!(last).to_string()));
+        .and_then(|()| File::options().write(true).create(true).truncate(true).mode(0o600).open(path(home)))
+        .and_then(|mut file| file.write_all(serde_json::json!(last).to_string().as_bytes()));
 }
 
 /// Fills in the flags that are not given, from the service that runs now.

@@ -33,7 +33,7 @@ pub struct Index {
     objects: PathBuf,
     hash: Kind,
     stamp: Option<Stamp>,
-    /// The index, and then the shared ones of a split index. `None` could not be read.
+    /// The index, and then the shared part of a split one. `None` could not be read.
     states: Vec<Option<State>>,
 }
 
@@ -56,9 +56,7 @@ impl<'a> Indexes<'a> {
             return Some(index.clone());
         }
         let (hash, objects) = self.format_of(&git);
-        let names = disk.list(&git, |name| name == b"index" || name.starts_with(b"sharedindex.")).ok()?;
-        let read = |name| decode(&disk.read(&git.join(name), INDEX_BYTES).ok()??, hash);
-        let states = names.into_iter().map(read).collect();
+        let states = stamp.map(|_| self.read_states(&git.join("index"), hash)).unwrap_or_default();
         let index =
             Rc::new(Index { tree: tree.to_owned(), path: git.join("index"), objects, hash, stamp, states });
         self.read.borrow_mut().insert(tree.to_owned(), index.clone());
@@ -100,11 +98,15 @@ impl<'a> Indexes<'a> {
             return links.clone();
         }
         let bytes = self.disk.read(path, INDEX_BYTES).ok().flatten();
-        let state = (bytes.filter(|bytes| memmem::find(bytes, &GITLINK).is_some()))
-            .and_then(|bytes| decode(&bytes, self.format_of(path.parent()?).0));
+        let has_one = bytes.is_some_and(|bytes| memmem::find(&bytes, &GITLINK).is_some());
+        let is_shared = |name: &[u8]| name.starts_with(b"sharedindex.");
+        let may_be_split = |git| self.disk.list(git, is_shared).is_ok_and(|names| !names.is_empty());
+        let git = path.parent().filter(|git| has_one || may_be_split(git));
+        let states = git.map(|git| self.read_states(path, self.format_of(git).0)).unwrap_or_default();
         let mut links = Vec::new();
-        if let Some(state) = &state {
-            let entries = state.entries().iter().filter(|entry| entry.mode.contains(Mode::COMMIT));
+        for state in states.iter().flatten() {
+            let entries = (state.entries().iter())
+                .filter(|entry| entry.mode.contains(Mode::COMMIT) && !entry.path(state).is_empty());
             links.extend(entries.map(|entry| path_of(entry.path(state)).to_owned()));
         }
         self.gitlinks.borrow_mut().insert(path.to_owned(), (stamp, links.clone()));
@@ -113,10 +115,11 @@ impl<'a> Indexes<'a> {
 
     /// The index that git has written to `lock`, to take the place of `current`.
     pub fn locked(&self, current: &Index, lock: &Path) -> Option<Index> {
-        let state = decode(&self.disk.read(lock, INDEX_BYTES).ok()??, current.hash)?;
+        let states = self.read_states(lock, current.hash);
+        states.first()?.as_ref()?;
         let Index { tree, objects, hash, .. } = current;
         let (tree, path, objects) = (tree.clone(), lock.to_owned(), objects.clone());
-        Some(Index { tree, path, objects, hash: *hash, stamp: None, states: vec![Some(state)] })
+        Some(Index { tree, path, objects, hash: *hash, stamp: None, states })
     }
 
     /// Sets skip-worktree on the files that come with a `Some`, and clears it on the others. An entry with that bit
@@ -146,6 +149,18 @@ impl<'a> Indexes<'a> {
         let name = name.to_str().filter(|name| !name.contains('\n'))?;
         let escaped = name.chars().flat_map(|c| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]));
         Some(['/'].into_iter().chain(escaped).collect())
+    }
+
+    fn read_states(&self, path: &Path, hash: Kind) -> Vec<Option<State>> {
+        let read = |path: &Path| decode(&self.disk.read(path, INDEX_BYTES).ok()??, hash);
+        let own = read(path);
+        let shared = own.as_ref().and_then(|own| {
+            let id = Some(own.link()?.shared_index_checksum).filter(|id| !id.is_null())?;
+            Some(
+                read(&path.with_file_name(format!("sharedindex.{id}"))).and_then(|shared| amend(shared, own)),
+            )
+        });
+        [own].into_iter().chain(shared).collect()
     }
 
     /// The work tree that `file` is in.
@@ -196,6 +211,23 @@ pub fn redirection(file: &Path, mut target: &[u8]) -> Option<PathBuf> {
 /// It does not rely on the entries' order, since a call may have written them.
 fn place_of(state: &State, name: &[u8]) -> Option<usize> {
     state.entries().iter().position(|entry| entry.path(state) == name)
+}
+
+/// The shared part of a split index, with the entries that `own` replaces and deletes. The library does this only for
+/// files that it opens itself, and it would follow links.
+fn amend(mut shared: State, own: &State) -> Option<State> {
+    let Some(bitmaps) = &own.link()?.bitmaps else { return Some(shared) };
+    let mut replacements = own.entries().iter();
+    bitmaps.replace.for_each_set_bit(|place| {
+        let (entry, new) = shared.entries_mut().get_mut(place).zip(replacements.next())?;
+        (entry.id, entry.mode, entry.flags, entry.stat) = (new.id, new.mode, new.flags, new.stat);
+        Some(())
+    })?;
+    bitmaps.delete.for_each_set_bit(|place| {
+        shared.entries_mut().get_mut(place).map(|entry| entry.flags.insert(Flags::REMOVE))
+    })?;
+    shared.remove_entries(|_, _, entry| entry.flags.contains(Flags::REMOVE));
+    Some(shared)
 }
 
 fn decode(bytes: &[u8], hash: Kind) -> Option<State> {

@@ -202,6 +202,18 @@ fn where_an_existing_remote_or_branch_pushes_is_held_back() {
 }
 
 #[test]
+fn a_nested_repository_is_found_in_the_shared_part_of_a_split_index() {
+    let mut fixture = Fixture::new(
+        "git init -q; git init -q node_modules/lib; git -C node_modules/lib commit -q --allow-empty -m first
+         git add -f node_modules/lib 2> /dev/null; git update-index --split-index",
+    );
+    let plant = "git -C node_modules/lib config core.fsmonitor 'touch ~/fired; false'";
+    fixture.holds_back(plant, &["node_modules/lib/.git/config"]);
+    fixture.sh("git status; test ! -e ~/fired");
+    fixture.passes("git -C node_modules/lib config user.name A");
+}
+
+#[test]
 fn a_nested_repository_is_guarded_also_among_dependencies() {
     let mut fixture = Fixture::new(REPOSITORY);
     for folder in ["deep/down/lib", "node_modules/lib"] {

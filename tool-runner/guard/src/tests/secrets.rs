@@ -59,11 +59,12 @@ fn a_tracked_file_is_served_as_git_has_it_once_it_has_a_new_secret() {
         "git init -q",
         "git init -q --object-format=sha256",
         "git init -q; git config index.version 4",
-        "git init -q; git config core.splitIndex true",
+        "git init -q; git config core.splitIndex true; git config splitIndex.maxPercentChange 100",
         "git init -q ../main; git -C ../main commit -q --allow-empty -m a; git -C ../main worktree add -q ../work",
     ] {
         let mut fixture = with_mounts(&format!(
-            "{init}; echo KEY=old > .env; {KEY} > a.pem; git add .; git commit -qm a; git gc -q"
+            "{init}; echo KEY=old > .env; {KEY} > a.pem; git add .; git commit -qm a; git gc -q; \
+             if git config core.splitIndex; then git update-index --split-index; fi"
         ));
         fixture.repository =
             Some(fixture.workspace.with_file_name("main").join(".git")).filter(|git| git.exists());
@@ -72,7 +73,9 @@ fn a_tracked_file_is_served_as_git_has_it_once_it_has_a_new_secret() {
         assert_served(&fixture, &[], &[]);
         fixture.sh("echo KEY=new | tee .env > .env.test");
         assert_served(&fixture, &[], &[(".env", "KEY=old"), (".env.test", SERVED)]);
-        fixture.sh("git rm -qf --cached .env; git config core.splitIndex false; git update-index --no-split-index; rm -f .git/sharedindex.*");
+        fixture.sh("echo KEY=staged > .env; git add .env; echo KEY=new > .env");
+        assert_served(&fixture, &[], &[(".env", "KEY=staged"), (".env.test", SERVED)]);
+        fixture.sh("git rm -qf --cached .env");
         assert_served(&fixture, &[], &[(".env", SERVED), (".env.test", SERVED)]);
     }
 }
