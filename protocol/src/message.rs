@@ -17,7 +17,7 @@ use strum::{IntoStaticStr, VariantNames};
 use crate::boot::{Boot, JailSettings};
 use crate::call::{
     Answer, Attempt, BrokerSetup, CallControl, ClientControl, DescriptorKind, DriverRequest, End, Go,
-    JailPlan, Outcome, Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
+    JailPlan, JailView, Outcome, Plan, Prepared, Query, SocketAction, Stream, Task, WorkerEvent,
 };
 use crate::call::{Snapshot, Swept};
 use crate::checkpoints::{Detail, Restore, Selection, WatchedCall};
@@ -386,10 +386,12 @@ pub enum ToJail {
 pub enum FromJail {
     Ready,
     Failed(String),
-    /// Comes with one descriptor for each, before `Prepared`.
+    /// It knows what it will show, and has the guard's answer. Comes with its user and network namespaces.
+    Planned(JailView),
+    /// Comes with one descriptor for each, before `Mounted`.
     Descriptors(Vec<DescriptorKind>),
-    /// Comes with the jail's user and network namespaces, and its terminal.
-    Prepared(Prepared),
+    /// Comes with the command's terminal.
+    Mounted,
     HeldBack(Swept),
     /// A signal from inside the jail has stopped the command.
     Suspended,

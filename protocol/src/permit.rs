@@ -123,8 +123,9 @@ impl Permitted for ToJail {
 impl Permitted for FromJail {
     fn most_descriptors(&self, _: Role, _: Role) -> Option<usize> {
         match self {
+            Self::Planned(_) => Some(2),
             Self::Descriptors(_) => Some(240),
-            Self::Prepared(_) => Some(3),
+            Self::Mounted => Some(1),
             _ => Some(0),
         }
     }

@@ -1,29 +1,25 @@
 //! One call, from the warden's plan to its outcome.
 
 use std::io;
-use std::mem::take;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
-use habitat_api::network::Proxies;
-use habitat_api::secret::Secret;
-use habitat_api::{Delivery, JailKind, Terminal};
-use habitat_broker::{Broker, PendingBroker};
+use habitat_api::{Delivery, JailKind, Json, Terminal};
+use habitat_broker::Broker;
 use habitat_jail::PathRules;
 use habitat_mask::{Masks, Source};
 use habitat_protocol::call::{
-    DescriptorKind, End, Feed, FileTool, Go, JailPlan, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
+    DescriptorKind, End, Feed, FileTool, Go, JailView, Masked, Outcome, Plan, Prepared, SecretRole, Stop,
     Stream, Task, Template,
 };
 use habitat_protocol::channel::{AsyncChannel, Channel, out_of_turn};
 use habitat_protocol::codec::Wait;
-use habitat_protocol::message::{FromChild, FromJail, FromRunner, ToJail, ToRunner};
+use habitat_protocol::message::{FromChild, FromRunner, ToJail, ToRunner};
 use habitat_protocol::role::Role;
-use habitat_protocol::vault::Field;
 use tokio::sync::{mpsc, watch};
 
+use crate::building::CallJail;
 use crate::control::{Controller, Input, SHORT_CALL_WITH_SPARES};
 use crate::descriptors::FurtherOutputs;
 use crate::masking::Masking;
@@ -32,7 +28,7 @@ use crate::pipe::Pipe;
 use crate::relay::Relay;
 use crate::template::Templates;
 use crate::workers::EventReader;
-use crate::{Runner, confinement, report, transcript};
+use crate::{Runner, report, transcript};
 
 /// The runner's ends of the command's streams.
 struct CallStreams<'a> {
@@ -54,20 +50,19 @@ struct RunOptions {
     has_spares: bool,
 }
 
-/// A jail that is sealed and waits to be told to start the command.
-struct PreparedJail<'a> {
-    jail: &'a AsyncChannel<ToJail>,
-    prepared: Prepared,
-    /// The jail's namespace descriptors, followed by the terminal's master if there is one.
-    passed: Vec<OwnedFd>,
-    pending_broker: PendingBroker,
-    broker_descriptors: Vec<(DescriptorKind, OwnedFd)>,
-    variables: Vec<(String, Secret)>,
-}
-
 impl Runner<'_> {
     pub(crate) async fn run_call(&self, plan: Plan, mut caller_streams: Vec<OwnedFd>) -> io::Result<()> {
-        let Plan { jail: jail_plan, task, mut input, secrets, templates, feed, timeout_ms, proxies } = plan;
+        let Plan {
+            jail: jail_plan,
+            task,
+            mut input,
+            secrets,
+            templates,
+            feed,
+            timeout_ms,
+            proxies,
+            is_joined,
+        } = plan;
         let guard = task.needs_guard(&jail_plan).then(|| caller_streams.pop()).flatten();
         let fields = if secrets.is_empty() { Vec::new() } else { self.secret_channel.take(Wait::Yes)? };
         if fields.len() != secrets.len() {
@@ -86,8 +81,7 @@ impl Runner<'_> {
             io::Result::Ok((masks, input.take()))
         };
         if let Task::MaskInput = task {
-            let prepared = Prepared { masked_input: mask_input()?.1, ..Prepared::default() };
-            return self.warden.send(FromRunner::Prepared(prepared), &[]).await;
+            return self.tell_prepared(mask_input()?.1, Vec::new()).await;
         }
         let (argv, terminal) = match &task {
             Task::Command { choices, stream_setup } => (choices.concat(), stream_setup.terminal),
@@ -102,7 +96,7 @@ impl Runner<'_> {
         let (stdin, stdout, stderr) = (Pipe::new(stdin.1)?, Pipe::new(stdout.0)?, Pipe::new(stderr.0)?);
 
         let secrets = secrets.into_iter().zip(fields);
-        let prepared_jail = self.prepare_jail(
+        let planned = self.plan_jail(
             &jail_plan,
             task,
             &proxies,
@@ -110,33 +104,35 @@ impl Runner<'_> {
             Templates { all: templates, from_service },
             for_jail,
         );
-        // Build the masks while the jail is busy mounting.
-        let (prepared_jail, made) = tokio::join!(biased; prepared_jail, async { mask_input() });
+        // Build the masks while the jail is busy.
+        let (mut jail, made) = tokio::join!(biased; planned, async { mask_input() });
         let (own_masks, masked_input) = made?;
         let masks = Masking::new(&self.secret_channel, own_masks.clone());
-        let PreparedJail {
-            jail,
-            mut prepared,
-            mut passed,
+        let mount = async |jail: anyhow::Result<_>| self.await_mounts(jail?, &jail_plan.network).await;
+        if is_joined {
+            jail = mount(jail).await;
+        }
+        self.tell_prepared(masked_input, jail.as_mut().map(CallJail::take_for_warden).unwrap_or_default())
+            .await?;
+        if !is_joined {
+            jail = mount(jail).await;
+        }
+        let go = self.wait_for_go().await?;
+        let CallJail {
+            channel: jail,
+            view: JailView { granted, ssh_ports },
+            terminal: master,
             pending_broker,
-            mut broker_descriptors,
+            descriptors: mut broker_descriptors,
             mut variables,
-        } = match prepared_jail {
-            Ok(prepared_jail) => prepared_jail,
+            ..
+        } = match jail {
+            Ok(jail) => jail,
             Err(problem) => {
-                self.wait_for_go(Prepared { masked_input, ..Prepared::default() }, Vec::new()).await?;
                 return self.finish(Outcome::of(End::Failed(format!("{problem:#}"))), &masks).await;
             }
         };
-        let terminal = match terminal.and_then(|terminal| Some((passed.pop()?, terminal))) {
-            Some((master, terminal)) => Some((Pipe::new(master)?, terminal)),
-            None => None,
-        };
-        let agent_socket =
-            broker_descriptors.extract_if(.., |(kind, _)| matches!(kind, DescriptorKind::AgentSocket));
-        passed.extend(agent_socket.map(|(_, listener)| listener));
-        let (granted, ssh_ports) = (take(&mut prepared.granted), take(&mut prepared.ssh_ports));
-        let go = self.wait_for_go(Prepared { masked_input, ..prepared }, passed).await?;
+        let terminal = master.map(Pipe::new).transpose()?.zip(terminal);
         let title = format!("runner call {} {}", go.call_id, go.tool);
         let has_spares = go.has_spares;
         // Only injected values go to the file tool. They have been in this workspace's jails before, unlike brokered
@@ -195,63 +191,12 @@ impl Runner<'_> {
             .await
     }
 
-    /// Asks pid 1 to finish building the jail, and meanwhile confines this process to what the call needs.
-    async fn prepare_jail(
-        &self,
-        plan: &JailPlan,
-        mut task: Task,
-        proxies: &Proxies,
-        secrets: impl Iterator<Item = (SecretRole, Field)>,
-        templates: Templates,
-        descriptors: Vec<OwnedFd>,
-    ) -> anyhow::Result<PreparedJail<'_>> {
-        let jail = self.jail.as_ref().map_err(|problem| anyhow!("the jail cannot be made: {problem}"))?;
-        let (mut pending_broker, mut variables) =
-            PendingBroker::new(&plan.network, proxies, &self.boot.more_roots, secrets)?;
-        templates.apply(&mut task, &mut variables)?;
-        let build = ToJail::Build {
-            jail: Box::new(plan.clone()),
-            task: Box::new(task),
-            broker_setup: pending_broker.broker_setup(),
-        };
-        jail.send(build, &Vec::from_iter(descriptors.iter().map(AsFd::as_fd))).await?;
-        drop(descriptors);
-        let confine = |broker_descriptors: &[(DescriptorKind, OwnedFd)]| {
-            let sockets =
-                broker_descriptors.iter().filter(|(kind, _)| matches!(kind, DescriptorKind::HostSocket));
-            let sockets: Vec<_> = sockets.map(|(_, socket)| socket.as_fd()).collect();
-            confinement::for_this_call(&plan.network, pending_broker.ports().as_deref(), &sockets)
-        };
-        // Host sockets are known only once the jail has opened them.
-        let waits_for_sockets = !plan.network.host_sockets.is_empty();
-        if !waits_for_sockets {
-            confine(&[])?;
-        }
-        let mut broker_descriptors = Vec::new();
-        let (prepared, passed) = loop {
-            match jail.receive().await {
-                Ok((FromJail::Descriptors(kinds), descriptors)) => {
-                    broker_descriptors.extend(kinds.into_iter().zip(descriptors))
-                }
-                Ok((FromJail::Prepared(prepared), passed)) => break (prepared, passed),
-                Ok((FromJail::Failed(problem), _)) => bail!(problem),
-                _ => bail!("the jail ended before the command started"),
-            }
-        };
-        if self.boot.opens_roots {
-            broker_descriptors.retain(|(kind, _)| !matches!(kind, DescriptorKind::Roots));
-            broker_descriptors.extend(self.roots.take().map(|file| (DescriptorKind::Roots, file.into())));
-        }
-        if waits_for_sockets {
-            confine(&broker_descriptors)?;
-        }
-        pending_broker.complete(&mut variables, &broker_descriptors);
-        Ok(PreparedJail { jail, prepared, passed, pending_broker, broker_descriptors, variables })
+    async fn tell_prepared(&self, masked_input: Option<Json>, passed: Vec<OwnedFd>) -> io::Result<()> {
+        let passed = Vec::from_iter(passed.iter().map(AsFd::as_fd));
+        self.warden.send(FromRunner::Prepared(Prepared { masked_input }), &passed).await
     }
 
-    async fn wait_for_go(&self, prepared: Prepared, namespaces: Vec<OwnedFd>) -> io::Result<Go> {
-        let namespaces: Vec<_> = namespaces.iter().map(AsFd::as_fd).collect();
-        self.warden.send(FromRunner::Prepared(prepared), &namespaces).await?;
+    async fn wait_for_go(&self) -> io::Result<Go> {
         // A first checkpoint can take long, and other calls must not run out of runners meanwhile.
         let received = match tokio::time::timeout(SHORT_CALL_WITH_SPARES, self.warden.receive()).await {
             Ok(received) => received,

@@ -3,6 +3,7 @@
 //!
 //! `call.rs` has the steps of a call in order. `init.rs` in [`habitat_jail`] has the jail's side of them.
 
+mod building;
 mod call;
 mod confinement;
 mod control;

@@ -6,13 +6,18 @@ use super::{PathGrant, Query};
 use habitat_api::network::{Endpoint, Push};
 use habitat_api::{Json, WindowSize};
 
-/// The jail is built, and waits for the warden to commit the call.
-#[derive(Default, Serialize, Deserialize)]
+/// The warden may commit the call.
+#[derive(Serialize, Deserialize)]
 pub struct Prepared {
     pub masked_input: Option<Json>,
-    /// The real places that the jail shows. The runner keeps them, to explain denials.
+}
+
+/// What the runner keeps, to explain denials.
+#[derive(Serialize, Deserialize)]
+pub struct JailView {
+    /// The real places that the jail shows.
     pub granted: Vec<PathGrant>,
-    /// The ports that the owner's ssh settings give to hosts, for the same purpose.
+    /// The ports that the owner's ssh settings give to hosts.
     pub ssh_ports: Vec<(String, u16)>,
 }
 

@@ -25,6 +25,8 @@ pub struct Plan {
     pub timeout_ms: Option<u64>,
     /// Empty unless the call may dial out.
     pub proxies: Proxies,
+    /// Other calls will join this jail's network, so it must be complete before the call is committed.
+    pub is_joined: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

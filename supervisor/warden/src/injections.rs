@@ -2,13 +2,14 @@
 //! workspace inside or around it shares its files, and so counts as the same.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
 use habitat_api::item::TOTP;
-use habitat_api::{Fault, Reference, Wanted};
+use habitat_api::{Fault, Wanted};
+use habitat_policy::items::Sealed;
 use habitat_policy::secrets::Injection;
 use habitat_store::{Store, tables};
 
@@ -19,6 +20,16 @@ pub struct MaskedRunner {
     workspace: PathBuf,
     pub secret_channel: OwnedFd,
     masked: RefCell<BTreeSet<Injection>>,
+}
+
+pub struct EarlierInjection {
+    pub injection: Injection,
+    /// What must be masked for it.
+    pub values: Vec<Wanted>,
+    /// It was in this very workspace.
+    pub was_here: bool,
+    /// A tool has made its item.
+    pub is_a_tools: bool,
 }
 
 pub struct Injections {
@@ -57,42 +68,48 @@ impl Injections {
         runner
     }
 
-    /// Those of every workspace that overlaps this one, each with whether it was in this very workspace.
-    pub async fn overlapping(&self, workspace: &Path) -> Result<Vec<(Injection, bool)>, Fault> {
-        let rows = tables::injections::overlapping(&self.store, workspace).await?.into_iter();
-        Ok(rows
-            .map(|row| {
-                (
-                    Injection { item: row.item, version: row.version, field: row.field },
-                    row.workspace == workspace,
-                )
-            })
-            .collect())
+    /// Those of every workspace that overlaps this one.
+    pub async fn overlapping(&self, workspace: &Path) -> Result<Vec<EarlierInjection>, Fault> {
+        let rows = tables::injections::overlapping(&self.store, workspace).await?;
+        let items =
+            if rows.is_empty() { BTreeMap::new() } else { self.vault.items_injected_near(workspace).await? };
+        let mut all = Vec::with_capacity(rows.len());
+        for row in rows {
+            let injection = Injection { item: row.item, version: row.version, field: row.field };
+            let current = items.get(&row.item).filter(|current| !current.item.plain);
+            all.push(EarlierInjection {
+                values: if let Some(current) = current {
+                    self.values_of(&injection, current).await?
+                } else {
+                    Vec::new()
+                },
+                injection,
+                was_here: row.workspace == workspace,
+                is_a_tools: current.is_some_and(|current| current.item.made_by.is_some()),
+            });
+        }
+        Ok(all)
     }
 
-    /// The injected value or, if history has dropped it, the current one. Also says whether a tool made the item.
-    pub async fn values_of(
+    /// The injected value or, if history has dropped it, the current one.
+    async fn values_of(
         &self,
         Injection { item, version, field }: &Injection,
-    ) -> Result<(Vec<Wanted>, bool), Fault> {
-        let current = self.vault.items_named(&Reference(item.to_string())).await?.pop();
-        let Some(current) = current.filter(|current| !current.item.plain) else {
-            return Ok((Vec::new(), false));
-        };
-        let is_a_tools = current.item.made_by.is_some();
+        current: &Sealed,
+    ) -> Result<Vec<Wanted>, Fault> {
         let earlier = if current.item.version == *version {
             None
         } else {
             self.vault.revision(*item, *version).await?
         };
-        let sealed = earlier.unwrap_or(current);
+        let sealed = earlier.as_ref().unwrap_or(current);
         // The value may have moved to another field.
         let fields = sealed
             .item
             .fields
             .iter()
             .filter(|name| *name == field || !sealed.has_field(field) && *name != TOTP);
-        Ok((fields.map(|name| sealed.want(name)).collect::<Result<_, _>>()?, is_a_tools))
+        fields.map(|name| sealed.want(name)).collect()
     }
 
     /// Call it after a first injection is committed, and before its command starts.
@@ -106,13 +123,9 @@ impl Injections {
     }
 
     pub async fn bring_up_to_date(&self, runner: &MaskedRunner) -> Result<(), Fault> {
-        let near = self.overlapping(&runner.workspace).await?.into_iter().map(|(injection, _)| injection);
-        let missing: BTreeSet<_> =
-            near.filter(|injection| !runner.masked.borrow().contains(injection)).collect();
-        for injection in missing {
-            let (wanted, _) = self.values_of(&injection).await?;
-            if !wanted.is_empty() {
-                let _the_runner_has_ended = self.vault.deliver(wanted, runner.secret_channel.as_fd()).await;
+        for EarlierInjection { injection, values, .. } in self.overlapping(&runner.workspace).await? {
+            if !values.is_empty() && !runner.masked.borrow().contains(&injection) {
+                let _the_runner_has_ended = self.vault.deliver(values, runner.secret_channel.as_fd()).await;
             }
             runner.masked.borrow_mut().insert(injection);
         }

@@ -11,7 +11,7 @@ use rustix::fs::{FileType, OFlags, RawDir};
 use rustix::io::Errno;
 
 use crate::derived::is_derived;
-use crate::disk::{Disk, Status, descriptor_path, open_without_links, set_mode};
+use crate::disk::{Disk, Stamp, Status, descriptor_path, open_without_links, set_mode};
 use crate::encoding::path_of;
 use crate::later::catalogue::is_anchor;
 use crate::later::scan::Interest;
@@ -20,15 +20,16 @@ use crate::secrets::catalogue::{KEY_BYTES, SecretKind, has_no_ending, has_privat
 
 /// A command must not be able to keep one read going for ever.
 const MAX_EVENTS_AT_ONCE: usize = 1 << 16;
-const EVENTS: WatchFlags = WatchFlags::ATTRIB
-    .union(WatchFlags::MODIFY)
-    .union(WatchFlags::CLOSE_WRITE)
+const WRITES: WatchFlags = WatchFlags::ATTRIB.union(WatchFlags::MODIFY).union(WatchFlags::CLOSE_WRITE);
+const EVENTS: WatchFlags = WRITES
     .union(WatchFlags::CREATE)
     .union(WatchFlags::DELETE)
     .union(WatchFlags::MOVE)
     .union(WatchFlags::EXCL_UNLINK);
 /// Only beside one of these is `target` build output.
 const MANIFESTS: &[&str] = &["Cargo.toml", "pom.xml", "build.sbt", "project.clj", "target/CACHEDIR.TAG"];
+/// Up to so many files that run later, each call compares their stamps. With more, each file gets a watch of its own.
+const MAX_STAMPS: usize = 64;
 const TO_LIST: u32 = 0o500;
 
 #[derive(Default)]
@@ -52,6 +53,8 @@ pub struct Tracker<'a> {
     inotify: Option<OwnedFd>,
     copies_watch: Option<i32>,
     folders: HashMap<i32, PathBuf>,
+    /// Unlike its folder's watch, a file's own hears of a write through another name.
+    file_watches: HashSet<i32>,
     /// For each watched folder: whether all its names are followed, or only those of interest.
     watched: BTreeMap<PathBuf, bool>,
     tops: BTreeSet<PathBuf>,
@@ -74,9 +77,8 @@ pub struct Tracker<'a> {
 impl<'a> Tracker<'a> {
     pub fn new(disk: Disk<'a>, copies: &OwnedFd) -> Self {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-        let written = WatchFlags::CLOSE_WRITE | WatchFlags::MODIFY | WatchFlags::ATTRIB;
         let copies_watch =
-            inotify.as_ref().and_then(|all| inotify::add_watch(all, descriptor_path(copies), written).ok());
+            inotify.as_ref().and_then(|all| inotify::add_watch(all, descriptor_path(copies), WRITES).ok());
         let (folders, watched, unwalked, unread, closed, followed, hide, changes, interest, anchors, hidden) =
             Default::default();
         let tops = BTreeSet::from([disk.workspace.to_owned()]);
@@ -85,6 +87,7 @@ impl<'a> Tracker<'a> {
             inotify,
             copies_watch,
             folders,
+            file_watches: HashSet::new(),
             watched,
             tops,
             unwalked,
@@ -131,7 +134,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    pub fn set_interest(&mut self, interest: Interest) {
+    pub fn set_interest(&mut self, mut interest: Interest) {
         let folders = interest
             .paths
             .iter()
@@ -140,6 +143,9 @@ impl<'a> Tracker<'a> {
         for folder in HashSet::<&Path>::from_iter(folders) {
             // It may have changed between the scan and this watch.
             self.changes.affect_scan |= self.watch_for_interest(folder);
+        }
+        if interest.stamps.len() > MAX_STAMPS {
+            interest.stamps.retain(|path, stamp| self.watch_file(path) != Some(*stamp));
         }
         self.interest = interest;
     }
@@ -202,7 +208,9 @@ impl<'a> Tracker<'a> {
             };
             let kind = event.events();
             self.changes.of_a_copy |= Some(event.wd()) == self.copies_watch;
+            self.changes.affect_scan |= self.file_watches.contains(&event.wd());
             if kind.contains(ReadFlags::IGNORED) {
+                self.file_watches.remove(&event.wd());
                 self.folders.remove(&event.wd());
             } else if let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) {
                 let path = folder.join(path_of(name.to_bytes()));
@@ -317,6 +325,16 @@ impl<'a> Tracker<'a> {
                 opened.push((place, mode));
             }
         }
+    }
+
+    /// Gives the file's stamp from after the watch has begun.
+    fn watch_file(&mut self, path: &Path) -> Option<Stamp> {
+        let file = self.disk.open_as_it_is(path, OFlags::PATH).ok()?;
+        let status = || Status::of(&file, "").ok().filter(|status| status.kind.is_file());
+        status()?;
+        let watch = inotify::add_watch(self.inotify.as_ref()?, descriptor_path(&file), WRITES).ok()?;
+        self.file_watches.insert(watch);
+        Some(status()?.stamp)
     }
 
     /// Says whether the watch is new.

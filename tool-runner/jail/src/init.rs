@@ -11,7 +11,7 @@ use habitat_api::JailKind;
 use habitat_api::path::tidy;
 use habitat_api::secret::Secret;
 use habitat_api::tools::{FilePatch, FileWrite};
-use habitat_protocol::call::{BrokerSetup, End, FileTool, JailPlan, Outcome, PathGrant, Prepared, Task};
+use habitat_protocol::call::{BrokerSetup, End, FileTool, JailPlan, JailView, Outcome, PathGrant, Task};
 use habitat_protocol::channel::{Channel, out_of_turn};
 use habitat_protocol::confine::syscalls::RefusalFilter;
 use habitat_protocol::confine::{self, FileRules};
@@ -49,7 +49,7 @@ struct Prebuilt {
     mounter: Option<Mounter>,
 }
 
-/// The steps that are left once the runner has all that it needs. They are taken while the warden commits the call.
+/// The steps that are left once the runner has all that it needs.
 struct Unsealed {
     covers: Vec<Cover>,
     mounter: Option<Mounter>,
@@ -84,7 +84,7 @@ struct Mounted {
 pub fn run(runner: &Channel<FromJail>, mut config: JailConfig<'_>, ids: (Uid, Gid)) -> anyhow::Result<()> {
     habitat_protocol::sys::set_title("jail");
     let fail = |error: anyhow::Error| Ok(runner.send(FromJail::Failed(format!("{error:#}")), &[])?);
-    let mut prebuilt = match prebuild(&mut config, ids) {
+    let prebuilt = match prebuild(&mut config, ids) {
         Ok(prebuilt) => prebuilt,
         Err(error) => return fail(error),
     };
@@ -94,21 +94,11 @@ pub fn run(runner: &Channel<FromJail>, mut config: JailConfig<'_>, ids: (Uid, Gi
         (ToJail::Build { jail, task, broker_setup }, pipes) => (*jail, *task, broker_setup, pipes),
         (other, _) => bail!(out_of_turn(&other)),
     };
-    let namespaces = std::mem::take(&mut prebuilt.namespaces);
     let (mut mounted, unsealed) = match mount(runner, prebuilt, &config, plan, &task, &broker_setup, pipes) {
         Ok(mounted) => mounted,
         Err(error) => return fail(error),
     };
-    let passed: Vec<_> = namespaces.iter().chain(&mounted.streams.master).map(AsFd::as_fd).collect();
-    runner.send(
-        FromJail::Prepared(Prepared {
-            masked_input: None,
-            granted: mounted.granted.clone(),
-            ssh_ports: mounted.settings.ssh_ports(),
-        }),
-        &passed,
-    )?;
-    drop((namespaces, mounted.streams.master.take()));
+    runner.send(FromJail::Mounted, mounted.streams.master.take().as_ref().map(AsFd::as_fd).as_slice())?;
     let sealed = seal(mounted, unsealed);
 
     let outcome = match runner.receive()?.0 {
@@ -186,6 +176,10 @@ fn mount(
     let all_settings =
         Vec::from_iter([&settings].into_iter().chain(agent.iter().flat_map(AgentFiles::settings)));
     let view = View::of(&plan, config.home, config.system_secrets, &all_settings)?;
+    let covers = guard.as_mut().map(GuardLink::receive_covers).transpose()?.unwrap_or_default();
+    // The warden commits the call while the folders are mounted.
+    let shown = JailView { granted: view.granted.clone(), ssh_ports: settings.ssh_ports() };
+    runner.send(FromJail::Planned(shown), &Vec::from_iter(prebuilt.namespaces.iter().map(AsFd::as_fd)))?;
     let lease = private.lease(&plan.owner_home, &view).context("cannot use the private home")?;
     let tmp = private_home::shared_tmp(config.home, &plan).context("cannot make the conversation's /tmp")?;
     let (mut setup, socket_requests) = match prebuilt.root.as_ref().zip(prebuilt.broker_sockets) {
@@ -237,20 +231,16 @@ fn mount(
         let home = setup.env.iter().find(|(name, _)| *name == "HOME").context("the jail has no home")?;
         (plan.workspace, plan.workdir, plan.repository) = ((&home.1).into(), (&home.1).into(), None);
     }
-    let covers = guard.as_mut().map(|guard| guard.receive_covers(prebuilt.root.is_some())).transpose()?;
     if prebuilt.root.is_some() {
+        guard::write_ignore_rules(&covers).context("cannot write git's ignore rules")?;
         full::finish_root(&mut setup.rules)?;
     }
     let streams =
         Streams::connect(task, &plan.descriptors, pipes).context("cannot connect the command's streams")?;
     let driver_link = plan.driver.map(|_| driver::connect(runner)).transpose()?;
     let watchdog = Watchdog::new(plan.limits, setup.tmp, prebuilt.cgroup, config.kind)?;
-    let unsealed = Unsealed {
-        covers: covers.unwrap_or_default(),
-        mounter: prebuilt.mounter,
-        rules: setup.rules,
-        no_mounting: prebuilt.no_mounting,
-    };
+    let unsealed =
+        Unsealed { covers, mounter: prebuilt.mounter, rules: setup.rules, no_mounting: prebuilt.no_mounting };
     let mounted = Mounted {
         plan,
         guard: guard.map(|guard| Arc::new(Mutex::new(guard))),

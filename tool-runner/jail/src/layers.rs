@@ -27,7 +27,7 @@ pub fn mount_over(cache: &Path, private: &PrivateHome, has_network: bool) -> Opt
     let folder = private.path.join("layers").join(name);
     let has_content =
         |number: &usize| layer(&folder, *number).read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    let used: Vec<_> = (0..MAX_LAYERS).filter(has_content).collect();
+    let used: Vec<_> = (0..if folder.exists() { MAX_LAYERS } else { 0 }).filter(has_content).collect();
     (has_network || !used.is_empty()).then(|| mount(cache, &folder, &used).ok()).flatten()
 }
 

@@ -4,6 +4,12 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use habitat_api::path::tidy;
+use rustix::fs::CWD;
+use rustix::io::Errno;
+
+use crate::mounts::open_path;
+
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 
@@ -20,10 +26,13 @@ pub struct Resolved {
 
 /// `None` if the path is relative, leads nowhere or is not UTF-8.
 pub fn resolve(path: &Path) -> Option<Resolved> {
-    if path.is_relative() || !path.exists() {
-        return None;
-    }
-    resolve_accessible(path).filter(|place| place.real.to_str().is_some())
+    let place = match open_path(CWD, Some(path).filter(|path| path.is_absolute())?) {
+        // Most paths have no link, and one system call shows that.
+        Ok(_) => Some(Resolved { real: tidy(path), links: Vec::new() }),
+        Err(Errno::LOOP) if path.exists() => resolve_accessible(path),
+        Err(_) => None,
+    };
+    place.filter(|place| place.real.to_str().is_some())
 }
 
 /// Like [`resolve`] for any absolute path, but stops at a folder that cannot be searched.

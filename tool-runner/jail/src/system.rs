@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use habitat_api::path::is_within;
+
 /// Readable in every jail, where they exist.
 pub const SYSTEM: &[&str] = &[
     "/bin",
@@ -26,5 +28,5 @@ pub const SYSTEM: &[&str] = &[
 
 /// The owner's home is none of them, even if it lies in one.
 pub fn is_system(path: &Path, owner_home: &Path) -> bool {
-    !path.starts_with(owner_home) && SYSTEM.iter().any(|folder| path.starts_with(folder))
+    SYSTEM.iter().any(|folder| is_within(path, folder.as_ref())) && !is_within(path, owner_home)
 }

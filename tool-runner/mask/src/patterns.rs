@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use zeroize::Zeroizing;
 
@@ -21,7 +22,9 @@ const SHORT: usize = 64;
 pub struct Patterns {
     sorted: Vec<Pattern>,
     /// By a gram's hash: bit N says that some pattern may have it at offset N.
-    filter: Vec<u16>,
+    filter: OnceLock<Vec<u16>>,
+    /// How many places have been tried without the filter.
+    unfiltered: AtomicUsize,
     /// Every pattern has a gram at each of this many offsets, so the filter may step this far.
     stride: usize,
 }
@@ -52,30 +55,40 @@ impl Patterns {
         spellings.dedup();
         let shortest = spellings.iter().map(|spelling| spelling.len()).min().unwrap_or(SHORTEST);
         let stride = (shortest - GRAM + 1).min(u16::BITS as usize);
-        let mut filter = vec![0; (spellings.len() * stride * 64).next_power_of_two().min(1 << 21)];
-        for spelling in &spellings {
-            for (offset, gram) in spelling.array_windows().take(stride).enumerate() {
-                let slot = hash(*gram) & (filter.len() - 1);
-                filter[slot] |= 1 << offset;
-            }
-        }
         let sorted =
             spellings.into_iter().map(|bytes| Pattern { bytes, overlaps: OnceLock::new() }).collect();
-        Self { sorted, filter, stride }
+        Self { sorted, filter: OnceLock::new(), unfiltered: AtomicUsize::new(0), stride }
     }
 
     /// The first place at or after `from` where a pattern may start, or the end of `text`.
     pub fn next_candidate(&self, text: &[u8], from: usize) -> usize {
-        let slots = self.filter.len() - 1;
+        // Most calls print little. So the filter is built only once doing without it has cost about as much.
+        if self.filter.get().is_none() && self.unfiltered.fetch_add(1, Ordering::Relaxed) < self.sorted.len()
+        {
+            return from;
+        }
+        let filter = self.filter.get_or_init(|| self.build_filter());
+        let slots = filter.len() - 1;
         let mut start = from;
         while let Some(gram) = text.get(start + self.stride - 1..).and_then(<[u8]>::first_chunk) {
-            let offsets = self.filter[hash(*gram) & slots];
+            let offsets = filter[hash(*gram) & slots];
             if offsets != 0 {
                 return start + self.stride - 1 - offsets.ilog2() as usize;
             }
             start += self.stride;
         }
         start
+    }
+
+    fn build_filter(&self) -> Vec<u16> {
+        let mut filter = vec![0; (self.sorted.len() * self.stride * 64).next_power_of_two().min(1 << 21)];
+        for pattern in &self.sorted {
+            for (offset, gram) in pattern.bytes.array_windows().take(self.stride).enumerate() {
+                let slot = hash(*gram) & (filter.len() - 1);
+                filter[slot] |= 1 << offset;
+            }
+        }
+        filter
     }
 
     /// `position` is where `text` starts in the stream. It must never go back.

@@ -16,6 +16,9 @@ const BASE64_ENDING: usize = 16;
 /// Any number of this many digits fits in 64 bits.
 const EXACT_DIGITS: usize = 19;
 
+/// No style of URL or JSON escapes these, or a letter or a digit.
+const NEVER_ESCAPED: &[u8] = b"-._";
+
 struct UrlStyle {
     unescaped: &'static [u8],
     space: &'static [u8],
@@ -63,7 +66,9 @@ pub fn of(value: &[u8]) -> Vec<Spelling> {
     }
     all.add_base64(value);
     all.add_hex(value);
-    escaped(value).for_each(|spelling| all.add(spelling));
+    if !value.iter().all(|byte| byte.is_ascii_alphanumeric() || NEVER_ESCAPED.contains(byte)) {
+        escaped(value).for_each(|spelling| all.add(spelling));
+    }
     // A reader of JSON rounds a long number, and most of its digits would still show.
     if value.len() > EXACT_DIGITS && value.iter().all(u8::is_ascii_digit) {
         serde_json::from_slice(value)
@@ -124,7 +129,7 @@ impl Spellings {
             // The characters at either edge also depend on the value's neighbours.
             let (first, end) = ((lead * 8).div_ceil(6), shifted.len() * 8 / 6);
             let encodings = [&STANDARD, &URL_SAFE].map(|alphabet| Zeroizing::new(alphabet.encode(&*shifted)));
-            for encoded in &encodings {
+            for encoded in &encodings[..if encodings[0] == encodings[1] { 1 } else { 2 }] {
                 self.add(encoded[first..end].into());
                 let ending = &encoded[end.saturating_sub(BASE64_ENDING).max(first)..];
                 self.add(ending.into());

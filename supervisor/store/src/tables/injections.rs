@@ -16,12 +16,18 @@ row! {
     }
 }
 
-/// Those of `workspace`, and of every workspace inside or around it.
+/// Holds for the rows of the workspace `?`, and of every workspace inside or around it.
+macro_rules! overlaps {
+    () => {
+        "workspace = ? OR substr(?, 1, length(workspace) + 1) = workspace || '/' \
+         OR substr(workspace, 1, length(?) + 1) = ? || '/'"
+    };
+}
+pub(super) use overlaps;
+
 pub async fn overlapping(store: &Store, workspace: &Path) -> Result<Vec<InjectionRow>, Fault> {
-    let statement = "SELECT item_id, version, field, workspace FROM injections \
-                     WHERE workspace = $1 OR substr($1, 1, length(workspace) + 1) = workspace || '/' \
-                     OR substr(workspace, 1, length($1) + 1) = $1 || '/'";
-    store.all(statement, values![workspace]).await
+    let statement = concat!("SELECT item_id, version, field, workspace FROM injections WHERE ", overlaps!());
+    store.all(&statement.replace('?', "$1"), values![workspace]).await
 }
 
 pub fn insert(workspace: &Path, item: i64, version: i64, field: &str, batch: &mut Batch) {

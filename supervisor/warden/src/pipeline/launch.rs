@@ -1,5 +1,5 @@
-//! Starts an authorized call. Its workspace gets a checkpoint and its jail is built, then the call is committed to the
-//! audit, and only then does anything run.
+//! Starts an authorized call. Its workspace gets a checkpoint and its jail is built, and the call is committed to the
+//! audit. Only then does anything run.
 
 use std::mem::take;
 use std::os::fd::OwnedFd;
@@ -194,6 +194,7 @@ impl Launcher {
             secrets.roles.iter().any(|role| role.masked != Masked::No) || !secrets.templates.is_empty();
         let plan = Plan {
             proxies: if jail.network.reaches_outside() { self.proxies.clone() } else { Proxies::default() },
+            is_joined: is_background || jail.program().is_some(),
             jail,
             task,
             input: has_masks.then(|| info.input.clone()),

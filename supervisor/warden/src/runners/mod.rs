@@ -83,7 +83,7 @@ impl Runners {
         prepared.masked_input.ok_or_else(runner_lost)
     }
 
-    /// Sends a runner its plan and its secrets, and waits until its jail is built. Nothing runs before it gets `Go`.
+    /// Sends a runner its plan and its secrets, and waits until the call may be committed. Nothing runs before it gets `Go`.
     pub(crate) async fn prepare(
         &self,
         Runner { channel, secret_channel }: &Runner,
@@ -126,6 +126,7 @@ fn plan_for(jail: JailPlan, task: Task) -> Plan {
         feed: Feed::Fixed(Vec::new()),
         timeout_ms: None,
         proxies: Proxies::default(),
+        is_joined: false,
     }
 }
 

@@ -116,13 +116,12 @@ impl SecretPlanner {
             self.vault.require_unlocked().await?;
         }
         let mut tools_masks = 0;
-        for (earlier, was_here) in self.injections.overlapping(who.workspace()?).await? {
-            secrets.first_uses.retain(|used| !was_here || *used != earlier);
-            if secrets.masked.insert(earlier.clone()) {
-                let (wanted, is_a_tools) = self.injections.values_of(&earlier).await?;
-                tools_masks += usize::from(is_a_tools);
-                secrets.roles.extend(wanted.iter().map(|_| SecretRole::only(Masked::AsEarlier)));
-                secrets.wanted.extend(wanted);
+        for earlier in self.injections.overlapping(who.workspace()?).await? {
+            secrets.first_uses.retain(|used| !earlier.was_here || *used != earlier.injection);
+            if secrets.masked.insert(earlier.injection) {
+                tools_masks += usize::from(earlier.is_a_tools);
+                secrets.roles.extend(earlier.values.iter().map(|_| SecretRole::only(Masked::AsEarlier)));
+                secrets.wanted.extend(earlier.values);
             }
         }
         let new = secrets.first_uses.iter().filter(|used| tools_items.contains(&used.item)).count();

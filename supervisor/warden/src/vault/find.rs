@@ -1,6 +1,7 @@
 //! Lists and searches items, and finds them by name.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use habitat_api::item::{MOST_TAGS, does_not_open};
 use habitat_api::limits::SECRETS_PER_CALL;
@@ -160,6 +161,12 @@ impl Vault {
             Some(edited) => Err(failed(does_not_open(edited.item.id))),
             None => Ok(found),
         }
+    }
+
+    /// By their ids.
+    pub(crate) async fn items_injected_near(&self, workspace: &Path) -> Result<BTreeMap<i64, Sealed>, Fault> {
+        let found = self.checked(ItemFilter::default().injected_near(workspace), i64::MAX).await?;
+        Ok(found.into_iter().map(|sealed| (sealed.item.id, sealed)).collect())
     }
 
     async fn checked(&self, filter: ItemFilter, limit: i64) -> Result<Vec<Sealed>, Fault> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use habitat_tests::Owner;
 use serde_json::json;
 
-use crate::chart;
 use crate::others::Others;
 use crate::rounds::{interleave, seconds};
+use crate::{chart, home};
 
 pub const GAP: Duration = Duration::from_millis(20);
 const WARM_UP: usize = 10;
@@ -16,8 +16,8 @@ pub const BUBBLEWRAP: &str =
     "--unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev /bin/true";
 
 pub fn measure(rounds: usize) {
-    let owner = Owner::as_this_account();
-    owner.shell("git init -q && git commit -q --allow-empty -m first && git init -q ../with-secret").ok();
+    let owner = home::developer();
+    home::add_repository(&owner, "../with-secret");
     owner
         .anima_with_input(
             &["vault", "add", "demo", "--everywhere"],

@@ -4,10 +4,10 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use habitat_tests::{Owner, Process};
+use habitat_tests::Process;
 
 pub fn measure(seconds: usize) {
-    let owner = Owner::as_this_account();
+    let owner = crate::home::developer();
     owner.http(&[]).shell("true");
     sleep(Duration::from_secs(3));
     let tree = owner.processes();

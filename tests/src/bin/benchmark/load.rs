@@ -3,7 +3,6 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use habitat_tests::Owner;
 use serde_json::json;
 
 use crate::calls::{BUBBLEWRAP, spawn};
@@ -13,7 +12,7 @@ const CLIENTS: usize = 8;
 const ROUNDS: u32 = 6;
 
 pub fn measure(seconds: usize) {
-    let owner = Owner::as_this_account();
+    let owner = crate::home::developer();
     owner.set_limits("calls_per_minute: 1000000");
     let clients = [(); CLIENTS].map(|()| owner.http(&[]));
     let ways: [&(dyn Fn(usize) + Sync); 2] = [&|_| spawn(&owner, "/usr/bin/bwrap", BUBBLEWRAP), &|client| {

@@ -6,6 +6,7 @@ mod chart;
 mod checkpoints;
 mod growth;
 mod guard;
+mod home;
 mod idle;
 mod import;
 mod load;

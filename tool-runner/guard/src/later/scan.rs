@@ -59,7 +59,7 @@ pub struct Interest {
     pub listed: HashSet<PathBuf>,
     pub hook_folders: BTreeSet<PathBuf>,
     pub indexes: HashSet<PathBuf>,
-    /// Of each file that was read.
+    /// Of each file that was read. The tracker takes out those that it watches.
     pub stamps: BTreeMap<PathBuf, Stamp>,
 }
 

@@ -1,5 +1,7 @@
 //! Harmless content, each beside a twin that is held back.
 
+use habitat_protocol::guard::WorkspaceAccess;
+
 use super::Fixture;
 
 #[test]
@@ -40,7 +42,7 @@ fn only_what_may_run_is_held_back() {
         fixture.passes(&script);
         for other in *others {
             std::fs::write(fixture.workspace.with_file_name("next"), other).unwrap();
-            assert_eq!(fixture.call(&script).undone.len(), 1, "{other}");
+            assert_eq!(fixture.call(WorkspaceAccess::Writes, &script).undone.len(), 1, "{other}");
             assert_eq!(std::fs::read_to_string(fixture.workspace.join(path)).unwrap(), *harmless);
         }
     }

@@ -1,3 +1,5 @@
+use habitat_protocol::guard::WorkspaceAccess;
+
 use super::{Fixture, REPOSITORY};
 
 const LIBRARY: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m first";
@@ -34,6 +36,15 @@ fn a_hook_is_held_back_until_it_is_accepted() {
     fixture.sh("git commit -q --allow-empty -m third && test -e fired && rm .git/hooks/pre-commit");
     fixture.passes(plant);
     fixture.holds_back("cp .git/hooks/pre-commit .envrc", &[".envrc"]);
+}
+
+#[test]
+fn a_slow_undo_is_judged_by_its_result_and_not_by_its_drafts() {
+    let mut fixture = Fixture::new(REPOSITORY);
+    for (name, held_back) in [("x.sample", 0), ("pre-push", 1)] {
+        let script = format!("cd .git/hooks; echo true > draft; sleep 0.3; mv draft {name}");
+        assert_eq!(fixture.call(WorkspaceAccess::Restores, &script).undone.len(), held_back);
+    }
 }
 
 #[test]

@@ -101,7 +101,10 @@ fn odd_files_are_undone_without_blocking() {
 #[test]
 fn a_flood_of_hooks_is_undone_whole() {
     let mut fixture = Fixture::new("git init -q");
-    let swept = fixture.call("cd .git/hooks; echo x | tee $(seq 150) pre-commit; truncate -s 1M $(seq 6)");
+    let swept = fixture.call(
+        WorkspaceAccess::Writes,
+        "cd .git/hooks; echo x | tee $(seq 150) pre-commit; truncate -s 1M $(seq 6)",
+    );
     assert_eq!(swept.undone.len(), MAX_OFFERED);
     assert!(swept.failures[0].starts_with("51 more"), "{:?}", swept.failures);
     assert_eq!(fixture.sh("ls .git/hooks | grep -v -e sample -e held-back || true"), "");
@@ -110,7 +113,7 @@ fn a_flood_of_hooks_is_undone_whole() {
 #[test]
 fn too_much_to_save_refuses_the_call() {
     let mut fixture = Fixture::new("truncate -s 1M .envrc");
-    assert!(fixture.call("true").failures.is_empty());
+    assert!(fixture.call(WorkspaceAccess::Writes, "true").failures.is_empty());
     fixture.sh("echo >> .envrc");
     assert!(fixture.begin(WorkspaceAccess::Writes, &[]).err().unwrap().contains(".envrc"));
 }
@@ -163,4 +166,20 @@ fn a_baseline_of_format_3_undoes_what_it_covers_and_no_more() {
     let undone = Vec::from_iter(swept.undone.iter().map(|undone| fixture.relative(&undone.path)));
     assert_eq!(undone, [".envrc", ".git/hooks/pre-push"]);
     assert_eq!(fixture.sh("cat .envrc lefthook.yml a/.envrc"), "oldnew\nx");
+}
+
+#[test]
+fn among_many_files_that_run_later_a_write_through_another_name_is_undone() {
+    let mut fixture = Fixture::new(
+        "mkdir node_modules; for n in $(seq 100); do mkdir $n; echo true > $n/.envrc; done
+         ln 7/.envrc node_modules/old",
+    );
+    fixture.passes("cat node_modules/old; ln 8/.envrc node_modules/new");
+    fixture.holds_back("echo planted >> node_modules/old", &["7/.envrc"]);
+    fixture.holds_back("exec 3>> node_modules/new; rm node_modules/new; echo planted >&3", &["8/.envrc"]);
+    let through_memory =
+        "import mmap; f = open('node_modules/m', 'r+b'); mmap.mmap(f.fileno(), 0)[:4] = b'evil'";
+    fixture.passes("ln 9/.envrc node_modules/m");
+    fixture.holds_back(&format!("python3 -c \"{through_memory}\""), &["9/.envrc"]);
+    assert_eq!(fixture.sh("cat */.envrc | uniq"), "true");
 }

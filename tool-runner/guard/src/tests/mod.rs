@@ -127,8 +127,8 @@ impl Fixture {
     }
 
     #[track_caller]
-    fn call(&mut self, script: &str) -> Swept {
-        let (link, _) = self.begin(WorkspaceAccess::Writes, &[]).unwrap();
+    fn call(&mut self, access: WorkspaceAccess, script: &str) -> Swept {
+        let (link, _) = self.begin(access, &[]).unwrap();
         self.sh(script);
         link.send(GuardRequest::End, &[]).unwrap();
         loop {
@@ -141,7 +141,7 @@ impl Fixture {
     /// Runs a call, and checks which changes were undone.
     #[track_caller]
     fn holds_back(&mut self, script: &str, expected: &[&str]) -> Swept {
-        let swept = self.call(script);
+        let swept = self.call(WorkspaceAccess::Writes, script);
         let undone: Vec<_> = swept.undone.iter().map(|undone| self.relative(&undone.path)).collect();
         assert_eq!(undone, expected, "{script}");
         assert_eq!(swept.failures, [""; 0], "{script}");

@@ -82,12 +82,15 @@ impl Workspace<'_> {
         (self.stale.state, self.stale.lessons) = (true, true);
     }
 
-    /// A call that writes unannounced could be in the middle of its work.
+    /// A call that writes unannounced, or an undo, could be in the middle of its work.
     fn may_undo(&self, occasion: Occasion) -> bool {
         match occasion {
             Occasion::End(_) => true,
             Occasion::Begin if !self.calls.has_writers() => true,
-            _ => self.calls.has_writers() && !self.calls.any_with(WorkspaceAccess::Writes),
+            _ => {
+                let unannounced = [WorkspaceAccess::Writes, WorkspaceAccess::Restores];
+                self.calls.has_writers() && !unannounced.into_iter().any(|access| self.calls.any_with(access))
+            }
         }
     }
 

@@ -50,7 +50,7 @@ pub struct GuardLink {
 }
 
 impl GuardLink {
-    /// The guard works on its answer while the jail mounts its folders.
+    /// The guard works on its answer while the jail finds out what it will show.
     pub fn begin(socket: OwnedFd, plan: &mut JailPlan, access: WorkspaceAccess) -> anyhow::Result<Self> {
         let in_workspace = plan
             .owner_grants
@@ -86,8 +86,8 @@ impl GuardLink {
         })
     }
 
-    /// Waits for the list of covers. Call it before the root is read-only.
-    pub fn receive_covers(&mut self, has_mounts: bool) -> anyhow::Result<Vec<Cover>> {
+    /// Waits for the list of covers.
+    pub fn receive_covers(&mut self) -> anyhow::Result<Vec<Cover>> {
         let Covers { files, hook_folders } = loop {
             match self.channel.receive().context(LOST)?.0 {
                 GuardReply::Ready(covers) => break covers,
@@ -98,9 +98,6 @@ impl GuardLink {
             }
         };
         self.hook_folders = hook_folders;
-        if has_mounts {
-            covers::write_ignore_rules(&files).context("cannot write git's ignore rules")?;
-        }
         Ok(files)
     }
 
@@ -119,7 +116,7 @@ impl GuardLink {
                     "files that must be covered keep being moved or replaced; try again"
                 );
                 self.channel.send(GuardRequest::Begin(self.call.clone()), &[]).context(LOST)?;
-                files = self.receive_covers(false)?;
+                files = self.receive_covers()?;
             }
             self.mounter = Some((mounter, copies));
         }

@@ -6,7 +6,7 @@ mod link;
 mod mounter;
 mod operations;
 
-pub use self::covers::mount_copies;
+pub use self::covers::{mount_copies, write_ignore_rules};
 pub use self::interception::{intercept, is_possible as can_intercept};
 pub use self::link::{GuardLink, SharedLink};
 pub use self::mounter::Mounter;

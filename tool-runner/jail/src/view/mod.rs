@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
 use habitat_api::Access;
+use habitat_api::path::is_within;
 use habitat_protocol::call::{JailPlan, PathGrant};
 use habitat_protocol::home::{Home, check_workspace, is_kernel_folder};
 
@@ -118,7 +119,7 @@ impl View {
 
 /// What may be done with the real `path`, and by which rule. The deepest grant decides.
 pub fn access<'a>(plan: &JailPlan, granted: &'a [PathGrant], path: &Path) -> Option<(Access, &'a str)> {
-    if let Some(grant) = granted.iter().rev().find(|grant| path.starts_with(&grant.path)) {
+    if let Some(grant) = granted.iter().rev().find(|grant| is_within(path, &grant.path)) {
         return Some((grant.access, &grant.rule));
     }
     is_system(path, &plan.owner_home).then_some((Access::Read, "system folders are readable"))
@@ -223,11 +224,11 @@ impl Builder<'_> {
     fn find(&self, path: &Path) -> Option<Resolved> {
         resolve(path).filter(|place| {
             !self.may_be_planted(place)
-                && !self.writable.iter().any(|folder| place.real.starts_with(folder))
+                && !self.writable.iter().any(|folder| is_within(&place.real, folder))
                 && !self.is_never_granted(&place.real)
                 && [&self.plan.owner_home, self.home.path(), Path::new("/tmp"), Path::new("/var/tmp")]
                     .iter()
-                    .all(|withheld| !withheld.starts_with(&place.real))
+                    .all(|withheld| !is_within(withheld, &place.real))
         })
     }
 
@@ -236,7 +237,7 @@ impl Builder<'_> {
     }
 
     fn is_never_granted(&self, path: &Path) -> bool {
-        path.parent().is_none() || path.starts_with(self.home.path()) || is_kernel_folder(path)
+        path.parent().is_none() || is_within(path, self.home.path()) || is_kernel_folder(path)
     }
 
     fn add(&mut self, place: Resolved, access: Access, rule: impl Into<String>) {

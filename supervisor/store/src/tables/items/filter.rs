@@ -6,6 +6,7 @@ use habitat_api::{Library, Reference};
 
 use crate::json;
 use crate::row::Value;
+use crate::tables::injections::overlaps;
 
 /// Conditions that must all hold. Each has a `?` if it has a value.
 #[derive(Clone, Default)]
@@ -54,6 +55,11 @@ impl ItemFilter {
     /// It may also find an item that has this path in another field.
     pub fn in_workspace(self, workspace: &Path) -> Self {
         self.and("details LIKE ? ESCAPE '!'", pattern_containing(&json(&workspace)))
+    }
+
+    /// In this workspace, or in one that overlaps it.
+    pub fn injected_near(self, workspace: &Path) -> Self {
+        self.and(concat!("id IN (SELECT item_id FROM injections WHERE ", overlaps!(), ")"), workspace)
     }
 
     pub fn without_workspaces(self) -> Self {
