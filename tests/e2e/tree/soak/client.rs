@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::net::TcpStream;
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::Duration;
 
-use habitat_tests::{HANG, Http, Owner, Response};
+use habitat_tests::{HANG, Http, Owner, Response, wait_for};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
@@ -18,6 +19,9 @@ const SHOW_SECRETS: &str = "env | tr a-z A-Z | grep -o 'SECRET-OF-CLIENT-[0-9]*'
 
 pub struct Client {
     http: Http,
+    /// The owner's, which may undo.
+    owners_token: String,
+    workspace: PathBuf,
     number: usize,
     secret: i64,
     random: StdRng,
@@ -25,6 +29,7 @@ pub struct Client {
     acknowledged: BTreeMap<i64, String>,
     pub cut_off: usize,
     pub dropped: usize,
+    pub undone: usize,
 }
 
 impl Client {
@@ -35,12 +40,15 @@ impl Client {
         let add = ["vault", "add", &format!("key {number}"), there[0], there[1]];
         Self {
             http: owner.http(&there),
+            owners_token: owner.token(&["--subject-id", "1"]),
             secret: owner.anima_with_input(&add, format!("secret-of-client-{number}")).ok().parse().unwrap(),
             random: StdRng::seed_from_u64(number as u64),
             number,
             acknowledged: BTreeMap::new(),
             cut_off: 0,
             dropped: 0,
+            undone: 0,
+            workspace: workspace.clone(),
         }
     }
 
@@ -67,9 +75,36 @@ impl Client {
                 tool = "file_read";
                 (json!({ "path": "own", "raw": true }), format!("client-{number}."))
             }
+            24..27 => return self.damage_and_undo(mark),
             _ => (json!({ "command": format!("echo {mark}") }), mark + "\n"),
         };
         self.judge(self.http.try_call(tool, arguments), expected)
+    }
+
+    pub fn run_a_command(&mut self) -> bool {
+        self.judge(self.http.try_call("terminal_run", json!({ "command": "true" })), String::new())
+    }
+
+    /// The files are new each time, since a call that was cut off may still get to those of its own turn.
+    fn damage_and_undo(&mut self, mark: String) -> bool {
+        let (kept, made) = (self.workspace.join(&mark), self.workspace.join(format!("{mark}.made")));
+        std::fs::write(&kept, &mark).unwrap();
+        let script = format!("cat {mark}; rm -f {mark}; mkdir {mark}.made; echo new > {mark}.made/file");
+        let answer = self.http.try_call("terminal_run", json!({ "command": script, "shell": true }));
+        let request = json!({ "workspace": self.workspace, "call": answer.body["call_id"] });
+        if !self.judge(answer, mark.clone()) {
+            return false;
+        }
+        assert!(!kept.exists() && made.exists());
+        let owners = Http::new(self.http.url.clone(), self.owners_token.clone());
+        let answer = wait_for("an undo that no kill cuts off", || {
+            Some(owners.post("changes/undo", request.clone()))
+                .filter(|answer| ![0, 503].contains(&answer.status))
+        });
+        assert_eq!((std::fs::read_to_string(&kept).ok(), made.exists()), (Some(mark), false), "{answer:#?}");
+        std::fs::remove_file(kept).unwrap();
+        self.undone += 1;
+        true
     }
 
     fn judge(&mut self, answer: Response, expected: String) -> bool {

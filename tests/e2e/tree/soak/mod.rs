@@ -1,4 +1,4 @@
-//! Many callers at once, who also hang up and read slowly, while processes are killed.
+//! Many callers at once, who also hang up, read slowly and undo, while processes are killed.
 
 mod client;
 
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use habitat_tests::{HANG, Owner, Process, wait_for};
+use habitat_tests::{HANG, Owner, Process, wait_for, wait_until};
 use nix::sys::signal::{SIGKILL, kill};
 use nix::unistd::Pid;
 use rand::rngs::StdRng;
@@ -20,7 +20,8 @@ use super::support::{at_rest, inspect, observable_owner, with_role};
 
 const LASTING: [&str; 4] = ["supervisor", "gateway", "warden", "vault-keeper"];
 const OF_A_CALL: [&str; 2] = ["runner", "jail"];
-const ANY_CHILD: [&str; 5] = ["gateway", "runner", "warden", "jail", "vault-keeper"];
+const OF_A_WORKSPACE: [&str; 2] = ["guard", "watcher"];
+const ANY_CHILD: [&str; 7] = ["gateway", "watcher", "runner", "warden", "guard", "jail", "vault-keeper"];
 /// How much the allocator and the store's cache may still grow after warm-up.
 const SLACK_KIB: u64 = 4 << 10;
 
@@ -53,6 +54,8 @@ fn soak(clients: usize, calls: usize, calls_per_kill: usize) {
                             last_success = Instant::now();
                         }
                     }
+                    // So that each workspace has its guard and its watcher when the tree is looked at.
+                    wait_until("a last command", || client.run_a_command());
                     client.disconnect();
                 })
             }));
@@ -71,7 +74,10 @@ fn soak(clients: usize, calls: usize, calls_per_kill: usize) {
     let warm = work(calls / 10, &OF_A_CALL);
     let before = holdings(&warm);
     let last = work(calls * 2 / 5, &OF_A_CALL);
-    assert_eq!(warm.len(), last.len(), "{last:#?}");
+    // A workspace's processes come and go with its use.
+    let others = |tree: &[Process]| tree.iter().filter(|one| !OF_A_WORKSPACE.contains(&&*one.role)).count();
+    assert_eq!(others(&warm), others(&last), "{last:#?}");
+    assert!(OF_A_WORKSPACE.iter().all(|role| with_role(&last, role).count() <= clients.len()), "{last:#?}");
     let start = Instant::now();
     let after = wait_for("what was held to be given back", || {
         let after = holdings(&last);
@@ -81,8 +87,11 @@ fn soak(clients: usize, calls: usize, calls_per_kill: usize) {
     });
 
     let (cut_off, dropped) = clients.iter().fold((0, 0), |(a, b), one| (a + one.cut_off, b + one.dropped));
-    println!("{kills} kills, {cut_off} calls cut off, {dropped} dropped\n{before:?}\n{after:?}");
-    assert!(kills > ANY_CHILD.len() && cut_off > 0 && dropped > 0);
+    let undone: usize = clients.iter().map(|client| client.undone).sum();
+    println!(
+        "{kills} kills, {cut_off} calls cut off, {dropped} dropped, {undone} undone\n{before:?}\n{after:?}"
+    );
+    assert!(kills > ANY_CHILD.len() && cut_off > 0 && dropped > 0 && undone > 0);
     clients.into_iter().for_each(Client::check_the_audit);
     owner.anima(&["audit", "verify"]).ok();
 }
