@@ -24,7 +24,9 @@ def forks(count, seconds):
 
 def threads(count, seconds):
     start = f"[_thread.start_new_thread(time.sleep, ({LINGER},)) for _ in range({count})]"
-    return f"python3 -Sc 'import _thread, time; _thread.stack_size(1 << 16); {start}; time.sleep({seconds}); print(end=\"spun\")'"
+    # Python can crash if it shuts down in its usual way while a thread starts.
+    end = 'os.write(1, b"spun"); os._exit(0)'
+    return f"python3 -Sc 'import _thread, os, time; _thread.stack_size(1 << 16); {start}; time.sleep({seconds}); {end}'"
 
 
 class Limits:
