@@ -11,11 +11,13 @@ from owner import HOME, PACKAGE, WORKSPACE, anima, as_owner, as_root, jailed, st
 
 RELEASED = "/opt/released.deb"
 AGENTS_VALUE, USERS_VALUE, MASTER = "hunter2-5c1d0e9b7a", "correct-horse-77e1c0aa41", "a long master password\n"
+PATH = f"{HOME}/.local/bin:/usr/bin:/bin"
 HOOK = WORKSPACE / ".git/hooks/pre-push"
 # A provider cannot be reached here, so this stands in for Claude Code. It signs in once, and then says that it has.
 CLAUDE = """#!/usr/bin/python3
 import os, pathlib
-login = pathlib.Path(os.environ["CLAUDE_CONFIG_DIR"], ".credentials.json")
+folder = os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or os.environ["CLAUDE_CONFIG_DIR"]
+login = pathlib.Path(folder, ".credentials.json")
 print(login.read_text() if login.exists() else "signing in")
 login.write_text("the login")
 """
@@ -25,9 +27,17 @@ def listed(*command):
     return json.loads(anima(*command, "--json").stdout)
 
 
-def agent():
-    path = f"PATH={HOME}/.local/bin:/usr/bin:/bin"
-    return (owner.sudo if owner.has_system_service() else as_owner)("env", path, "anima", "agent", "claude").stdout
+def create_token():
+    """A token has the PATH of the command that made it."""
+    as_authority = owner.sudo if owner.has_system_service() else as_owner
+    return as_authority("env", f"PATH={PATH}", "anima", "token", "create", "--name=kept").stdout.strip()
+
+
+def agent(token):
+    env = {**owner.ACCOUNT["env"], "PATH": PATH}
+    if owner.has_system_service():
+        return with_token(token, "agent", "claude", env=env).stdout
+    return as_owner("anima", "agent", "claude", env=env).stdout
 
 
 class EitherUnit:
@@ -56,10 +66,11 @@ class EitherUnit:
         anima("allow", HOME / "notes")
         anima("allow", "api.example.test")
         self.assertIn("held back", jailed(f"echo true > {HOOK}").stderr)
-        self.assertEqual(agent(), "signing in\n")
+        token = create_token()
+        self.assertEqual(agent(token), "signing in\n")
         job = anima("job", "submit", "--", "echo", "the job ran").stdout.strip()
         anima("job", "wait", job)
-        return anima("token", "create", "--name=kept").stdout.strip(), job
+        return token, job
 
     def test_all_that_the_release_stored_works_afterwards(self):
         token, job = self.fill()
@@ -77,7 +88,7 @@ class EitherUnit:
         self.assertEqual(anima("run", "--secret=T=bank", "--", "bash", "-c", "echo ${#T}").stdout, f"{len(USERS_VALUE)}\n")
         anima("vault", "lock")
         self.assertIn("the job ran", anima("job", "logs", job).stdout)
-        self.assertEqual(agent(), "the login\n")
+        self.assertEqual(agent(token), "the login\n")
 
         self.assertFalse(HOOK.exists())
         (held,) = listed("approvals", "list")
