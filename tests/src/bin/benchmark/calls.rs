@@ -31,7 +31,7 @@ pub fn measure(rounds: usize) {
     let with_host = owner.http(&["--profile", "online"]);
     let others = Others::start(&owner);
     let anima = habitat_tests::binary();
-    let ways: [(&str, &dyn Fn()); 8] = [
+    let ways: [(&str, &dyn Fn()); 9] = [
         ("bare spawn", &|| spawn(&owner, "/bin/true", "")),
         ("bubblewrap", &|| spawn(&owner, "/usr/bin/bwrap", BUBBLEWRAP)),
         ("HTTP call", &|| drop(plain.text("terminal_run", json!({ "command": "/bin/true" })))),
@@ -43,6 +43,7 @@ pub fn measure(rounds: usize) {
             drop(with_host.text("terminal_run", json!({ "command": "/bin/true" })))
         }),
         ("anima run", &|| spawn(&owner, anima.to_str().unwrap(), "run -- /bin/true")),
+        ("nono", &|| others.run("nono")),
         ("sandbox-runtime", &|| others.run("sandbox-runtime")),
         ("Codex's sandbox", &|| others.run("codex")),
     ];

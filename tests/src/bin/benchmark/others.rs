@@ -1,4 +1,4 @@
-//! Anthropic's sandbox-runtime as a warm library, and Codex's sandbox. Both are started by one Node process, in a
+//! Anthropic's sandbox-runtime as a warm library, Codex's sandbox and nono. All are started by one Node process, in a
 //! network namespace that has only a loopback.
 
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use habitat_tests::Owner;
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/peers");
 /// The path leads past Codex's launcher, which would add a start of Node.
 const START: &str = r#"/sbin/ip link set lo up && exec "$0"/node_modules/.bin/node "$0"/other-sandboxes.js \
-    "$0"/node_modules/@openai/codex-linux-*/vendor/*/bin/codex"#;
+    "$0"/node_modules/@openai/codex-linux-*/vendor/*/bin/codex "$0"/nono/bin/nono"#;
 
 pub struct Others(RefCell<(Child, BufReader<ChildStdout>)>);
 
