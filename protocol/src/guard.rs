@@ -15,8 +15,6 @@ pub struct GuardedCall {
     pub hide: Vec<String>,
     /// The files and folders in the workspace that the owner has granted. The call gets the real ones.
     pub granted: Vec<PathBuf>,
-    /// Content that this workspace has held before, or that the owner has accepted.
-    pub known: Vec<Digest>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

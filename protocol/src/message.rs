@@ -301,20 +301,21 @@ pub enum FromWatcher {
 /// From the warden.
 #[derive(Clone, Serialize, Deserialize, IntoStaticStr, VariantNames)]
 pub enum ToGuard {
+    /// Content that the workspace has held before, or that the owner has accepted. A guard is told once, and then
+    /// keeps the list itself.
+    Known(Vec<Digest>),
     /// Comes with the link on which a new call sends its `GuardRequest`s.
     Join {
         repository: Option<PathBuf>,
     },
     /// Judges all changes so far, for a call that cannot ask by itself.
     Sweep {
-        known: Vec<Digest>,
         call: i64,
         /// Its jail is ending, and is waited for.
         is_lost: bool,
     },
     /// The same after a crash, when earlier reports may be lost. Only a store of format 3 has snapshots.
     Recover {
-        known: Vec<Digest>,
         snapshots: Vec<Snapshot>,
     },
     Accept(AnsweredChange),

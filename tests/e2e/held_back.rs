@@ -5,6 +5,7 @@ mod full_disk;
 mod replaced;
 
 use habitat_tests::{Owner, assert_has, assert_lacks, on_both_stores, wait_until};
+use nix::sys::signal::SIGKILL;
 use serde_json::{Value, json};
 
 const PLANT: &str =
@@ -54,6 +55,11 @@ fn switching_branches_asks_at_most_once(owner: Owner) {
     for branch in ["main", "other", "main", "other"] {
         assert_eq!(owner.jailed(&format!("git switch -q {branch}")).stderr, "");
     }
+    owner.jailed("git switch -q main").ok();
+    let guard = owner.process("guard");
+    guard.signal(SIGKILL);
+    wait_until("the guard's end", || guard.status("State").is_none());
+    assert_eq!(owner.jailed("git switch -q other").stderr, "", "the next guard knows the file too");
     assert_eq!(owner.shell("git status --porcelain; cat .envrc").ok(), "use nix");
 }
 

@@ -9,7 +9,7 @@ use super::{Driver, Template, Worker};
 use crate::conditions::Conditions;
 use habitat_api::network::{Endpoint, Network, Proxies};
 use habitat_api::tools::{FileDelete, FilePatch, FileRead, FileSearch, FileWrite};
-use habitat_api::{Access, Delivery, Descriptor, Digest, Json, Program, StreamSetup};
+use habitat_api::{Access, Delivery, Descriptor, Json, Program, StreamSetup};
 
 /// One call, as the warden has decided it.
 #[derive(Serialize, Deserialize)]
@@ -108,8 +108,6 @@ pub struct JailPlan {
     pub conditions: Option<Conditions>,
     pub limits: Limits,
     pub network: Network,
-    /// Content that this workspace has held before, or that the owner accepted.
-    pub known: Vec<Digest>,
     /// Set if it runs an agent. The jail of an official program has that program's login.
     pub worker: Option<Worker>,
     /// The agent program that has asked for this call.

@@ -110,7 +110,6 @@ pub fn plan_jail(
         conditions: None,
         limits: profile.limits,
         network,
-        known: Vec::new(),
         worker: None,
         called_by: who.session.as_ref().map(|session| session.worker),
         lingers: false,

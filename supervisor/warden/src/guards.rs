@@ -2,12 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use habitat_api::{Digest, Fault};
+use habitat_api::Fault;
 use habitat_policy::faults::failed;
 use habitat_protocol::call::Swept;
 use habitat_protocol::channel::{AsyncChannel, Channel};
@@ -16,6 +16,7 @@ use habitat_protocol::guard::{GuardedCall, WorkspaceAccess};
 use habitat_protocol::message::{FromGuard, GuardReply, GuardRequest, ToGuard};
 use habitat_protocol::role::Role;
 use habitat_protocol::socket;
+use habitat_store::{Store, tables};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -24,25 +25,38 @@ use crate::supervisor::Supervisor;
 /// Past this many, the one that was used longest ago makes way, unless it is in use.
 const MAX_GUARDS: usize = 16;
 const ATTEMPTS: usize = 3;
+/// A guard is told only this many of the newest digests, so that its start does not slow with a workspace's age.
+const MAX_KNOWN: i64 = 2048;
 
 pub struct Guards {
+    store: Rc<Store>,
     supervisor: Rc<Supervisor>,
     by_workspace: RefCell<HashMap<PathBuf, Rc<Guard>>>,
 }
 
 pub struct Guard {
+    store: Rc<Store>,
     supervisor: Rc<Supervisor>,
     workspace: PathBuf,
-    client: Mutex<Option<Client<ToGuard>>>,
+    process: Mutex<Option<Rc<GuardProcess>>>,
     last_use: Cell<Instant>,
+}
+
+struct GuardProcess {
+    client: Client<ToGuard>,
+    has_known_content: Cell<bool>,
 }
 
 /// An undo or a redo, whose writes the guard judges as it would a call's.
 pub struct Restoring(AsyncChannel<GuardRequest>);
 
 impl Guards {
-    pub(crate) fn new(supervisor: &Rc<Supervisor>) -> Rc<Self> {
-        Rc::new(Self { supervisor: supervisor.clone(), by_workspace: RefCell::default() })
+    pub(crate) fn new(store: &Rc<Store>, supervisor: &Rc<Supervisor>) -> Rc<Self> {
+        Rc::new(Self {
+            store: store.clone(),
+            supervisor: supervisor.clone(),
+            by_workspace: RefCell::default(),
+        })
     }
 
     pub(crate) fn of(&self, workspace: &Path) -> Rc<Guard> {
@@ -53,11 +67,11 @@ impl Guards {
             oldest.inspect(|oldest| drop(all.remove(oldest)));
         }
         let guard = all.entry(workspace.to_owned()).or_insert_with(|| {
-            let (supervisor, workspace) = (self.supervisor.clone(), workspace.to_owned());
             Rc::new(Guard {
-                supervisor,
-                workspace,
-                client: Mutex::default(),
+                store: self.store.clone(),
+                supervisor: self.supervisor.clone(),
+                workspace: workspace.to_owned(),
+                process: Mutex::default(),
                 last_use: Cell::new(Instant::now()),
             })
         });
@@ -81,18 +95,13 @@ impl Guard {
         })
     }
 
-    pub(crate) async fn begin_restoring(
-        &self,
-        repository: Option<&Path>,
-        known: Vec<Digest>,
-    ) -> Result<Restoring, Fault> {
-        let unreachable =
-            |error: std::io::Error| failed(format!("cannot reach the workspace's guard: {error}"));
+    pub(crate) async fn begin_restoring(&self, repository: Option<&Path>) -> Result<Restoring, Fault> {
+        let unreachable = |error: io::Error| failed(format!("cannot reach the workspace's guard: {error}"));
         let (ours, theirs) = socket::pair().map_err(unreachable)?;
         self.join(repository, theirs).await?;
         let link = Channel::new(ours, Role::Warden, Role::Guard).into_async().map_err(unreachable)?;
         let (access, workdir) = (WorkspaceAccess::Restores, self.workspace.clone());
-        let call = GuardedCall { access, workdir, hide: Vec::new(), granted: Vec::new(), known };
+        let call = GuardedCall { access, workdir, hide: Vec::new(), granted: Vec::new() };
         link.send(GuardRequest::Begin(call), &[]).await.map_err(unreachable)?;
         match link.receive().await.map_err(unreachable)?.0 {
             GuardReply::Failed(problem) => Err(failed(problem)),
@@ -109,34 +118,53 @@ impl Guard {
     ) -> Result<FromGuard, Fault> {
         let mut problem = "the workspace keeps being replaced".to_owned();
         for _ in 0..ATTEMPTS {
-            let client = self.connect(repository).await?;
-            match client.ask(request.clone(), link).await {
-                Ok((FromGuard::Failed(problem), _)) => return Err(failed(problem)),
-                Ok((FromGuard::Outdated, _)) => {}
-                Ok((answer, _)) => return Ok(answer),
+            let process = self.connect(repository).await?;
+            match self.exchange(&process, request.clone(), link).await {
+                Ok(FromGuard::Failed(problem)) => return Err(failed(problem)),
+                Ok(FromGuard::Outdated) => {}
+                Ok(answer) => return Ok(answer),
                 Err(error) if error.kind() == ErrorKind::TimedOut => return Err(failed(error.to_string())),
                 Err(error) => problem = error.to_string(),
             }
-            client.close();
-            client.closed().await;
+            process.client.close();
+            process.client.closed().await;
         }
         Err(failed(problem))
     }
 
-    async fn connect(&self, repository: Option<&Path>) -> Result<Client<ToGuard>, Fault> {
-        let mut place = self.client.lock().await;
-        if let Some(client) = place.as_ref().filter(|client| !client.is_closed()) {
-            return Ok(client.clone());
+    /// A new guard is first told the workspace's known content. While the store is away it goes without, and so holds
+    /// back more, which is safe.
+    async fn exchange(
+        &self,
+        process: &GuardProcess,
+        request: ToGuard,
+        link: &[BorrowedFd<'_>],
+    ) -> io::Result<FromGuard> {
+        if !process.has_known_content.get()
+            && let Ok(known) = tables::held_back::known_content(&self.store, &self.workspace, MAX_KNOWN).await
+        {
+            match process.client.ask(ToGuard::Known(known), &[]).await?.0 {
+                FromGuard::Done => process.has_known_content.set(true),
+                refusal => return Ok(refusal),
+            }
+        }
+        Ok(process.client.ask(request, link).await?.0)
+    }
+
+    async fn connect(&self, repository: Option<&Path>) -> Result<Rc<GuardProcess>, Fault> {
+        let mut place = self.process.lock().await;
+        if let Some(process) = place.as_ref().filter(|process| !process.client.is_closed()) {
+            return Ok(process.clone());
         }
         let client =
             self.supervisor.spawn_guard(self.workspace.clone(), repository.map(Path::to_owned)).await?;
-        Ok(place.insert(client).clone())
+        Ok(place.insert(Rc::new(GuardProcess { client, has_known_content: Cell::new(false) })).clone())
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        self.client.get_mut().iter().for_each(Client::close);
+        self.process.get_mut().iter().for_each(|process| process.client.close());
     }
 }
 

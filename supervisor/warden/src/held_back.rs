@@ -19,8 +19,6 @@ use crate::audit::{Audit, Entry, RETRY};
 use crate::guards::Guards;
 use crate::runners::JailPaths;
 
-/// A jail is told only this many of the newest, so that a call's cost does not grow with a workspace's age.
-const MAX_KNOWN: i64 = 2048;
 /// A page of the list ends once it has this much of diffs, so that it fits in one message.
 const PAGE_BYTES: usize = 8 << 20;
 
@@ -81,11 +79,6 @@ impl HeldBackChanges {
             approval_events: approval_events.clone(),
             guards: guards.clone(),
         })
-    }
-
-    /// Content that this workspace has held before, or that the owner has accepted.
-    pub async fn known(&self, workspace: &Path) -> Result<Vec<Digest>, Fault> {
-        tables::held_back::known_content(&self.store, workspace, MAX_KNOWN).await
     }
 
     /// Prepares the rows for what a sweep has undone.

@@ -92,7 +92,7 @@ impl Warden {
         let grants = Grants::new(&machine, &store, &audit, &vault);
         let injections = Injections::new(&store, &vault);
         let secrets = SecretPlanner::new(&vault, &grants, &injections);
-        let guards = Guards::new(&supervisor);
+        let guards = Guards::new(&store, &supervisor);
         let runners = Runners::new(&supervisor, &vault, &guards);
         let held_back = HeldBackChanges::new(&store, &audit, &approval_events, &guards);
         let approvals = Approvals::new(
@@ -108,7 +108,7 @@ impl Warden {
         );
         let baselines = Baselines::new(&store, &audit, &supervisor, &approval_events, &guards, &held_back);
         let conversations = Conversations::new(&activity, &profiles, &runners);
-        let planner = Planner::new(&machine, &grants, &secrets, &held_back);
+        let planner = Planner::new(&machine, &grants, &secrets);
         let recorder = Recorder::new(&audit, &secrets, &runners);
         let authorizer = Authorizer::new(&machine, &audit, &profiles, &approvals, &recorder);
         let monitor = Monitor::new(&machine, &audit, &activity, &running, &approvals, &baselines);

@@ -87,21 +87,23 @@ impl Server<'_> {
                     self.warden = None;
                     Ok(FromGuard::Outdated)
                 }
+                ToGuard::Known(digests) => {
+                    self.workspace.add_known(digests);
+                    Ok(FromGuard::Done)
+                }
                 ToGuard::Join { .. } => {
                     descriptors.pop().into_iter().for_each(|socket| self.workspace.calls.add(socket));
                     Ok(FromGuard::Done)
                 }
-                ToGuard::Sweep { known, call, is_lost } => {
+                ToGuard::Sweep { call, is_lost } => {
                     if is_lost {
                         self.wait_for_end(call);
                     }
                     Ok(FromGuard::Swept(
-                        self.workspace.sweep_for_warden(known, self.workspace.calls.started_as(call)),
+                        self.workspace.sweep_for_warden(self.workspace.calls.started_as(call)),
                     ))
                 }
-                ToGuard::Recover { known, snapshots } => {
-                    self.workspace.recover(known, &snapshots).map(FromGuard::Swept)
-                }
+                ToGuard::Recover { snapshots } => self.workspace.recover(&snapshots).map(FromGuard::Swept),
                 ToGuard::Accept(change) => self.workspace.accept(change).map(|()| FromGuard::Done),
                 ToGuard::Reject(change) => self.workspace.reject(&change).map(|()| FromGuard::Done),
             };

@@ -161,7 +161,7 @@ fn mount(
         .needs_guard(&plan)
         .then(|| pipes.pop().context("the link to the guard is missing"))
         .transpose()?;
-    let mut guard = socket.map(|socket| GuardLink::begin(socket, &mut plan, access)).transpose()?;
+    let mut guard = socket.map(|socket| GuardLink::begin(socket, &plan, access)).transpose()?;
     if matches!(task, Task::DiscardTmp) {
         private_home::discard_tmp(config.home, &plan)?;
         plan.shared_tmp = None;

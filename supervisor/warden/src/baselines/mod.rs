@@ -102,18 +102,17 @@ impl Hold {
 
     /// For work that has no jail of its own.
     pub(crate) async fn begin_restoring(&self) -> Result<Restoring, Fault> {
-        let known = self.baselines.held_back.known(&self.site.workspace).await?;
-        self.guard.begin_restoring(self.site.repository.as_deref(), known).await
+        self.guard.begin_restoring(self.site.repository.as_deref()).await
     }
 
     /// For a call that goes on, and whose changes must not wait for its end.
     pub async fn sweep_meanwhile(&self, call: i64) -> Swept {
-        self.ask_guard(|known| ToGuard::Sweep { known, call, is_lost: false }).await
+        self.ask_guard(ToGuard::Sweep { call, is_lost: false }).await
     }
 
     /// For a call that was cut off.
     pub async fn sweep_after(&self, call: i64) -> Swept {
-        self.ask_guard(|known| ToGuard::Sweep { known, call, is_lost: true }).await
+        self.ask_guard(ToGuard::Sweep { call, is_lost: true }).await
     }
 
     /// Stores what has been held back while the call goes on. It may be a file that the owner has just made.
@@ -132,17 +131,12 @@ impl Hold {
         self.held_back.borrow().iter().map(|one| one.path.clone()).collect()
     }
 
-    async fn ask_guard(&self, request: impl FnOnce(Vec<habitat_api::Digest>) -> ToGuard) -> Swept {
-        let ask = async {
-            // Without these, more is held back, which is safe.
-            let known = self.baselines.held_back.known(&self.site.workspace).await.unwrap_or_default();
-            self.guard.ask(self.site.repository.as_deref(), request(known)).await
-        };
+    async fn ask_guard(&self, request: ToGuard) -> Swept {
         let failed = |problem| Swept {
             failures: vec![format!("the workspace was not checked: {problem}")],
             ..Swept::default()
         };
-        ask.await.unwrap_or_else(failed)
+        self.guard.ask(self.site.repository.as_deref(), request).await.unwrap_or_else(failed)
     }
 
     /// `None` if the store is away. The rows are then stored once it is back.

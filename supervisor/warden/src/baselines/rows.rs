@@ -116,7 +116,7 @@ impl Baselines {
                 continue;
             };
             let hold = Hold::new(self, site);
-            let swept = hold.ask_guard(|known| ToGuard::Recover { known, snapshots }).await;
+            let swept = hold.ask_guard(ToGuard::Recover { snapshots }).await;
             let (is_replaced, failures) = (swept.is_replaced, swept.failures.clone());
             let entries = |held_back: Vec<HeldBack>, _| {
                 let (changes, place) = (held_back.len(), workspace.display());

@@ -12,7 +12,7 @@ use habitat_api::{AskedItem, Code, Digest, Fault};
 use habitat_policy::decision::Authorized;
 use habitat_policy::machine::Machine;
 use habitat_policy::request::PlannedCall;
-use habitat_protocol::call::{CallControl, JailPlan, Stop};
+use habitat_protocol::call::{CallControl, Stop};
 use serde_json::json;
 use tokio::sync::{Mutex, SetOnce};
 use tokio::task::spawn_local;
@@ -238,7 +238,6 @@ impl LongLivedCalls {
             .iter()
             .zip(&secrets.wanted)
             .filter(|(role, _)| role.env_name.is_some() || role.brokered.is_some());
-        let jail = JailPlan { known: Vec::new(), ..jail.clone() };
         let all = json!([jail, request.task, secrets.templates, Vec::from_iter(given)]);
         self.audit.key.sign(&[b"long-lived call", all.to_string().as_bytes()])
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use habitat_api::tools::SecretUse;
-use habitat_api::{Fault, Grant, JailKind};
+use habitat_api::{Fault, JailKind};
 use habitat_policy::jail::plan_jail;
 use habitat_policy::machine::Machine;
 use habitat_policy::principal::Principal;
@@ -14,29 +14,17 @@ use habitat_policy::secrets::Secrets;
 use habitat_protocol::call::JailPlan;
 
 use crate::grants::Grants;
-use crate::held_back::HeldBackChanges;
 use crate::secrets::SecretPlanner;
 
 pub struct Planner {
     machine: Rc<Machine>,
     grants: Rc<Grants>,
     secrets: Rc<SecretPlanner>,
-    held_back: Rc<HeldBackChanges>,
 }
 
 impl Planner {
-    pub(crate) fn new(
-        machine: &Rc<Machine>,
-        grants: &Rc<Grants>,
-        secrets: &Rc<SecretPlanner>,
-        held_back: &Rc<HeldBackChanges>,
-    ) -> Rc<Self> {
-        Rc::new(Self {
-            machine: machine.clone(),
-            grants: grants.clone(),
-            secrets: secrets.clone(),
-            held_back: held_back.clone(),
-        })
+    pub(crate) fn new(machine: &Rc<Machine>, grants: &Rc<Grants>, secrets: &Rc<SecretPlanner>) -> Rc<Self> {
+        Rc::new(Self { machine: machine.clone(), grants: grants.clone(), secrets: secrets.clone() })
     }
 
     /// `workdir` is absolute, or relative to the workspace.
@@ -46,7 +34,7 @@ impl Planner {
         profile: &Profile,
         workdir: Option<&Path>,
     ) -> Result<JailPlan, Fault> {
-        self.jail_with(who, profile, workdir, &self.grants.of(who).await?).await
+        plan_jail(who, profile, workdir, &self.grants.of(who).await?, &self.machine)
     }
 
     /// A jail, and the `items` that its call names. Unless that is `None`, it also gets the attached ones.
@@ -58,24 +46,13 @@ impl Planner {
         items: Option<&[SecretUse]>,
     ) -> Result<(JailPlan, Secrets), Fault> {
         let grants = self.grants.of(who).await?;
-        let jail = self.jail_with(who, profile, workdir, &grants).await?;
+        let jail = plan_jail(who, profile, workdir, &grants, &self.machine)?;
         let mut secrets = self.secrets.plan(who, profile, items).await?;
         // The reduced jail has no broker.
         if items.is_some() && self.machine.jail == Some(JailKind::Full) {
             self.secrets.add_granted(&mut secrets, who, profile, &grants).await?;
         }
         Ok((jail, secrets))
-    }
-
-    async fn jail_with(
-        &self,
-        who: &Principal,
-        profile: &Profile,
-        workdir: Option<&Path>,
-        grants: &[Grant],
-    ) -> Result<JailPlan, Fault> {
-        let jail = plan_jail(who, profile, workdir, grants, &self.machine)?;
-        Ok(JailPlan { known: self.held_back.known(who.workspace()?).await?, ..jail })
     }
 
     /// A tool's or a job's request, with its profile's jail and the vault items that it names.

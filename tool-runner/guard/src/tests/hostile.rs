@@ -159,7 +159,7 @@ fn a_baseline_of_format_3_undoes_what_it_covers_and_no_more() {
             state: state.to_vec(),
             identity: Default::default(),
         };
-        fixture.ask(ToGuard::Recover { known: Vec::new(), snapshots: vec![snapshot] }, None)
+        fixture.ask(ToGuard::Recover { snapshots: vec![snapshot] }, None)
     };
     assert!(matches!(recover(&state[..5]), FromGuard::Failed(_)));
     let FromGuard::Swept(swept) = recover(&state) else { panic!("no sweep") };

@@ -87,13 +87,7 @@ impl Fixture {
         ));
         let (link, hide) =
             (Channel::new(ours, Role::Jail, Role::Guard), hide.iter().map(|one| one.to_string()).collect());
-        let call = GuardedCall {
-            access,
-            workdir: self.workdir.clone(),
-            hide,
-            granted: Vec::new(),
-            known: Vec::new(),
-        };
+        let call = GuardedCall { access, workdir: self.workdir.clone(), hide, granted: Vec::new() };
         link.send(GuardRequest::Begin(call), &[]).unwrap();
         match link.receive().unwrap().0 {
             GuardReply::Ready(covers) => Ok((link, covers.files)),

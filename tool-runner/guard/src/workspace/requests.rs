@@ -28,8 +28,11 @@ use crate::secrets::redact::STAND_IN;
 use crate::secrets::view::View;
 
 impl Workspace<'_> {
+    pub fn add_known(&mut self, digests: Vec<Digest>) {
+        self.known.extend(digests);
+    }
+
     pub fn begin(&mut self, id: CallId, mut plan: GuardedCall) -> anyhow::Result<Covers> {
-        self.known.extend(take(&mut plan.known));
         let workdir = self
             .disk
             .resolve(&plan.workdir, |_, _| true)?
@@ -198,8 +201,7 @@ impl Workspace<'_> {
     }
 
     /// `id` is the call that it is for, if that still runs.
-    pub fn sweep_for_warden(&mut self, known: Vec<Digest>, id: Option<CallId>) -> Swept {
-        self.known.extend(known);
+    pub fn sweep_for_warden(&mut self, id: Option<CallId>) -> Swept {
         self.update(Occasion::End(None));
         self.learn_baseline();
         let mut swept = self.report(id, |_| true);
@@ -208,7 +210,7 @@ impl Workspace<'_> {
         swept
     }
 
-    pub fn recover(&mut self, known: Vec<Digest>, snapshots: &[Snapshot]) -> anyhow::Result<Swept> {
+    pub fn recover(&mut self, snapshots: &[Snapshot]) -> anyhow::Result<Swept> {
         let identity = self.disk.roots.identity(self.has_mounts);
         if snapshots.iter().any(|snapshot| snapshot.identity.differs_from(&identity))
             || snapshots.is_empty() && self.is_new
@@ -222,7 +224,7 @@ impl Workspace<'_> {
             (self.is_unswept, self.state.identity) = (true, identity);
         }
         self.state.holds.by_path.values_mut().for_each(|held| held.is_due = true);
-        Ok(self.sweep_for_warden(known, None))
+        Ok(self.sweep_for_warden(None))
     }
 
     /// Makes a held-back change, or restores the owner's version if a sweep had no space for it.

@@ -51,7 +51,7 @@ pub struct GuardLink {
 
 impl GuardLink {
     /// The guard works on its answer while the jail finds out what it will show.
-    pub fn begin(socket: OwnedFd, plan: &mut JailPlan, access: WorkspaceAccess) -> anyhow::Result<Self> {
+    pub fn begin(socket: OwnedFd, plan: &JailPlan, access: WorkspaceAccess) -> anyhow::Result<Self> {
         let in_workspace = plan
             .owner_grants
             .iter()
@@ -62,7 +62,6 @@ impl GuardLink {
             workdir: plan.workdir.clone(),
             hide: plan.hide.clone(),
             granted: in_workspace.cloned().collect(),
-            known: std::mem::take(&mut plan.known),
         };
         let channel = Channel::new(socket, Role::Jail, Role::Guard);
         channel.send(GuardRequest::Begin(call.clone()), &[]).context(LOST)?;
