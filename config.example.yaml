@@ -37,7 +37,7 @@ http:
 # PostgreSQL in place of SQLite. See docs/storage.md.
 #database:
   #url: postgres://habitat:env("HABITAT_DB_PASSWORD")@localhost/habitat
-  # How long a silent service keeps its jobs. See docs/several-services.md.
+  # How long a silent service keeps its jobs. See docs/storage.md.
   #lease_seconds: 30
 
 #network:
