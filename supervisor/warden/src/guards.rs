@@ -1,7 +1,6 @@
 //! The guards of the workspaces in use. Each is started when it is first needed, and again if it has ended.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -18,12 +17,10 @@ use habitat_protocol::role::Role;
 use habitat_protocol::socket;
 use habitat_store::{Store, tables};
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 
+use crate::per_workspace::{Lease, PerWorkspace};
 use crate::supervisor::Supervisor;
 
-/// Past this many, the one that was used longest ago makes way, unless it is in use.
-const MAX_GUARDS: usize = 16;
 const ATTEMPTS: usize = 3;
 /// A guard is told only this many of the newest digests, so that its start does not slow with a workspace's age.
 const MAX_KNOWN: i64 = 2048;
@@ -31,7 +28,7 @@ const MAX_KNOWN: i64 = 2048;
 pub struct Guards {
     store: Rc<Store>,
     supervisor: Rc<Supervisor>,
-    by_workspace: RefCell<HashMap<PathBuf, Rc<Guard>>>,
+    by_workspace: PerWorkspace<Guard>,
 }
 
 pub struct Guard {
@@ -39,7 +36,6 @@ pub struct Guard {
     supervisor: Rc<Supervisor>,
     workspace: PathBuf,
     process: Mutex<Option<Rc<GuardProcess>>>,
-    last_use: Cell<Instant>,
 }
 
 struct GuardProcess {
@@ -55,28 +51,17 @@ impl Guards {
         Rc::new(Self {
             store: store.clone(),
             supervisor: supervisor.clone(),
-            by_workspace: RefCell::default(),
+            by_workspace: PerWorkspace::new(),
         })
     }
 
-    pub(crate) fn of(&self, workspace: &Path) -> Rc<Guard> {
-        let mut all = self.by_workspace.borrow_mut();
-        if all.len() >= MAX_GUARDS && !all.contains_key(workspace) {
-            let unused = all.values().filter(|guard| Rc::strong_count(guard) == 1);
-            let oldest = unused.min_by_key(|guard| guard.last_use.get()).map(|guard| guard.workspace.clone());
-            oldest.inspect(|oldest| drop(all.remove(oldest)));
-        }
-        let guard = all.entry(workspace.to_owned()).or_insert_with(|| {
-            Rc::new(Guard {
-                store: self.store.clone(),
-                supervisor: self.supervisor.clone(),
-                workspace: workspace.to_owned(),
-                process: Mutex::default(),
-                last_use: Cell::new(Instant::now()),
-            })
-        });
-        guard.last_use.set(Instant::now());
-        guard.clone()
+    pub(crate) fn of(&self, workspace: &Path) -> Lease<Guard> {
+        self.by_workspace.lease(workspace, || Guard {
+            store: self.store.clone(),
+            supervisor: self.supervisor.clone(),
+            workspace: workspace.to_owned(),
+            process: Mutex::default(),
+        })
     }
 }
 

@@ -21,6 +21,7 @@ pub mod held_back;
 pub mod injections;
 pub mod keeper;
 pub mod long_lived;
+mod per_workspace;
 pub mod pipeline;
 pub mod process;
 pub mod profile_files;

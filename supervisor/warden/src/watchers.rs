@@ -1,7 +1,6 @@
 //! The watchers of the workspaces in use. Each is started when it is first needed, and again if it has ended.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -13,18 +12,16 @@ use habitat_protocol::checkpoints::{Detail, Selection, WatchedCall};
 use habitat_protocol::client::Client;
 use habitat_protocol::message::{FromWatcher, ToWatcher};
 use tokio::sync::{Mutex, watch};
-use tokio::time::Instant;
 
 use crate::caller::Caller;
+use crate::per_workspace::{Lease, PerWorkspace};
 use crate::supervisor::Supervisor;
 
-/// Past this many, the one that was used longest ago makes way, unless it is in use.
-const MAX_WATCHERS: usize = 16;
 const ATTEMPTS: usize = 3;
 
 pub struct Watchers {
     supervisor: Rc<Supervisor>,
-    by_workspace: RefCell<HashMap<PathBuf, Rc<Watcher>>>,
+    by_workspace: PerWorkspace<Watcher>,
 }
 
 pub struct Watcher {
@@ -34,40 +31,27 @@ pub struct Watcher {
     client: Mutex<Option<Client<ToWatcher>>>,
     /// A new process is told of these first.
     running: RefCell<Vec<WatchedCall>>,
-    last_use: Cell<Instant>,
 }
 
 /// A call whose changes its watcher records.
 pub struct Watched {
-    watcher: Rc<Watcher>,
+    watcher: Lease<Watcher>,
     pub call: WatchedCall,
 }
 
 impl Watchers {
     pub(crate) fn new(supervisor: &Rc<Supervisor>) -> Rc<Self> {
-        Rc::new(Self { supervisor: supervisor.clone(), by_workspace: RefCell::default() })
+        Rc::new(Self { supervisor: supervisor.clone(), by_workspace: PerWorkspace::new() })
     }
 
-    pub(crate) fn of(&self, workspace: &Path) -> Rc<Watcher> {
-        let mut all = self.by_workspace.borrow_mut();
-        if all.len() >= MAX_WATCHERS && !all.contains_key(workspace) {
-            let unused = all.values().filter(|watcher| Rc::strong_count(watcher) == 1);
-            let oldest =
-                unused.min_by_key(|watcher| watcher.last_use.get()).map(|watcher| watcher.workspace.clone());
-            oldest.inspect(|oldest| drop(all.remove(oldest)));
-        }
-        let watcher = all.entry(workspace.to_owned()).or_insert_with(|| {
-            Rc::new(Watcher {
-                supervisor: self.supervisor.clone(),
-                workspace: workspace.to_owned(),
-                repository: RefCell::default(),
-                client: Mutex::default(),
-                running: RefCell::default(),
-                last_use: Cell::new(Instant::now()),
-            })
-        });
-        watcher.last_use.set(Instant::now());
-        watcher.clone()
+    pub(crate) fn of(&self, workspace: &Path) -> Lease<Watcher> {
+        self.by_workspace.lease(workspace, || Watcher {
+            supervisor: self.supervisor.clone(),
+            workspace: workspace.to_owned(),
+            repository: RefCell::default(),
+            client: Mutex::default(),
+            running: RefCell::default(),
+        })
     }
 
     /// Returns once the workspace's present state can be restored. A call must not start if this fails.
@@ -76,7 +60,7 @@ impl Watchers {
         workspace: &Path,
         repository: Option<PathBuf>,
         caller: &mut Caller,
-    ) -> Result<Rc<Watcher>, Fault> {
+    ) -> Result<Lease<Watcher>, Fault> {
         let watcher = self.of(workspace);
         watcher.repository.replace(repository.clone());
         match watcher.ask_for(caller, ToWatcher::Checkpoint { repository }).await {
@@ -92,15 +76,6 @@ impl Watchers {
 }
 
 impl Watcher {
-    /// Call it before the call can change anything.
-    pub(crate) async fn start(self: Rc<Self>, call: WatchedCall) -> Watched {
-        self.running.borrow_mut().push(call.clone());
-        if let Some(client) = &*self.client.lock().await {
-            let _its_successor_is_told = client.tell(ToWatcher::Started(call.clone())).await;
-        }
-        Watched { watcher: self, call }
-    }
-
     /// As [`Self::ask`], and passes the watcher's progress on to the caller.
     pub(crate) async fn ask_for(
         &self,
@@ -164,6 +139,15 @@ impl Drop for Watcher {
 }
 
 impl Watched {
+    /// Call it before the call can change anything.
+    pub(crate) async fn start(watcher: Lease<Watcher>, call: WatchedCall) -> Self {
+        watcher.running.borrow_mut().push(call.clone());
+        if let Some(client) = &*watcher.client.lock().await {
+            let _its_successor_is_told = client.tell(ToWatcher::Started(call.clone())).await;
+        }
+        Self { watcher, call }
+    }
+
     /// Gives a warning for each change that undo cannot take back. Whatever changes after this has returned is not the call's.
     pub(crate) async fn end(&self, held_back: &[PathBuf]) -> Vec<String> {
         let held_back = held_back.to_vec();

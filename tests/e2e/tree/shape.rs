@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::process::Stdio;
 
-use habitat_tests::{Owner, Process, assert_has, assert_lacks};
+use habitat_tests::{Owner, Process, Ran, assert_has, assert_lacks};
 
 use super::support::{OpenCall, READY_RUNNERS, at_rest, inspect, once_settled, with_role};
 
@@ -156,4 +157,24 @@ fn sockets_have_mode_600_and_the_whole_home_is_private_whatever_the_umask() {
         sockets,
         ["cli.sock", "client.sock", "gateway.sock", "runner.sock", "supervisor.sock", "warden.sock"]
     );
+}
+
+#[test]
+fn after_calls_in_twenty_workspaces_at_once_sixteen_keep_a_guard_and_a_watcher() {
+    let owner = Owner::new();
+    owner.jailed("true").ok();
+    let calls = Vec::from_iter((0..20).map(|number| {
+        let workspace = owner.home.join(format!("src/{number}"));
+        owner.write(workspace.join("file"), "");
+        let mut call = owner.command("anima");
+        call.args(["run", "--", "cat"]).current_dir(workspace).stdin(Stdio::piped()).spawn().unwrap()
+    }));
+    once_settled(&owner, "all to run", |tree| with_role(tree, "command").count() == calls.len());
+    for mut call in calls {
+        drop(call.stdin.take());
+        Ran::of(call).ok();
+    }
+    once_settled(&owner, "the others to leave", |tree| {
+        ["guard", "watcher"].iter().all(|role| with_role(tree, role).count() == 16)
+    });
 }

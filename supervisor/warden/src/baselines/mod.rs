@@ -18,6 +18,7 @@ use crate::approval_events::ApprovalEvents;
 use crate::audit::{Audit, Entry};
 use crate::guards::{Guard, Guards, Restoring};
 use crate::held_back::{HeldBackChanges, PendingRows};
+use crate::per_workspace::Lease;
 use crate::runners::JailPaths;
 use crate::supervisor::Supervisor;
 
@@ -86,7 +87,7 @@ impl Baselines {
 /// A call takes one before its jail looks at the workspace.
 pub struct Hold {
     baselines: Rc<Baselines>,
-    guard: Rc<Guard>,
+    guard: Lease<Guard>,
     site: JailPaths,
     /// What has been held back in the call's name, and still waits.
     held_back: RefCell<Vec<HeldBack>>,

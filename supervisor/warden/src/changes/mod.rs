@@ -19,6 +19,7 @@ use serde_json::json;
 use crate::audit::Audit;
 use crate::baselines::Baselines;
 use crate::caller::Caller;
+use crate::per_workspace::Lease;
 use crate::pipeline::Recorder;
 use crate::profile_files::ProfileFiles;
 use crate::watchers::{Watcher, Watchers};
@@ -34,7 +35,7 @@ pub struct WorkspaceChanges {
 
 /// A request's workspace.
 struct Target {
-    watcher: Rc<Watcher>,
+    watcher: Lease<Watcher>,
     /// The caller, as if it worked there.
     who: Principal,
 }

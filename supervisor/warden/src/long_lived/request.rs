@@ -112,7 +112,8 @@ impl LongLivedCalls {
             conversation,
             job: None,
         };
-        let watched = if let Some(watcher) = watcher { Some(watcher.start(call).await) } else { None };
+        let watched =
+            if let Some(watcher) = watcher { Some(Watched::start(watcher, call).await) } else { None };
         let (status, answer) = match long_lived.wait(process.query(query), limit, caller).await {
             Ok(answer) => (if answer.is_error { "failed" } else { "succeeded" }, answer),
             Err(Unanswered { status, text }) => (status.into(), Answer::error(text)),

@@ -26,9 +26,10 @@ use crate::baselines::{Baselines, Hold};
 use crate::caller::Caller;
 use crate::conversations::Conversation;
 use crate::injections::Injections;
+use crate::per_workspace::Lease;
 use crate::process::{Process, ProcessFacts};
 use crate::runners::{JailPaths, Runner, Runners};
-use crate::watchers::{Watcher, Watchers};
+use crate::watchers::{Watched, Watcher, Watchers};
 
 /// What a call belongs to. That decides which slot it takes, what it shares and what ends it.
 pub enum CallKind<'a> {
@@ -242,7 +243,8 @@ impl Launcher {
         let conversation_id = info.origin.conversation.clone();
         let call =
             WatchedCall { id: call_id, began: Time::now(), source, conversation: conversation_id, job };
-        let watched = if let Some(watcher) = watcher { Some(watcher.start(call).await) } else { None };
+        let watched =
+            if let Some(watcher) = watcher { Some(Watched::start(watcher, call).await) } else { None };
         let go = Go { call_id, tool: info.tool.clone(), has_spares: self.runners.pool.has_spares() };
         caller.tell_begun(self.audit.begun(Some(call_id))).await;
         let _the_monitor_notices = channel.send(ToRunner::Go(go), &[]).await;
@@ -281,7 +283,7 @@ impl Launcher {
         workspace: &Path,
         repository: Option<PathBuf>,
         caller: &mut Caller,
-    ) -> Result<Rc<Watcher>, Fault> {
+    ) -> Result<Lease<Watcher>, Fault> {
         self.watchers.checkpoint(workspace, repository, caller).await
     }
 
