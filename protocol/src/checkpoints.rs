@@ -5,6 +5,9 @@ use std::time::Duration;
 use habitat_api::Time;
 use serde::{Deserialize, Serialize};
 
+/// An undo writes each file under a name that starts with this, and then renames it.
+pub const UNDO_TEMPORARY_PREFIX: &str = ".anima-undo-";
+
 /// `checkpoints` in `config.yaml`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckpointLimits {

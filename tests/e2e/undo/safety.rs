@@ -1,6 +1,9 @@
 //! What an undo must not do.
 
+use std::time::Duration;
+
 use habitat_tests::{Ran, assert_has, wait_until};
+use nix::sys::signal::{SIGCONT, SIGSTOP};
 use serde_json::json;
 
 use super::{assert_undo_restores, changes, host, last_call, owner_with, set_limits, undo};
@@ -95,6 +98,47 @@ fn the_owners_own_hooks_and_settings_come_back_unasked() {
     assert_undo_restores(&owner, "rm .envrc .git/hooks/pre-commit .git/config");
     owner.shell("git s; test -e .git/hooks/pre-commit").ok();
     assert_eq!(owner.approvals().len(), 0);
+}
+
+#[test]
+fn a_call_that_ends_during_an_undo_takes_no_hook_from_it_and_leaves_none_under_its_temporary_name() {
+    let owner = owner_with("repo; for n in $(seq 200); do seq $n 9000 > .git/hooks/hook-$n; done");
+    // There a call writes the real files.
+    owner.serve_without_user_namespaces();
+    owner.jailed("rm .git/hooks/hook-*").ok();
+    let (removal, watcher) = (last_call(&owner), owner.process("watcher"));
+    let planted = [".envrc", ".git/hooks/.anima-undo-planted"];
+    let script = format!("touch ready; {UNTIL_GO}; echo planted | tee {}", planted.join(" "));
+    let call = owner.command("anima").args(["run", "--", "sh", "-c", &script]).spawn().unwrap();
+    wait_until("the call", || owner.has("ready"));
+
+    let mut undoing = owner.command("anima").args(["undo", "--yes", &removal]).spawn().unwrap();
+    let has_temporary = || {
+        let mut hooks = std::fs::read_dir(owner.workspace.join(".git/hooks")).unwrap();
+        hooks.any(|hook| hook.unwrap().file_name().to_string_lossy().starts_with(".anima-undo-"))
+    };
+    loop {
+        assert!(undoing.try_wait().unwrap().is_none(), "the undo was never caught with a temporary file");
+        watcher.signal(SIGSTOP);
+        while !watcher.status("State").unwrap().starts_with('T') {
+            std::thread::yield_now();
+        }
+        if has_temporary() {
+            break;
+        }
+        watcher.signal(SIGCONT);
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    owner.write("go", "");
+    wait_until("the call's sweep", || !owner.approvals().is_empty());
+    watcher.signal(SIGCONT);
+    Ran::of(undoing).ok();
+    Ran::of(call).ok();
+
+    assert_eq!(owner.shell("ls .git/hooks/hook-* | wc -l").ok(), "200");
+    let held_back = Vec::from_iter(owner.approvals().iter().map(|one| one["change"]["path"].to_string()));
+    assert_eq!(held_back.len(), planted.len(), "{held_back:?}");
+    assert!(planted.iter().all(|path| !owner.has(path) && held_back.iter().any(|held| held.contains(path))));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::io;
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
+use habitat_protocol::checkpoints::UNDO_TEMPORARY_PREFIX;
 use habitat_protocol::guard::WorkspaceAccess;
 
 use super::covering::kind_of;
@@ -51,7 +52,8 @@ impl Workspace<'_> {
         }
         self.stale.scan |= is_thorough && (self.is_unswept || self.has_silent_change());
         // The baseline must have the owner's changes before a call's are compared with it.
-        let has_swept = self.may_undo(occasion) && take(&mut self.stale.scan).then(|| self.sweep()).is_some();
+        let has_swept =
+            self.may_undo(occasion) && take(&mut self.stale.scan).then(|| self.sweep(occasion)).is_some();
         let has_writer =
             is_thorough && self.covered.values().any(|one| one.writer.is_some() || one.is_copy_unjudged());
         let has_written = (take(&mut self.stale.copies) || has_writer) && self.judge_copies(occasion);
@@ -103,12 +105,17 @@ impl Workspace<'_> {
         )
     }
 
-    fn sweep(&mut self) {
+    fn sweep(&mut self, occasion: Occasion) {
         let accepted = self.accepted.take();
+        let undo_goes_on = (self.calls.iter()).any(|(id, call)| {
+            call.access() == Some(WorkspaceAccess::Restores) && occasion != Occasion::End(Some(id))
+        });
         let author = |path: &Path, node: &Node| match self.covered.get(path) {
             _ if accepted.as_ref().is_some_and(|(place, version)| place == path && version.is_same(node)) => {
                 Author::Owner
             }
+            // It is judged under its final name, or when the undo ends.
+            _ if undo_goes_on && is_temporary_of_undo(path) => Author::NotYetKnown,
             Some(one) if one.has_seen(node) && one.record.has_owners_change => Author::Owner,
             Some(one)
                 if one.missing_since.is_none()
@@ -247,4 +254,8 @@ impl Workspace<'_> {
             self.warn(format!("the change to {path:?} has not reached your file yet: {error}"));
         }
     }
+}
+
+fn is_temporary_of_undo(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNDO_TEMPORARY_PREFIX.as_bytes()))
 }

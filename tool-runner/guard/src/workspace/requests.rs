@@ -155,6 +155,8 @@ impl Workspace<'_> {
         if !access.is_some_and(WorkspaceAccess::writes) {
             return Swept::default();
         }
+        // Sweeps during an undo have left out the files that are named like its temporary ones.
+        self.stale.scan |= access == Some(WorkspaceAccess::Restores);
         self.update(Occasion::End(Some(id)));
         self.learn_baseline();
         self.calls.get(id).into_iter().for_each(|call| call.plan = None);

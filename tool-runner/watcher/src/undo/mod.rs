@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use habitat_api::secret::random;
 use habitat_api::{LeftAlone, Restored};
-use habitat_protocol::checkpoints::{Detail, Restore};
+use habitat_protocol::checkpoints::{Detail, Restore, UNDO_TEMPORARY_PREFIX};
 
 use self::plan::{Left, Mode, Plan};
 use crate::checkpoints::Checkpoints;
@@ -75,7 +75,7 @@ fn carry_out(
         checkpoints.store.commit([], Some(StepData { step: step.clone(), changes, undone: Vec::new() }))?;
     }
     checkpoints.store.sync(link)?;
-    let temporary_name = format!(".anima-undo-{}", hex::encode(random::<8>()));
+    let temporary_name = format!("{UNDO_TEMPORARY_PREFIX}{}", hex::encode(random::<8>()));
     checkpoints.begin_restore(&temporary_name)?;
     let failures = apply::run(&plan.actions, &checkpoints.store, tree, &temporary_name, link);
     plan.left.extend(failures.into_iter().map(|(path, error)| (path, Left::Failed(error.to_string()))));
