@@ -49,9 +49,13 @@ def sudo(*argv, **how):
     return run(argv, **{"cwd": WORKSPACE, "env": env, **how})
 
 
-def anima(*arguments, **how):
+def with_authority(*argv, **how):
     """With the owner's authority, which in the system service is root's."""
-    return (sudo if has_system_service() else as_owner)("anima", *arguments, **how)
+    return (sudo if has_system_service() else as_owner)(*argv, **how)
+
+
+def anima(*arguments, **how):
+    return with_authority("anima", *arguments, **how)
 
 
 def with_token(token, *arguments, **how):
@@ -60,7 +64,7 @@ def with_token(token, *arguments, **how):
 
 def configure(name, text):
     """Writes a file in Habitat's home."""
-    (sudo if has_system_service() else as_owner)("tee", habitat() / name, input=text, umask=0o077)
+    with_authority("tee", habitat() / name, input=text, umask=0o077)
 
 
 def jailed(script, **how):

@@ -29,8 +29,7 @@ def listed(*command):
 
 def create_token():
     """A token has the PATH of the command that made it."""
-    as_authority = owner.sudo if owner.has_system_service() else as_owner
-    return as_authority("env", f"PATH={PATH}", "anima", "token", "create", "--name=kept").stdout.strip()
+    return owner.with_authority("env", f"PATH={PATH}", "anima", "token", "create", "--name=kept").stdout.strip()
 
 
 def agent(token):
