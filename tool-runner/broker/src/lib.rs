@@ -115,7 +115,10 @@ impl PendingBroker {
                     continue;
                 }
                 Some(rules) if rules.delivery == Delivery::Postgres => {
-                    Secret::new(databases.push_mut(Database::new(&rules, &value)?).url_for_command())
+                    let database = Database::new(&rules, &value)?;
+                    let url = Secret::new(database.url_for_command());
+                    databases.push(database);
+                    url
                 }
                 Some(rules) => Secret::new(credentials.add(rules, value)?),
             };
