@@ -113,7 +113,8 @@ fn a_wrong_password_a_refused_certificate_and_a_dead_server_are_named() {
     assert_eq!(network.run("--secret db", "pg_isready -q").status, 1);
 
     // Without the authority only a mode that verifies fails, and without TLS only one that requires it.
-    network.shell("rm ~/.anima/config.yaml; anima service stop").ok();
+    network.write(network.habitat.join("config.yaml"), "");
+    network.shell("anima service stop").ok();
     let with_mode = |mode: &str| {
         set_url(&network, &database_url("db.example.test", &format!("?sslmode={mode}")));
         network.run("--secret db", WHO)

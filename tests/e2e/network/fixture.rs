@@ -20,7 +20,7 @@ fn the_namespace_has_no_way_out_and_its_own_names() {
 #[test]
 fn the_service_runs_in_the_namespace_and_its_api_is_reached_from_outside() {
     let network = Network::new();
-    network.shell("rm ~/.anima/config.yaml").ok();
+    network.write(network.habitat.join("config.yaml"), "");
     let http = network.http(&[]);
     assert_eq!(http.shell("echo relayed")["text"], "relayed\n");
     assert_eq!(network.run_directly(&format!("status {}/rpc/v1/health/probe", http.url)).ok(), "200");

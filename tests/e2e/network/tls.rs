@@ -61,7 +61,7 @@ fn a_bad_upstream_certificate_gets_no_request_whatever_the_client_accepts() {
 #[test]
 fn roots_come_from_the_system_store_or_the_ca_file_and_nowhere_else() {
     let network = Network::new();
-    network.shell("rm ~/.anima/config.yaml").ok();
+    network.write(network.habitat.join("config.yaml"), "");
     network.add_item("token", "--host api.example.test");
     let statuses = || {
         let script = "status https://api.example.test/; status https://other.example.test/";
