@@ -1,6 +1,7 @@
 //! The copies follow the owner's files.
 
 use habitat_tests::{Owner, assert_has};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 #[test]
 fn each_edit_applies_to_the_next_call() {
@@ -20,6 +21,26 @@ fn each_edit_applies_to_the_next_call() {
         owner.shell(edit).ok();
         assert_eq!(shown(), expected, "{edit}");
     }
+}
+
+#[test]
+fn a_call_opens_the_owners_files_only_after_an_edit() {
+    let owner = Owner::new();
+    let http = owner.http(&[]);
+    // A file that has changed within the last seconds is read each time.
+    owner.shell("echo fund=false > ~/.npmrc; sleep 3.1").ok();
+    http.shell("true");
+    let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
+    for name in [".gitconfig", ".npmrc"] {
+        inotify::add_watch(&events, owner.home.join(name), WatchFlags::OPEN).unwrap();
+    }
+    let was_opened = || rustix::io::read(&events, &mut [0; 4096]).is_ok();
+    assert_eq!(http.shell("git config user.name; cat ~/.npmrc")["text"], "Test User\nfund=false\n");
+    assert!(!was_opened());
+    owner.shell("echo fund=true > ~/.npmrc").ok();
+    assert!(was_opened() && !was_opened());
+    assert_eq!(http.shell("cat ~/.npmrc")["text"], "fund=true\n");
+    assert!(was_opened());
 }
 
 #[test]
