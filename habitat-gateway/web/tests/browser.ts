@@ -1,7 +1,8 @@
 // Chromium or Firefox, and a console in it.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import axe from "axe-core";
 import { type Browser, type BrowserContextOptions, chromium, firefox, type Locator, type Page } from "playwright-core";
@@ -30,8 +31,9 @@ export function findBrowser(variable: string, ...names: string[]): string {
 }
 
 /** Playwright drives the stock Firefox through WebDriver BiDi. From 1.65 on it needs a command that Firefox 153 lacks. */
-const launchFirefox = () =>
+const launchFirefox = (downloadsPath: string) =>
   firefox.launch({
+    downloadsPath,
     channel: "moz-firefox",
     executablePath: findBrowser("FIREFOX", "firefox-esr", "firefox"),
     firefoxUserPrefs: { ...FIREFOX_OFFLINE, "dom.events.testing.asyncClipboard": true },
@@ -46,11 +48,26 @@ export function launchOptions(...more: string[]) {
 const expected = new WeakMap<Page, { isYes: boolean; done(): void }[]>();
 
 let browser: Promise<Browser> | undefined;
-export const closeBrowser = async () => (await browser)?.close();
+let downloadsPath = "";
+
+export async function closeBrowser() {
+  await (await browser)?.close();
+  if (downloadsPath) rmSync(downloadsPath, { recursive: true, force: true });
+}
+
+/** The lines of a file that the browser has saved. Playwright has no event for a blob that Firefox saves. */
+export function downloadedLines(): Promise<string> {
+  return waitFor("a download", () => {
+    const name = readdirSync(downloadsPath).find((name) => !/\.(part|crdownload)$/.test(name));
+    const text = name && readFileSync(join(downloadsPath, name), "utf8");
+    return text?.endsWith("\n") ? text : undefined;
+  });
+}
 
 /** The test fails if the page throws, violates its content policy, contacts another origin, or puts a token in a URL. */
 export async function newPage(test: Cleanup, origin: string, options: BrowserContextOptions = {}): Promise<Page> {
-  browser ??= IS_FIREFOX ? launchFirefox() : chromium.launch(launchOptions());
+  downloadsPath ||= mkdtempSync(join(tmpdir(), "habitat-downloads-"));
+  browser ??= IS_FIREFOX ? launchFirefox(downloadsPath) : chromium.launch({ ...launchOptions(), downloadsPath });
   const own = IS_FIREFOX ? {} : { permissions: ["clipboard-read", "clipboard-write"] };
   const context = await (await browser).newContext({ viewport: DESKTOP, ...own, ...options });
   context.setDefaultTimeout(HANG_MS);

@@ -2,7 +2,19 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { closeBrowser, confirm, follow, newPage, openConsole, pane, press, see, type, visit } from "./browser";
+import {
+  closeBrowser,
+  confirm,
+  downloadedLines,
+  follow,
+  newPage,
+  openConsole,
+  pane,
+  press,
+  see,
+  type,
+  visit,
+} from "./browser";
 import { Caller, LONG, Owner, waitFor } from "./owner";
 
 after(closeBrowser);
@@ -106,9 +118,9 @@ test("activity is live, and can be filtered, read, exported and verified by keyb
   await press(page, "Denied");
   await waitFor("one row", async () => (await page.locator(".rows li").count()) === 1);
   await press(page, "Export");
-  const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Save as JSON Lines")]);
+  await press(page, "Save as JSON Lines");
   const exported = await owner.anima(["audit", "export", "--denied"]);
-  assert.deepEqual(JSON.parse(readFileSync(await download.path(), "utf8")), JSON.parse(exported));
+  assert.deepEqual(JSON.parse(await downloadedLines()), JSON.parse(exported));
   await press(page, "Verify");
   await see(page, /All \d+ entries are sound/);
 });
